@@ -1,0 +1,112 @@
+//! A session, whose statements show their progress and can be canceled with Ctrl-C.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use cubegate_protocol::hive::Client;
+use cubegate_protocol::{Backend, Fetch, OperationHandle, Page, Request, SessionHandle, State, Status};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Target, printable};
+
+/// How often the log and the progress bar are brought up to date.
+const REFRESH: Duration = Duration::from_millis(100);
+const PAGE: Fetch = Fetch { max_rows: 65_536, rewind: false };
+
+pub struct Connection {
+    pub target: Target,
+    pub shows_progress: bool,
+    client: Client,
+    session: SessionHandle,
+}
+
+impl Connection {
+    pub async fn open(target: Target) -> Result<Self> {
+        let client = Client::new(&target.address, &target.password);
+        let session = client.open_session(&target.user, target.session.clone()).await?;
+        Ok(Self { target, shows_progress: true, client, session })
+    }
+
+    pub async fn is_alive(&self) -> bool {
+        self.client.ping(&self.target.user, self.session).await.is_ok()
+    }
+
+    pub async fn close(self) {
+        let _ = self.client.close_session(&self.target.user, self.session).await;
+    }
+
+    /// Runs one statement. If it has a result, `take` gets at least one page.
+    pub async fn run(&self, sql: &str, mut take: impl FnMut(Page) -> Result<()>) -> Result<Status> {
+        let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
+        let user = &self.target.user;
+        let operation = tokio::select! {
+            started = self.client.start(user, self.session, Request::Statement(sql.into())) => started?,
+            _ = interrupts.recv() => bail!("stopped waiting for the server; the statement may still run"),
+        };
+        let outcome = tokio::select! {
+            biased;
+            _ = interrupts.recv() => tokio::select! {
+                outcome = self.cancel(operation) => outcome,
+                _ = interrupts.recv() => bail!("stopped waiting for the server; the statement may still run"),
+            },
+            outcome = self.follow(operation, &mut take) => outcome,
+        };
+        let _ = self.client.close_operation(user, operation).await;
+        outcome
+    }
+
+    async fn follow(
+        &self,
+        operation: OperationHandle,
+        take: &mut impl FnMut(Page) -> Result<()>,
+    ) -> Result<Status> {
+        let status = self.wait(operation).await?;
+        status.warnings.iter().for_each(|warning| eprintln!("Warning: {}", printable(warning)));
+        let mut has_more = status.has_result;
+        while has_more {
+            let page = self.client.fetch(&self.target.user, operation, PAGE).await?;
+            has_more = !page.last;
+            take(page)?;
+        }
+        Ok(status)
+    }
+
+    /// A write that committed before the cancel arrived has succeeded, and says so.
+    async fn cancel(&self, operation: OperationHandle) -> Result<Status> {
+        self.client.cancel(&self.target.user, operation).await?;
+        match self.wait(operation).await? {
+            Status { has_result: true, .. } => bail!("the statement was canceled"),
+            committed => Ok(committed),
+        }
+    }
+
+    async fn wait(&self, operation: OperationHandle) -> Result<Status> {
+        let (user, mut bar) = (&self.target.user, None);
+        loop {
+            let status = self.client.status(user, operation, REFRESH).await?;
+            if let Some(progress) = status.progress.as_ref().filter(|_| self.shows_progress) {
+                let bar = bar.get_or_insert_with(|| progress_bar(progress.total));
+                bar.set_position(progress.done.into());
+                bar.set_message(printable(&progress.step).into_owned());
+                for line in self.client.fetch_log(user, operation, PAGE).await? {
+                    bar.suspend(|| eprintln!("{}", printable(&line)));
+                }
+            }
+            match status.state {
+                State::Running => {}
+                State::Finished => return Ok(status),
+                State::Failed(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+/// It is drawn only on a terminal.
+fn progress_bar(steps: u32) -> ProgressBar {
+    let style = ProgressStyle::with_template("[{bar:24}] {pos}/{len} {elapsed:>3} {wide_msg}")
+        .expect("the template is valid");
+    ProgressBar::new(steps.into())
+        .with_style(style.progress_chars("=> "))
+        .with_finish(ProgressFinish::AndClear)
+}

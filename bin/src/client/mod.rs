@@ -1,0 +1,111 @@
+//! `cubegate sql`, the terminal client.
+
+mod connection;
+mod output;
+mod script;
+mod shell;
+mod target;
+
+use std::io::{IsTerminal, Read};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+pub use connection::Connection;
+pub use output::{printable, report};
+pub use script::statements;
+pub use target::Target;
+
+use self::output::{Format, Printer};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where to connect
+    #[arg(short, long, value_name = "HOST:PORT|JDBC_URL", default_value = "127.0.0.1:10009")]
+    url: String,
+    /// Who to connect as [default: the URL's user, else your login name]
+    #[arg(short = 'n', long, value_name = "USER")]
+    user: Option<String>,
+    /// Run these statements and exit
+    #[arg(short, long, value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
+    execute: Option<String>,
+    /// Run the statements of a UTF-8 file and exit
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    style: Style,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+struct Style {
+    /// How to print rows
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// In CSV, put no apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    raw: bool,
+    /// Print no times, logs or progress
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let script = match (arguments.execute, &arguments.file) {
+        (Some(sql), _) => Some(sql),
+        (_, Some(file)) => {
+            Some(std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?)
+        }
+        _ if std::io::stdin().is_terminal() => None,
+        _ => {
+            let mut sql = String::new();
+            std::io::stdin().read_to_string(&mut sql).context("cannot read standard input")?;
+            Some(sql)
+        }
+    };
+    let mut connection = Connection::open(Target::parse(&arguments.url, arguments.user)?).await?;
+    connection.shows_progress = !arguments.style.quiet;
+    match script {
+        Some(script) => run_script(&connection, &script, arguments.style).await?,
+        None => shell::run(&mut connection, arguments.style).await?,
+    }
+    connection.close().await;
+    Ok(())
+}
+
+/// Stops at the first failure.
+async fn run_script(connection: &Connection, script: &str, style: Style) -> Result<()> {
+    let statements = statements(script);
+    for statement in &statements {
+        let outcome = run_statement(connection, statement.sql, style).await;
+        match statements.len() {
+            1 => outcome?,
+            _ => outcome.with_context(|| format!("the statement at line {}", statement.line))?,
+        }
+    }
+    Ok(())
+}
+
+async fn run_statement(connection: &Connection, sql: &str, style: Style) -> Result<()> {
+    let (started, mut printer, mut rows) = (Instant::now(), Printer::new(style.format, style.raw), 0);
+    let status = connection.run(sql, |page| {
+        rows += page.batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>();
+        printer.print(page)
+    });
+    let status = status.await?;
+    printer.finish()?;
+    let milliseconds = started.elapsed().as_secs_f64() * 1000.0;
+    let count = |rows| if rows == 1 { "1 row".to_owned() } else { format!("{rows} rows") };
+    if !style.quiet {
+        let outcome = match status.affected_rows {
+            _ if status.has_result => count(rows),
+            Some(rows) => format!("{} written", count(rows)),
+            None => "Done".to_owned(),
+        };
+        match milliseconds < 1000.0 {
+            true => eprintln!("{outcome} ({milliseconds:.2} ms)"),
+            false => eprintln!("{outcome} ({:.3} s)", milliseconds / 1000.0),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! Finds out, by counting, what each join does to the fact rows. Routing may omit a join, or change its
+//! kind, only as far as this shows it to be harmless.
+
+use std::collections::BTreeSet;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
+use datafusion::functions_aggregate::count::count;
+use datafusion::logical_expr::{Expr, lit};
+use futures::TryStreamExt;
+
+use super::flat;
+use crate::compute::Lane;
+use crate::context::Context;
+use crate::cube::{JoinKind, JoinProof, Model};
+use crate::error::{Result, failure};
+use crate::execute::run_plan;
+
+/// The number of fact rows, and a proof for each join.
+pub async fn prove(context: &Context, model: &Model) -> Result<(u64, Vec<JoinProof>)> {
+    let fact_rows = count_left_joined(context, model, BTreeSet::new()).await?[0];
+    let all =
+        count_left_joined(context, model, model.joins.iter().map(|join| join.position).collect()).await?;
+    let mut proofs = Vec::new();
+    for (join, matched_rows) in model.joins.iter().zip(&all[1..]) {
+        // A left join never loses a row, so if all together added none, none did.
+        let at_most_once = all[0] == fact_rows || {
+            let before = count_left_joined(context, model, join.parents()).await?[0];
+            count_left_joined(context, model, [join.position].into()).await?[0] == before
+        };
+        proofs.push(JoinProof { at_most_once, always_matched: *matched_rows == all[0] });
+    }
+    Ok((fact_rows, proofs))
+}
+
+/// All rows, and then those that each of the joined tables matched.
+async fn count_left_joined(context: &Context, model: &Model, positions: BTreeSet<usize>) -> Result<Vec<u64>> {
+    let positions = flat::with_parents(model, positions);
+    let matches = positions.iter().filter(|position| **position > 0).map(|position| flat::matched(*position));
+    let counts = [lit(1_i64)].into_iter().chain(matches).map(count);
+    let plan = flat::join(context, model, &positions, |_| JoinKind::Left)?
+        .aggregate(Vec::<Expr>::new(), counts)?
+        .build()?;
+    let batch = run_plan(context, plan, Lane::Parallel).await?.try_next().await?;
+    let batch = batch.ok_or_else(|| failure!(Internal, "counting gave no row"))?;
+    Ok(batch
+        .columns()
+        .iter()
+        .map(|count| count.as_primitive::<Int64Type>().value(0).cast_unsigned())
+        .collect())
+}
+
+pub fn summary(model: &Model, fact_rows: u64, proofs: &[JoinProof]) -> String {
+    let findings = model.joins.iter().zip(proofs).map(|(join, proof)| {
+        let finding = match (proof.at_most_once, proof.always_matched) {
+            (true, true) => "matches each once",
+            (true, false) => "leaves some unmatched",
+            (false, true) => "multiplies some",
+            (false, false) => "multiplies some and leaves some unmatched",
+        };
+        format!("; {} {finding}", join.table)
+    });
+    format!("{fact_rows} fact rows{}", findings.collect::<String>())
+}

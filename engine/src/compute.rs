@@ -1,0 +1,150 @@
+//! Runs logical plans on DataFusion, within the engine's memory limit.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::error::DataFusionError;
+
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{
+    SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults, TaskContext,
+};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{Analyzer, OptimizerContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SessionConfig;
+use futures::{StreamExt, stream};
+
+use crate::error::{Result, bail};
+use crate::function;
+use crate::memory::Pool;
+
+const LEAST_MEMORY: u64 = 32_000_000;
+/// The rest of `engine.memory` is for batches in flight, file buffers and caches, which the pool does not see.
+const POOL_SHARE: f64 = 0.75;
+
+/// A merge holds a batch of each of its inputs.
+const FRUGAL_BATCH_ROWS: usize = 512;
+
+/// How a plan is run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lane {
+    Parallel,
+    /// For small scans, which take less time than spreading them over threads.
+    Serial,
+    /// Batches are small, and joins sort and merge. That is slower than hashing, but only it can spill.
+    Frugal,
+}
+
+struct Configured {
+    state: SessionState,
+    task: Arc<TaskContext>,
+}
+
+pub struct Compute {
+    runtime: Arc<RuntimeEnv>,
+    threads: usize,
+    pool_bytes: usize,
+    lanes: [OnceLock<Configured>; 3],
+}
+
+impl Compute {
+    pub fn new(memory: u64, threads: usize, scratch: &Path) -> Result<Self> {
+        if memory < LEAST_MEMORY {
+            bail!(Invalid, "engine.memory is {memory} bytes, but must be at least 32MB");
+        }
+        let pool_bytes = (memory as f64 * POOL_SHARE) as usize;
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(Pool::new(pool_bytes)))
+            .with_temp_file_path(scratch)
+            // A merge would otherwise open spilled files until no memory is left for anything else.
+            .with_max_spill_merge_fan_in((pool_bytes / threads / (32 << 20)).max(4))
+            .with_metadata_cache_limit(pool_bytes / 16)
+            .build_arc()?;
+        Ok(Self { runtime, threads, pool_bytes, lanes: Default::default() })
+    }
+
+    fn lane(&self, lane: Lane) -> &Configured {
+        self.lanes[lane as usize].get_or_init(|| {
+            let mut planners = SessionStateDefaults::default_expr_planners();
+            planners.insert(0, Arc::new(function::DialectPlanner));
+            let mut builder = SessionStateBuilder::new_with_default_features()
+                .with_config(self.config(lane))
+                .with_runtime_env(self.runtime.clone())
+                .with_expr_planners(planners)
+                .with_analyzer_rules(
+                    [vec![Arc::new(function::FloatsAbsorbDecimals) as _], Analyzer::new().rules].concat(),
+                );
+            builder.scalar_functions().get_or_insert_default().extend(function::scalar_functions());
+            builder.aggregate_functions().get_or_insert_default().extend(function::aggregate_functions());
+            let state = builder.build();
+            Configured { task: state.task_ctx(), state }
+        })
+    }
+
+    fn config(&self, lane: Lane) -> SessionConfig {
+        let mut config =
+            SessionConfig::new().with_batch_size(if lane == Lane::Frugal { FRUGAL_BATCH_ROWS } else { 8192 });
+        let options = config.options_mut();
+        options.execution.target_partitions = match lane {
+            Lane::Parallel => self.threads,
+            Lane::Serial => 1,
+            // With one partition DataFusion hashes whatever it is told.
+            Lane::Frugal => self.threads.max(2),
+        };
+        options.optimizer.prefer_hash_join = lane != Lane::Frugal;
+        let for_merging = &mut options.execution.sort_spill_reservation_bytes;
+        *for_merging = (*for_merging).min(self.pool_bytes / 16 / self.threads);
+        options.execution.parquet.coerce_int96 = Some("us".to_owned());
+        // Cuboid columns are nullable even where the expression that they stand for is not.
+        options.execution.skip_physical_aggregate_schema_check = true;
+
+        config
+    }
+
+    /// Functions, options and the runtime, for planning.
+    pub fn state(&self) -> &SessionState {
+        &self.lane(Lane::Parallel).state
+    }
+
+    pub fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        self.state().analyzer().execute_and_check(plan, self.state().config_options(), |_, _| {})
+    }
+
+    /// Optimizes an analyzed plan.
+    pub async fn physical_plan(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
+        let state = &self.lane(lane).state;
+        let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
+        let plan = state.optimizer().optimize(plan, &as_of_now, |_, _| {})?;
+        state.query_planner().create_physical_plan(&plan, state).await
+    }
+
+    /// Runs an analyzed plan up to its first batch, and returns its rows with the plan that makes them.
+    pub async fn run(
+        &self,
+        plan: LogicalPlan,
+        mut lane: Lane,
+    ) -> Result<(SendableRecordBatchStream, Arc<dyn ExecutionPlan>)> {
+        loop {
+            let physical = self.physical_plan(plan.clone(), lane).await?;
+            let mut batches = execute_stream(physical.clone(), self.lane(lane).task.clone())?;
+            match batches.next().await.transpose() {
+                Err(error) if lane != Lane::Frugal && is_out_of_memory(&error) => lane = Lane::Frugal,
+                Err(error) => return Err(error),
+                Ok(first) => {
+                    let rest = first.is_some().then_some(batches);
+                    let batches = stream::iter(first.map(Ok)).chain(stream::iter(rest).flatten());
+                    return Ok((
+                        Box::pin(RecordBatchStreamAdapter::new(physical.schema(), batches)),
+                        physical,
+                    ));
+                }
+            }
+        }
+    }
+}
+
+fn is_out_of_memory(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+}

@@ -1,0 +1,86 @@
+//! What statements work with: the engine's shared parts, and one statement's view of them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use cubegate_conf::{DoubleQuotes, Settings, keys};
+use cubegate_protocol::Statement;
+use datafusion::arrow::array::RecordBatch;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use crate::Identity;
+use crate::catalog::{Catalog, CatalogLog, Origin, SqlSetting, Table};
+use crate::compute::Compute;
+use crate::cube::CubeCache;
+use crate::error::Result;
+use crate::history::History;
+use crate::operation::Operation;
+use crate::session::{Session, apply_setting};
+use crate::source::Source;
+use crate::storage::Warehouse;
+
+pub struct Shared {
+    pub identity: Identity,
+    pub started: DateTime<Utc>,
+    pub warehouse: Warehouse,
+    pub log: CatalogLog,
+    pub compute: Compute,
+    pub cubes: CubeCache,
+    pub history: History,
+}
+
+pub struct Context {
+    pub engine: Arc<Shared>,
+    pub session: Arc<Session>,
+    pub operation: Arc<Operation>,
+    /// As of the statement's start.
+    pub catalog: Arc<Catalog>,
+    pub settings: Settings,
+    pub sql_setting: SqlSetting,
+    pub parameters: Option<RecordBatch>,
+    pub describe_only: bool,
+    sources: Mutex<HashMap<Uuid, Arc<Source>>>,
+}
+
+impl Context {
+    pub fn new(
+        engine: Arc<Shared>,
+        session: Arc<Session>,
+        operation: Arc<Operation>,
+        statement: &Statement,
+    ) -> Result<Self> {
+        let (database, mut settings) = session.current();
+        for (key, value) in &statement.settings {
+            apply_setting(&mut settings, key, value)?;
+        }
+        let double_quoted_strings = settings.get(&keys::DOUBLE_QUOTES) == DoubleQuotes::String;
+        Ok(Self {
+            catalog: engine.log.current()?,
+            sql_setting: SqlSetting { database, double_quoted_strings, time_zone: "UTC".to_owned() },
+            parameters: statement.parameters.clone(),
+            describe_only: statement.describe_only,
+            sources: Mutex::default(),
+            engine,
+            session,
+            operation,
+            settings,
+        })
+    }
+
+    pub fn source(&self, table: &Arc<Table>) -> Arc<Source> {
+        let open = || Arc::new(Source::new(table.clone(), self.engine.warehouse.clone()));
+        self.sources.lock().entry(table.origin.id).or_insert_with(open).clone()
+    }
+
+    /// Whether this statement has referred to the table.
+    pub fn has_read(&self, table: &Table) -> bool {
+        self.sources.lock().contains_key(&table.origin.id)
+    }
+
+    /// For an object that this statement creates.
+    pub fn origin(&self) -> Origin {
+        Origin { id: Uuid::new_v4(), owner: self.session.user.to_string(), created: Utc::now() }
+    }
+}

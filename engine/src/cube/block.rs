@@ -1,0 +1,181 @@
+//! Joins, filters and projections flattened into one form, in which a query can be compared with a model.
+//!
+//! Aliases, subselects, views and the order of joins disappear. A column is named by the position of its
+//! table: in `FROM sales s, dates d WHERE s.day = d.day` the condition becomes `t0.day = t1.day`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, NullEquality, TableReference};
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
+
+use crate::catalog::Table;
+use crate::source::{Source, provider_of};
+
+/// Why a plan has no such form, as a thing that it contains.
+pub type Obstacle = &'static str;
+
+#[derive(Default)]
+pub struct Block {
+    pub tables: Vec<Joined>,
+    /// Of WHERE and of inner joins, which mean the same.
+    pub conditions: Vec<Expr>,
+}
+
+pub struct Joined {
+    pub table: Arc<Table>,
+    /// The ON conditions, if the table is the optional side of an outer join.
+    pub outer_on: Option<Vec<Expr>>,
+}
+
+/// The columns of a flattened plan, in the block's terms.
+pub struct Outputs<'a> {
+    schema: &'a DFSchema,
+    expressions: Vec<Expr>,
+}
+
+pub fn table_alias(position: usize) -> TableReference {
+    TableReference::bare(format!("t{position}"))
+}
+
+pub fn position_of(column: &Column) -> Option<usize> {
+    column.relation.as_ref()?.table().strip_prefix('t')?.parse().ok()
+}
+
+pub fn tables_in(expression: &Expr) -> BTreeSet<usize> {
+    expression.column_refs().into_iter().filter_map(position_of).collect()
+}
+
+/// Replaces each column. None if `replace` has nothing for one.
+pub fn map_columns(expression: &Expr, replace: impl Fn(&Column) -> Option<Expr>) -> Option<Expr> {
+    let mut complete = true;
+    let mapped = expression.clone().transform_up(|part| {
+        let Expr::Column(column) = &part else { return Ok(Transformed::no(part)) };
+        let replacement = replace(column);
+        complete &= replacement.is_some();
+        Ok(Transformed::yes(replacement.unwrap_or(part)))
+    });
+    mapped.ok().filter(|_| complete).map(|mapped| mapped.data)
+}
+
+impl Block {
+    pub fn flatten(plan: &LogicalPlan) -> Result<(Self, Outputs<'_>), Obstacle> {
+        let mut block = Self::default();
+        let outputs = block.add(plan)?;
+        Ok((block, outputs))
+    }
+
+    fn add<'a>(&mut self, plan: &'a LogicalPlan) -> Result<Outputs<'a>, Obstacle> {
+        let expressions = match plan {
+            LogicalPlan::TableScan(scan) => {
+                let source = provider_of::<Source>(scan).ok_or("something other than a table")?;
+                let alias = table_alias(self.tables.len());
+                self.tables.push(Joined { table: source.table.clone(), outer_on: None });
+                plan.schema()
+                    .fields()
+                    .iter()
+                    .map(|field| Column::new(Some(alias.clone()), field.name()).into())
+                    .collect()
+            }
+            LogicalPlan::SubqueryAlias(alias) => self.add(&alias.input)?.expressions,
+            LogicalPlan::Projection(projection) => {
+                let input = self.add(&projection.input)?;
+                projection
+                    .expr
+                    .iter()
+                    .map(|expression| input.resolve(expression))
+                    .collect::<Result<_, _>>()?
+            }
+            LogicalPlan::Filter(filter) => {
+                let input = self.add(&filter.input)?;
+                self.conditions.extend(split_conjunction_owned(input.resolve(&filter.predicate)?));
+                input.expressions
+            }
+            LogicalPlan::Join(join) => self.add_join(join)?,
+            LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_) => return Err("another grouping"),
+            LogicalPlan::Union(_) => return Err("a UNION"),
+            LogicalPlan::Window(_) => return Err("a window function"),
+            LogicalPlan::Limit(_) | LogicalPlan::Sort(_) => return Err("ORDER BY or LIMIT"),
+            _ => return Err("something other than tables, joins and filters"),
+        };
+        Ok(Outputs { schema: plan.schema(), expressions })
+    }
+
+    fn add_join(&mut self, join: &Join) -> Result<Vec<Expr>, Obstacle> {
+        if !matches!(join.join_type, JoinType::Inner | JoinType::Left | JoinType::Right) {
+            return Err("a full, semi or anti join");
+        } else if join.null_equality != NullEquality::NullEqualsNothing {
+            return Err("a join on which NULLs match");
+        }
+        let (left, optional_left) = self.add_side(&join.left, join.join_type == JoinType::Right)?;
+        let (right, optional_right) = self.add_side(&join.right, join.join_type == JoinType::Left)?;
+        let pairs = join
+            .on
+            .iter()
+            .map(|(left_key, right_key)| Ok(left.resolve(left_key)?.eq(right.resolve(right_key)?)));
+        let mut on = pairs.collect::<Result<Vec<_>, Obstacle>>()?;
+        let both =
+            Outputs { schema: &join.schema, expressions: [left.expressions, right.expressions].concat() };
+        if let Some(filter) = &join.filter {
+            on.extend(split_conjunction_owned(both.resolve(filter)?));
+        }
+        match optional_left.or(optional_right) {
+            Some(position) => self.tables[position].outer_on = Some(on),
+            None => self.conditions.extend(on),
+        }
+        Ok(both.expressions)
+    }
+
+    /// Also returns the table's position if the side is optional.
+    fn add_side<'a>(
+        &mut self,
+        side: &'a LogicalPlan,
+        optional: bool,
+    ) -> Result<(Outputs<'a>, Option<usize>), Obstacle> {
+        let (position, conditions) = (self.tables.len(), self.conditions.len());
+        let outputs = self.add(side)?;
+        // A filter or an expression there acts before unmatched rows are padded, so it cannot be moved out.
+        let is_plain_table = self.tables.len() == position + 1
+            && self.conditions.len() == conditions
+            && outputs.expressions.iter().all(|output| matches!(output, Expr::Column(_)));
+        if optional && !is_plain_table {
+            return Err("an outer join to something other than a plain table");
+        }
+        Ok((outputs, optional.then_some(position)))
+    }
+}
+
+impl Outputs<'_> {
+    /// An expression over the plan's columns, in the block's terms and without aliases.
+    pub fn resolve(&self, expression: &Expr) -> Result<Expr, Obstacle> {
+        let mut obstacle = None;
+        let resolved = expression.clone().transform_up(|part| {
+            let found = match &part {
+                Expr::Column(column) => match self.schema.maybe_index_of_column(column) {
+                    Some(index) => return Ok(Transformed::yes(self.expressions[index].clone())),
+                    None => "a column of another query",
+                },
+                Expr::Alias(_) => return Ok(Transformed::yes(part.unalias())),
+                Expr::OuterReferenceColumn(..) => "a column of an enclosing query",
+                Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_) => {
+                    "a subquery"
+                }
+                Expr::GroupingSet(_) => "GROUPING SETS, ROLLUP or CUBE",
+                _ if part.is_volatile_node() => "a function whose value differs from row to row",
+                _ => return Ok(Transformed::no(part)),
+            };
+            obstacle = Some(found);
+            Ok(Transformed::no(part))
+        });
+        obstacle.map_or_else(
+            || resolved.map(|resolved| resolved.data).map_err(|_| "an unknown kind of expression"),
+            Err,
+        )
+    }
+
+    pub fn into_expressions(self) -> Vec<Expr> {
+        self.expressions
+    }
+}

@@ -1,0 +1,64 @@
+//! DROP DATABASE, TABLE, VIEW and CUBE. A cube never outlives its tables.
+
+use crate::catalog::{Catalog, Change, DEFAULT_DATABASE, Name, SYSTEM_DATABASE};
+use crate::context::Context;
+use crate::error::{Result, bail};
+
+fn cubes_on(catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool) -> Vec<Name> {
+    let cubes = catalog
+        .cubes()
+        .filter(|cube| is_dropped(&cube.name) || cube.definition.tables.iter().any(&is_dropped));
+    cubes.map(|cube| cube.name.clone()).collect()
+}
+
+pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -> Result<()> {
+    if [DEFAULT_DATABASE, SYSTEM_DATABASE].contains(&name) {
+        bail!(Denied, "the database {name} cannot be dropped");
+    }
+    context.engine.log.commit(None, |catalog| {
+        if if_exists && !catalog.has_database(name) {
+            return Ok(Vec::new());
+        }
+        catalog.require_database(name)?;
+        let cubes = cubes_on(catalog, |object| object.database == name).into_iter().map(Change::DropCube);
+        let tables = catalog.tables().filter(|table| table.name.database == name);
+        let mut changes: Vec<_> =
+            cubes.chain(tables.map(|table| Change::DropTable(table.name.clone()))).collect();
+        if !cascade && !changes.is_empty() {
+            bail!(
+                Invalid,
+                "database {name} is not empty; add CASCADE to drop its tables, views and cubes too"
+            );
+        }
+        changes.push(Change::DropDatabase(name.to_owned()));
+        Ok(changes)
+    })
+}
+
+pub fn table(context: &Context, name: &Name, is_view: bool, if_exists: bool, cascade: bool) -> Result<()> {
+    if name.database == SYSTEM_DATABASE {
+        bail!(Denied, "the database {SYSTEM_DATABASE} is read-only");
+    }
+    context.engine.log.commit(None, |catalog| {
+        if if_exists && catalog.find_table(name).is_none() {
+            return Ok(Vec::new());
+        }
+        match (catalog.table(name)?.is_view(), is_view) {
+            (true, false) => bail!(Invalid, "{name} is a view; use DROP VIEW"),
+            (false, true) => bail!(Invalid, "{name} is a table; use DROP TABLE"),
+            _ => {}
+        }
+        let cubes = cubes_on(catalog, |object| object == name);
+        if let Some(cube) = cubes.first().filter(|_| !cascade) {
+            bail!(Invalid, "cube {cube} is built on {name}; drop it first, or add CASCADE");
+        }
+        Ok(cubes.into_iter().map(Change::DropCube).chain([Change::DropTable(name.clone())]).collect())
+    })
+}
+
+pub fn cube(context: &Context, name: &Name, if_exists: bool) -> Result<()> {
+    context.engine.log.commit(None, |catalog| match catalog.cube(name) {
+        Err(_) if if_exists => Ok(Vec::new()),
+        found => Ok(vec![Change::DropCube(found?.name.clone())]),
+    })
+}

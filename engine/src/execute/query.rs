@@ -1,0 +1,144 @@
+//! SELECT and EXPLAIN.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use cubegate_conf::{Routing, keys};
+use cubegate_protocol::ErrorKind;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, TryStreamExt};
+
+use super::Outcome;
+use crate::catalog::FileFormat;
+use crate::compute::Lane;
+use crate::context::Context;
+use crate::cube::CuboidTable;
+use crate::error::{Result, about, bail, for_client};
+use crate::route::{Routed, route};
+use crate::rows::text_column;
+use crate::source::{FileVersion, Source, parquet, provider_of};
+use crate::sql::{Planner, Query};
+
+pub async fn select(context: &Context, query: &Query) -> Result<Outcome> {
+    let plan = Planner::new(context).plan(query)?;
+    let schema = client_schema(plan.schema().as_arrow(), &query.labels);
+    if context.describe_only {
+        return Ok(RecordBatch::new_empty(schema).into());
+    }
+    Ok(Outcome::Rows(cast_stream(run_routed(context, plan).await?, schema)))
+}
+
+/// Runs a user's query, from cubes as far as `cube.routing` and the cubes allow.
+pub async fn run_routed(context: &Context, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+    let Routed { plan, lane, report } = route(context, plan)?;
+    let report = context.operation.route.get_or_init(|| report);
+    if report.reads_facts && context.settings.get(&keys::CUBE_ROUTING) == Routing::Require {
+        bail!(
+            Invalid,
+            "cube.routing is require, but the query would read the source: {}",
+            report.misses.join("; ")
+        );
+    }
+    for hit in &report.hits {
+        context.operation.log(format!("Answering from cube {}, cuboid {}", hit.cube, hit.cuboid));
+    }
+    run_plan(context, plan, lane).await
+}
+
+/// Runs an analyzed plan. If a Parquet file turns out to be damaged, the error names it.
+pub async fn run_plan(context: &Context, plan: LogicalPlan, lane: Lane) -> Result<SendableRecordBatchStream> {
+    let (batches, _) = match context.engine.compute.run(plan.clone(), lane).await {
+        Ok(running) => running,
+        Err(error) => return Err(name_damaged_file(plan, error).await),
+    };
+    let schema = batches.schema();
+    let batches = batches.or_else(move |error| {
+        let plan = plan.clone();
+        async move { Err(name_damaged_file(plan, error).await) }
+    });
+    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
+}
+
+async fn name_damaged_file(plan: LogicalPlan, error: DataFusionError) -> DataFusionError {
+    if matches!(error.find_root(), DataFusionError::External(_))
+        || for_client(&error).kind != ErrorKind::Storage
+    {
+        return error;
+    }
+    let mut suspects: Vec<(String, Vec<FileVersion>)> = Vec::new();
+    let _ = plan.apply_with_subqueries(|node| {
+        let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
+        if let Some(source) =
+            provider_of::<Source>(scan).filter(|source| matches!(source.format(), FileFormat::Parquet))
+        {
+            suspects.push((format!("table {}", source.table.name), source.files()?));
+        } else if let Some(cuboid) = provider_of::<CuboidTable>(scan) {
+            suspects.push(("a cube needs REFRESH CUBE".to_owned(), cuboid.files.clone()));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    for (subject, files) in suspects {
+        for file in files {
+            if let Err(damage) = parquet::verify(&file).await {
+                return about(&subject, damage);
+            }
+        }
+    }
+    error
+}
+
+/// The type in which a result leaves the engine. Views would take their whole buffers along with each page.
+pub fn client_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8View | DataType::LargeUtf8 => DataType::Utf8,
+        DataType::BinaryView | DataType::LargeBinary => DataType::Binary,
+        // Of ROW_NUMBER and the like.
+        DataType::UInt64 => DataType::Int64,
+        DataType::Dictionary(_, values) => client_type(values),
+        other => other.clone(),
+    }
+}
+
+fn client_schema(planned: &Schema, labels: &HashMap<String, String>) -> SchemaRef {
+    let fields = planned.fields().iter().map(|field| {
+        Field::new(labels.get(field.name()).unwrap_or(field.name()), client_type(field.data_type()), true)
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// Casts columns by position. A value that does not fit is an error.
+pub fn cast_stream(batches: SendableRecordBatchStream, schema: SchemaRef) -> SendableRecordBatchStream {
+    let target = schema.clone();
+    let cast = move |batch: Result<RecordBatch>| {
+        let (batch, strict) = (batch?, CastOptions { safe: false, ..Default::default() });
+        let columns = batch.columns().iter().zip(target.fields()).map(|(column, field)| {
+            cast_with_options(column, field.data_type(), &strict)
+                .map_err(|error| about(&format!("column '{}'", field.name()), error.into()))
+        });
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(target.clone(), columns.collect::<Result<_>>()?, &options)?)
+    };
+    Box::pin(RecordBatchStreamAdapter::new(schema, batches.map(cast)))
+}
+
+/// Under `require` it still explains, since that is when the reasons are wanted.
+pub async fn explain(context: &Context, query: &Query, analyze: bool) -> Result<RecordBatch> {
+    let Routed { plan, lane, report } = route(context, Planner::new(context).plan(query)?)?;
+    let steps = if analyze {
+        let (batches, physical) = context.engine.compute.run(plan, lane).await?;
+        batches.try_for_each(async |_| Ok(())).await?;
+        DisplayableExecutionPlan::with_metrics(physical.as_ref()).indent(false).to_string()
+    } else {
+        let physical = context.engine.compute.physical_plan(plan, lane).await?;
+        DisplayableExecutionPlan::new(physical.as_ref()).indent(false).to_string()
+    };
+    text_column("plan", report.lines().iter().map(String::as_str).chain([""]).chain(steps.lines()))
+}

@@ -1,0 +1,93 @@
+//! MIN and MAX. DataFusion's grouped ones lose infinities, and keep or lose NaN by the order of the rows.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{
+    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Float32Type, Float64Type,
+};
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature,
+};
+use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
+
+use crate::error::Result;
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Extreme {
+    pub is_max: bool,
+    stock: Arc<AggregateUDF>,
+}
+
+impl Extreme {
+    pub fn min() -> Arc<AggregateUDF> {
+        Arc::new(Self { is_max: false, stock: min_udaf() }.into())
+    }
+
+    pub fn max() -> Arc<AggregateUDF> {
+        Arc::new(Self { is_max: true, stock: max_udaf() }.into())
+    }
+
+    fn in_total_order<T: ArrowPrimitiveType + Send>(&self) -> Box<dyn GroupsAccumulator> {
+        let (start, better) = match self.is_max {
+            true => (T::Native::MIN_TOTAL_ORDER, std::cmp::Ordering::Greater),
+            false => (T::Native::MAX_TOTAL_ORDER, std::cmp::Ordering::Less),
+        };
+        let keep_better = move |best: &mut T::Native, value: T::Native| {
+            if value.compare(*best) == better {
+                *best = value;
+            }
+        };
+        Box::new(
+            PrimitiveGroupsAccumulator::<T, _>::new(&T::DATA_TYPE, keep_better).with_starting_value(start),
+        )
+    }
+}
+
+impl AggregateUDFImpl for Extreme {
+    fn name(&self) -> &str {
+        self.stock.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.stock.signature()
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        self.stock.coerce_types(types)
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        self.stock.return_type(types)
+    }
+
+    fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        self.stock.accumulator(arguments)
+    }
+
+    fn create_sliding_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        self.stock.create_sliding_accumulator(arguments)
+    }
+
+    fn groups_accumulator_supported(&self, arguments: AccumulatorArgs) -> bool {
+        self.stock.groups_accumulator_supported(arguments)
+    }
+
+    fn create_groups_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        match arguments.return_type() {
+            DataType::Float32 => Ok(self.in_total_order::<Float32Type>()),
+            DataType::Float64 => Ok(self.in_total_order::<Float64Type>()),
+            _ => self.stock.create_groups_accumulator(arguments),
+        }
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        ReversedUDAF::Identical
+    }
+}

@@ -1,0 +1,85 @@
+//! Chooses our operators while SQL is planned, when a result's type can still change.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::functions_nested::expr_fn::array_element;
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawFieldAccessExpr,
+};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, lit, when};
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::sqlparser::ast::BinaryOperator;
+
+use super::arithmetic::Checked;
+use super::division::Divide;
+use crate::error::{Result, bail};
+
+#[derive(Debug)]
+pub struct DialectPlanner;
+
+impl ExprPlanner for DialectPlanner {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        let operator = match raw.op {
+            BinaryOperator::Plus => Operator::Plus,
+            BinaryOperator::Minus => Operator::Minus,
+            BinaryOperator::Multiply => Operator::Multiply,
+            BinaryOperator::Divide => Operator::Divide,
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        // The type of an alias in HAVING, for one, is not known yet.
+        let types = [&raw.left, &raw.right].map(|operand| operand.get_type(schema).ok());
+        let any = |test: fn(&DataType) -> bool| types.iter().flatten().any(test);
+        Ok(match operator {
+            _ if any(DataType::is_temporal) => PlannerResult::Original(raw),
+            Operator::Divide if any(DataType::is_decimal) => {
+                PlannerResult::Planned(Divide::call(as_short_decimal(raw.left), as_short_decimal(raw.right)))
+            }
+            Operator::Divide => PlannerResult::Planned(Divide::call(raw.left, raw.right)),
+            _ if any(|found| !found.is_integer() && !found.is_decimal() && !found.is_null()) => {
+                PlannerResult::Original(raw)
+            }
+            _ => PlannerResult::Planned(Checked::call(raw.left, operator, raw.right)),
+        })
+    }
+
+    /// Arrays count from 0, where DataFusion counts from 1, and from the end for a negative index.
+    fn plan_field_access(
+        &self,
+        mut raw: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        match &mut raw.field_access {
+            GetFieldAccess::ListRange { .. } => {
+                bail!(Unsupported, "an array slice in brackets is not supported")
+            }
+            GetFieldAccess::ListIndex { key } if !matches!(raw.expr.get_type(schema)?, DataType::Map(..)) => {
+                let index = std::mem::take(&mut **key);
+                let position = when(index.clone().gt_eq(lit(0_i64)), index + lit(1_i64)).end()?;
+                Ok(PlannerResult::Planned(array_element(raw.expr, position)))
+            }
+            _ => Ok(PlannerResult::Original(raw)),
+        }
+    }
+
+    /// DataFusion names an aggregate without its casts, and would take `sum(CAST(x AS …))` for `sum(x)`.
+    fn plan_aggregate(&self, mut raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+        for argument in &mut raw.args {
+            if argument.exists(|part| Ok(matches!(part, Expr::Cast(_) | Expr::TryCast(_))))? {
+                *argument = argument.clone().alias(argument.to_string());
+            }
+        }
+        Ok(PlannerResult::Original(raw))
+    }
+}
+
+/// A quotient's scale grows with the divisor's precision, so `price / 2` counts 2 as one digit, not twenty.
+fn as_short_decimal(operand: Expr) -> Expr {
+    match operand {
+        Expr::Literal(ScalarValue::Int64(Some(number)), _) => {
+            let digits = number.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
+            lit(ScalarValue::Decimal128(Some(number.into()), digits, 0))
+        }
+        other => other,
+    }
+}

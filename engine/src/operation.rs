@@ -1,0 +1,200 @@
+//! One running statement: its state, its log, and the rows on their way to the client.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use cubegate_protocol::{Error, ErrorKind, Fetch, Page, Progress, Result, State, Status};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use futures::{FutureExt, TryStreamExt};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use crate::cursor::Cursor;
+use crate::error::for_client;
+use crate::execute::Outcome;
+use crate::route::RouteReport;
+
+/// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
+const READ_AHEAD: usize = 4;
+/// How long a cancel waits to see the work stop.
+const CANCEL_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Operation {
+    pub id: Uuid,
+    pub session: Uuid,
+    /// Set by statements that run a query.
+    pub route: OnceLock<RouteReport>,
+    status: watch::Sender<Status>,
+    schema: OnceLock<SchemaRef>,
+    /// The lines, and how many of them were fetched.
+    log: Mutex<(Vec<String>, usize)>,
+    cursor: tokio::sync::Mutex<Cursor>,
+    canceled: CancellationToken,
+    stopped: CancellationToken,
+}
+
+/// The working side of an operation.
+pub struct Producer {
+    operation: Arc<Operation>,
+    batches: mpsc::Sender<RecordBatch>,
+    timeout: Option<Duration>,
+    /// Time spent waiting for the client to fetch does not count.
+    computed_for: Duration,
+}
+
+impl Operation {
+    pub fn new(id: Uuid, session: Uuid, timeout: Option<Duration>) -> (Arc<Self>, Producer) {
+        let (batches, incoming) = mpsc::channel(READ_AHEAD);
+        let operation = Arc::new(Self {
+            id,
+            session,
+            route: OnceLock::new(),
+            status: watch::Sender::default(),
+            schema: OnceLock::new(),
+            log: Mutex::default(),
+            cursor: Cursor::new(incoming).into(),
+            canceled: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+        });
+        (operation.clone(), Producer { operation, batches, timeout, computed_for: Duration::ZERO })
+    }
+
+    pub fn log(&self, line: String) {
+        self.log.lock().0.push(line);
+    }
+
+    pub fn warn(&self, warning: String) {
+        self.log(format!("Warning: {warning}"));
+        self.status.send_modify(|status| status.warnings.push(warning));
+    }
+
+    pub fn show_progress(&self, progress: Progress) {
+        self.status.send_modify(|status| status.progress = Some(progress));
+    }
+
+    async fn settled(&self) {
+        let _ = self.status.subscribe().wait_for(|status| status.state != State::Running).await;
+    }
+
+    fn failure(&self) -> Result<()> {
+        match &self.status.borrow().state {
+            State::Failed(error) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn status(&self, wait: Duration) -> Status {
+        let _ = tokio::time::timeout(wait, self.settled()).await;
+        self.status.borrow().clone()
+    }
+
+    pub async fn schema(&self) -> Result<SchemaRef> {
+        self.settled().await;
+        self.failure()?;
+        Ok(self.schema.get().cloned().unwrap_or_else(|| Arc::new(Schema::empty())))
+    }
+
+    pub async fn fetch(&self, fetch: Fetch) -> Result<Page> {
+        let schema = self.schema().await?;
+        let (batches, last) = self.cursor.lock().await.next_page(fetch).await?;
+        // A stream that broke off must not look like one that ended.
+        self.failure().map(|()| Page { schema, batches, last })
+    }
+
+    pub fn fetch_log(&self, fetch: Fetch) -> Vec<String> {
+        let (lines, fetched) = &mut *self.log.lock();
+        let start = if fetch.rewind { 0 } else { *fetched };
+        *fetched = lines.len().min(start.saturating_add(fetch.max_rows));
+        lines[start..*fetched].to_vec()
+    }
+
+    pub fn abandon(&self) {
+        self.canceled.cancel();
+    }
+
+    /// Only the producer sets the state, so a write that has committed is never reported as canceled.
+    pub async fn cancel(&self) {
+        self.abandon();
+        let _ = tokio::time::timeout(CANCEL_WAIT, self.stopped.cancelled()).await;
+    }
+}
+
+impl Producer {
+    /// Does the work and streams its rows. `record` hears the outcome before any client can.
+    pub async fn run(
+        mut self,
+        work: impl Future<Output = crate::error::Result<Outcome>>,
+        record: impl FnOnce(Result<u64>),
+    ) {
+        let operation = self.operation.clone();
+        let outcome = tokio::select! {
+            biased;
+            () = operation.canceled.cancelled() => Err(ErrorKind::Canceled.error("the statement was canceled")),
+            outcome = AssertUnwindSafe(self.produce(work)).catch_unwind() => outcome.unwrap_or_else(|panic| Err(panicked(&*panic))),
+        };
+        if let Err(error) = &outcome
+            && error.kind == ErrorKind::Internal
+        {
+            tracing::error!("operation {} failed: {error}", operation.id);
+        }
+        record(outcome.clone());
+        operation.status.send_modify(|status| {
+            status.state = outcome.map_or_else(State::Failed, |_| State::Finished);
+            // Within the change, so whoever sees the stream end also sees why.
+            drop(self.batches);
+        });
+        operation.stopped.cancel();
+    }
+
+    async fn produce(&mut self, work: impl Future<Output = crate::error::Result<Outcome>>) -> Result<u64> {
+        let mut stream = match self.compute(work).await? {
+            Outcome::Rows(stream) => stream,
+            Outcome::Done { affected_rows } => {
+                self.operation.status.send_modify(|status| status.affected_rows = affected_rows);
+                return Ok(affected_rows.unwrap_or(0));
+            }
+        };
+        self.operation.schema.get_or_init(|| stream.schema());
+        self.operation.status.send_if_modified(|status| {
+            status.has_result = true;
+            false
+        });
+        let mut rows = 0;
+        while let Some(batch) = self.compute(stream.try_next()).await? {
+            if batch.num_rows() == 0 {
+                continue;
+            }
+            rows += batch.num_rows() as u64;
+            if self.batches.capacity() == 0 {
+                let finish = |status: &mut Status| {
+                    std::mem::replace(&mut status.state, State::Finished) == State::Running
+                };
+                self.operation.status.send_if_modified(finish);
+            }
+            // The receiver is in the operation, which we hold.
+            let _ = self.batches.send(batch).await;
+        }
+        Ok(rows)
+    }
+
+    async fn compute<T>(&mut self, step: impl Future<Output = crate::error::Result<T>>) -> Result<T> {
+        let Some(timeout) = self.timeout else { return step.await.map_err(|error| for_client(&error)) };
+        let timed_out = || ErrorKind::TimedOut.error(format!("the statement timed out after {timeout:?}"));
+        let left = timeout.checked_sub(self.computed_for).ok_or_else(timed_out)?;
+        let started = Instant::now();
+        let outcome = tokio::time::timeout(left, step).await;
+        self.computed_for += started.elapsed();
+        outcome.map_err(|_| timed_out())?.map_err(|error| for_client(&error))
+    }
+}
+
+fn panicked(panic: &(dyn Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    ErrorKind::Internal
+        .error(format!("internal error, a bug in Cubegate: {}", text.unwrap_or("a panic without a message")))
+}

@@ -1,0 +1,45 @@
+use uuid::Uuid;
+
+use crate::catalog::Name;
+
+/// Where a query's rows come from, and why.
+#[derive(Clone, Default)]
+pub struct RouteReport {
+    pub hits: Vec<Hit>,
+    /// Why aggregates, or the whole query, read the source.
+    pub misses: Vec<String>,
+    /// Why cubes were refused for aggregates that another cube answers.
+    pub passed_over: Vec<String>,
+    /// Whether fact rows come from the source. Without a hit, any table's rows count as facts.
+    pub reads_facts: bool,
+}
+
+#[derive(Clone)]
+pub struct Hit {
+    pub cube: Name,
+    pub cuboid: String,
+    pub rows: u64,
+    pub segments: Vec<Uuid>,
+}
+
+impl RouteReport {
+    pub fn name(&self) -> &'static str {
+        match (self.hits.is_empty(), self.reads_facts) {
+            (true, _) => "source",
+            (false, true) => "hybrid",
+            (false, false) => "cube",
+        }
+    }
+
+    /// For EXPLAIN.
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = vec![format!("route: {}", self.name())];
+        for Hit { cube, cuboid, rows, segments } in &self.hits {
+            lines.push(format!("cube {cube}: cuboid {cuboid}, {rows} rows"));
+            lines.extend(segments.iter().map(|segment| format!("  segment {segment}")));
+        }
+        let misses = self.misses.iter().filter(|_| self.reads_facts);
+        lines.extend(misses.chain(&self.passed_over).map(|reason| format!("not used: {reason}")));
+        lines
+    }
+}

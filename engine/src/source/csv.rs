@@ -1,0 +1,158 @@
+//! CSV files as a table.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::csv_columns::{CsvColumns, TypeGuess, name_at, named_width};
+use super::csv_rows::CsvRows;
+use super::{FileVersion, Format};
+use crate::catalog::{Column, ColumnType, CsvOptions, schema_of};
+use crate::error::{Result, bail};
+
+impl CsvOptions {
+    pub fn from_pairs(pairs: &[(String, String)]) -> Result<Self> {
+        let mut options = Self { header: true, delimiter: None, skip_lines: 0, null_text: None };
+        for (key, value) in pairs {
+            match (key.as_str(), value.to_lowercase().parse(), value.parse::<u16>(), value.as_bytes()) {
+                ("header", Ok(header), ..) => options.header = header,
+                ("header", ..) => bail!(Invalid, "option header is 'true' or 'false', not '{value}'"),
+                ("skip_lines", _, Ok(lines), _) => options.skip_lines = lines.into(),
+                ("skip_lines", ..) => {
+                    bail!(Invalid, "option skip_lines is a number up to 65535, not '{value}'")
+                }
+                ("delimiter", .., [byte]) if !b"\"\r\n\0".contains(byte) => options.delimiter = Some(*byte),
+                ("delimiter", ..) => bail!(Invalid, "option delimiter is one ASCII character, not '{value}'"),
+                ("null_text", ..) => options.null_text = Some(value.clone()),
+                _ => bail!(
+                    Invalid,
+                    "unknown CSV option '{key}': there are header, delimiter, skip_lines and null_text"
+                ),
+            }
+        }
+        Ok(options)
+    }
+
+    fn read(&self, file: &FileVersion, columns: &[Column], projection: &[usize]) -> Result<CsvColumns> {
+        CsvColumns::new(CsvRows::open(&file.path, self)?, self, columns, projection)
+    }
+
+    /// The columns of the first file that has a row, all as strings.
+    fn text_columns(&self, files: &[FileVersion]) -> Result<Vec<Column>> {
+        for file in files {
+            let mut rows = CsvRows::open(&file.path, self)?;
+            let (header, width) = match rows.header.take() {
+                Some(header) => (header.clone(), named_width(&header)),
+                None if rows.advance()? => (Vec::new(), rows.record.len()),
+                None => continue,
+            };
+            let column = |place| Column {
+                name: name_at(&header, place),
+                column_type: ColumnType::String,
+                comment: None,
+            };
+            return Ok((0..width).map(column).collect());
+        }
+        Ok(Vec::new())
+    }
+}
+
+#[async_trait]
+impl Format for CsvOptions {
+    /// Reads every row, so that no late value contradicts a type.
+    async fn columns(
+        &self,
+        _: &dyn Session,
+        files: &[FileVersion],
+        declared: Vec<Column>,
+    ) -> Result<Vec<Column>> {
+        if !declared.is_empty() {
+            if let Some(column) = declared.iter().find(|column| column.column_type.to_arrow().is_nested()) {
+                bail!(
+                    Unsupported,
+                    "column '{}': a CSV file cannot hold the type {}",
+                    column.name,
+                    column.column_type
+                );
+            }
+            let all: Vec<_> = (0..declared.len()).collect();
+            for file in files {
+                self.read(file, &declared, &all)?.next_batch()?;
+            }
+            return Ok(declared);
+        }
+        let mut columns = self.text_columns(files)?;
+        let all: Vec<_> = (0..columns.len()).collect();
+        let mut guesses = vec![TypeGuess::default(); columns.len()];
+        for file in files {
+            let mut reader = self.read(file, &columns, &all)?;
+            while let Some((texts, _)) = reader.next_texts()? {
+                guesses.iter_mut().zip(&texts).try_for_each(|(guess, texts)| guess.observe(texts))?;
+                tokio::task::yield_now().await;
+            }
+        }
+        columns.iter_mut().zip(guesses).for_each(|(column, guess)| column.column_type = guess.column_type());
+        Ok(columns)
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        files: &[FileVersion],
+        columns: &[Column],
+        projection: &[usize],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let schema = Arc::new(schema_of(columns).project(projection)?);
+        let partitions =
+            files.chunks(files.len().div_ceil(session.config().target_partitions())).map(|files| {
+                let (columns, projection) = (columns.to_vec(), projection.to_vec());
+                Arc::new(CsvPartition {
+                    schema: schema.clone(),
+                    files: files.to_vec(),
+                    options: self.clone(),
+                    columns,
+                    projection,
+                }) as _
+            });
+        Ok(Arc::new(StreamingTableExec::try_new(
+            schema.clone(),
+            partitions.collect(),
+            None,
+            [],
+            false,
+            None,
+        )?))
+    }
+}
+
+#[derive(Clone, Debug)]
+struct CsvPartition {
+    schema: SchemaRef,
+    files: Vec<FileVersion>,
+    options: CsvOptions,
+    columns: Vec<Column>,
+    projection: Vec<usize>,
+}
+
+impl PartitionStream for CsvPartition {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let Self { schema, files, options, columns, projection } = self.clone();
+        let batches_of = |mut reader: CsvColumns| {
+            stream::iter(std::iter::from_fn(move || reader.next_batch().transpose()))
+        };
+        let batches =
+            stream::iter(files).map(move |file| options.read(&file, &columns, &projection).map(batches_of));
+        Box::pin(RecordBatchStreamAdapter::new(schema, batches.try_flatten()))
+    }
+}

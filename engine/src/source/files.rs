@@ -1,0 +1,72 @@
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::DataFile;
+use crate::error::{Result, bail, on_file};
+use crate::storage::Warehouse;
+
+/// Deeper than any real layout, and what ends a loop of links.
+const DEEPEST_FOLDER: usize = 32;
+
+/// Exactly which data a table held. Equal coverage means equal rows. This is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Coverage {
+    Files(Vec<FileVersion>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileVersion {
+    /// Absolute, or from the warehouse's root.
+    pub path: PathBuf,
+    pub size: u64,
+    /// The inode's change time in nanoseconds, which unlike the modification time cannot be set back.
+    /// 0 for the warehouse's own files, which never change.
+    pub changed: i64,
+    pub inode: u64,
+}
+
+impl From<&DataFile> for FileVersion {
+    fn from(file: &DataFile) -> Self {
+        Self { path: file.path.clone().into(), size: file.size, changed: 0, inode: 0 }
+    }
+}
+
+impl FileVersion {
+    pub fn located_in(&self, warehouse: &Warehouse) -> Self {
+        Self { path: warehouse.path("").join(&self.path), ..*self }
+    }
+}
+
+/// The file at `location`, or those below it in order. Names that start with `.` or `_` are markers, not data.
+pub fn list_files(location: &Path) -> Result<Vec<FileVersion>> {
+    let mut files = Vec::new();
+    collect(location.to_owned(), 0, &mut files)?;
+    files.sort_by(|left, right| left.path.cmp(&right.path));
+    Ok(files)
+}
+
+fn collect(path: PathBuf, depth: usize, files: &mut Vec<FileVersion>) -> Result<()> {
+    let found = fs::metadata(&path).map_err(on_file("read", &path))?;
+    if path.to_str().is_none() {
+        bail!(Storage, "the name of {} is not UTF-8", path.display());
+    } else if found.is_file() {
+        let changed = found.ctime().saturating_mul(1_000_000_000).saturating_add(found.ctime_nsec());
+        files.push(FileVersion { path, size: found.len(), changed, inode: found.ino() });
+    } else if !found.is_dir() {
+        bail!(Storage, "{} is neither a file nor a folder", path.display());
+    } else if depth == DEEPEST_FOLDER {
+        bail!(Storage, "{} is more than {DEEPEST_FOLDER} folders deep", path.display());
+    } else {
+        for entry in fs::read_dir(&path).map_err(on_file("list", &path))? {
+            let entry = entry.map_err(on_file("list", &path))?;
+            if !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]) {
+                collect(entry.path(), depth + 1, files)?;
+            }
+        }
+    }
+    Ok(())
+}

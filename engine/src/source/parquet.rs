@@ -1,0 +1,257 @@
+//! Parquet files. Columns are matched by name in any letter case; one that a file lacks is NULL there.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::catalog::Session;
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
+use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
+use datafusion::object_store::{ObjectMeta, path::Path as ObjectPath};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, expressions};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::UnionExec;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+use super::{FileVersion, Format, column_name};
+use crate::catalog::{Column, ColumnType};
+use crate::error::{Result, about, bail, failure, for_client, on_file, suggestion};
+
+pub struct Parquet;
+
+struct Footer<'a> {
+    file: &'a FileVersion,
+    schema: Schema,
+    rows: usize,
+}
+
+fn object(file: &FileVersion) -> Result<ObjectMeta> {
+    Ok(ObjectMeta {
+        location: ObjectPath::from_absolute_path(&file.path).map_err(on_file("read", &file.path))?,
+        // DataFusion keeps a cached footer while this and the size stay the same.
+        last_modified: chrono::DateTime::from_timestamp_nanos(
+            file.changed.wrapping_add(file.inode.cast_signed()),
+        ),
+        size: file.size,
+        e_tag: None,
+        version: None,
+    })
+}
+
+async fn footers<'a>(session: &dyn Session, files: &'a [FileVersion]) -> Result<Vec<Footer<'a>>> {
+    let runtime = session.runtime_env();
+    let store = runtime.object_store(ObjectStoreUrl::local_filesystem())?;
+    let mut footers = Vec::with_capacity(files.len());
+    for file in files {
+        let object = object(file)?;
+        let reader = DFParquetMetadata::new(store.as_ref(), &object)
+            .with_file_metadata_cache(Some(runtime.cache_manager.get_file_metadata_cache()))
+            .with_coerce_int96(Some(TimeUnit::Microsecond));
+        let read = async { Ok((reader.fetch_metadata().await?, reader.fetch_schema().await?)) };
+        let (metadata, schema) = read.await.map_err(|error| unreadable(file, &for_client(&error)))?;
+        footers.push(Footer {
+            file,
+            schema,
+            rows: metadata.file_metadata().num_rows().try_into().unwrap_or(0),
+        });
+    }
+    Ok(footers)
+}
+
+fn unreadable(file: &FileVersion, cause: &dyn std::fmt::Display) -> datafusion::error::DataFusionError {
+    failure!(Storage, "cannot read {} as Parquet: {cause}", file.path.display())
+}
+
+impl Footer<'_> {
+    /// The file's field for a column, which must hold values that the column can.
+    fn field(&self, column: &Column) -> Result<Option<&Field>> {
+        let (name, path) = (&column.name, self.file.path.display());
+        let mut matches = self.schema.fields().iter().filter(|field| column_name(field.name()) == *name);
+        let Some(field) = matches.next() else { return Ok(None) };
+        if let Some(other) = matches.next() {
+            bail!(
+                Invalid,
+                "{path} has two columns that are both '{name}': '{}' and '{}'",
+                field.name(),
+                other.name()
+            );
+        }
+        let found = self.column_type(field)?;
+        if *field.data_type() != DataType::Null && !found.reads_as(&column.column_type) {
+            bail!(Invalid, "column '{name}' is {} in the table but {found} in {path}", column.column_type);
+        }
+        Ok(Some(field))
+    }
+
+    fn column_type(&self, field: &Field) -> Result<ColumnType> {
+        let place = || format!("column '{}' of {}", field.name(), self.file.path.display());
+        ColumnType::from_arrow(field.data_type()).map_err(|error| about(&place(), error))
+    }
+}
+
+/// Checks the column against every file, and that at least one has it.
+fn check(column: &Column, footers: &[Footer]) -> Result<()> {
+    let fields = footers.iter().map(|footer| footer.field(column)).collect::<Result<Vec<_>>>()?;
+    if let Some(first) = footers.first().filter(|_| fields.iter().all(Option::is_none)) {
+        let hint = suggestion(&column.name, first.schema.fields().iter().map(|field| field.name().as_str()));
+        bail!(ColumnNotFound, "column '{}' is not in {}{hint}", column.name, first.file.path.display());
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Format for Parquet {
+    async fn columns(
+        &self,
+        session: &dyn Session,
+        files: &[FileVersion],
+        declared: Vec<Column>,
+    ) -> Result<Vec<Column>> {
+        let footers = footers(session, files).await?;
+        let mut columns = declared;
+        if columns.is_empty() {
+            let fields = footers
+                .iter()
+                .flat_map(|footer| footer.schema.fields().iter().map(move |field| (footer, field)));
+            let mut typed = Vec::new();
+            for (footer, field) in fields {
+                let (name, found) = (column_name(field.name()), footer.column_type(field)?);
+                let has_type = *field.data_type() != DataType::Null;
+                match columns.iter().position(|column| column.name == name) {
+                    Some(index) if has_type => {
+                        let so_far = &mut columns[index].column_type;
+                        if !std::mem::replace(&mut typed[index], true) || is_narrower(so_far, &found) {
+                            *so_far = found;
+                        }
+                    }
+                    Some(_) => {}
+                    None => {
+                        columns.push(Column { name, column_type: found, comment: None });
+                        typed.push(has_type);
+                    }
+                }
+            }
+        }
+        columns.iter().try_for_each(|column| check(column, &footers))?;
+        Ok(columns)
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        files: &[FileVersion],
+        columns: &[Column],
+        projection: &[usize],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let footers = footers(session, files).await?;
+        let columns: Vec<_> = projection.iter().map(|index| &columns[*index]).collect();
+        columns.iter().try_for_each(|column| check(column, &footers))?;
+
+        // DataFusion matches names exactly, so files that spell them alike are scanned together and renamed.
+        let mut by_spelling: BTreeMap<Vec<&String>, Vec<&Footer>> = BTreeMap::new();
+        for footer in &footers {
+            let names =
+                columns.iter().map(|column| Ok(footer.field(column)?.map_or(&column.name, Field::name)));
+            by_spelling.entry(names.collect::<Result<_>>()?).or_default().push(footer);
+        }
+        let scans = by_spelling.into_iter().map(|(names, footers)| {
+            let fields = names
+                .iter()
+                .zip(&columns)
+                .map(|(name, column)| Field::new(*name, column.column_type.to_arrow(), true));
+            let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+            let rows = footers.iter().map(|footer| footer.rows).sum();
+            let scan = scan_files(session, schema, footers.iter().map(|footer| footer.file), rows)?;
+            if names.iter().zip(&columns).all(|(name, column)| **name == column.name) {
+                return Ok(scan);
+            }
+            let renamed = names.iter().zip(&columns).enumerate().map(|(index, (name, column))| {
+                (
+                    Arc::new(expressions::Column::new(name, index)) as Arc<dyn PhysicalExpr>,
+                    column.name.clone(),
+                )
+            });
+            Ok(Arc::new(ProjectionExec::try_new(renamed.collect::<Vec<_>>(), scan)?) as _)
+        });
+        UnionExec::try_new(scans.collect::<Result<_>>()?)
+    }
+}
+
+fn is_narrower(so_far: &ColumnType, found: &ColumnType) -> bool {
+    let width = |column_type: &ColumnType| match column_type {
+        ColumnType::Decimal(precision, _) => Some(usize::from(*precision)),
+        other => other.to_arrow().primitive_width(),
+    };
+    so_far.reads_as(found) && (!found.reads_as(so_far) || width(so_far) < width(found))
+}
+
+/// Scans the columns of `schema` from files that hold `rows` rows together.
+pub fn scan_files<'a>(
+    session: &dyn Session,
+    schema: SchemaRef,
+    files: impl IntoIterator<Item = &'a FileVersion>,
+    rows: usize,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let (runtime, url) = (session.runtime_env(), ObjectStoreUrl::local_filesystem());
+    let footer_cache = runtime.cache_manager.get_file_metadata_cache();
+    let readers = CachedParquetFileReaderFactory::new(runtime.object_store(&url)?, footer_cache);
+    let mut options = session.table_options().parquet.clone();
+    options.global = session.config_options().execution.parquet.clone();
+    let source = ParquetSource::new(schema.clone())
+        .with_table_parquet_options(options)
+        .with_parquet_file_reader_factory(Arc::new(readers));
+    let files = files.into_iter().map(|file| object(file).map(PartitionedFile::new_from_meta));
+    let groups =
+        FileGroup::new(files.collect::<Result<_>>()?).split_files(session.config().target_partitions());
+    // Row counts choose the side of a join that is held in memory.
+    let statistics = Statistics::new_unknown(&schema).with_num_rows(Precision::Exact(rows));
+    let scan = FileScanConfigBuilder::new(url, Arc::new(source))
+        .with_file_groups(groups)
+        .with_statistics(statistics);
+    hide_float_bounds(DataSourceExec::from_data_source(scan.build()), session)
+}
+
+/// Parquet's bounds leave out NaN, so skipping data by them would lose rows. A filter cannot see through a function.
+fn hide_float_bounds(scan: Arc<dyn ExecutionPlan>, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+    let schema = scan.schema();
+    if !schema.fields().iter().any(|field| field.data_type().is_floating()) {
+        return Ok(scan);
+    }
+    let options = Arc::new(session.config_options().clone());
+    let columns = schema.fields().iter().enumerate().map(|(index, field)| {
+        let mut column: Arc<dyn PhysicalExpr> = Arc::new(expressions::Column::new(field.name(), index));
+        if field.data_type().is_floating() {
+            let (float, same) =
+                (field.data_type().clone(), Arc::new(|values: &[ColumnarValue]| Ok(values[0].clone())));
+            let hide = create_udf("with_nan", vec![float.clone()], float, Volatility::Immutable, same);
+            column = Arc::new(ScalarFunctionExpr::try_new(
+                Arc::new(hide),
+                vec![column],
+                &schema,
+                options.clone(),
+            )?);
+        }
+        Ok((column, field.name().clone()))
+    });
+    Ok(Arc::new(ProjectionExec::try_new(columns.collect::<Result<Vec<_>>>()?, scan)?))
+}
+
+/// Decodes a whole file. A scan's own error does not say which file failed.
+pub async fn verify(file: &FileVersion) -> Result<()> {
+    let opened = std::fs::File::open(&file.path).map_err(on_file("read", &file.path))?;
+    let batches = ParquetRecordBatchReaderBuilder::try_new(opened).and_then(|reader| reader.build());
+    for batch in batches.map_err(|cause| unreadable(file, &cause))? {
+        batch.map_err(|cause| unreadable(file, &cause))?;
+        tokio::task::consume_budget().await;
+    }
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! Our dialect: text to [`Command`], and queries to logical plans.
+
+mod command;
+mod cube_grammar;
+mod dialect;
+mod grammar;
+mod normalize;
+mod plan;
+mod reader;
+mod types;
+
+pub use command::*;
+pub use grammar::{parse, parse_query};
+pub use normalize::Query;
+pub use plan::Planner;
+pub use reader::DEEPEST_NESTING;
+pub use types::type_sql;
+
+/// A name as SQL, in backticks unless it is plainly an identifier.
+pub fn quote_name(name: &str) -> String {
+    use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
+    let is_plain = name.starts_with(|first: char| first.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+        && ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_err();
+    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+pub fn quote_text(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}
+
+impl crate::catalog::Name {
+    pub fn sql(&self) -> String {
+        format!("{}.{}", quote_name(&self.database), quote_name(&self.name))
+    }
+}

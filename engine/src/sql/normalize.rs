@@ -1,0 +1,277 @@
+//! Rewrites a parsed query into one that DataFusion reads as our dialect means it, and refuses the clauses
+//! that DataFusion would silently drop.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
+
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::ast::{
+    self, CastKind, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments,
+    GroupByExpr, GroupByWithModifier, Ident, Select, SelectItem, SetExpr, TableFactor, UnaryOperator, Value,
+    Visit, VisitMut, Visitor, VisitorMut,
+};
+use datafusion::sql::sqlparser::tokenizer::Location;
+
+use crate::error::{Result, failure};
+use crate::function::NEGATIVE;
+
+/// Of operators, each applied to the result of the last. Planning takes far more than linear time in it.
+const LONGEST_CHAIN: usize = 2000;
+const MOST_TABLES_AND_SELECTS: usize = 2000;
+
+pub struct Query {
+    pub ast: Box<ast::Query>,
+    /// Result columns as the user spelled them, by their names in the plan.
+    pub labels: HashMap<String, String>,
+    pub parameters: usize,
+}
+
+type Flow = ControlFlow<DataFusionError>;
+
+pub fn normalize(
+    mut ast: Box<ast::Query>,
+    spellings: &HashMap<Location, String>,
+    parameters: usize,
+) -> Result<Query> {
+    let mut rewriter = Rewriter { spellings, labels: HashMap::new(), depth: 0 };
+    if let Some(error) = Visit::visit(&ast, &mut Guard::default()).break_value() {
+        return Err(error);
+    }
+    if let Some(error) = VisitMut::visit(&mut ast, &mut rewriter).break_value() {
+        return Err(error);
+    }
+    let labels = rewriter.labels.into_iter().map(|(name, (_, label))| (name, label)).collect();
+    Ok(Query { ast, labels, parameters })
+}
+
+#[derive(Default)]
+struct Guard {
+    chain: usize,
+    tables_and_selects: usize,
+}
+
+fn refuse(clauses: &[(bool, &str)]) -> Flow {
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, clause)) => Flow::Break(failure!(Unsupported, "{clause} is not supported")),
+        None => Flow::Continue(()),
+    }
+}
+
+impl Guard {
+    fn count_table_or_select(&mut self) -> Flow {
+        self.tables_and_selects += 1;
+        if self.tables_and_selects > MOST_TABLES_AND_SELECTS {
+            return Flow::Break(failure!(
+                Exhausted,
+                "the statement has more than {MOST_TABLES_AND_SELECTS} tables and SELECTs"
+            ));
+        }
+        Flow::Continue(())
+    }
+}
+
+impl Visitor for Guard {
+    type Break = DataFusionError;
+
+    fn pre_visit_statement(&mut self, _: &ast::Statement) -> Flow {
+        refuse(&[(true, "changing data inside a query")])
+    }
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> Flow {
+        refuse(&[
+            (!query.locks.is_empty(), "locking rows"),
+            (query.for_clause.is_some(), "FOR XML, JSON or BROWSE"),
+            (matches!(*query.body, SetExpr::Table(_)), "TABLE as a query"),
+        ])
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> Flow {
+        self.count_table_or_select()?;
+        refuse(&[(select.into.is_some(), "SELECT INTO"), (!select.connect_by.is_empty(), "CONNECT BY")])
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> Flow {
+        self.count_table_or_select()?;
+        match table {
+            TableFactor::Table { sample, version, partitions, with_hints, with_ordinality, .. } => refuse(&[
+                (sample.is_some(), "TABLESAMPLE"),
+                (version.is_some(), "reading an earlier version of a table"),
+                (!partitions.is_empty(), "PARTITION after a table"),
+                (!with_hints.is_empty(), "a table hint"),
+                (*with_ordinality, "WITH ORDINALITY"),
+            ]),
+            TableFactor::Derived { sample, .. } => refuse(&[(sample.is_some(), "TABLESAMPLE")]),
+            _ => Flow::Continue(()),
+        }
+    }
+
+    fn pre_visit_expr(&mut self, _: &Expr) -> Flow {
+        self.chain += 1;
+        if self.chain > LONGEST_CHAIN {
+            return Flow::Break(failure!(
+                Exhausted,
+                "an expression chains more than {LONGEST_CHAIN} operators"
+            ));
+        }
+        Flow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &Expr) -> Flow {
+        self.chain -= 1;
+        Flow::Continue(())
+    }
+}
+
+struct Rewriter<'a> {
+    spellings: &'a HashMap<Location, String>,
+    /// With the depth of the query that gave each: the outermost wins.
+    labels: HashMap<String, (usize, String)>,
+    depth: usize,
+}
+
+impl Rewriter<'_> {
+    fn spelling(&self, name: &Ident) -> String {
+        self.spellings.get(&name.span.start).unwrap_or(&name.value).clone()
+    }
+
+    /// Names each expression after its text. Where that, or a name in the result, repeats, the plan gets
+    /// a numbered name and the label stays.
+    fn name_columns(&mut self, items: &mut [SelectItem]) {
+        let mut taken = HashSet::new();
+        for (position, item) in items.iter_mut().enumerate() {
+            let (label, is_named, has_alias) = match &*item {
+                SelectItem::ExprWithAlias { alias, .. } => (self.spelling(alias), true, true),
+                SelectItem::UnnamedExpr(expression) => match column_in(expression) {
+                    Some(column) => (self.spelling(column), true, false),
+                    None => (expression.to_string(), false, false),
+                },
+                _ => continue,
+            };
+            let mut name = label.to_lowercase();
+            let repeats = !taken.insert(name.clone()) && (self.depth == 1 || !is_named);
+            if repeats {
+                name = format!("{name}#{position}");
+            }
+            if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item
+                && (repeats || has_alias || !is_named)
+            {
+                *item = SelectItem::ExprWithAlias { expr: take(expr), alias: Ident::with_quote('`', &name) };
+            }
+            if self.labels.get(&name).is_none_or(|(depth, _)| self.depth < *depth) {
+                self.labels.insert(name, (self.depth, label));
+            }
+        }
+    }
+}
+
+fn column_in(expression: &Expr) -> Option<&Ident> {
+    match expression {
+        Expr::Identifier(column) if !column.value.eq_ignore_ascii_case("current_user") => Some(column),
+        Expr::CompoundIdentifier(parts) => parts.last(),
+        Expr::Nested(inner) => column_in(inner),
+        _ => None,
+    }
+}
+
+fn take(expression: &mut Expr) -> Expr {
+    std::mem::replace(expression, Expr::value(Value::Null))
+}
+
+impl VisitorMut for Rewriter<'_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, _: &mut ast::Query) -> Flow {
+        self.depth += 1;
+        Flow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut ast::Query) -> Flow {
+        self.depth -= 1;
+        Flow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+        self.name_columns(&mut select.projection);
+        let (keys, modifiers) = match &mut select.group_by {
+            GroupByExpr::All(modifiers) => {
+                return refuse(&[(!modifiers.is_empty(), "a modifier after GROUP BY ALL")]);
+            }
+            GroupByExpr::Expressions(keys, modifiers) => (keys, std::mem::take(modifiers)),
+        };
+        let singly = || keys.iter().map(|key| vec![key.clone()]).collect();
+        *keys = match modifiers.as_slice() {
+            [] => return Flow::Continue(()),
+            [GroupByWithModifier::Rollup] => vec![Expr::Rollup(singly())],
+            [GroupByWithModifier::Cube] => vec![Expr::Cube(singly())],
+            [GroupByWithModifier::GroupingSets(sets)] => vec![sets.clone()],
+            _ => return refuse(&[(true, "this GROUP BY modifier")]),
+        };
+        Flow::Continue(())
+    }
+
+    /// DataFusion would read a whole number just beyond BIGINT as unsigned.
+    fn pre_visit_expr(&mut self, expression: &mut Expr) -> Flow {
+        let number = match &*expression {
+            Expr::UnaryOp { op: UnaryOperator::Minus, .. } | Expr::Value(_) if is_number(expression) => {
+                expression.to_string()
+            }
+            _ => return Flow::Continue(()),
+        };
+        match (number.parse::<i64>(), number.parse::<u64>()) {
+            (Ok(i64::MIN), _) => *expression = Expr::value(Value::Number(number, false)),
+            (Err(_), Ok(_)) => *expression = Expr::value(Value::Number(number + ".", false)),
+            _ => {}
+        }
+        Flow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expression: &mut Expr) -> Flow {
+        match expression {
+            Expr::Identifier(name)
+                if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("current_user") =>
+            {
+                *expression = call("current_user", []);
+            }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match expr.as_ref() {
+                Expr::Value(_) | Expr::Interval(_) => {}
+                _ => *expression = call(NEGATIVE, [take(expr)]),
+            },
+            // 0.1 is a decimal, but 1e-1 is a double.
+            Expr::Value(literal) => {
+                if let Value::Number(digits, _) = &mut literal.value
+                    && digits.contains(['e', 'E'])
+                {
+                    let expr = Box::new(Expr::value(Value::SingleQuotedString(std::mem::take(digits))));
+                    let data_type = ast::DataType::Double(ExactNumberInfo::None);
+                    *expression =
+                        Expr::Cast { kind: CastKind::Cast, expr, data_type, array: false, format: None };
+                }
+            }
+            _ => {}
+        }
+        Flow::Continue(())
+    }
+}
+
+fn is_number(expression: &Expr) -> bool {
+    let operand = if let Expr::UnaryOp { expr, .. } = expression { expr } else { expression };
+    matches!(operand, Expr::Value(literal) if matches!(literal.value, Value::Number(..)))
+}
+
+fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(argument.into())).collect();
+    Expr::Function(Function {
+        name: Ident::new(name).into(),
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}

@@ -1,0 +1,231 @@
+//! Turns a query into a logical plan over the catalog's tables, with views expanded.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::catalog::{TableFunctionArgs, TableProvider};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::planner::{NullOrdering, ParserOptions, PlannerContext, SqlToRel};
+use datafusion::sql::sqlparser::ast::{SetExpr, Statement};
+
+use super::types::DialectTypes;
+use super::{Query, parse_query};
+use crate::catalog::{Content, Name, SYSTEM_DATABASE, SqlSetting, Table};
+use crate::context::Context;
+use crate::error::{Result, about, bail, failure};
+use crate::{function, system};
+
+const DEEPEST_VIEW: usize = 64;
+
+pub struct Planner<'a> {
+    context: &'a Context,
+    database: &'a str,
+    /// The views being expanded or defined, outermost first.
+    views: Vec<Name>,
+    parameters: Option<&'a RecordBatch>,
+    values_for: Option<SchemaRef>,
+}
+
+impl<'a> Planner<'a> {
+    /// For the statement's own SQL.
+    pub fn new(context: &'a Context) -> Self {
+        Self { parameters: context.parameters.as_ref(), ..Self::for_stored(context, &context.sql_setting) }
+    }
+
+    pub fn for_stored(context: &'a Context, written_in: &'a SqlSetting) -> Self {
+        Self {
+            context,
+            database: &written_in.database,
+            views: Vec::new(),
+            parameters: None,
+            values_for: None,
+        }
+    }
+
+    pub fn defining_view(self, view: &Name) -> Self {
+        Self { views: vec![view.clone()], parameters: None, ..self }
+    }
+
+    /// Each cell of a VALUES list is then cast to its column's type, not to one that suits all rows.
+    pub fn inserting_into(self, columns: SchemaRef) -> Self {
+        Self { values_for: Some(columns), ..self }
+    }
+
+    /// The plan, with its types checked and coerced.
+    pub fn plan(&self, query: &Query) -> Result<LogicalPlan> {
+        self.context.engine.compute.analyze(self.translate(query)?)
+    }
+
+    fn translate(&self, query: &Query) -> Result<LogicalPlan> {
+        let values = self.parameter_values(query.parameters)?;
+        let types = values.iter().map(|value| Some(Arc::new(Field::new("", value.data_type(), true))));
+        let mut scope = PlannerContext::new().with_prepare_param_data_types(types.collect());
+        if let (Some(columns), SetExpr::Values(_)) = (&self.values_for, query.ast.body.as_ref()) {
+            scope.set_table_schema(Some(Arc::new(DFSchema::try_from(columns.clone())?)));
+        }
+        let options = ParserOptions::new()
+            .with_parse_float_as_decimal(true)
+            .with_default_null_ordering(NullOrdering::NullsMin);
+        let statement = Statement::Query(query.ast.clone());
+        let plan = SqlToRel::new_with_options(self, options)
+            .sql_statement_to_plan_with_context(statement, &mut scope)?;
+        if values.is_empty() { Ok(plan) } else { plan.with_param_values(values) }
+    }
+
+    fn parameter_values(&self, wanted: usize) -> Result<Vec<ScalarValue>> {
+        let given = self.parameters.filter(|row| row.num_rows() == 1).map_or(&[][..], RecordBatch::columns);
+        if given.is_empty() && self.context.describe_only {
+            return Ok(vec![ScalarValue::Null; wanted]);
+        } else if given.len() != wanted {
+            bail!(Invalid, "the statement has {wanted} parameters, but {} values were given", given.len());
+        }
+        given.iter().map(|column| ScalarValue::try_from_array(column, 0)).collect()
+    }
+
+    fn expand(
+        &self,
+        view: &Table,
+        sql: &str,
+        written_in: &SqlSetting,
+        selected: &[String],
+    ) -> Result<LogicalPlan> {
+        if self.views.contains(&view.name) {
+            bail!(Invalid, "view {} would refer to itself", view.name);
+        } else if self.views.len() == DEEPEST_VIEW {
+            bail!(Exhausted, "views are nested more than {DEEPEST_VIEW} deep");
+        }
+        let views = self.views.iter().chain([&view.name]).cloned().collect();
+        let plan = Planner { views, ..Planner::for_stored(self.context, written_in) }
+            .translate(&parse_query(sql, written_in)?)?;
+        let columns = selected.iter().zip(&view.columns).map(|(selected, column)| {
+            let found = Expr::from(plan.schema().qualified_field_with_unqualified_name(selected)?);
+            Ok(if *selected == column.name { found } else { found.alias(&column.name) })
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        LogicalPlanBuilder::from(plan).project(columns)?.build()
+    }
+
+    fn state(&self) -> &SessionState {
+        self.context.engine.compute.state()
+    }
+}
+
+impl ContextProvider for Planner<'_> {
+    fn get_table_source(&self, reference: TableReference) -> Result<Arc<dyn TableSource>> {
+        if reference.catalog().is_some() {
+            bail!(TableNotFound, "Table or view not found: {reference}; a name is table or database.table");
+        }
+        let name = Name {
+            database: reference.schema().unwrap_or(self.database).to_owned(),
+            name: reference.table().to_owned(),
+        };
+        if let Some(table) = system::find(&name.name).filter(|_| name.database == SYSTEM_DATABASE) {
+            let rows = table.read(self.context)?;
+            return Ok(provider_as_source(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)));
+        }
+        let table = self.context.catalog.table(&name)?;
+        let provider: Arc<dyn TableProvider> = match &table.content {
+            Content::View { query, written_in, selected } => {
+                let plan = self.expand(table, query, written_in, selected);
+                Arc::new(ViewTable::new(plan.map_err(|error| about(&format!("view {name}"), error))?, None))
+            }
+            _ => self.context.source(table),
+        };
+        Ok(provider_as_source(provider))
+    }
+
+    fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
+        let function = self.state().table_functions().get(&name.to_lowercase());
+        let function = function.ok_or_else(|| failure!(Invalid, "there is no table function '{name}'"))?;
+        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_current_time().build());
+        let constant = |argument| simplifier.simplify(simplifier.coerce(argument, &DFSchema::empty())?);
+        let arguments = arguments.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
+        function
+            .create_table_provider_with_args(TableFunctionArgs::new(&arguments, self.state()))
+            .map(provider_as_source)
+    }
+
+    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        self.state().expr_planners()
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(DialectTypes))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        match name {
+            "current_database" | "current_schema" => {
+                Some(function::constant(name, &self.context.sql_setting.database))
+            }
+            "current_user" | "session_user" | "user" => {
+                Some(function::constant(name, self.context.session.user.name()))
+            }
+            "array" => self.get_function_meta("make_array"),
+            _ => self.state().scalar_functions().get(name).cloned(),
+        }
+    }
+
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        self.state().higher_order_functions().get(name).cloned()
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.state().aggregate_functions().get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.state().window_functions().get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        self.state().config_options()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        let of_the_session = ["current_database", "current_schema", "current_user", "session_user", "user"];
+        self.state().scalar_functions().keys().cloned().chain(of_the_session.map(String::from)).collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        self.state().higher_order_functions().keys().cloned().collect()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.state().aggregate_functions().keys().map(|name| name.to_lowercase()).collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.state().window_functions().keys().cloned().collect()
+    }
+}
+
+impl Planner<'_> {
+    /// In order, each once.
+    pub fn function_names(&self) -> Vec<String> {
+        let mut names = [self.udf_names(), self.udaf_names(), self.udwf_names()].concat();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+}

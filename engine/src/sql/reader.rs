@@ -1,0 +1,217 @@
+//! sqlparser's parser, with the limits, lower-cased names and small steps that our grammar builds on.
+
+use std::collections::HashMap;
+
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+
+use super::dialect::CubegateDialect;
+use super::normalize::{Query, normalize};
+use crate::catalog::{Name, SqlSetting};
+use crate::error::{Result, bail};
+
+/// Of parentheses and subqueries.
+pub const DEEPEST_NESTING: usize = 200;
+const LONGEST_STATEMENT: usize = 16 << 20;
+/// Of names, keywords and operators. It bounds the height of the syntax tree, which is dropped recursively.
+const MOST_WORDS: usize = 200_000;
+
+pub struct Reader<'a> {
+    pub parser: Parser<'static>,
+    pub setting: &'a SqlSetting,
+    sql: &'a str,
+    /// The names that were lower-cased here, as they were written.
+    spellings: HashMap<Location, String>,
+    parameters: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(sql: &'a str, setting: &'a SqlSetting) -> Result<Self> {
+        if sql.len() > LONGEST_STATEMENT {
+            bail!(Exhausted, "the statement has {} bytes, and the limit is {LONGEST_STATEMENT}", sql.len());
+        }
+        let dialect = CubegateDialect::get(setting.double_quoted_strings);
+        let mut tokens = Tokenizer::new(dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+
+        let (mut spellings, mut parameters, mut words, mut opens_value) = (HashMap::new(), 0, 0, true);
+        for TokenWithSpan { token, span } in &mut tokens {
+            match token {
+                Token::Whitespace(_) => continue,
+                // DataFusion lower-cases only what is unquoted and ASCII.
+                Token::Word(word) if word.quote_style.is_some() || !word.value.is_ascii() => {
+                    let lower = word.value.to_lowercase();
+                    spellings.insert(span.start, std::mem::replace(&mut word.value, lower));
+                }
+                Token::Placeholder(name) if name == "?" => {
+                    parameters += 1;
+                    *name = format!("${parameters}");
+                }
+                _ => {}
+            }
+            words += usize::from(!is_part_of_value_list(token, opens_value));
+            opens_value = matches!(token, Token::Comma | Token::LParen);
+        }
+        if words > MOST_WORDS {
+            bail!(Exhausted, "the statement has {words} names and operators, and the limit is {MOST_WORDS}");
+        }
+        let parser =
+            Parser::new(dialect).with_recursion_limit(DEEPEST_NESTING).with_tokens_with_locations(tokens);
+        Ok(Self { parser, setting, sql, spellings, parameters })
+    }
+
+    /// Whether these unquoted words come next, in any letter case.
+    pub fn sees(&self, words: &str) -> bool {
+        words.split(' ').enumerate().all(|(ahead, expected)| {
+            matches!(&self.parser.peek_nth_token_ref(ahead).token,
+                Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
+        })
+    }
+
+    pub fn takes(&mut self, words: &str) -> bool {
+        let found = self.sees(words);
+        if found {
+            words.split(' ').for_each(|_| self.parser.advance_token());
+        }
+        found
+    }
+
+    pub fn expect(&mut self, words: &str) -> Result<()> {
+        if self.takes(words) { Ok(()) } else { self.expected(words) }
+    }
+
+    pub fn expected<T>(&self, what: &str) -> Result<T> {
+        Ok(self.parser.expected(what, self.parser.peek_token())?)
+    }
+
+    pub fn sees_token(&self, token: &Token) -> bool {
+        self.parser.peek_token_ref().token == *token
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.sees_token(&Token::EOF) || self.sees_token(&Token::SemiColon)
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        if !self.at_end() {
+            return self.expected("the end of the statement");
+        }
+        while self.parser.consume_token(&Token::SemiColon) {}
+        if !self.at_end() {
+            bail!(Syntax, "syntax error: send one statement at a time");
+        }
+        Ok(())
+    }
+
+    pub fn identifier(&mut self) -> Result<String> {
+        match &self.parser.peek_token_ref().token {
+            Token::Word(word) if !word.value.is_empty() => {
+                Ok(self.parser.parse_identifier()?.value.to_lowercase())
+            }
+            _ => self.expected("a name"),
+        }
+    }
+
+    /// `[database.]name`
+    pub fn name(&mut self) -> Result<Name> {
+        let first = self.identifier()?;
+        Ok(match self.parser.consume_token(&Token::Period) {
+            true => Name { database: first, name: self.identifier()? },
+            false => Name { database: self.setting.database.clone(), name: first },
+        })
+    }
+
+    /// A string. Where only text can stand, `"x"` is text too.
+    pub fn text(&mut self) -> Result<String> {
+        let TokenWithSpan { token, span } = self.parser.peek_token();
+        let text = match token {
+            Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) => text,
+            Token::Word(word) if word.quote_style == Some('"') => self.spellings[&span.start].clone(),
+            _ => return self.expected("a string in quotes"),
+        };
+        self.parser.advance_token();
+        Ok(text)
+    }
+
+    pub fn text_after(&mut self, words: &str) -> Result<Option<String>> {
+        self.takes(words).then(|| self.text()).transpose()
+    }
+
+    /// `(item, …)`, which may be empty.
+    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.parser.expect_token(&Token::LParen)?;
+        let mut items = Vec::new();
+        while !self.parser.consume_token(&Token::RParen) {
+            if !items.is_empty() && !self.parser.consume_token(&Token::Comma) {
+                return self.expected("',' or ')'");
+            }
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    pub fn query(&mut self) -> Result<Query> {
+        let (first, query) = (self.parser.index(), self.parser.parse_query()?);
+        for index in first + 1..self.parser.index() {
+            let (number, suffix) = (self.parser.token_at(index - 1), self.parser.token_at(index));
+            // The suffix would be taken for an alias.
+            if is_suffixed_number(number, suffix) {
+                bail!(
+                    Syntax,
+                    "syntax error: {number}{suffix} is neither a number nor a name{}",
+                    number.span.start
+                );
+            }
+        }
+        normalize(query, &self.spellings, self.parameters)
+    }
+
+    /// Runs `step`, and also returns the text that it consumed.
+    pub fn with_text<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, String)> {
+        let (first, start) = (self.parser.index(), self.parser.peek_token_ref().span.start);
+        let value = step(self)?;
+        let consumed = (first..self.parser.index()).rev().map(|index| self.parser.token_at(index));
+        let last = consumed.into_iter().find(|last| !matches!(last.token, Token::Whitespace(_) | Token::EOF));
+        Ok((
+            value,
+            last.map_or("", |last| &self.sql[self.offset(start)..self.offset(last.span.end)]).to_owned(),
+        ))
+    }
+
+    /// The text up to where `stop` holds, or the statement ends.
+    pub fn text_until(&mut self, stop: impl Fn(&Self) -> bool) -> Result<String> {
+        let skip = |reader: &mut Self| {
+            while !reader.at_end() && !stop(reader) {
+                reader.parser.advance_token();
+            }
+            Ok(())
+        };
+        self.with_text(skip).map(|((), text)| text)
+    }
+
+    fn offset(&self, location: Location) -> usize {
+        let lines_before = self.sql.split_inclusive('\n').take((location.line as usize).saturating_sub(1));
+        let start: usize = lines_before.map(str::len).sum();
+        let characters = self.sql[start..].chars().take((location.column as usize).saturating_sub(1));
+        start + characters.map(char::len_utf8).sum::<usize>()
+    }
+}
+
+fn is_suffixed_number(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {
+    matches!((&first.token, &second.token),
+        (Token::Number(..), Token::Word(word)) if word.quote_style.is_none() && word.keyword == Keyword::NoKeyword)
+}
+
+/// Long lists of values are flat, so they do not count against [`MOST_WORDS`].
+fn is_part_of_value_list(token: &Token, opens_value: bool) -> bool {
+    match token {
+        Token::Number(..) | Token::SingleQuotedString(_) | Token::Comma | Token::LParen | Token::RParen => {
+            true
+        }
+        Token::Minus | Token::Placeholder(_) => opens_value,
+        Token::Word(word) => {
+            ["null", "true", "false", "date"].iter().any(|value| word.value.eq_ignore_ascii_case(value))
+        }
+        _ => false,
+    }
+}

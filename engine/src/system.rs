@@ -1,0 +1,213 @@
+//! The tables of the `system` database. SHOW statements about cubes show the same rows.
+
+use std::sync::Arc;
+
+use cubegate_protocol::ErrorKind;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::DataType;
+
+use crate::catalog::{Column, ColumnType, Cube};
+use crate::context::Context;
+use crate::cube::Freshness;
+use crate::error::Result;
+use crate::rows::{BIGINT, DOUBLE, Row, TEXT, TIMESTAMP, row, table};
+
+pub struct SystemTable {
+    pub name: &'static str,
+    columns: &'static [(&'static str, DataType)],
+    rows: Rows,
+}
+
+enum Rows {
+    OfEngine(fn(&Context) -> Vec<Row>),
+    OfEachCube(fn(&Context, &Cube) -> Vec<Row>),
+}
+
+pub static TABLES: [&SystemTable; 5] = [&CUBES, &CUBOIDS, &ENGINE, &QUERIES, &SEGMENTS];
+
+pub fn find(name: &str) -> Option<&'static SystemTable> {
+    TABLES.into_iter().find(|table| table.name == name)
+}
+
+impl SystemTable {
+    pub fn columns(&self) -> Result<Vec<Column>> {
+        let columns = self.columns.iter().map(|(name, data_type)| {
+            Ok(Column {
+                name: (*name).to_owned(),
+                column_type: ColumnType::from_arrow(data_type)?,
+                comment: None,
+            })
+        });
+        columns.collect()
+    }
+
+    pub fn read(&self, context: &Context) -> Result<RecordBatch> {
+        self.read_for(context, context.catalog.cubes())
+    }
+
+    pub fn read_for<'a>(
+        &self,
+        context: &Context,
+        cubes: impl IntoIterator<Item = &'a Arc<Cube>>,
+    ) -> Result<RecordBatch> {
+        match self.rows {
+            Rows::OfEngine(rows) => table(self.columns, rows(context)),
+            Rows::OfEachCube(rows) => {
+                let named = |cube: &Cube, row| {
+                    [row![cube.name.database.as_str(), cube.name.name.as_str()], row].concat()
+                };
+                let rows_of =
+                    |cube: &'a Arc<Cube>| rows(context, cube).into_iter().map(move |row| named(cube, row));
+                table(self.columns, cubes.into_iter().flat_map(rows_of))
+            }
+        }
+    }
+}
+
+static ENGINE: SystemTable = SystemTable {
+    name: "engine",
+    columns: &[
+        ("id", TEXT),
+        ("pid", BIGINT),
+        ("share_level", TEXT),
+        ("owner", TEXT),
+        ("version", TEXT),
+        ("started", TIMESTAMP),
+    ],
+    rows: Rows::OfEngine(|context| {
+        let (identity, started) = (&context.engine.identity, context.engine.started.timestamp_micros());
+        let (id, owner) = (identity.id.as_str(), identity.owner.as_str());
+        vec![row![id, std::process::id(), identity.share_level, owner, cubegate_protocol::VERSION, started]]
+    }),
+};
+
+static QUERIES: SystemTable = SystemTable {
+    name: "queries",
+    columns: &[
+        ("id", TEXT),
+        ("session_id", TEXT),
+        ("user_name", TEXT),
+        ("statement", TEXT),
+        ("started", TIMESTAMP),
+        ("duration_ms", DOUBLE),
+        ("state", TEXT),
+        ("row_count", BIGINT),
+        ("route", TEXT),
+        ("cube_name", TEXT),
+        ("cuboid", TEXT),
+        ("reason", TEXT),
+        ("error", TEXT),
+    ],
+    rows: Rows::OfEngine(|context| {
+        let rows = context.engine.history.all().into_iter().map(|query| {
+            let error = query.outcome.as_ref().err();
+            let state = match error.map(|error| error.kind) {
+                None => "finished",
+                Some(ErrorKind::Canceled) => "canceled",
+                Some(ErrorKind::TimedOut) => "timed out",
+                Some(_) => "failed",
+            };
+            let joined = |parts: Vec<String>| (!parts.is_empty()).then(|| parts.join("; "));
+            row![
+                query.id.to_string(),
+                query.session.to_string(),
+                query.user.name(),
+                query.statement.as_str(),
+                query.started.timestamp_micros(),
+                query.duration.as_micros() as f64 / 1000.0,
+                state,
+                query.outcome.as_ref().ok().copied(),
+                query.route.name(),
+                joined(query.route.hits.iter().map(|hit| hit.cube.to_string()).collect()).as_deref(),
+                joined(query.route.hits.iter().map(|hit| hit.cuboid.clone()).collect()).as_deref(),
+                joined(query.route.misses.clone()).as_deref(),
+                error.map(|error| error.message.as_str()),
+            ]
+        });
+        rows.collect()
+    }),
+};
+
+pub static CUBES: SystemTable = SystemTable {
+    name: "cubes",
+    columns: &[
+        ("database_name", TEXT),
+        ("cube_name", TEXT),
+        ("fact_table", TEXT),
+        ("status", TEXT),
+        ("dimensions", BIGINT),
+        ("measures", BIGINT),
+        ("cuboids", BIGINT),
+        ("bytes", BIGINT),
+        ("owner", TEXT),
+        ("reason", TEXT),
+    ],
+    rows: Rows::OfEachCube(|context, cube| {
+        let (definition, freshness) = (&cube.definition, Freshness::of_all_files(context, cube));
+        let manifests =
+            cube.segments.iter().filter_map(|segment| context.engine.cubes.manifest(context, segment).ok());
+        vec![row![
+            definition.tables[0].to_string(),
+            freshness.status(),
+            definition.dimensions.len() as u64,
+            definition.measures.len() as u64,
+            definition.cuboids_to_build().len() as u64,
+            manifests.map(|manifest| manifest.bytes()).sum::<u64>(),
+            cube.origin.owner.as_str(),
+            freshness.reason(),
+        ]]
+    }),
+};
+
+pub static CUBOIDS: SystemTable = SystemTable {
+    name: "cuboids",
+    columns: &[
+        ("database_name", TEXT),
+        ("cube_name", TEXT),
+        ("cuboid", TEXT),
+        ("row_count", BIGINT),
+        ("bytes", BIGINT),
+    ],
+    rows: Rows::OfEachCube(|context, cube| {
+        let manifest =
+            cube.segments.first().and_then(|segment| context.engine.cubes.manifest(context, segment).ok());
+        let rows = cube.definition.cuboids_to_build().into_iter().map(|dimensions| {
+            let built = manifest
+                .iter()
+                .flat_map(|manifest| &manifest.cuboids)
+                .find(|built| built.dimensions == dimensions);
+            row![
+                cube.definition.cuboid_name(&dimensions),
+                built.map(|built| built.rows()),
+                built.map(|built| built.bytes())
+            ]
+        });
+        rows.collect()
+    }),
+};
+
+pub static SEGMENTS: SystemTable = SystemTable {
+    name: "segments",
+    columns: &[
+        ("database_name", TEXT),
+        ("cube_name", TEXT),
+        ("segment", TEXT),
+        ("status", TEXT),
+        ("source_rows", BIGINT),
+        ("bytes", BIGINT),
+        ("built", TIMESTAMP),
+    ],
+    rows: Rows::OfEachCube(|context, cube| {
+        let rows = cube.segments.iter().map(|segment| {
+            let manifest = context.engine.cubes.manifest(context, segment).ok();
+            row![
+                segment.id.to_string(),
+                Freshness::of_all_files(context, cube).status(),
+                manifest.as_ref().map(|manifest| manifest.fact_rows),
+                manifest.map(|manifest| manifest.bytes()),
+                segment.built.timestamp_micros(),
+            ]
+        });
+        rows.collect()
+    }),
+};

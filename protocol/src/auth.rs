@@ -1,0 +1,83 @@
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+use crate::{ErrorKind, Result};
+
+const LONGEST_USER_NAME: usize = 256;
+
+/// The name under which a client logged in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct User(Arc<str>);
+
+impl User {
+    /// An empty name becomes `anonymous`.
+    pub fn new(name: &str) -> Result<Self> {
+        if name.len() > LONGEST_USER_NAME || name.contains(char::is_control) {
+            let rule = format!("a user name has at most {LONGEST_USER_NAME} bytes and no control characters");
+            return Err(ErrorKind::Denied.error(rule));
+        }
+        Ok(Self(if name.is_empty() { "anonymous" } else { name }.into()))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for User {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+#[async_trait]
+pub trait Authenticator: Send + Sync {
+    async fn authenticate(&self, user: &User, password: &str) -> Result<()>;
+}
+
+/// Believes every name.
+pub struct Anyone;
+
+#[async_trait]
+impl Authenticator for Anyone {
+    async fn authenticate(&self, _: &User, _: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The deployment's secret. It signs handles, and lets gateways into engines.
+#[derive(Clone)]
+pub struct Secret(Hmac<Sha256>);
+
+impl Secret {
+    pub fn new(secret: &str) -> Self {
+        Self(Hmac::new_from_slice(secret.as_bytes()).expect("HMAC takes a key of any length"))
+    }
+
+    pub(crate) fn mac(&self, purpose: &[u8], user: &User) -> Hmac<Sha256> {
+        self.0.clone().chain_update(purpose).chain_update([0]).chain_update(user.name())
+    }
+
+    /// The password with which a gateway acts for `user` in an engine.
+    pub fn engine_password(&self, user: &User) -> String {
+        hex::encode(self.mac(b"login", user).finalize().into_bytes())
+    }
+}
+
+/// Admits a gateway, or an operator whose password is the secret itself.
+#[async_trait]
+impl Authenticator for Secret {
+    async fn authenticate(&self, user: &User, password: &str) -> Result<()> {
+        let proves = |password: &str| {
+            hex::decode(password).is_ok_and(|proof| self.mac(b"login", user).verify_slice(&proof).is_ok())
+        };
+        if proves(password) || proves(&Self::new(password).engine_password(user)) {
+            return Ok(());
+        }
+        Err(ErrorKind::Denied.error("this engine serves only callers that hold the deployment's secret"))
+    }
+}

@@ -1,0 +1,130 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+
+use crate::{Error, OperationHandle, Result, SessionHandle, User};
+
+/// Sessions and their operations, as every front sees them. Each call names its authenticated caller,
+/// who must own the handle.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    async fn open_session(&self, caller: &User, request: OpenSession) -> Result<SessionHandle>;
+
+    /// Fails unless the session is alive.
+    async fn ping(&self, caller: &User, session: SessionHandle) -> Result<()>;
+
+    /// Closes the session's operations, and restores the settings and database that it opened with.
+    async fn reset_session(&self, caller: &User, session: SessionHandle) -> Result<()>;
+
+    async fn close_session(&self, caller: &User, session: SessionHandle) -> Result<()>;
+
+    /// Returns at once. The outcome, even a syntax error, comes through [`Backend::status`].
+    async fn start(&self, caller: &User, session: SessionHandle, request: Request)
+    -> Result<OperationHandle>;
+
+    /// Returns when the operation no longer runs, or after `wait`.
+    async fn status(&self, caller: &User, operation: OperationHandle, wait: Duration) -> Result<Status>;
+
+    /// The columns of the result, none if the statement has no result. Waits for the operation.
+    async fn schema(&self, caller: &User, operation: OperationHandle) -> Result<SchemaRef>;
+
+    /// The next rows. A page is empty only at the end. Waits for the operation.
+    async fn fetch(&self, caller: &User, operation: OperationHandle, fetch: Fetch) -> Result<Page>;
+
+    /// The next lines of the operation's log, without waiting for more.
+    async fn fetch_log(&self, caller: &User, operation: OperationHandle, fetch: Fetch)
+    -> Result<Vec<String>>;
+
+    async fn cancel(&self, caller: &User, operation: OperationHandle) -> Result<()>;
+
+    /// Cancels and forgets the operation. Closing twice is harmless.
+    async fn close_operation(&self, caller: &User, operation: OperationHandle) -> Result<()>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OpenSession {
+    pub database: Option<String>,
+    pub settings: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    Statement(Statement),
+    Metadata(Metadata),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Statement {
+    pub sql: String,
+    /// One row, with a column for each `?`.
+    pub parameters: Option<RecordBatch>,
+    /// Settings for this statement alone.
+    pub settings: BTreeMap<String, String>,
+    pub timeout: Option<Duration>,
+    /// Work out the result's columns, but run and change nothing.
+    pub describe_only: bool,
+}
+
+impl From<&str> for Statement {
+    fn from(sql: &str) -> Self {
+        Self { sql: sql.to_owned(), ..Self::default() }
+    }
+}
+
+/// JDBC's catalog questions. Names are LIKE patterns; none matches everything.
+#[derive(Clone, Debug)]
+pub enum Metadata {
+    TypeInfo,
+    Catalogs,
+    TableTypes,
+    Schemas { schema: Option<String> },
+    Tables { schema: Option<String>, table: Option<String>, types: Vec<String> },
+    Columns { schema: Option<String>, table: Option<String>, column: Option<String> },
+    Functions { function: Option<String> },
+    PrimaryKeys,
+    CrossReference,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum State {
+    #[default]
+    Running,
+    /// The result can be fetched. Rows are computed as they are fetched, so a later page may still fail.
+    Finished,
+    /// Includes cancellation and timeout, told apart by the error's kind.
+    Failed(Error),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub state: State,
+    pub has_result: bool,
+    pub affected_rows: Option<u64>,
+    pub warnings: Vec<String>,
+    pub progress: Option<Progress>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    pub done: u32,
+    pub total: u32,
+    pub step: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fetch {
+    pub max_rows: usize,
+    /// Start again from the first row.
+    pub rewind: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Page {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+    /// No rows follow. It may be false on the last page that has rows.
+    pub last: bool,
+}

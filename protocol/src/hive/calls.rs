@@ -1,0 +1,350 @@
+//! Answers the calls of one connection from a [`crate::Backend`].
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use futures::FutureExt;
+use thrift::protocol::{TInputProtocol, TMessageIdentifier, TMessageType};
+use thrift::{ApplicationError, ApplicationErrorKind};
+
+use super::codec::{self, Decode, Encode, Input};
+use super::columns::{RowSet, describe};
+use super::convert::{read_arrow, write_arrow};
+use super::messages::*;
+use super::server::Server;
+use super::transport::garbled;
+use crate::{
+    ErrorKind, Fetch, Metadata, OpenSession, Page, Request, Result, SessionHandle, State, Statement, User,
+};
+
+/// For a fetch that names no size.
+const DEFAULT_FETCH_ROWS: usize = 1000;
+
+pub struct Calls<'a> {
+    server: &'a Server,
+    user: Option<User>,
+    protocol: i32,
+    /// They close with the connection.
+    sessions: Vec<SessionHandle>,
+}
+
+pub fn exception(name: &str, sequence: i32, kind: ApplicationErrorKind, message: &str) -> Result<Vec<u8>> {
+    let error = ApplicationError::new(kind, message);
+    codec::message(name, TMessageType::Exception, sequence, |output| {
+        thrift::Error::write_application_error_to_out_protocol(&error, output)
+    })
+    .map_err(garbled)
+}
+
+fn request<T: Decode + Default>(input: &mut Input) -> Result<T> {
+    Arguments::decode(input).map(|arguments| arguments.request).map_err(garbled)
+}
+
+/// Encodes the response, or on failure what `failed` makes of the error's status.
+fn reply<T: Encode>(
+    call: &TMessageIdentifier,
+    outcome: Result<T>,
+    failed: fn(TStatus) -> T,
+) -> Result<Vec<u8>> {
+    let encode = |response| {
+        codec::message(&call.name, TMessageType::Reply, call.sequence_number, |output| {
+            Reply { response }.encode(output)
+        })
+    };
+    match outcome.map(encode) {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(thrift::Error::Protocol(cell))) => {
+            encode(failed(ErrorKind::Data.error(cell.message).into())).map_err(garbled)
+        }
+        Ok(Err(error)) => Err(garbled(error)),
+        Err(error) => encode(failed(error.into())).map_err(garbled),
+    }
+}
+
+fn acknowledge(call: &TMessageIdentifier, outcome: Result<()>) -> Result<Vec<u8>> {
+    reply(call, outcome.map(|()| StatusResp::default()), |status| StatusResp { status })
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(server: &'a Server, user: Option<User>) -> Self {
+        Self { server, user, protocol: PROTOCOL_V10, sessions: Vec::new() }
+    }
+
+    /// The reply to `message`. An error ends the connection, as does `hung_up`.
+    pub async fn answer(&mut self, message: &[u8], hung_up: impl Future<Output = ()>) -> Result<Vec<u8>> {
+        let mut input = codec::input(message).map_err(garbled)?;
+        let call = input.read_message_begin().map_err(garbled)?;
+        let failure = |kind, text: &str| exception(&call.name, call.sequence_number, kind, text);
+        // These run to their end even if the client leaves, so that no session is left open unnoticed.
+        let must_finish = matches!(call.name.as_str(), "OpenSession" | "CloseSession");
+        let outcome = tokio::select! {
+            biased;
+            outcome = AssertUnwindSafe(self.dispatch(&call, &mut input)).catch_unwind() => outcome,
+            () = hung_up, if !must_finish => return Err(ErrorKind::Unavailable.error("the client hung up")),
+        };
+        match outcome {
+            Ok(Ok(Some(reply))) => Ok(reply),
+            Ok(Ok(None)) => {
+                failure(ApplicationErrorKind::UnknownMethod, &format!("Invalid method name: '{}'", call.name))
+            }
+            Ok(Err(error)) => failure(ApplicationErrorKind::ProtocolError, &error.message),
+            Err(_) => {
+                failure(ApplicationErrorKind::InternalError, "internal error: the server's log has the cause")
+            }
+        }
+    }
+
+    pub async fn close_sessions(&mut self) {
+        let Some(user) = &self.user else { return };
+        for session in self.sessions.drain(..) {
+            if let Err(error) = self.server.backend.close_session(user, session).await {
+                tracing::debug!("cannot close session {} of a lost connection: {error}", session.0.id);
+            }
+        }
+    }
+
+    async fn dispatch(
+        &mut self,
+        call: &TMessageIdentifier,
+        input: &mut Input<'_>,
+    ) -> Result<Option<Vec<u8>>> {
+        let backend = &self.server.backend;
+        macro_rules! respond {
+            ($response:ident, $outcome:expr) => {
+                reply(call, $outcome, |status| $response { status, ..Default::default() })
+            };
+        }
+        let reply = match call.name.as_str() {
+            "OpenSession" => {
+                let request: OpenSessionReq = request(input)?;
+                self.protocol = request.protocol.clamp(0, PROTOCOL_V10);
+                respond!(OpenSessionResp, self.open_session(request).await)
+            }
+            "CloseSession" => acknowledge(call, self.close_session(request(input)?).await),
+            "ResetSession" => {
+                let SessionReq { session } = request(input)?;
+                acknowledge(
+                    call,
+                    async { backend.reset_session(self.user()?, session.handle()?).await }.await,
+                )
+            }
+            // The value is a required union, so even a failure carries one.
+            "GetInfo" => reply(call, self.info(request(input)?).await, |status| GetInfoResp {
+                status,
+                value: text(""),
+            }),
+            "ExecuteStatement" => respond!(OperationResp, self.execute(request(input)?).await),
+            "GetOperationStatus" => respond!(GetOperationStatusResp, self.status(request(input)?).await),
+            "GetResultSetMetadata" => respond!(GetResultSetMetadataResp, self.schema(request(input)?).await),
+            "FetchResults" => reply(call, self.fetch(request(input)?).await, |status| FetchResultsResp {
+                status,
+                has_more_rows: false,
+                rows: None,
+                arrow: None,
+            }),
+            "CancelOperation" => {
+                let OperationReq { operation } = request(input)?;
+                acknowledge(call, async { backend.cancel(self.user()?, operation.handle()?).await }.await)
+            }
+            "CloseOperation" => {
+                let OperationReq { operation } = request(input)?;
+                acknowledge(
+                    call,
+                    async { backend.close_operation(self.user()?, operation.handle()?).await }.await,
+                )
+            }
+            name => {
+                let Some((session, metadata)) = metadata_request(name, input)? else { return Ok(None) };
+                // JDBC fetches these without polling.
+                respond!(OperationResp, self.start(session, Request::Metadata(metadata), true).await)
+            }
+        };
+        reply.map(Some)
+    }
+
+    fn user(&self) -> Result<&User> {
+        self.user.as_ref().ok_or_else(|| ErrorKind::Denied.error("open a session first"))
+    }
+
+    async fn open_session(&mut self, request: OpenSessionReq) -> Result<OpenSessionResp> {
+        if request.protocol < PROTOCOL_V6 {
+            return Err(ErrorKind::Unsupported
+                .error("this client is too old: Cubegate needs HiveServer2 protocol V6 or later"));
+        }
+        if self.user.is_none() {
+            let user = User::new(&request.username.unwrap_or_default())?;
+            self.server.authenticator.authenticate(&user, &request.password.unwrap_or_default()).await?;
+            self.user = Some(user);
+        }
+        let user = self.user()?;
+        let session =
+            self.server.backend.open_session(user, session_request(user, request.configuration)?).await?;
+        if !request.detached {
+            self.sessions.push(session);
+        }
+        Ok(OpenSessionResp { protocol: self.protocol, session: Some(session.into()), ..Default::default() })
+    }
+
+    async fn close_session(&mut self, request: SessionReq) -> Result<()> {
+        let session = request.session.handle()?;
+        self.sessions.retain(|open| *open != session);
+        self.server.backend.close_session(self.user()?, session).await
+    }
+
+    async fn info(&self, request: GetInfoReq) -> Result<GetInfoResp> {
+        self.server.backend.ping(self.user()?, request.session.handle()?).await?;
+        // The numbers are those of ODBC's SQLGetInfo.
+        let value = match request.info_type {
+            2 | 13 | INFO_DBMS_NAME => text(crate::PRODUCT),
+            14 => text("\\"),
+            18 => text(crate::VERSION),
+            25 => text("N"),
+            29 => text("`"),
+            47 => text(self.user()?.name()),
+            10006 => text("CUBE,CUBES,CUBOIDS,DIMENSIONS,MEASURES,SEGMENTS"),
+            0 | 1 | 46 => TGetInfoValue { small_int: Some(0), ..Default::default() },
+            30 | 32 | 35 | 10005 => TGetInfoValue { length: Some(255), ..Default::default() },
+            other => {
+                return Err(ErrorKind::Unsupported.error(format!("GetInfo type {other} is not supported")));
+            }
+        };
+        Ok(GetInfoResp { status: TStatus::default(), value })
+    }
+
+    async fn execute(&self, request: ExecuteStatementReq) -> Result<OperationResp> {
+        let parameters = request.parameters.map(|stream| read_arrow(Some(stream))).transpose()?;
+        let milliseconds =
+            request.timeout_milliseconds.unwrap_or(request.timeout_seconds.saturating_mul(1000));
+        let statement = Statement {
+            sql: request.statement,
+            parameters: parameters.and_then(|(_, mut batches)| batches.pop()),
+            settings: request.conf_overlay,
+            timeout: (milliseconds > 0).then(|| Duration::from_millis(milliseconds.cast_unsigned())),
+            describe_only: request.describe_only,
+        };
+        self.start(request.session, Request::Statement(statement), !request.run_async).await
+    }
+
+    async fn start(&self, session: TSessionHandle, request: Request, wait: bool) -> Result<OperationResp> {
+        let (backend, user) = (&self.server.backend, self.user()?);
+        let operation_type = operation_type(&request);
+        let operation = backend.start(user, session.handle()?, request).await?;
+        let mut handle = TOperationHandle { operation_type, ..operation.into() };
+        if wait {
+            handle.has_result_set = loop {
+                let status = backend.status(user, operation, Duration::from_secs(60)).await?;
+                match status.state {
+                    State::Running => {}
+                    State::Finished => break status.has_result,
+                    // The client gets no handle that it could close.
+                    State::Failed(error) => {
+                        return backend.close_operation(user, operation).await.and(Err(error));
+                    }
+                }
+            };
+        }
+        Ok(OperationResp { status: TStatus::default(), operation: Some(handle) })
+    }
+
+    async fn status(&self, request: GetOperationStatusReq) -> Result<GetOperationStatusResp> {
+        let asked = request.wait_milliseconds.map(|wait| Duration::from_millis(wait.max(0).cast_unsigned()));
+        let wait = asked.unwrap_or(self.server.status_wait);
+        let status = self.server.backend.status(self.user()?, request.operation.handle()?, wait).await?;
+        Ok(GetOperationStatusResp::new(status, self.protocol))
+    }
+
+    async fn schema(&self, request: GetResultSetMetadataReq) -> Result<GetResultSetMetadataResp> {
+        let schema = self.server.backend.schema(self.user()?, request.operation.handle()?).await?;
+        let arrow = request.arrow.then(|| write_arrow(&schema, &[])).transpose()?;
+        Ok(GetResultSetMetadataResp { status: TStatus::default(), schema: Some(describe(&schema)), arrow })
+    }
+
+    async fn fetch(&self, request: FetchResultsReq) -> Result<FetchResultsResp<RowSet>> {
+        let (backend, user, operation) = (&self.server.backend, self.user()?, request.operation.handle()?);
+        if ![FETCH_NEXT, FETCH_FIRST].contains(&request.orientation) {
+            return Err(
+                ErrorKind::Unsupported.error("results can be fetched only forwards or from the first row")
+            );
+        }
+        let max_rows =
+            usize::try_from(request.max_rows).ok().filter(|rows| *rows > 0).unwrap_or(DEFAULT_FETCH_ROWS);
+        let fetch = Fetch { max_rows, rewind: request.orientation == FETCH_FIRST };
+        let page = if request.fetch_type == FETCH_LOG {
+            let lines: ArrayRef =
+                Arc::new(StringArray::from(backend.fetch_log(user, operation, fetch).await?));
+            let batch = RecordBatch::try_from_iter([("operation_log", lines)])?;
+            Page { schema: batch.schema(), batches: vec![batch], last: true }
+        } else {
+            backend.fetch(user, operation, fetch).await?
+        };
+        let (rows, arrow) = match request.arrow {
+            true => (None, Some(write_arrow(&page.schema, &page.batches)?)),
+            false => (Some(RowSet::new(&page)?), None),
+        };
+        Ok(FetchResultsResp { status: TStatus::default(), has_more_rows: !page.last, rows, arrow })
+    }
+}
+
+fn text(value: &str) -> TGetInfoValue {
+    TGetInfoValue { string: Some(value.to_owned()), ..Default::default() }
+}
+
+/// Reads what a JDBC URL's path, `?` and `#` parts have become.
+fn session_request(user: &User, configuration: BTreeMap<String, String>) -> Result<OpenSession> {
+    let mut request = OpenSession::default();
+    for (key, value) in configuration {
+        let bare = key.strip_prefix("set:").unwrap_or(&key);
+        match bare.strip_prefix("hiveconf:").or(bare.strip_prefix("hivevar:")).unwrap_or(bare) {
+            "use:database" => request.database = Some(value).filter(|name| !name.is_empty()),
+            "use:catalog" => {}
+            "hive.server2.proxy.user" if value != user.name() => {
+                return Err(ErrorKind::Denied.error(format!("user {user} may not act as {value}")));
+            }
+            name => drop(request.settings.insert(name.to_owned(), value)),
+        }
+    }
+    Ok(request)
+}
+
+fn metadata_request(name: &str, input: &mut Input) -> Result<Option<(TSessionHandle, Metadata)>> {
+    let metadata = match name {
+        "GetTypeInfo" => Metadata::TypeInfo,
+        "GetCatalogs" => Metadata::Catalogs,
+        "GetTableTypes" => Metadata::TableTypes,
+        "GetPrimaryKeys" => Metadata::PrimaryKeys,
+        "GetCrossReference" => Metadata::CrossReference,
+        "GetTables" => {
+            let GetTablesReq { session, schema, table, types } = request(input)?;
+            return Ok(Some((session, Metadata::Tables { schema, table, types })));
+        }
+        "GetSchemas" | "GetColumns" | "GetFunctions" => {
+            let PatternReq { session, schema, name: object, column } = request(input)?;
+            let metadata = match name {
+                "GetSchemas" => Metadata::Schemas { schema },
+                "GetColumns" => Metadata::Columns { schema, table: object, column },
+                _ => Metadata::Functions { function: object },
+            };
+            return Ok(Some((session, metadata)));
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some((request::<SessionReq>(input)?.session, metadata)))
+}
+
+/// Hive's `TOperationType`.
+fn operation_type(request: &Request) -> i32 {
+    match request {
+        Request::Statement(_) => 0,
+        Request::Metadata(Metadata::TypeInfo) => 1,
+        Request::Metadata(Metadata::Catalogs) => 2,
+        Request::Metadata(Metadata::Schemas { .. }) => 3,
+        Request::Metadata(Metadata::Tables { .. }) => 4,
+        Request::Metadata(Metadata::TableTypes) => 5,
+        Request::Metadata(Metadata::Columns { .. }) => 6,
+        Request::Metadata(Metadata::Functions { .. }) => 7,
+        Request::Metadata(Metadata::PrimaryKeys | Metadata::CrossReference) => 8,
+    }
+}

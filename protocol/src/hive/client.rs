@@ -1,0 +1,280 @@
+//! A remote gateway or engine as a [`Backend`].
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use arrow::array::AsArray;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use thrift::protocol::{TInputProtocol, TMessageType};
+use tokio::net::TcpStream;
+
+use super::codec::{self, Binary, Decode, Encode};
+use super::convert::{read_arrow, write_arrow};
+use super::messages::*;
+use super::transport::{Transport, garbled, sasl};
+use crate::{
+    Backend, Error, ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request, Result, Secret,
+    SessionHandle, Status, User,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// Pages are a few megabytes, but one row can be far larger.
+const LONGEST_REPLY: usize = i32::MAX as usize;
+const IDLE_CONNECTIONS: usize = 32;
+
+enum Login {
+    Password(String),
+    Gateway(Secret),
+}
+
+/// Calls may overlap: each takes an idle connection, or makes one.
+pub struct Client {
+    address: String,
+    login: Login,
+    idle: Mutex<HashMap<User, Vec<Transport>>>,
+    /// The connections that sessions were opened on. They stay unused, so that abandoning a call does
+    /// not end a session, while the death of this process does.
+    anchors: Mutex<Vec<(SessionHandle, Transport)>>,
+}
+
+impl Client {
+    /// A client whose sessions end when it is dropped.
+    pub fn new(address: &str, password: &str) -> Self {
+        Self::with_login(address, Login::Password(password.to_owned()))
+    }
+
+    /// A gateway's client of an engine. Its sessions outlive it.
+    pub fn for_engine(address: &str, secret: Secret) -> Self {
+        Self::with_login(address, Login::Gateway(secret))
+    }
+
+    fn with_login(address: &str, login: Login) -> Self {
+        Self { address: address.to_owned(), login, idle: Mutex::default(), anchors: Mutex::default() }
+    }
+
+    async fn connect(&self, user: &User) -> Result<Transport> {
+        let password = match &self.login {
+            Login::Password(password) => password.clone(),
+            Login::Gateway(secret) => secret.engine_password(user),
+        };
+        let unreachable = |cause: String| {
+            ErrorKind::Unavailable.error(format!("cannot connect to {}: {cause}", self.address))
+        };
+        let log_in = async {
+            let socket =
+                TcpStream::connect(&self.address).await.map_err(|cause| unreachable(cause.to_string()))?;
+            let mut transport = Transport::new(socket, LONGEST_REPLY)?;
+            transport.write_sasl(sasl::START, b"PLAIN").await?;
+            transport.write_sasl(sasl::COMPLETE, format!("\0{user}\0{password}").as_bytes()).await?;
+            match transport.read_sasl().await.map_err(|error| unreachable(error.message))? {
+                (sasl::COMPLETE, _) => Ok(transport),
+                (_, reason) => Err(ErrorKind::Denied.error(String::from_utf8_lossy(&reason))),
+            }
+        };
+        let timed = tokio::time::timeout(CONNECT_TIMEOUT, log_in).await;
+        timed.unwrap_or_else(|_| Err(unreachable("it does not answer".to_owned())))
+    }
+
+    async fn connection(&self, user: &User) -> Result<Transport> {
+        let idle = self
+            .idle
+            .lock()
+            .get_mut(user)
+            .and_then(|idle| std::iter::from_fn(|| idle.pop()).find(|transport| !transport.is_stale()));
+        match idle {
+            Some(transport) => Ok(transport),
+            None => self.connect(user).await,
+        }
+    }
+
+    fn release(&self, user: &User, transport: Transport) {
+        let mut idle = self.idle.lock();
+        let idle = idle.entry(user.clone()).or_default();
+        if idle.len() < IDLE_CONNECTIONS {
+            idle.push(transport);
+        }
+    }
+
+    /// Cancelling a call drops its connection, so no reply is ever taken for another call's.
+    async fn call<T: Decode + Default>(&self, user: &User, name: &str, request: impl Encode) -> Result<T> {
+        let mut transport = self.connection(user).await?;
+        let response = exchange(&mut transport, name, request).await?;
+        self.release(user, transport);
+        Ok(response)
+    }
+
+    async fn command(&self, user: &User, name: &str, request: impl Encode) -> Result<()> {
+        self.call::<StatusResp>(user, name, request).await?.status.into_result()
+    }
+
+    async fn page(
+        &self,
+        user: &User,
+        operation: OperationHandle,
+        fetch: Fetch,
+        fetch_type: i16,
+    ) -> Result<Page> {
+        let request = FetchResultsReq {
+            operation: operation.into(),
+            orientation: if fetch.rewind { FETCH_FIRST } else { FETCH_NEXT },
+            max_rows: i64::try_from(fetch.max_rows).unwrap_or(i64::MAX),
+            fetch_type,
+            arrow: true,
+        };
+        let response: FetchResultsResp<StatusResp> = self.call(user, "FetchResults", request).await?;
+        response.status.into_result()?;
+        let (schema, batches) = read_arrow(response.arrow)?;
+        Ok(Page { schema, batches, last: !response.has_more_rows })
+    }
+
+    async fn ask(&self, user: &User, session: TSessionHandle, metadata: Metadata) -> Result<OperationResp> {
+        let all = PatternReq { session, ..Default::default() };
+        let (name, request) = match metadata {
+            Metadata::TypeInfo => ("GetTypeInfo", all),
+            Metadata::Catalogs => ("GetCatalogs", all),
+            Metadata::TableTypes => ("GetTableTypes", all),
+            Metadata::PrimaryKeys => ("GetPrimaryKeys", all),
+            Metadata::CrossReference => ("GetCrossReference", all),
+            Metadata::Schemas { schema } => ("GetSchemas", PatternReq { schema, ..all }),
+            Metadata::Columns { schema, table, column } => {
+                ("GetColumns", PatternReq { schema, name: table, column, ..all })
+            }
+            Metadata::Functions { function } => ("GetFunctions", PatternReq { name: function, ..all }),
+            Metadata::Tables { schema, table, types } => {
+                return self
+                    .call(user, "GetTables", GetTablesReq { session: all.session, schema, table, types })
+                    .await;
+            }
+        };
+        self.call(user, name, request).await
+    }
+}
+
+async fn exchange<T: Decode + Default>(
+    transport: &mut Transport,
+    name: &str,
+    request: impl Encode,
+) -> Result<T> {
+    let call = codec::message(name, TMessageType::Call, 0, |output| Arguments { request }.encode(output));
+    transport.write_message(call.map_err(garbled)?).await?;
+    let reply = transport.read_message().await?;
+    let mut input = codec::input(&reply).map_err(garbled)?;
+    if input.read_message_begin().map_err(garbled)?.message_type == TMessageType::Exception {
+        let exception =
+            thrift::Error::read_application_error_from_in_protocol(&mut input).map_err(garbled)?;
+        return Err(ErrorKind::Invalid.error(exception.message));
+    }
+    Reply::decode(&mut input).map(|reply| reply.response).map_err(garbled)
+}
+
+fn no_handle() -> Error {
+    ErrorKind::Unavailable.error("the server's reply has no handle")
+}
+
+fn milliseconds(duration: Duration) -> i64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+}
+
+#[async_trait]
+impl Backend for Client {
+    async fn open_session(&self, caller: &User, request: OpenSession) -> Result<SessionHandle> {
+        let mut configuration = request.settings;
+        configuration.extend(request.database.map(|name| ("use:database".to_owned(), name)));
+        let detached = matches!(self.login, Login::Gateway(_));
+        let request =
+            OpenSessionReq { protocol: PROTOCOL_V10, configuration, detached, ..Default::default() };
+        let mut transport = self.connection(caller).await?;
+        let response: OpenSessionResp = exchange(&mut transport, "OpenSession", request).await?;
+        response.status.into_result()?;
+        let session = response.session.ok_or_else(no_handle)?.handle()?;
+        if detached {
+            self.release(caller, transport);
+        } else {
+            self.anchors.lock().push((session, transport));
+        }
+        Ok(session)
+    }
+
+    async fn ping(&self, caller: &User, session: SessionHandle) -> Result<()> {
+        self.command(caller, "GetInfo", GetInfoReq { session: session.into(), info_type: INFO_DBMS_NAME })
+            .await
+    }
+
+    async fn reset_session(&self, caller: &User, session: SessionHandle) -> Result<()> {
+        self.command(caller, "ResetSession", SessionReq { session: session.into() }).await
+    }
+
+    async fn close_session(&self, caller: &User, session: SessionHandle) -> Result<()> {
+        self.command(caller, "CloseSession", SessionReq { session: session.into() }).await?;
+        self.anchors.lock().retain(|(open, _)| *open != session);
+        Ok(())
+    }
+
+    async fn start(
+        &self,
+        caller: &User,
+        session: SessionHandle,
+        request: Request,
+    ) -> Result<OperationHandle> {
+        let response: OperationResp = match request {
+            Request::Metadata(metadata) => self.ask(caller, session.into(), metadata).await?,
+            Request::Statement(statement) => {
+                let parameters: Option<Binary> =
+                    statement.parameters.map(|row| write_arrow(&row.schema(), &[row])).transpose()?;
+                let request = ExecuteStatementReq {
+                    session: session.into(),
+                    statement: statement.sql,
+                    conf_overlay: statement.settings,
+                    run_async: true,
+                    timeout_seconds: 0,
+                    parameters,
+                    describe_only: statement.describe_only,
+                    timeout_milliseconds: statement.timeout.map(milliseconds),
+                };
+                self.call(caller, "ExecuteStatement", request).await?
+            }
+        };
+        response.status.into_result()?;
+        response.operation.ok_or_else(no_handle)?.handle()
+    }
+
+    async fn status(&self, caller: &User, operation: OperationHandle, wait: Duration) -> Result<Status> {
+        let request = GetOperationStatusReq {
+            operation: operation.into(),
+            wait_milliseconds: Some(milliseconds(wait)),
+        };
+        self.call::<GetOperationStatusResp>(caller, "GetOperationStatus", request).await?.into_status()
+    }
+
+    async fn schema(&self, caller: &User, operation: OperationHandle) -> Result<SchemaRef> {
+        let request = GetResultSetMetadataReq { operation: operation.into(), arrow: true };
+        let response: GetResultSetMetadataResp = self.call(caller, "GetResultSetMetadata", request).await?;
+        response.status.into_result()?;
+        Ok(read_arrow(response.arrow)?.0)
+    }
+
+    async fn fetch(&self, caller: &User, operation: OperationHandle, fetch: Fetch) -> Result<Page> {
+        self.page(caller, operation, fetch, 0).await
+    }
+
+    async fn fetch_log(
+        &self,
+        caller: &User,
+        operation: OperationHandle,
+        fetch: Fetch,
+    ) -> Result<Vec<String>> {
+        let page = self.page(caller, operation, fetch, FETCH_LOG).await?;
+        let columns = page.batches.iter().filter_map(|batch| batch.columns().first()?.as_string_opt::<i32>());
+        Ok(columns.flatten().flatten().map(str::to_owned).collect())
+    }
+
+    async fn cancel(&self, caller: &User, operation: OperationHandle) -> Result<()> {
+        self.command(caller, "CancelOperation", OperationReq { operation: operation.into() }).await
+    }
+
+    async fn close_operation(&self, caller: &User, operation: OperationHandle) -> Result<()> {
+        self.command(caller, "CloseOperation", OperationReq { operation: operation.into() }).await
+    }
+}

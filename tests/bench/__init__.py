@@ -1,0 +1,1 @@
+"""Cubegate and DuckDB on the same files, in one run."""

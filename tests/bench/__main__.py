@@ -1,0 +1,44 @@
+"""Measures Cubegate and DuckDB on the same Star Schema Benchmark files. Rows that differ are an error."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import duckdb
+
+from bench import build, queries, streaming
+from harness import ssb
+from harness.server import Gateway
+
+PARTS = ["build", "queries", "first-answer", "streaming"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tests/benchmark", description=__doc__)
+    parser.add_argument("--scale", type=float, default=10, help="1 is 6 million facts (default: 10)")
+    parser.add_argument("--runs", type=int, default=7, help="timed runs of each query (default: 7)")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--data", type=Path, required=True, help="where generated files are kept")
+    options = parser.parse_args()
+
+    data = ssb.generate(options.data, options.scale)
+    reference = ssb.open_in_duckdb(data)
+    print(f"Scale {options.scale:g}, {os.cpu_count()} cores, DuckDB {duckdb.__version__}")
+    with (
+        tempfile.TemporaryDirectory(dir=options.data) as folder,
+        Gateway(Path(folder), "engine.memory=4GB") as gateway,
+    ):
+        ssb.create_in_cubegate(gateway, data)
+        if "build" in options.only:
+            build.measure(gateway, reference)
+        gateway.run("BUILD CUBE sales")
+        if "queries" in options.only:
+            queries.measure(gateway, reference, options.runs)
+        if "first-answer" in options.only:
+            queries.measure_first_answers(gateway)
+        if "streaming" in options.only:
+            streaming.measure(gateway)
+
+
+main()

@@ -1,0 +1,114 @@
+//! Runs the sqllogictest files of `tests/sql`, each on its own gateway and warehouse.
+//!
+//! A query that opens with `/* cube */`, `/* hybrid */` or `/* source */` must take that route, and must
+//! give the same columns and rows, or the same error, with routing off. Text after a colon, as in
+//! `/* source: not a dimension */`, must be in the cuboid's name or in the reason.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use cubegate_protocol::{Error, Statement};
+use cubegate_tests::{Rows, Session, assert_contains};
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+
+struct Database(Session);
+
+impl Database {
+    async fn check_route(&self, sql: &str, expected: &str, routed: &Result<Rows, Error>) {
+        let (route, detail) = expected.split_once(": ").unwrap_or((expected, ""));
+        let taken = self
+            .0
+            .run("SELECT route, cuboid, reason FROM system.queries ORDER BY started DESC LIMIT 1")
+            .await;
+        assert!(taken.starts_with(route), "{sql}\ntook the route {taken}");
+        assert_contains(taken, detail);
+        let unrouted =
+            Statement { settings: [("cube.routing".to_owned(), "off".to_owned())].into(), ..sql.into() };
+        let comparable = |outcome: &Result<Rows, Error>| {
+            let mut outcome =
+                outcome.as_ref().map(|rows| (rows.schema.clone(), rows.cells.clone())).map_err(Clone::clone);
+            outcome.iter_mut().for_each(|(_, cells)| cells.sort());
+            outcome
+        };
+        assert_eq!(
+            comparable(routed),
+            comparable(&self.0.try_run(unrouted).await),
+            "{sql}\ndiffers with routing off"
+        );
+    }
+}
+
+#[async_trait]
+impl AsyncDB for Database {
+    type Error = Error;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
+        let outcome = self.0.try_run(sql).await;
+        if let Some((route, _)) = sql.strip_prefix("/* ").and_then(|rest| rest.split_once(" */")) {
+            self.check_route(sql, route, &outcome).await;
+        }
+        let Rows { schema, mut cells } = outcome?;
+        cells
+            .iter_mut()
+            .flatten()
+            .filter(|cell| cell.is_empty())
+            .for_each(|cell| *cell = "(empty)".to_owned());
+        if let [row] = cells.as_slice()
+            && let [text] = row.as_slice()
+        {
+            cells = text.lines().map(|line| vec![line.to_owned()]).collect();
+        }
+        Ok(match schema.fields().len() {
+            0 => DBOutput::StatementComplete(0),
+            width => DBOutput::Rows { types: vec![DefaultColumnType::Any; width], rows: cells },
+        })
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/sql");
+
+async fn run_file(name: &str) {
+    let (site, path) = (crate::site(), Path::new(FOLDER).join(format!("{name}.slt")));
+    let gateway = site.gateway(&[]);
+    let mut runner = Runner::new(|| async { Ok(Database(gateway.session("tester").await)) });
+    if std::env::var_os("UPDATE_EXPECTED").is_some() {
+        use sqllogictest::{default_column_validator, default_normalizer, default_validator};
+        return runner
+            .update_test_file(path, " ", default_validator, default_normalizer, default_column_validator)
+            .await
+            .unwrap();
+    }
+    runner.run_file_async(path).await.unwrap_or_else(|error| panic!("{error}"));
+}
+
+macro_rules! sql_files {
+    ($($name:ident),+ $(,)?) => {
+        $(#[tokio::test]
+        async fn $name() {
+            run_file(stringify!($name)).await;
+        })+
+
+        #[test]
+        fn every_file_is_listed() {
+            for file in std::fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().path()) {
+                let is_listed = [$(stringify!($name)),+].iter().any(|name| file.file_stem().unwrap() == *name);
+                assert!(is_listed || file.extension().unwrap() != "slt", "{} is never run", file.display());
+            }
+        }
+    };
+}
+
+sql_files!(
+    arithmetic,
+    catalog,
+    cube_definitions,
+    cube_freshness,
+    cube_joins,
+    cube_measures,
+    cube_routing,
+    dialect,
+    types
+);

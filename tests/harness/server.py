@@ -1,0 +1,78 @@
+"""Runs the executable that the variable CUBEGATE names."""
+
+import json
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+PROGRAM = os.environ["CUBEGATE"]
+
+Rows = list[tuple[object, ...]]
+
+
+@dataclass
+class Answer:
+    rows: Rows
+    milliseconds: float
+
+
+def quote(text: object) -> str:
+    return "'" + str(text).replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def peak_megabytes(pid: int) -> float:
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) * 1024 / 1e6
+
+
+class Gateway:
+    """A gateway on a free loopback port."""
+
+    def __init__(self, home: Path, *settings: str) -> None:
+        home.mkdir(parents=True, exist_ok=True)
+        options = [part for it in ("frontend.thrift.binary.bind.port=0", *settings) for part in ("-c", it)]
+        self.home, log_file = home, home / "gateway.log"
+        with log_file.open("a") as log:
+            command = [PROGRAM, "serve", "--home", str(home), *options]
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+        assert self.process.stdout
+        listening = re.fullmatch(r"HiveServer2 is listening on (.*):(\d+)\n", self.process.stdout.readline())
+        if not listening:
+            raise RuntimeError(f"the gateway did not start: {log_file.read_text()}")
+        self.host, self.port = listening[1], int(listening[2])
+        self.address = f"{self.host}:{self.port}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.terminate()
+        self.process.communicate()
+
+    def client(self, user: str, *options: str) -> list[str]:
+        return [PROGRAM, "sql", "-u", self.address, "-n", user, *options]
+
+    def run(self, *statements: str, user: str = "tester") -> list[Answer]:
+        """Runs statements in one session of `cubegate sql`, which times each up to its last row."""
+        script = "\n;".join(statements)
+        done = subprocess.run(
+            self.client(user, "--format", "json"), input=script, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        results = iter(done.stdout.split("]\n"))
+        answers = []
+        for outcome, time, unit in re.findall(r"^(Done|\d.*) \(([\d.]+) (m?s)\)$", done.stderr, re.MULTILINE):
+            objects = json.loads(next(results) + "]") if outcome.endswith(("row", "rows")) else []
+            answers.append(
+                Answer([tuple(it.values()) for it in objects], float(time) * (1000 if unit == "s" else 1))
+            )
+        if len(answers) != len(statements):
+            raise RuntimeError(f"expected {len(statements)} outcomes in: {done.stderr}")
+        return answers
+
+    def engine_pid(self, user: str = "tester") -> int:
+        return int(str(self.run("SELECT pid FROM system.engine", user=user)[0].rows[0][0]))

@@ -1,0 +1,33 @@
+# Sourced by the scripts beside it. Tools and build products go outside the checkout, where clones share them.
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+cache="${XDG_CACHE_HOME:-$HOME/.cache}/cubegate"
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$cache/target}"
+export PATH="$cache/venv/bin:$PATH:$HOME/.cargo/bin"
+export PYTHONDONTWRITEBYTECODE=1
+
+# require PACKAGE COMMAND…: installs the Debian package unless the command succeeds.
+require() {
+  local package=$1 as_root=()
+  shift
+  "$@" >/dev/null 2>&1 && return
+  if ! command -v apt-get >/dev/null; then
+    echo "'$*' fails. Install what Debian calls $package, and try again." >&2
+    exit 1
+  fi
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$package"
+}
+
+command -v cargo >/dev/null || { echo "Install Rust first: https://rustup.rs" >&2; exit 1; }
+cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
+cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
+require build-essential cc --version
+require default-jdk-headless javac -version
+require python3-venv python3 -c 'import ensurepip'
+
+if ! cmp -s tests/requirements.txt "$cache/venv/requirements.txt"; then
+  [ -x "$cache/venv/bin/pip" ] || python3 -m venv "$cache/venv"
+  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
+  cp tests/requirements.txt "$cache/venv/requirements.txt"
+fi

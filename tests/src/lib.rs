@@ -1,0 +1,25 @@
+//! Starts real Cubegate processes on free loopback ports, and talks to them as a client does.
+
+mod process;
+mod session;
+
+use std::time::{Duration, Instant};
+
+pub use process::{Server, Site, is_running, signal};
+pub use session::{Rows, Session};
+
+/// Only a test that is about to fail waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub async fn wait_until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !holds().await {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+}
