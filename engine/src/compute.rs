@@ -21,8 +21,7 @@ use crate::function;
 use crate::memory::Pool;
 
 const LEAST_MEMORY: u64 = 32_000_000;
-/// The rest of `engine.memory` is for batches in flight, file buffers and caches, which the pool does not see.
-const POOL_SHARE: f64 = 0.75;
+
 
 /// A merge holds a batch of each of its inputs.
 const FRUGAL_BATCH_ROWS: usize = 512;
@@ -54,7 +53,7 @@ impl Compute {
         if memory < LEAST_MEMORY {
             bail!(Invalid, "engine.memory is {memory} bytes, but must be at least 32MB");
         }
-        let pool_bytes = (memory as f64 * POOL_SHARE) as usize;
+        let pool_bytes = usize::try_from(memory).unwrap_or(usize::MAX);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(Pool::new(pool_bytes)))
             .with_temp_file_path(scratch)
@@ -93,7 +92,11 @@ impl Compute {
             // With one partition DataFusion hashes whatever it is told.
             Lane::Frugal => self.threads.max(2),
         };
-        options.optimizer.prefer_hash_join = lane != Lane::Frugal;
+        if lane == Lane::Frugal {
+options.optimizer.prefer_hash_join = false;
+// Batches that are joined and cut again are each charged for all their strings.
+options.execution.sort_in_place_threshold_bytes = 0;
+}
         let for_merging = &mut options.execution.sort_spill_reservation_bytes;
         *for_merging = (*for_merging).min(self.pool_bytes / 16 / self.threads);
         options.execution.parquet.coerce_int96 = Some("us".to_owned());

@@ -18,21 +18,32 @@ pub struct Pool {
 
 #[derive(Debug, Default)]
 struct Usage {
-    total: usize,
-    spillable: usize,
+    /// By [`Kind`].
+    bytes: [usize; 3],
     spillers: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    /// Writes to disk when it is refused.
+    Spiller,
+    /// Holds one batch of each of a few inputs, but is charged for every string buffer that those share.
+    Merge,
+    /// Fails when it is refused.
+    Holder,
+}
+
+fn kind(consumer: &MemoryConsumer) -> Kind {
+    match consumer.name().split('[').next() {
+        _ if consumer.can_spill() => Kind::Spiller,
+        Some("ExternalSorterMerge" | "SortPreservingMergeExec") => Kind::Merge,
+        _ => Kind::Holder,
+    }
 }
 
 impl Pool {
     pub fn new(bytes: usize) -> Self {
         Self { bytes, usage: Mutex::default() }
-    }
-}
-
-impl Usage {
-    fn add(&mut self, reservation: &MemoryReservation, bytes: usize) {
-        self.total += bytes;
-        self.spillable += if reservation.consumer().can_spill() { bytes } else { 0 };
     }
 }
 
@@ -56,37 +67,35 @@ impl MemoryPool for Pool {
     }
 
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
-        self.usage.lock().add(reservation, additional);
+        self.usage.lock().bytes[kind(reservation.consumer()) as usize] += additional;
     }
 
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        let mut usage = self.usage.lock();
-        usage.total -= bytes;
-        usage.spillable -= if reservation.consumer().can_spill() { bytes } else { 0 };
+        self.usage.lock().bytes[kind(reservation.consumer()) as usize] -= bytes;
     }
 
-    /// Half the pool goes to whichever spiller comes first, and a quarter is kept for them in equal shares.
+    /// Holders have three eighths. Spillers have as much for whoever comes first, and an eighth in equal
+    /// shares. The last eighth is for merges, and for the batches and caches that the pool does not see.
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        let (mut usage, consumer) = (self.usage.lock(), reservation.consumer());
+        let (mut usage, kind, eighth) = (self.usage.lock(), kind(reservation.consumer()), self.bytes / 8);
         let wanted = reservation.size() + additional;
-        let should_spill = consumer.can_spill()
+        let fits = match kind {
+            _ if usage.bytes[kind as usize] + additional <= 3 * eighth => true,
             // One that holds nothing has nothing to spill.
-            && reservation.size() > 0
-            && usage.spillable + additional > self.bytes / 2
-            && wanted > self.bytes / 4 / usage.spillers.max(1);
-        if should_spill || usage.total + additional > self.bytes {
-            return resources_err!(
-                "{} cannot have {wanted} bytes while {} are in use",
-                consumer.name(),
-                usage.total
-            );
+            Kind::Spiller if reservation.size() == 0 => additional <= 3 * eighth,
+            Kind::Spiller => wanted <= eighth / usage.spillers.max(1),
+            Kind::Merge => true,
+            Kind::Holder => false,
+        };
+        if !fits {
+            return resources_err!("{} cannot have {wanted} bytes", reservation.consumer().name());
         }
-        usage.add(reservation, additional);
+        usage.bytes[kind as usize] += additional;
         Ok(())
     }
 
     fn reserved(&self) -> usize {
-        self.usage.lock().total
+        self.usage.lock().bytes.iter().sum()
     }
 
     fn memory_limit(&self) -> MemoryLimit {

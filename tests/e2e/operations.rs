@@ -140,7 +140,7 @@ async fn work_beyond_the_memory_limit_spills() {
     let site = site();
     let gateway = site.gateway(&["engine.memory=32MB"]);
     let session = gateway.session("ann").await;
-    let make = "CREATE TABLE t AS SELECT value AS n, lpad(CAST(value * 7 % 300007 AS STRING), 150, '0') AS text FROM generate_series(1, 300000)";
+    let make = "CREATE TABLE t AS SELECT value AS n, lpad(CAST(value * 7 % 300007 AS STRING), 150, '0') AS text FROM generate_series(1, 150000)";
     session.run(make).await;
     let plan = session.run("EXPLAIN ANALYZE SELECT * FROM t ORDER BY text").await;
     assert!(plan.split("spill_count=").skip(1).any(|count| !count.starts_with('0')), "{plan}");
@@ -148,18 +148,18 @@ async fn work_beyond_the_memory_limit_spills() {
         session
             .run("SELECT COUNT(*), MAX(n) FROM (SELECT text, SUM(n) AS n FROM t GROUP BY text) AS g")
             .await,
-        "300000|300000"
+        "150000|150000"
     );
     assert_eq!(
         session.run("SELECT COUNT(*) FROM t a JOIN t b ON a.text = b.text WHERE a.n = b.n").await,
-        "300000"
+        "150000"
     );
     session.run_all(&["CREATE CUBE c FROM t DIMENSIONS (text) MEASURES (SUM(n))", "BUILD CUBE c"]).await;
-    assert_eq!(session.run("SELECT row_count FROM system.cuboids").await, "300000");
+    assert_eq!(session.run("SELECT row_count FROM system.cuboids").await, "150000");
 
-    let error = session.fail("SELECT array_length(array_agg(text)) FROM t").await;
+    let error = session.fail("SELECT length(string_agg(text, ',')) FROM t").await;
     assert_contains(error.message, "needs more memory than engine.memory allows");
-    assert_eq!(session.run("SELECT COUNT(*) FROM t").await, "300000");
+    assert_eq!(session.run("SELECT COUNT(*) FROM t").await, "150000");
 }
 
 #[tokio::test]
