@@ -1,30 +1,31 @@
 //! Runs logical plans on DataFusion, within the engine's memory limit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use datafusion::error::DataFusionError;
 
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults, TaskContext,
 };
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{Analyzer, OptimizerContext};
+use datafusion::physical_plan::operator_statistics::StatisticsRegistry;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, stream};
 
 use crate::error::{Result, bail};
+use crate::estimate::KeyJoinEstimates;
 use crate::function;
 use crate::memory::Pool;
 
 const LEAST_MEMORY: u64 = 32_000_000;
 
-
-/// A merge holds a batch of each of its inputs.
-const FRUGAL_BATCH_ROWS: usize = 512;
+const SHARED_LOOKUP_ROWS: usize = 8 << 20;
 
 /// How a plan is run.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +44,8 @@ struct Configured {
 
 pub struct Compute {
     runtime: Arc<RuntimeEnv>,
-    threads: usize,
+    pub threads: usize,
+    pub scratch: PathBuf,
     pool_bytes: usize,
     lanes: [OnceLock<Configured>; 3],
 }
@@ -61,7 +63,7 @@ impl Compute {
             .with_max_spill_merge_fan_in((pool_bytes / threads / (32 << 20)).max(4))
             .with_metadata_cache_limit(pool_bytes / 16)
             .build_arc()?;
-        Ok(Self { runtime, threads, pool_bytes, lanes: Default::default() })
+        Ok(Self { runtime, threads, scratch: scratch.to_owned(), pool_bytes, lanes: Default::default() })
     }
 
     fn lane(&self, lane: Lane) -> &Configured {
@@ -72,6 +74,9 @@ impl Compute {
                 .with_config(self.config(lane))
                 .with_runtime_env(self.runtime.clone())
                 .with_expr_planners(planners)
+                .with_statistics_registry(StatisticsRegistry::with_providers(vec![Arc::new(
+                    KeyJoinEstimates,
+                )]))
                 .with_analyzer_rules(
                     [vec![Arc::new(function::FloatsAbsorbDecimals) as _], Analyzer::new().rules].concat(),
                 );
@@ -83,8 +88,9 @@ impl Compute {
     }
 
     fn config(&self, lane: Lane) -> SessionConfig {
-        let mut config =
-            SessionConfig::new().with_batch_size(if lane == Lane::Frugal { FRUGAL_BATCH_ROWS } else { 8192 });
+        // A merge holds a batch of each input, but sorting many small ones takes quadratic time.
+        let batch_rows = if lane == Lane::Frugal { (self.pool_bytes >> 16).min(8192) } else { 8192 };
+        let mut config = SessionConfig::new().with_batch_size(batch_rows);
         let options = config.options_mut();
         options.execution.target_partitions = match lane {
             Lane::Parallel => self.threads,
@@ -93,17 +99,29 @@ impl Compute {
             Lane::Frugal => self.threads.max(2),
         };
         if lane == Lane::Frugal {
-options.optimizer.prefer_hash_join = false;
-// Batches that are joined and cut again are each charged for all their strings.
-options.execution.sort_in_place_threshold_bytes = 0;
-}
+            options.optimizer.prefer_hash_join = false;
+            // Batches that are joined and cut again are each charged for all their strings.
+            options.execution.sort_in_place_threshold_bytes = 0;
+        }
         let for_merging = &mut options.execution.sort_spill_reservation_bytes;
         *for_merging = (*for_merging).min(self.pool_bytes / 16 / self.threads);
+        options.optimizer.use_statistics_registry = true;
+        // Sharing one table of a lookup is far quicker than dealing all the facts out by key.
+        options.optimizer.hash_join_single_partition_threshold_rows = SHARED_LOOKUP_ROWS;
         options.execution.parquet.coerce_int96 = Some("us".to_owned());
         // Cuboid columns are nullable even where the expression that they stand for is not.
         options.execution.skip_physical_aggregate_schema_check = true;
 
         config
+    }
+
+    /// `engine.memory`, in bytes.
+    pub fn memory(&self) -> usize {
+        self.pool_bytes
+    }
+
+    pub fn reserve(&self, purpose: &str, can_spill: bool) -> MemoryReservation {
+        MemoryConsumer::new(purpose).with_can_spill(can_spill).register(&self.runtime.memory_pool)
     }
 
     /// Functions, options and the runtime, for planning.

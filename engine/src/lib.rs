@@ -8,6 +8,7 @@ mod context;
 mod cube;
 mod cursor;
 mod error;
+mod estimate;
 mod execute;
 mod function;
 mod history;

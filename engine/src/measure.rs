@@ -35,7 +35,8 @@ impl StateKind {
         }
     }
 
-    fn functions(self) -> (Arc<AggregateUDF>, Arc<AggregateUDF>) {
+    /// The aggregates that make this state from source rows, and from stored states.
+    pub fn functions(self) -> (Arc<AggregateUDF>, Arc<AggregateUDF>) {
         match self {
             Self::Sum => (Total::function(TotalKind::Partial), Total::function(TotalKind::Merge)),
             Self::Count => (count_udaf(), Total::function(TotalKind::Merge)),

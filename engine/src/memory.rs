@@ -74,18 +74,19 @@ impl MemoryPool for Pool {
         self.usage.lock().bytes[kind(reservation.consumer()) as usize] -= bytes;
     }
 
-    /// Holders have three eighths. Spillers have as much for whoever comes first, and an eighth in equal
-    /// shares. The last eighth is for merges, and for the batches and caches that the pool does not see.
+    /// Holders have three eighths. Spillers have what those leave of five eighths, for whoever comes first,
+    /// and one more in equal shares. The rest is for merges, and for batches and caches that the pool does not see.
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let (mut usage, kind, eighth) = (self.usage.lock(), kind(reservation.consumer()), self.bytes / 8);
         let wanted = reservation.size() + additional;
+        let [spillers, _, holders] = usage.bytes;
         let fits = match kind {
-            _ if usage.bytes[kind as usize] + additional <= 3 * eighth => true,
+            Kind::Spiller if spillers + holders + additional <= 5 * eighth => true,
             // One that holds nothing has nothing to spill.
             Kind::Spiller if reservation.size() == 0 => additional <= 3 * eighth,
             Kind::Spiller => wanted <= eighth / usage.spillers.max(1),
             Kind::Merge => true,
-            Kind::Holder => false,
+            Kind::Holder => holders + additional <= 3 * eighth,
         };
         if !fits {
             return resources_err!("{} cannot have {wanted} bytes", reservation.consumer().name());

@@ -37,7 +37,7 @@ def test_beeline_builds_queries_and_lists_metadata(gateway, options):
     output = process.communicate()[0]
     for expected in [
         "Connected to: Cubegate",
-        "Step 2/3: cuboid (city) from the source",
+        "  (city) from the source: 2 rows",
         "city,total\nKöln,3.75\n東京,10.00\n",
         ",shop,sales,TABLE,",
         ",shop,stores,city,12,STRING,",

@@ -67,7 +67,7 @@ def test_pyhive_reads_the_log_and_cancels(gateway):
     with pyhive(gateway) as connection, connection.cursor() as cursor:
         for statement in STAR[:-1]:
             cursor.execute(statement)
-        assert "Step 2/3: cuboid (city) from the source" in cursor.fetch_logs()
+        assert "  (city) from the source: 2 rows" in cursor.fetch_logs()
         cursor.execute(ENDLESS, async_=True)
         assert cursor.poll().operationState == TOperationState.RUNNING_STATE
         cursor.cancel()

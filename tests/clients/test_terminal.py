@@ -51,6 +51,6 @@ def test_a_build_shows_its_progress(gateway):
     gateway.run("CREATE TABLE t AS SELECT 1 AS a", "CREATE CUBE c FROM t DIMENSIONS (a)")
     terminal = prompt(gateway)
     terminal.send("BUILD CUBE c;\r")
-    terminal.expect(r"\[[=> ]{24}\] \d/3")
+    terminal.expect(r"\[[=> ]{24}\] +\d+%")
     terminal.expect_exact("cube default.c is ready")
     terminal.close()

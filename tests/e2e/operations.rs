@@ -163,6 +163,26 @@ async fn work_beyond_the_memory_limit_spills() {
 }
 
 #[tokio::test]
+async fn cuboids_that_spill_are_still_whole() {
+    let site = site();
+    let gateway = site.gateway(&["engine.memory=32MB"]);
+    let session = gateway.session("ann").await;
+    let rows = "SELECT NULLIF(value % 499, 7) AS a, CAST(value % 401 AS STRING) AS b, value AS n, \
+                lpad(CAST(value AS STRING), 20, '.') AS text FROM generate_series(1, 450000)";
+    let cube = "CREATE CUBE c FROM t DIMENSIONS (a, b) MEASURES (AVG(n), MIN(text))";
+    session.run_all(&[&format!("CREATE TABLE t AS {rows}"), cube]).await;
+    let build = session.start("BUILD CUBE c").await.unwrap();
+    session.client.status(&session.user, build, LONG).await.unwrap();
+    let log = session.client.fetch_log(&session.user, build, Fetch { max_rows: 100, rewind: false }).await;
+    assert_contains(log.unwrap().join("\n"), &format!("{} rows, after ", 499 * 401));
+    let query = "SELECT a, COUNT(*), AVG(n), MIN(text) FROM t WHERE b LIKE '%1' GROUP BY a ORDER BY a";
+    session.run("SET cube.routing = require").await;
+    let from_cube = session.run(query).await;
+    session.run("SET cube.routing = off").await;
+    assert_eq!(from_cube, session.run(query).await);
+}
+
+#[tokio::test]
 async fn a_build_reports_its_steps_and_explain_its_route() {
     let site = site();
     let gateway = site.gateway(&[]);
@@ -176,7 +196,7 @@ async fn a_build_reports_its_steps_and_explain_its_route() {
         .await;
     let build = session.start("BUILD CUBE c").await.unwrap();
     let progress = session.client.status(&session.user, build, LONG).await.unwrap().progress.unwrap();
-    assert_eq!((progress.done, progress.total), (4, 4));
+    assert_eq!((progress.done, progress.total), (500, 500));
     let log = session
         .client
         .fetch_log(&session.user, build, Fetch { max_rows: 100, rewind: false })
@@ -185,8 +205,8 @@ async fn a_build_reports_its_steps_and_explain_its_route() {
         .join("\n");
     for step in [
         "60 fact rows",
-        "Step 2/4: cuboid (a, b) from the source\n  6 rows",
-        "Step 3/4: cuboid (a) from (a, b)\n  2 rows",
+        "Step 3/5: compute the cuboids of layer 1\n  (a, b) from the source: 6 rows",
+        "(a) from (a, b): 2 rows",
     ] {
         assert_contains(&log, step);
     }

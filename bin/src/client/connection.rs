@@ -103,10 +103,10 @@ impl Connection {
 }
 
 /// It is drawn only on a terminal.
-fn progress_bar(steps: u32) -> ProgressBar {
-    let style = ProgressStyle::with_template("[{bar:24}] {pos}/{len} {elapsed:>3} {wide_msg}")
+fn progress_bar(total: u32) -> ProgressBar {
+    let style = ProgressStyle::with_template("[{bar:24}] {percent:>3}% {elapsed:>3} {wide_msg}")
         .expect("the template is valid");
-    ProgressBar::new(steps.into())
+    ProgressBar::new(total.into())
         .with_style(style.progress_chars("=> "))
         .with_finish(ProgressFinish::AndClear)
 }

@@ -1,20 +1,27 @@
-//! Builds a cube: prove the joins, write each cuboid, and commit them together if the source has not changed.
+//! Builds a cube: proves the joins, numbers the dimensions' values, writes the cuboids, and commits them
+//! together if the source has not changed.
 
-mod cuboid;
+mod dictionary;
 mod flat;
+mod groups;
+mod input;
+mod keys;
+mod layer;
 mod proofs;
+mod scan;
 mod steps;
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use chrono::Utc;
 use uuid::Uuid;
 
+use self::input::Input;
+use self::layer::{Builder, dimensions_in, layers};
 use self::steps::Steps;
 use crate::catalog::{Catalog, Change, Cube, Segment};
 use crate::context::Context;
-use crate::cube::{BuiltCuboid, Freshness, Manifest};
+use crate::cube::{Freshness, Manifest};
 use crate::error::{Result, bail};
 use crate::source::{Coverage, Source};
 
@@ -27,10 +34,8 @@ pub async fn build(context: &Context, cube: &Cube, even_if_fresh: bool) -> Resul
         return Ok(());
     }
     let (warehouse, model) = (&context.engine.warehouse, context.engine.cubes.model(context, cube)?);
-    let mut wanted = cube.definition.cuboids_to_build();
-    // Wide cuboids first, as they can be parents.
-    wanted.sort_by_key(|dimensions| Reverse(dimensions.len()));
-    let mut steps = Steps::new(&context.operation, wanted.len() + 2);
+    let layers = layers(cube.definition.cuboids_to_build());
+    let mut steps = Steps::new(&context.operation, layers.len() + 3);
 
     let mut sources = Vec::new();
     for name in &cube.definition.tables {
@@ -43,18 +48,21 @@ pub async fn build(context: &Context, cube: &Cube, even_if_fresh: bool) -> Resul
     let (fact_rows, proofs) = proofs::prove(context, &model).await?;
     steps.end(&proofs::summary(&model, fact_rows, &proofs));
 
+    steps.begin("find the dimensions' values".to_owned());
+    let source = Input { context, model: &model, proofs: &proofs, parent: None };
+    let dictionaries = source.dictionaries(&dimensions_in(&layers)).await?;
+    let values = dictionaries.values().map(|dictionary| dictionary.values.len() - 1);
+    steps.end(&format!("{} values of {} dimensions", values.sum::<usize>(), dictionaries.len()));
+
     let id = Uuid::new_v4();
     let draft = warehouse.draft(format!("cubes/{}/{id}", cube.origin.id))?;
-    let mut manifest = Manifest { sources, fact_rows, proofs, cuboids: Vec::new() };
-    for dimensions in wanted {
-        let parent = smallest_parent(&manifest, &dimensions);
-        let input =
-            parent.map_or("the source".to_owned(), |parent| cube.definition.cuboid_name(&parent.dimensions));
-        steps.begin(format!("cuboid {} from {input}", cube.definition.cuboid_name(&dimensions)));
-        let path = format!("{}/cuboid-{}.parquet", draft.relative, manifest.cuboids.len());
-        let built = cuboid::build(context, &model, &manifest.proofs, parent, dimensions, path).await?;
-        steps.end(&format!("{} rows", built.rows()));
-        manifest.cuboids.push(built);
+    let builder = Builder { source, definition: &cube.definition, dictionaries, draft: &draft };
+    let mut manifest = Manifest { sources, fact_rows, proofs: proofs.clone(), cuboids: Vec::new() };
+    for (number, layer) in (1..).zip(layers) {
+        steps.begin(format!("compute the cuboids of layer {number}"));
+        let built = builder.build(layer, &manifest, &mut steps).await?;
+        steps.end(&format!("{} rows in all", built.iter().map(|cuboid| cuboid.rows()).sum::<u64>()));
+        manifest.cuboids.extend(built);
     }
 
     steps.begin("commit".to_owned());
@@ -66,16 +74,6 @@ pub async fn build(context: &Context, cube: &Cube, even_if_fresh: bool) -> Resul
     })?;
     steps.end(&format!("cube {} is ready, in {} bytes", cube.name, manifest.bytes()));
     Ok(())
-}
-
-/// A parent that is about as long as the fact table is no quicker to read than the source.
-fn smallest_parent<'a>(
-    manifest: &'a Manifest,
-    dimensions: &[crate::catalog::ItemId],
-) -> Option<&'a BuiltCuboid> {
-    let parents =
-        manifest.cuboids.iter().filter(|built| dimensions.iter().all(|id| built.dimensions.contains(id)));
-    parents.min_by_key(|parent| parent.rows()).filter(|parent| parent.rows() <= manifest.fact_rows / 10 * 9)
 }
 
 fn require_unchanged(

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
+use datafusion::common::Column;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::{Expr, lit};
 use futures::TryStreamExt;
@@ -12,9 +13,13 @@ use futures::TryStreamExt;
 use super::flat;
 use crate::compute::Lane;
 use crate::context::Context;
+use crate::cube::block::table_alias;
 use crate::cube::{JoinKind, JoinProof, Model};
 use crate::error::{Result, failure};
 use crate::execute::run_plan;
+
+/// True where a lookup had a partner, else NULL. No user's column has this name, as theirs are in lower case.
+const MATCHED: &str = "Matched";
 
 /// The number of fact rows, and a proof for each join.
 pub async fn prove(context: &Context, model: &Model) -> Result<(u64, Vec<JoinProof>)> {
@@ -36,11 +41,15 @@ pub async fn prove(context: &Context, model: &Model) -> Result<(u64, Vec<JoinPro
 /// All rows, and then those that each of the joined tables matched.
 async fn count_left_joined(context: &Context, model: &Model, positions: BTreeSet<usize>) -> Result<Vec<u64>> {
     let positions = flat::with_parents(model, positions);
-    let matches = positions.iter().filter(|position| **position > 0).map(|position| flat::matched(*position));
+    let matches = positions
+        .iter()
+        .filter(|position| **position > 0)
+        .map(|position| Column::new(Some(table_alias(*position)), MATCHED).into());
     let counts = [lit(1_i64)].into_iter().chain(matches).map(count);
-    let plan = flat::join(context, model, &positions, |_| JoinKind::Left)?
-        .aggregate(Vec::<Expr>::new(), counts)?
-        .build()?;
+    let plan =
+        flat::join(context, model, &positions, |_| JoinKind::Left, |_| vec![lit(true).alias(MATCHED)])?
+            .aggregate(Vec::<Expr>::new(), counts)?
+            .build()?;
     let batch = run_plan(context, plan, Lane::Parallel).await?.try_next().await?;
     let batch = batch.ok_or_else(|| failure!(Internal, "counting gave no row"))?;
     Ok(batch

@@ -16,7 +16,7 @@ pub use cuboid_table::{CuboidTable, dimension_column};
 pub use definition::{define, show_create};
 pub use freshness::Freshness;
 pub use manifest::{BuiltCuboid, JoinProof, Manifest};
-pub use model::{Join, JoinKind, Model};
+pub use model::{Dimension, Join, JoinKind, Model, StoredState};
 
 use crate::catalog::{Catalog, Cube, Segment};
 use crate::context::Context;

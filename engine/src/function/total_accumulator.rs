@@ -54,6 +54,10 @@ impl<T: ArrowPrimitiveType> Totals<T> {
         groups: &[usize],
         total: usize,
     ) -> Result<()> {
+        if total > self.groups.capacity() {
+            // Doubling would be charged, and spilled for, long before it was used.
+            self.groups.reserve_exact(total + total / 4 - self.groups.len());
+        }
         self.groups.resize(total, Default::default());
         let values = sums.values();
         let mut add_row = |row: usize| {
