@@ -6,6 +6,7 @@ mod files;
 mod operations;
 mod processes;
 mod sql_files;
+mod stored_formats;
 mod wire;
 
 use cubegate_tests::Site;

@@ -1,0 +1,40 @@
+//! Warehouses that earlier versions wrote must open whole, and take further writes.
+
+use std::process::Command;
+
+use crate::site;
+
+#[tokio::test]
+async fn format_1() {
+    let site = site();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/format-1");
+    assert!(Command::new("cp").args(["-R", fixture]).arg(site.path("old")).status().unwrap().success());
+    let gateway = site.gateway(&[&format!("warehouse={}", site.path("old").display())]);
+    let session = gateway.session("ann").await;
+    session.run("USE shop").await;
+    assert_eq!(session.run("SHOW TABLES").await, "flat\nsales\nstores");
+    assert_eq!(
+        session.run("SELECT cube_name, status, owner FROM system.cubes").await,
+        "totals|ready|ann\nunbuilt|unbuilt|ann"
+    );
+    assert_eq!(
+        session.run("SELECT * FROM stores ORDER BY id").await,
+        "1|Köln|[\"old\"]|2020-01-02 03:04:05.500\n2|NULL|NULL|NULL"
+    );
+
+    let totals = "SELECT COUNT(*), SUM(quantity), AVG(price), SUM(ratio), SUM(store), MIN(day) FROM sales";
+    for routing in ["off", "require"] {
+        session.run(&format!("SET cube.routing = {routing}")).await;
+        assert_eq!(session.run(totals).await, "4|15|4.583333|4.0|7|2024-01-01");
+        assert_eq!(
+            session.run("SELECT city, SUM(quantity) FROM flat GROUP BY 1 ORDER BY 1").await,
+            "NULL|12\nKöln|3"
+        );
+        assert_eq!(
+            session.run("SELECT COUNT(*) FROM sales WHERE quantity > 1 AND day = '2024-01-02'").await,
+            "1"
+        );
+    }
+    session.run_all(&["INSERT INTO sales (quantity) VALUES (16)", "BUILD CUBE totals"]).await;
+    assert_eq!(session.run("SELECT SUM(quantity) FROM sales").await, "31");
+}
