@@ -25,6 +25,7 @@ cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
 require build-essential cc --version
 require default-jdk-headless javac -version
 require python3-venv python3 -c 'import ensurepip'
+require zookeeper test -f /usr/share/java/zookeeper.jar
 
 if ! cmp -s tests/requirements.txt "$cache/venv/requirements.txt"; then
   [ -x "$cache/venv/bin/pip" ] || python3 -m venv "$cache/venv"

@@ -8,9 +8,7 @@ use cubegate_conf::{Settings, keys};
 use cubegate_protocol::hive::Server;
 use cubegate_protocol::{Authenticator, Backend};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Starts the log, and takes all the file descriptors allowed: each session needs some.
 pub fn prepare_process() {
@@ -21,26 +19,39 @@ pub fn prepare_process() {
     }
 }
 
-/// Accepts clients until the handle is dropped.
-pub fn serve_thrift(
-    listener: TcpListener,
+pub fn server(
     backend: Arc<dyn Backend>,
     authenticator: Arc<dyn Authenticator>,
     settings: &Settings,
-) -> AbortOnDropHandle<()> {
+) -> Arc<Server> {
     let max_message = settings.get(&keys::THRIFT_MAX_MESSAGE).as_u64().try_into().unwrap_or(usize::MAX);
-    let server =
-        Server { backend, authenticator, max_message, status_wait: settings.get(&keys::STATUS_POLL) };
-    AbortOnDropHandle::new(tokio::spawn(server.serve(listener)))
+    let (status_wait, (draining, stopping, dependents)) =
+        (settings.get(&keys::STATUS_POLL), Default::default());
+    Arc::new(Server { backend, authenticator, max_message, status_wait, draining, stopping, dependents })
 }
 
-/// Completes on SIGTERM or SIGINT. It hears them from this call on, not from its first poll.
-pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
+#[derive(PartialEq)]
+pub enum Stop {
+    /// SIGTERM
+    Gracefully,
+    /// SIGINT
+    AtOnce,
+}
+
+pub struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    pub fn listen() -> Result<Self> {
+        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    pub async fn next(&mut self) -> Stop {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = self.terminate.recv() => Stop::Gracefully,
+            _ = self.interrupt.recv() => Stop::AtOnce,
         }
-    })
+    }
 }

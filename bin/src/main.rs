@@ -1,6 +1,7 @@
 //! The one executable: gateway, engine, terminal client and demo.
 
 mod client;
+mod ctl;
 mod demo;
 mod deployment;
 mod engine;
@@ -27,12 +28,14 @@ struct Arguments {
 enum Command {
     /// Generate sample data, build a cube, and time 13 queries with it and without
     Demo(demo::Arguments),
-    /// Run a gateway, which launches an engine for each user
+    /// Run a gateway, which launches engines as they are needed
     Serve(deployment::Arguments),
     /// Run one engine that clients connect to directly
     Engine(engine::Arguments),
     /// Run SQL on a gateway or an engine
     Sql(client::Arguments),
+    /// List or delete gateways, engines and sessions
+    Ctl(ctl::Arguments),
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
@@ -41,6 +44,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(arguments) => serve::run(arguments).await,
         Command::Engine(arguments) => engine::run(arguments).await,
         Command::Sql(arguments) => client::run(arguments).await,
+        Command::Ctl(arguments) => ctl::run(arguments).await,
     }
 }
 

@@ -2,48 +2,102 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cubegate_conf::keys;
-use cubegate_gateway::{Gateway, Launcher};
-use cubegate_ha::{Lease, LocalRegistry};
-use cubegate_protocol::{Anyone, hive};
-use tokio_util::task::AbortOnDropHandle;
+use cubegate_conf::{Protocol, keys};
+use cubegate_gateway::{Gateway, Launcher, Membership};
+use cubegate_protocol::Anyone;
+use cubegate_protocol::hive::{self, Server};
+use tokio::task::JoinSet;
 
 use crate::deployment::{Arguments, Deployment};
-use crate::front;
+use crate::front::{self, Signals, Stop};
 
 pub struct RunningGateway {
     pub address: SocketAddr,
-    gateway: Arc<Gateway>,
-    registration: Box<dyn Lease>,
-    thrift: AbortOnDropHandle<()>,
+    http_address: Option<SocketAddr>,
+    server: Arc<Server>,
+    listeners: JoinSet<()>,
+    membership: Membership,
+    drain_timeout: Duration,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
     front::prepare_process();
-    let stop_signal = front::stop_signal()?;
-    let gateway = RunningGateway::start(arguments.open()?).await?;
+    let mut signals = Signals::listen()?;
+    let mut gateway = tokio::select! {
+        started = RunningGateway::start(arguments.open()?) => started?,
+        _ = signals.next() => return Ok(()),
+    };
+    if let Some(address) = gateway.http_address {
+        println!("HTTP is listening on {address}");
+    }
     println!("HiveServer2 is listening on {}", gateway.address);
-    stop_signal.await;
+    let stop = tokio::select! {
+        stop = signals.next() => stop,
+        () = gateway.membership.revoked() => Stop::Gracefully,
+    };
+    if stop == Stop::Gracefully {
+        tokio::select! {
+            () = gateway.drain() => {}
+            _ = signals.next() => {}
+        }
+    }
     gateway.stop().await
 }
 
 impl RunningGateway {
-    pub async fn start(Deployment { home, settings, secret }: Deployment) -> Result<Self> {
-        let listener = hive::bind(&settings.get(&keys::BIND_HOST), settings.get(&keys::THRIFT_PORT)).await?;
-        let address = listener.local_addr()?;
-        let registry = Arc::new(LocalRegistry::new(home.registry()));
-        let program = std::env::current_exe().context("cannot find this program, which engines run too")?;
-        let gateway =
-            Arc::new(Gateway::new(registry, Launcher { program, home, settings: settings.clone() }, secret));
-        let thrift = front::serve_thrift(listener, gateway.clone(), Arc::new(Anyone), &settings);
-        let registration = gateway.register(address.to_string()).await?;
-        Ok(Self { address, gateway, registration, thrift })
+    pub async fn start(deployment: Deployment) -> Result<Self> {
+        let (settings, host) = (deployment.settings.clone(), deployment.settings.get(&keys::BIND_HOST));
+        let binary = hive::bind(&host, settings.get(&keys::THRIFT_PORT)).await?;
+        let http = match settings.get(&keys::PROTOCOLS).contains(&Protocol::ThriftHttp) {
+            true => Some(
+                hive::bind(&host, settings.port(&keys::HTTP_PORT))
+                    .await
+                    .context(keys::HTTP_PORT.declared.key)?,
+            ),
+            false => None,
+        };
+        let (address, http_address) =
+            (binary.local_addr()?, http.as_ref().map(|http| http.local_addr()).transpose()?);
+        let entry = deployment.entry(uuid::Uuid::new_v4().to_string(), deployment.advertised(address)?)?;
+
+        // Unlike the file's path, this stays valid when an upgrade replaces the file.
+        let launcher = Launcher {
+            program: "/proc/self/exe".into(),
+            home: deployment.home.clone(),
+            settings: settings.clone(),
+        };
+        let gateway = Arc::new(Gateway::new(deployment.registry()?, launcher, deployment.secret));
+        let membership = gateway.join(&entry).await?;
+        let (server, mut listeners) = (front::server(gateway, Arc::new(Anyone), &settings), JoinSet::new());
+        listeners.spawn(server.clone().serve(binary));
+        if let Some(http) = http {
+            listeners.spawn(server.clone().serve_http(http, settings.get(&keys::HTTP_PATH)));
+        }
+        Ok(Self {
+            address,
+            http_address,
+            server,
+            listeners,
+            membership,
+            drain_timeout: settings.get(&keys::GATEWAY_DRAIN_TIMEOUT),
+        })
     }
 
-    pub async fn stop(self) -> Result<()> {
-        drop(self.thrift);
-        Ok(self.gateway.stop(self.registration).await?)
+    /// Takes no new clients, and waits for the sessions that would end with this gateway.
+    async fn drain(&mut self) {
+        tracing::info!("draining for up to {:?}; a further signal stops at once", self.drain_timeout);
+        self.membership.withdraw().await;
+        self.listeners.shutdown().await;
+        let _ = tokio::time::timeout(self.drain_timeout, self.server.drain()).await;
+    }
+
+    pub async fn stop(mut self) -> Result<()> {
+        self.membership.withdraw().await;
+        self.listeners.shutdown().await;
+        self.server.close_sessions().await;
+        Ok(self.membership.leave().await?)
     }
 }

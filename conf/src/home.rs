@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::{Settings, keys};
 
+const SHORTEST_SECRET: usize = 16;
+
 /// The folder that holds one deployment's settings, secret, registry, logs and, by default, warehouse.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
@@ -32,18 +34,24 @@ impl Home {
         self.0.join("logs")
     }
 
-    pub fn scratch(&self, engine_id: &str) -> PathBuf {
-        self.0.join("scratch").join(engine_id)
+    pub fn engine_log(&self, engine_id: &str) -> PathBuf {
+        self.logs().join(format!("engine-{engine_id}.log"))
+    }
+
+    /// It has a folder for each running engine, named by its id, which the engine keeps locked.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
     }
 
     pub fn warehouse(&self, settings: &Settings) -> PathBuf {
         self.0.join(settings.get(&keys::WAREHOUSE))
     }
 
-    /// The secret that gateways and engines share. The first process to ask makes it.
-    pub fn secret(&self) -> io::Result<String> {
-        let path = self.0.join("secret");
-        if !path.exists() {
+    /// The secret that gateways and engines share. Without `secret.file`, the first process to ask makes it.
+    pub fn secret(&self, settings: &Settings) -> io::Result<String> {
+        let given = settings.get(&keys::SECRET_FILE);
+        let path = self.0.join(if given.is_empty() { "secret" } else { &given });
+        if given.is_empty() && !path.exists() {
             let mut random = [0; 32];
             getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
             let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
@@ -55,11 +63,12 @@ impl Home {
                 return Err(lost.error);
             }
         }
-        match fs::read_to_string(&path)?.trim() {
-            "" => Err(io::Error::other(format!(
-                "{} is empty; delete it to have a new one made",
-                path.display()
-            ))),
+        let in_file = |cause: String| io::Error::other(format!("{}: {cause}", path.display()));
+        let text = fs::read_to_string(&path).map_err(|error| in_file(error.to_string()))?;
+        match text.trim_start_matches('\u{feff}').trim() {
+            short if short.len() < SHORTEST_SECRET => {
+                Err(in_file(format!("a secret has at least {SHORTEST_SECRET} characters")))
+            }
             secret => Ok(secret.to_owned()),
         }
     }

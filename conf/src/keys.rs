@@ -1,10 +1,13 @@
-//! The declarations. After changing one, refresh the sample file: `UPDATE_EXPECTED=1 cargo test`.
+//! The declarations. After changing one, refresh the sample file and the reference: `UPDATE_EXPECTED=1 cargo test`.
 
 use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::{Authentication, Declared, DoubleQuotes, Routing, Scope, Setting};
+use crate::{
+    Authentication, Declared, DoubleQuotes, Hidden, Protocol, Routing, Scope, Setting, ShareLevel,
+    ZooKeeperAuth,
+};
 
 macro_rules! settings {
     ($($name:ident: $type:ty = $key:literal, $default:literal, $scope:ident, $meaning:literal;)+) => {
@@ -16,26 +19,99 @@ macro_rules! settings {
 }
 
 settings! {
+    PROTOCOLS: Vec<Protocol> = "frontend.protocols", "THRIFT_BINARY,THRIFT_HTTP", Server,
+        "What a gateway serves. THRIFT_BINARY is always served.";
     BIND_HOST: String = "frontend.bind.host", "127.0.0.1", Server,
-        "The address that clients connect to. Passwords are not checked, so widen it only on a trusted network.";
+        "The address to listen on. Passwords are not checked, so widen it only on a trusted network.";
+    ADVERTISED_HOST: String = "frontend.advertised.host", "", Server,
+        "The name under which others reach this machine. If empty, the bind address, or the host name for 0.0.0.0.";
     THRIFT_PORT: u16 = "frontend.thrift.binary.bind.port", "10009", Server,
-        "The HiveServer2 port. 0 takes any free one.";
+        "The HiveServer2 port. 0 takes any free one, and makes that the default of the other ports too.";
+    HTTP_PORT: u16 = "frontend.rest.bind.port", "10099", Server,
+        "The port of everything that is served over HTTP.";
+    HTTP_PATH: String = "frontend.thrift.http.path", "cliservice", Server,
+        "The path of Thrift over HTTP.";
     THRIFT_MAX_MESSAGE: ByteSize = "frontend.thrift.max.message.size", "100MiB", Server,
         "The largest request that a client may send.";
     AUTHENTICATION: Authentication = "authentication", "NONE", Server,
         "NONE and NOSASL believe the name that a client gives. Either serves clients with SASL PLAIN and without SASL.";
+    SECRET_FILE: String = "secret.file", "", Server,
+        "A file of 16 or more characters that all gateways of a deployment share. If empty, one is made in the home folder.";
     WAREHOUSE: String = "warehouse", "warehouse", Server,
         "The folder of the catalog, managed tables and cubes. A relative path starts at the home folder.";
-    ENGINE_MEMORY: ByteSize = "engine.memory", "4GB", Server,
+    GATEWAY_DRAIN_TIMEOUT: Duration = "server.drain.timeout", "PT1M", Server,
+        "How long a stopping gateway waits for its sessions to close.";
+    MOST_ENGINES: u16 = "server.limit.engines", "256", Server,
+        "The most engines in the deployment.";
+    MOST_ENGINES_PER_USER: u16 = "server.limit.engines.per.user", "64", User,
+        "The most engines that one user's logins may have launched.";
+    MOST_LAUNCHES: u16 = "server.limit.engine.startup", "16", Server,
+        "The most engines that one gateway starts at a time. Further logins wait. 0 means no limit.";
+
+    HA_ADDRESSES: String = "ha.addresses", "", Server,
+        "ZooKeeper servers, as host:port,host:port. If empty, the registry is in the home folder.";
+    HA_NAMESPACE: String = "ha.namespace", "cubegate", Server,
+        "The ZooKeeper node under which gateways register.";
+    HA_SESSION_TIMEOUT: Duration = "ha.zookeeper.session.timeout", "PT20S", Server,
+        "How long the nodes and locks of a process that was killed stay in ZooKeeper.";
+    HA_CONNECTION_TIMEOUT: Duration = "ha.zookeeper.connection.timeout", "PT15S", Server,
+        "How long a call waits for ZooKeeper to be reachable.";
+    HA_AUTH_TYPE: ZooKeeperAuth = "ha.zookeeper.auth.type", "NONE", Server,
+        "NONE leaves nodes open to all. With DIGEST anyone can read them, and only the holder of the digest change them.";
+    HA_AUTH_DIGEST: Hidden = "ha.zookeeper.auth.digest", "", Server,
+        "The user:password for DIGEST.";
+
+    SHARE_LEVEL: ShareLevel = "engine.share.level", "USER", Login,
+        "Who shares an engine: CONNECTION, USER, GROUP or SERVER.";
+    SUBDOMAIN: String = "engine.share.level.subdomain", "", Login,
+        "A name for a separate engine of the same owner. If empty, the pool decides, or it is 'default'.";
+    POOL_SIZE: i32 = "engine.pool.size", "-1", Login,
+        "If positive, an owner's sessions are spread over up to this many engines.";
+    POOL_NAME: String = "engine.pool.name", "engine-pool", Login,
+        "A pool's engines have the subdomains NAME-0, NAME-1 and so on.";
+    LARGEST_POOL: u16 = "engine.pool.size.threshold", "9", User,
+        "A larger pool size counts as this.";
+    GROUP_MEMBERS: Vec<String> = "group.NAME.members", "", Server,
+        "The users of the group NAME. A user's group is the first by name that lists them, else their primary group in the OS, else their own name.";
+    ENGINE_MEMORY: ByteSize = "engine.memory", "4GB", User,
         "Memory for one engine's queries and builds, at least 32MB. Sorts, groupings and joins spill to disk beyond it.";
-    ENGINE_THREADS: u16 = "engine.threads", "0", Server,
+    ENGINE_THREADS: u16 = "engine.threads", "0", User,
         "Threads for one engine's queries and builds. 0 means one for each core.";
-    ENGINE_LAUNCH_TIMEOUT: Duration = "session.engine.initialize.timeout", "PT3M", Server,
-        "How long a login waits for its engine to start.";
+    ENGINE_SQL: String = "engine.initialize.sql", "", User,
+        "Statements that each engine runs when it starts, as its owner.";
+    SESSION_SQL: String = "engine.session.initialize.sql", "", Login,
+        "Statements that each session runs when it opens.";
+    LAUNCH_ASYNC: bool = "session.engine.launch.async", "true", Login,
+        "Whether a login returns while its engine still runs its initial SQL. The first statement then waits.";
+    ENGINE_LAUNCH_TIMEOUT: Duration = "session.engine.initialize.timeout", "PT3M", User,
+        "How long an engine may take to start, with its initial SQL.";
+    ENGINE_FIRST_WAIT: Duration = "session.engine.max.initial.wait", "PT1M", User,
+        "An engine that has had no session for this long since it started ends. 0 means never.";
+    ENGINE_IDLE_TIMEOUT: Duration = "session.engine.idle.timeout", "PT30M", User,
+        "An engine ends this long after its last session. 0 means never.";
+    ENGINE_LIFETIME: Duration = "session.engine.max.lifetime", "0", User,
+        "An engine drains at this age. 0 means never.";
+    ENGINE_DRAIN_TIMEOUT: Duration = "session.engine.drain.timeout", "PT30M", User,
+        "How long a draining engine waits for its sessions to close.";
+    PROBE_INTERVAL: Duration = "session.engine.alive.probe.interval", "PT10S", Server,
+        "How often a gateway checks that its engines answer.";
+    ALIVE_TIMEOUT: Duration = "session.engine.alive.timeout", "PT30S", Server,
+        "An engine that does not answer for this long is given up, and killed.";
+    ENGINE_LOG_TIMEOUT: Duration = "session.engine.log.timeout", "PT24H", Server,
+        "How long the log of an engine that has ended is kept after its last line.";
+
+    RESTRICTED: Vec<String> = "session.conf.restrict.list", "", User,
+        "Keys that a client may not set: trying is an error. A key that ends in .* stands for all that start so.";
+    IGNORED: Vec<String> = "session.conf.ignore.list", "", User,
+        "Keys whose values from a client are ignored, in the same form.";
+    SESSION_IDLE_TIMEOUT: Duration = "session.idle.timeout", "PT6H", Limit,
+        "A session that is not called for this long, and runs nothing, is closed. 0 means never.";
+    OPERATION_IDLE_TIMEOUT: Duration = "operation.idle.timeout", "PT3H", Limit,
+        "A statement that is neither polled nor fetched for this long is closed. 0 means never.";
     STATUS_POLL: Duration = "operation.status.polling.timeout", "PT1S", Server,
         "How long a status call waits for a statement to end. JDBC cannot cancel during that wait.";
-    QUERY_TIMEOUT: Duration = "operation.query.timeout", "0", Server,
-        "The longest that a statement may compute. A client can ask for less. 0 means no limit.";
+    QUERY_TIMEOUT: Duration = "operation.query.timeout", "0", Limit,
+        "The longest that a statement may compute. 0 means no limit.";
     CUBE_ROUTING: Routing = "cube.routing", "auto", Session,
         "auto uses a cube where one fits. off reads the source. require fails unless cubes supply every fact row.";
     DOUBLE_QUOTES: DoubleQuotes = "sql.double.quotes", "identifier", Session,

@@ -1,12 +1,16 @@
 //! Every setting, declared once in [`keys`], and the layers of values laid over the defaults.
 
+mod client;
 mod home;
 pub mod keys;
+#[cfg(test)]
+mod reference;
 mod setting;
 mod settings;
 mod value;
 
+pub use client::Effect;
 pub use home::Home;
 pub use setting::{Declared, Scope, Setting};
-pub use settings::{ConfError, Settings, is_foreign, sample_file};
-pub use value::{Authentication, DoubleQuotes, Routing, Value};
+pub use settings::{ConfError, Settings};
+pub use value::{Authentication, DoubleQuotes, Hidden, Protocol, Routing, ShareLevel, Value, ZooKeeperAuth};

@@ -2,12 +2,18 @@ use std::marker::PhantomData;
 
 use crate::Value;
 
-/// Who may give a setting its value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Who may give a setting its value. Each includes those above it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
-    /// The operator only, in the settings file or on the command line.
+    /// The operator, for the whole server.
     Server,
-    /// Also a client, for its own session.
+    /// The operator, for one user.
+    User,
+    /// A client, when it connects.
+    Login,
+    /// A client at any time, but to no longer a duration than the operator gave it.
+    Limit,
+    /// A client at any time.
     Session,
 }
 
@@ -18,6 +24,7 @@ pub struct Declared {
     pub default: &'static str,
     pub scope: Scope,
     pub meaning: &'static str,
+    pub(crate) is_hidden: bool,
     pub(crate) check: fn(&str) -> Result<(), String>,
 }
 
@@ -34,7 +41,14 @@ impl<T: Value> Setting<T> {
         scope: Scope,
         meaning: &'static str,
     ) -> Self {
-        let declared = Declared { key, default, scope, meaning, check: |text| T::parse(text).map(drop) };
+        let declared = Declared {
+            key,
+            default,
+            scope,
+            meaning,
+            is_hidden: T::IS_HIDDEN,
+            check: |text| T::parse(text).map(drop),
+        };
         Self { declared, value: PhantomData }
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::{Declared, Scope, Setting, Value, keys};
 
@@ -10,16 +10,46 @@ pub enum ConfError {
     Unknown { key: String, nearest: Option<&'static str> },
     #[error("setting '{key}' cannot be '{value}': expected {expected}")]
     BadValue { key: &'static str, value: String, expected: String },
-    #[error("setting '{0}' belongs to the server and cannot be changed by a session")]
-    ServerOnly(&'static str),
+    #[error("setting '{key}' {rule}")]
+    NotAllowed { key: &'static str, rule: &'static str },
+    #[error("setting '{0}' is in session.conf.restrict.list, so a client may not set it")]
+    Restricted(String),
     #[error("{}: {cause}", .path.display())]
     File { path: PathBuf, cause: String },
 }
 
-/// Values laid over the defaults. Each was checked when it was set.
+type Layer = BTreeMap<&'static str, String>;
+
+/// What the operator has set.
+#[derive(Clone, Debug, Default)]
+struct Configured {
+    server: Layer,
+    users: BTreeMap<String, Layer>,
+    groups: BTreeMap<String, Vec<String>>,
+}
+
+/// Values in layers over the defaults: the server's, one user's, and a client's. Each was checked when it was set.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    values: BTreeMap<&'static str, String>,
+    configured: Arc<Configured>,
+    user: Option<Arc<str>>,
+    pub(crate) client: Layer,
+}
+
+/// Without the optional prefix.
+pub(crate) fn bare(key: &str) -> &str {
+    let key = key.trim();
+    key.strip_prefix("cubegate.").or(key.strip_prefix("kyuubi.")).unwrap_or(key)
+}
+
+impl Declared {
+    pub(crate) fn checked(&self, value: &str) -> Result<String, ConfError> {
+        let value = value.trim().to_owned();
+        match (self.check)(&value) {
+            Ok(()) => Ok(value),
+            Err(expected) => Err(ConfError::BadValue { key: self.key, value, expected }),
+        }
+    }
 }
 
 impl Settings {
@@ -27,34 +57,81 @@ impl Settings {
         T::parse(self.text(&setting.declared)).expect("values are checked when set, and defaults by a test")
     }
 
-    pub fn text(&self, declared: &Declared) -> &str {
-        self.values.get(declared.key).map_or(declared.default, String::as_str)
+    fn text(&self, declared: &Declared) -> &str {
+        self.client.get(declared.key).map_or_else(|| self.operators_text(declared), String::as_str)
+    }
+
+    pub(crate) fn operators_text(&self, declared: &Declared) -> &str {
+        let Configured { server, users, .. } = self.configured.as_ref();
+        let of_user = self.user.as_deref().and_then(|user| users.get(user)?.get(declared.key));
+        of_user.or(server.get(declared.key)).map_or(declared.default, String::as_str)
+    }
+
+    /// The value as a client may see it.
+    pub fn shown(&self, declared: &Declared) -> &str {
+        if declared.is_hidden && !self.text(declared).is_empty() { "(hidden)" } else { self.text(declared) }
+    }
+
+    /// Whoever asks for any free Thrift port needs no further setting to avoid taken ones.
+    pub fn port(&self, setting: &Setting<u16>) -> u16 {
+        let is_given = self.configured.server.contains_key(setting.declared.key);
+        if !is_given && self.get(&keys::THRIFT_PORT) == 0 { 0 } else { self.get(setting) }
+    }
+
+    /// The first group of the settings that lists the user.
+    pub fn group_of(&self, user: &str) -> Option<&str> {
+        let mut groups = self.configured.groups.iter();
+        groups
+            .find(|(_, members)| members.iter().any(|member| member == user))
+            .map(|(group, _)| group.as_str())
+    }
+
+    /// The operator's values with those for `user` on top, and no client's.
+    pub fn for_user(&self, user: &str) -> Self {
+        Self { configured: self.configured.clone(), user: Some(user.into()), client: Layer::new() }
     }
 
     /// Finds a setting by its key, with or without the prefix `cubegate.` or `kyuubi.`.
     pub fn declared(key: &str) -> Result<&'static Declared, ConfError> {
-        let key = key.trim();
-        let bare = key.strip_prefix("cubegate.").or(key.strip_prefix("kyuubi.")).unwrap_or(key);
+        let bare = match bare(key) {
+            // Kyuubi's names for these two mention its engine.
+            "session.engine.spark.max.lifetime" => keys::ENGINE_LIFETIME.declared.key,
+            "session.engine.spark.max.initial.wait" => keys::ENGINE_FIRST_WAIT.declared.key,
+            other => other,
+        };
         keys::ALL.iter().copied().find(|declared| declared.key.eq_ignore_ascii_case(bare)).ok_or_else(|| {
             let by_distance =
                 keys::ALL.iter().map(|declared| (strsim::levenshtein(declared.key, bare), declared.key));
             let nearest = by_distance.min().filter(|(distance, _)| *distance <= 3).map(|(_, key)| key);
-            ConfError::Unknown { key: key.to_owned(), nearest }
+            ConfError::Unknown { key: key.trim().to_owned(), nearest }
         })
     }
 
-    /// Sets a value on behalf of whoever acts in `scope`.
-    pub fn set(&mut self, scope: Scope, key: &str, value: &str) -> Result<&'static Declared, ConfError> {
-        let declared = Self::declared(key)?;
-        if scope == Scope::Session && declared.scope == Scope::Server {
-            return Err(ConfError::ServerOnly(declared.key));
+    /// Sets a value as the operator. `___bob___.key` is for that user alone.
+    pub fn configure(&mut self, key: &str, value: &str) -> Result<(), ConfError> {
+        let configured = Arc::make_mut(&mut self.configured);
+        if let Some(group) = bare(key).strip_prefix("group.").and_then(|rest| rest.strip_suffix(".members")) {
+            configured.groups.insert(group.to_owned(), Value::parse(value).unwrap_or_default());
+        } else if let Some((user, key)) =
+            key.trim().strip_prefix("___").and_then(|rest| rest.rsplit_once("___."))
+        {
+            let declared = Self::declared(key)?;
+            if declared.scope == Scope::Server {
+                return Err(ConfError::NotAllowed {
+                    key: declared.key,
+                    rule: "belongs to the whole server, not to one user",
+                });
+            }
+            configured
+                .users
+                .entry(user.to_owned())
+                .or_default()
+                .insert(declared.key, declared.checked(value)?);
+        } else {
+            let declared = Self::declared(key)?;
+            configured.server.insert(declared.key, declared.checked(value)?);
         }
-        let value = value.trim().to_owned();
-        if let Err(expected) = (declared.check)(&value) {
-            return Err(ConfError::BadValue { key: declared.key, value, expected });
-        }
-        self.values.insert(declared.key, value);
-        Ok(declared)
+        Ok(())
     }
 
     /// Lays a UTF-8 properties file over these values.
@@ -64,41 +141,30 @@ impl Settings {
         for line in java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             let line = line.map_err(|error| in_file(error.to_string()))?;
             if let java_properties::LineContent::KVPair(key, value) = line.content() {
-                self.set(Scope::Server, key, value)
+                self.configure(key, value)
                     .map_err(|error| in_file(format!("line {}: {error}", line.line_number())))?;
             }
         }
         Ok(())
     }
 
-    /// The values that were set, as a file that [`Settings::load`] reads.
+    /// What the operator has set, as a file that [`Settings::load`] reads.
     pub fn to_properties(&self) -> std::io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        let (Configured { server, users, groups }, mut bytes) = (self.configured.as_ref(), Vec::new());
+        let mut pairs = Vec::from_iter(server.iter().map(|(key, value)| ((*key).to_owned(), value.clone())));
+        for (user, layer) in users {
+            pairs.extend(layer.iter().map(|(key, value)| (format!("___{user}___.{key}"), value.clone())));
+        }
+        pairs.extend(
+            groups.iter().map(|(group, members)| (format!("group.{group}.members"), members.join(","))),
+        );
         let mut writer = java_properties::PropertiesWriter::new_with_encoding(&mut bytes, encoding_rs::UTF_8);
-        for (key, value) in &self.values {
+        for (key, value) in &pairs {
             writer.write(key, value).map_err(std::io::Error::other)?;
         }
         writer.finish().map_err(std::io::Error::other)?;
         Ok(bytes)
     }
-}
-
-/// Whether a key tunes Hive, Spark or Hadoop. Drivers and old scripts send such keys unasked.
-pub fn is_foreign(key: &str) -> bool {
-    ["hive.", "spark.", "mapred.", "mapreduce.", "tez."].iter().any(|prefix| key.starts_with(prefix))
-}
-
-/// The text of `cubegate-defaults.conf`.
-pub fn sample_file() -> String {
-    let mut text = String::from(
-        "# Cubegate's settings, with their defaults. Copy this file into the home folder to change them.\n\
-         # A key may start with \"cubegate.\" or \"kyuubi.\". Durations read 30m, PT30M or milliseconds.\n",
-    );
-    for declared in keys::ALL {
-        let note = if declared.scope == Scope::Session { "\n# A session can SET this." } else { "" };
-        let _ = write!(text, "\n# {}{note}\n#{} = {}\n", declared.meaning, declared.key, declared.default);
-    }
-    text
 }
 
 #[cfg(test)]
@@ -123,15 +189,6 @@ mod tests {
     }
 
     #[test]
-    fn the_sample_file_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/cubegate-defaults.conf");
-        if std::env::var_os("UPDATE_EXPECTED").is_some() {
-            std::fs::write(path, sample_file()).unwrap();
-        }
-        assert_eq!(std::fs::read_to_string(path).unwrap(), sample_file());
-    }
-
-    #[test]
     fn durations_read_in_each_spelling() {
         for text in ["PT30M", "30m", "1800000", "pt0.5h"] {
             assert_eq!(Duration::parse(text), Ok(Duration::from_secs(1800)), "{text}");
@@ -152,7 +209,12 @@ mod tests {
     #[test]
     fn values_survive_being_written_out() {
         let mut settings = Settings::default();
-        settings.set(Scope::Server, "warehouse", "a b\\c=#倉庫").unwrap();
+        settings.configure("warehouse", "a b\\c=#倉庫").unwrap();
+        settings.configure("___Bob___.engine.threads", "3").unwrap();
+        settings.configure("group.a.b.members", "ann, Bob").unwrap();
+        let read = loaded(&settings.to_properties().unwrap()).unwrap();
+        assert_eq!((read.for_user("Bob").get(&keys::ENGINE_THREADS), read.group_of("Bob")), (3, Some("a.b")));
+        assert_eq!((read.for_user("bob").get(&keys::ENGINE_THREADS), read.group_of("bob")), (0, None));
         assert_eq!(loaded(&settings.to_properties().unwrap()).unwrap().get(&keys::WAREHOUSE), "a b\\c=#倉庫");
     }
 
@@ -163,7 +225,10 @@ mod tests {
             typo.ends_with("line 2: unknown setting 'engine.memroy'; did you mean 'engine.memory'?"),
             "{typo}"
         );
-        let refused = Settings::default().set(Scope::Session, "engine.memory", "1TB");
-        assert!(matches!(refused, Err(ConfError::ServerOnly("engine.memory"))));
+        let per_user = loaded(b"___bob___.warehouse=x").unwrap_err().to_string();
+        assert!(
+            per_user.ends_with("setting 'warehouse' belongs to the whole server, not to one user"),
+            "{per_user}"
+        );
     }
 }

@@ -4,6 +4,8 @@ use bytesize::ByteSize;
 
 /// A type that a setting can have. The error says what was expected.
 pub trait Value: Sized {
+    const IS_HIDDEN: bool = false;
+
     fn parse(text: &str) -> Result<Self, String>;
 }
 
@@ -16,6 +18,35 @@ impl Value for String {
 impl Value for u16 {
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(|_| "a whole number from 0 to 65535".to_owned())
+    }
+}
+
+impl Value for i32 {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| "a whole number".to_owned())
+    }
+}
+
+impl Value for bool {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.to_lowercase().parse().map_err(|_| "true or false".to_owned())
+    }
+}
+
+impl<T: Value> Value for Vec<T> {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::parse).collect()
+    }
+}
+
+/// Text that clients never see.
+pub struct Hidden(pub String);
+
+impl Value for Hidden {
+    const IS_HIDDEN: bool = true;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned()))
     }
 }
 
@@ -44,6 +75,12 @@ macro_rules! choice {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum $name { $($variant),+ }
 
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text),+ }
+            }
+        }
+
         impl Value for $name {
             fn parse(text: &str) -> Result<Self, String> {
                 $(if text.eq_ignore_ascii_case($text) { return Ok(Self::$variant); })+
@@ -64,4 +101,14 @@ choice! {
 choice! {
     /// How clients prove who they are.
     Authentication { None = "NONE", NoSasl = "NOSASL" }
+}
+choice! {
+    /// Who shares an engine.
+    ShareLevel { Connection = "CONNECTION", User = "USER", Group = "GROUP", Server = "SERVER" }
+}
+choice! {
+    Protocol { ThriftBinary = "THRIFT_BINARY", ThriftHttp = "THRIFT_HTTP" }
+}
+choice! {
+    ZooKeeperAuth { None = "NONE", Digest = "DIGEST" }
 }

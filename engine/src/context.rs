@@ -1,6 +1,6 @@
 //! What statements work with: the engine's shared parts, and one statement's view of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -17,8 +17,9 @@ use crate::cube::CubeCache;
 use crate::error::Result;
 use crate::history::History;
 use crate::operation::Operation;
-use crate::session::{Session, apply_setting};
+use crate::session::{Session, SessionState, refused};
 use crate::source::Source;
+use crate::startup::Preparation;
 use crate::storage::Warehouse;
 
 pub struct Shared {
@@ -29,6 +30,7 @@ pub struct Shared {
     pub compute: Compute,
     pub cubes: CubeCache,
     pub history: History,
+    pub preparation: Preparation,
 }
 
 pub struct Context {
@@ -38,6 +40,7 @@ pub struct Context {
     /// As of the statement's start.
     pub catalog: Arc<Catalog>,
     pub settings: Settings,
+    pub variables: BTreeMap<String, String>,
     pub sql_setting: SqlSetting,
     pub parameters: Option<RecordBatch>,
     pub describe_only: bool,
@@ -45,16 +48,19 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(
-        engine: Arc<Shared>,
-        session: Arc<Session>,
-        operation: Arc<Operation>,
-        statement: &Statement,
-    ) -> Result<Self> {
-        let (database, mut settings) = session.current();
+    /// The session's, with the statement's own on top.
+    pub fn settings_for(session: &Session, statement: &Statement) -> Result<Settings> {
+        let mut settings = session.settings();
         for (key, value) in &statement.settings {
-            apply_setting(&mut settings, key, value)?;
+            settings.set(key, value).map_err(refused)?;
         }
+        Ok(settings)
+    }
+
+    pub fn new(engine: Arc<Shared>, operation: Arc<Operation>, statement: &Statement) -> Result<Self> {
+        let session = operation.session.clone();
+        let (SessionState { database, variables, .. }, settings) =
+            (session.current(), Self::settings_for(&session, statement)?);
         let double_quoted_strings = settings.get(&keys::DOUBLE_QUOTES) == DoubleQuotes::String;
         Ok(Self {
             catalog: engine.log.current()?,
@@ -66,6 +72,7 @@ impl Context {
             session,
             operation,
             settings,
+            variables,
         })
     }
 

@@ -1,5 +1,6 @@
 //! A [`cubegate_protocol::Backend`] that executes SQL and builds cubes, on DataFusion.
 
+mod activity;
 mod backend;
 mod build;
 mod catalog;
@@ -7,6 +8,7 @@ mod compute;
 mod context;
 mod cube;
 mod cursor;
+mod engine;
 mod error;
 mod estimate;
 mod execute;
@@ -20,9 +22,12 @@ mod pattern;
 mod route;
 mod rows;
 mod session;
+mod sessions;
 mod source;
 mod sql;
+mod startup;
 mod storage;
 mod system;
 
-pub use backend::{Engine, EngineSetup, Identity};
+pub use engine::{Engine, EngineSetup, Identity, warehouse_id};
+pub use sessions::Sessions;

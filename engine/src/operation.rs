@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -14,19 +15,25 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use crate::activity::Activity;
 use crate::cursor::Cursor;
 use crate::error::for_client;
 use crate::execute::Outcome;
 use crate::route::RouteReport;
+use crate::session::Session;
 
 /// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
 const READ_AHEAD: usize = 4;
 /// How long a cancel waits to see the work stop.
 const CANCEL_WAIT: Duration = Duration::from_secs(5);
 
+/// How long a fetch waits to hear that another courier's page has arrived.
+const CONFIRMATION_WAIT: Duration = Duration::from_secs(5);
+
 pub struct Operation {
     pub id: Uuid,
-    pub session: Uuid,
+    pub session: Arc<Session>,
+    pub activity: Activity,
     /// Set by statements that run a query.
     pub route: OnceLock<RouteReport>,
     status: watch::Sender<Status>,
@@ -34,6 +41,9 @@ pub struct Operation {
     /// The lines, and how many of them were fetched.
     log: Mutex<(Vec<String>, usize)>,
     cursor: tokio::sync::Mutex<Cursor>,
+    /// Who has the last page, until it is known to have arrived.
+    courier: watch::Sender<Option<i64>>,
+    has_lost_page: AtomicBool,
     canceled: CancellationToken,
     stopped: CancellationToken,
 }
@@ -48,11 +58,14 @@ pub struct Producer {
 }
 
 impl Operation {
-    pub fn new(id: Uuid, session: Uuid, timeout: Option<Duration>) -> (Arc<Self>, Producer) {
+    pub fn new(id: Uuid, session: Arc<Session>, timeout: Option<Duration>) -> (Arc<Self>, Producer) {
         let (batches, incoming) = mpsc::channel(READ_AHEAD);
         let operation = Arc::new(Self {
             id,
             session,
+            activity: Activity::new(),
+            courier: watch::Sender::default(),
+            has_lost_page: false.into(),
             route: OnceLock::new(),
             status: watch::Sender::default(),
             schema: OnceLock::new(),
@@ -81,16 +94,29 @@ impl Operation {
         let _ = self.status.subscribe().wait_for(|status| status.state != State::Running).await;
     }
 
+    pub fn is_running(&self) -> bool {
+        !self.stopped.is_cancelled()
+    }
+
+    fn current_status(&self) -> Status {
+        let mut status = self.status.borrow().clone();
+        if self.has_lost_page.load(Ordering::Relaxed) {
+            let message = "a page of the result may have been lost with a gateway or a connection; run the statement again";
+            status.state = State::Failed(ErrorKind::Conflict.error(message));
+        }
+        status
+    }
+
     fn failure(&self) -> Result<()> {
-        match &self.status.borrow().state {
-            State::Failed(error) => Err(error.clone()),
+        match self.current_status().state {
+            State::Failed(error) => Err(error),
             _ => Ok(()),
         }
     }
 
     pub async fn status(&self, wait: Duration) -> Status {
         let _ = tokio::time::timeout(wait, self.settled()).await;
-        self.status.borrow().clone()
+        self.current_status()
     }
 
     pub async fn schema(&self) -> Result<SchemaRef> {
@@ -101,9 +127,24 @@ impl Operation {
 
     pub async fn fetch(&self, fetch: Fetch) -> Result<Page> {
         let schema = self.schema().await?;
-        let (batches, last) = self.cursor.lock().await.next_page(fetch).await?;
+        let mut cursor = self.cursor.lock().await;
+        let has_arrived = |holder: &Option<i64>| fetch.rewind || holder.is_none() || *holder == fetch.courier;
+        if tokio::time::timeout(CONFIRMATION_WAIT, self.courier.subscribe().wait_for(has_arrived).map(drop))
+            .await
+            .is_err()
+        {
+            self.has_lost_page.store(true, Ordering::Relaxed);
+            self.abandon();
+        }
+        self.failure()?;
+        let (batches, last) = cursor.next_page(fetch).await?;
+        self.courier.send_replace(fetch.courier.filter(|_| !batches.is_empty()));
         // A stream that broke off must not look like one that ended.
         self.failure().map(|()| Page { schema, batches, last })
+    }
+
+    pub fn confirm_page(&self, courier: i64) {
+        self.courier.send_if_modified(|holder| holder.take_if(|holder| *holder == courier).is_some());
     }
 
     pub fn fetch_log(&self, fetch: Fetch) -> Vec<String> {
@@ -135,7 +176,7 @@ impl Producer {
         let outcome = tokio::select! {
             biased;
             () = operation.canceled.cancelled() => Err(ErrorKind::Canceled.error("the statement was canceled")),
-            outcome = AssertUnwindSafe(self.produce(work)).catch_unwind() => outcome.unwrap_or_else(|panic| Err(panicked(&*panic))),
+            outcome = contain_panic(self.produce(work)) => outcome,
         };
         if let Err(error) = &outcome
             && error.kind == ErrorKind::Internal
@@ -191,6 +232,10 @@ impl Producer {
         self.computed_for += started.elapsed();
         outcome.map_err(|_| timed_out())?.map_err(|error| for_client(&error))
     }
+}
+
+pub async fn contain_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic)))
 }
 
 fn panicked(panic: &(dyn Any + Send)) -> Error {

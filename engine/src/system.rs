@@ -71,13 +71,22 @@ static ENGINE: SystemTable = SystemTable {
         ("pid", BIGINT),
         ("share_level", TEXT),
         ("owner", TEXT),
+        ("subdomain", TEXT),
         ("version", TEXT),
         ("started", TIMESTAMP),
     ],
     rows: Rows::OfEngine(|context| {
         let (identity, started) = (&context.engine.identity, context.engine.started.timestamp_micros());
         let (id, owner) = (identity.id.as_str(), identity.owner.as_str());
-        vec![row![id, std::process::id(), identity.share_level, owner, cubegate_protocol::VERSION, started]]
+        vec![row![
+            id,
+            std::process::id(),
+            identity.share_level.as_str(),
+            owner,
+            identity.subdomain.as_str(),
+            cubegate_protocol::VERSION,
+            started
+        ]]
     }),
 };
 

@@ -1,80 +1,158 @@
-//! Which engine serves a key or a handle.
+//! The engines that a gateway knows. What it has once found stays usable while the registry is unreachable.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use cubegate_conf::keys;
 use cubegate_ha::{EngineKey, Entry, Registry, Space};
-use cubegate_protocol::hive::Client;
-use cubegate_protocol::{EngineTag, ErrorKind, Result, Secret};
+use cubegate_protocol::{EngineTag, Error, ErrorKind, Result, Secret};
 use dashmap::DashMap;
+use parking_lot::Mutex;
 
-use crate::{Launcher, registry_failure};
+use crate::launch::Launches;
+use crate::link::{Ailment, Link};
+use crate::{Launcher, kill_if_local, registry_failure};
 
-pub struct Link {
-    pub entry: Entry,
-    pub client: Client,
-}
+const REMEMBERED_FATES: usize = 1000;
 
 pub struct Engines {
     pub registry: Arc<dyn Registry>,
-    launcher: Launcher,
-    secret: Secret,
-    /// A cache of the registry, with open connections.
+    pub launcher: Launcher,
+    pub launches: Launches,
+    pub secret: Secret,
     links: DashMap<EngineTag, Arc<Link>>,
-    /// Read while launching, and set to true on stopping, so that no engine starts unseen.
-    pub stopping: tokio::sync::RwLock<bool>,
-}
-
-fn tag(space: &Space) -> EngineTag {
-    EngineTag::of(space.segments())
+    /// An engine that has begun to drain says so itself, at the next login.
+    by_key: DashMap<EngineKey, Arc<Link>>,
+    /// The registry's last listing of running engines.
+    listed: Mutex<Vec<Entry>>,
+    fates: Mutex<VecDeque<(EngineTag, Error)>>,
 }
 
 impl Engines {
     pub fn new(registry: Arc<dyn Registry>, launcher: Launcher, secret: Secret) -> Self {
-        Self { registry, launcher, secret, links: DashMap::new(), stopping: false.into() }
+        let (links, by_key, listed, fates) = Default::default();
+        Self {
+            launches: Launches::new(&launcher.settings),
+            registry,
+            launcher,
+            secret,
+            links,
+            by_key,
+            listed,
+            fates,
+        }
     }
 
-    /// The running engine of `key`, launched if there is none.
-    pub async fn find_or_launch(&self, key: &EngineKey) -> Result<Arc<Link>> {
-        let space = key.space();
-        if let Some(entry) = self.registry.list(&space).await.map_err(registry_failure)?.pop() {
-            return Ok(self.link(entry));
+    /// The engine that takes the key's new sessions.
+    pub async fn serving(self: &Arc<Self>, key: &EngineKey) -> Result<Option<Arc<Link>>> {
+        if let Some(link) = self.by_key.get(key) {
+            return Ok(Some(link.clone()));
         }
-        let _lock = self.registry.lock(&space).await.map_err(registry_failure)?;
-        let stopping = self.stopping.read().await;
-        let entry = match self.registry.list(&space).await.map_err(registry_failure)?.pop() {
-            Some(entry) => entry,
-            None if *stopping => return Err(ErrorKind::Unavailable.error("the gateway is stopping")),
-            None => self.launcher.launch(key, self.registry.as_ref()).await?,
-        };
-        Ok(self.link(entry))
+        let space = Space::Engines(key.clone());
+        for entry in self.registry.list(&space).await.map_err(registry_failure)? {
+            match self.link(&entry) {
+                Ok(link) => {
+                    self.by_key.insert(key.clone(), link.clone());
+                    // It may have been buried in between.
+                    self.by_key
+                        .remove_if(key, |_, link| self.fate_of(EngineTag::of(&link.entry.id)).is_some());
+                    return Ok(Some(link));
+                }
+                Err(_) => self.registry.remove(&space, &entry.id).await.map_err(registry_failure)?,
+            }
+        }
+        Ok(None)
+    }
+
+    /// Sends an engine that has refused a session no more.
+    pub async fn pass_over(&self, entry: &Entry) -> Result<()> {
+        self.by_key.remove_if(&entry.key(), |_, link| link.entry.id == entry.id);
+        self.registry.remove(&Space::Engines(entry.key()), &entry.id).await.map_err(registry_failure)
     }
 
     /// The engine that issued a handle with this tag.
-    pub async fn find(&self, wanted: EngineTag) -> Result<Arc<Link>> {
-        if let Some(link) = self.links.get(&wanted) {
+    pub async fn issuer(self: &Arc<Self>, tag: EngineTag) -> Result<Arc<Link>> {
+        if let Some(link) = self.links.get(&tag) {
             return Ok(link.clone());
         }
-        let entries = self.registry.list(&Space::engines()).await.map_err(registry_failure)?;
-        let entry = entries.into_iter().find(|entry| tag(&entry.space) == wanted);
-        let gone = || ErrorKind::Unavailable.error("the engine of this session has stopped; connect again");
-        entry.map(|entry| self.link(entry)).ok_or_else(gone)
-    }
-
-    pub fn forget(&self, link: &Arc<Link>) {
-        self.links.remove_if(&tag(&link.entry.space), |_, cached| Arc::ptr_eq(cached, link));
-    }
-
-    fn link(&self, entry: Entry) -> Arc<Link> {
-        let connect = || {
-            Arc::new(Link {
-                client: Client::for_engine(&entry.address, self.secret.clone()),
-                entry: entry.clone(),
-            })
-        };
-        let mut link = self.links.entry(tag(&entry.space)).or_insert_with(connect);
-        if link.entry.id != entry.id {
-            *link = connect();
+        self.fate_of(tag).map_or(Ok(()), Err)?;
+        let among = |entries: &[Entry]| entries.iter().find(|entry| EngineTag::of(&entry.id) == tag).cloned();
+        let mut entry = among(&self.listed.lock());
+        if entry.is_none() {
+            entry = among(&self.registry.list(&Space::RunningEngines).await.map_err(registry_failure)?);
         }
-        link.clone()
+        self.link(&entry.ok_or_else(|| {
+            ErrorKind::Unavailable.error("the engine of this session has ended; connect again")
+        })?)
+    }
+
+    /// Runs until it is dropped.
+    pub async fn follow_registry(&self) {
+        loop {
+            let seen = self.listed.lock().clone();
+            match self.registry.watch(&Space::RunningEngines, &seen).await {
+                Ok(entries) => *self.listed.lock() = entries,
+                Err(error) => return tracing::warn!("cannot follow the running engines: {error}"),
+            }
+        }
+    }
+
+    fn fate_of(&self, tag: EngineTag) -> Option<Error> {
+        self.fates.lock().iter().find(|(buried, _)| *buried == tag).map(|(_, fate)| fate.clone())
+    }
+
+    /// Fails with the engine's fate if it has been given up.
+    pub fn link(self: &Arc<Self>, entry: &Entry) -> Result<Arc<Link>> {
+        let tag = EngineTag::of(&entry.id);
+        let connect = || {
+            self.fate_of(tag).map_or(Ok(()), Err)?;
+            let link = Arc::new(Link::new(entry.clone(), self.secret.clone()));
+            tokio::spawn(self.clone().watch_over(link.clone()));
+            Ok(link)
+        };
+        self.links.entry(tag).or_try_insert_with(connect).map(|link| link.clone())
+    }
+
+    /// An engine's health is judged over the network alone, since its process may be on another host.
+    async fn watch_over(self: Arc<Self>, link: Arc<Link>) {
+        let settings = &self.launcher.settings;
+        let timeout = settings.get(&keys::ALIVE_TIMEOUT);
+        let ailment = tokio::select! {
+            ailment = link.examine(settings.get(&keys::PROBE_INTERVAL), timeout) => ailment,
+            _ = link.fate() => return,
+        };
+        match ailment {
+            Ailment::Gone => self.bury(&link.entry, "it has ended"),
+            Ailment::Hung => {
+                self.bury(&link.entry, &format!("it did not answer for {timeout:?}"));
+                kill_if_local(&link.entry);
+            }
+        }
+    }
+
+    /// Fails the engine's calls with the cause, and takes it out of the registry without waiting for its lease to end.
+    pub fn bury(&self, entry: &Entry, cause: &str) {
+        let tag = EngineTag::of(&entry.id);
+        if self.fate_of(tag).is_some() {
+            return;
+        }
+        tracing::info!("engine {} is gone: {cause}", entry.id);
+        let fate = ErrorKind::Unavailable
+            .error(format!("the engine of this session (process {}) is gone: {cause}", entry.pid));
+        {
+            let mut fates = self.fates.lock();
+            fates.truncate(REMEMBERED_FATES - 1);
+            fates.push_front((tag, fate.clone()));
+        }
+        self.by_key.remove_if(&entry.key(), |_, link| link.entry.id == entry.id);
+        self.links.remove(&tag).inspect(|(_, link)| link.give_up(fate));
+        let (registry, entry) = (self.registry.clone(), entry.clone());
+        tokio::spawn(async move {
+            for space in [Space::Engines(entry.key()), Space::RunningEngines] {
+                if let Err(error) = registry.remove(&space, &entry.id).await {
+                    tracing::warn!("cannot remove engine {}: {error}", entry.id);
+                }
+            }
+        });
     }
 }

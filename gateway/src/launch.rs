@@ -1,97 +1,167 @@
-//! Starts an engine process and waits for it to register.
+//! Launches a key's engine once, however many logins and gateways want it.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
 
-use cubegate_conf::{Home, Settings, keys};
-use cubegate_ha::{EngineKey, Entry, Registry};
-use cubegate_protocol::{ErrorKind, Result};
-use tokio::io::AsyncWriteExt;
-use tokio::process::{Child, Command};
-use uuid::Uuid;
+use cubegate_conf::{Settings, ShareLevel, keys};
+use cubegate_ha::{EngineKey, Entry, Lease, Space};
+use cubegate_protocol::{Backend, Error, ErrorKind, Result, User};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, oneshot};
+use tokio::time::Instant;
 
-use crate::registry_failure;
+use crate::engines::Engines;
+use crate::link::Link;
+use crate::{kill_if_local, registry_failure};
 
-/// How many of the last lines of a failed engine's log the client sees.
-const LOG_EXCERPT: usize = 5;
+const READY_CHECK: Duration = Duration::from_millis(50);
+/// So that deadlines can be added up.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
-pub struct Launcher {
-    /// The `cubegate` executable.
-    pub program: PathBuf,
-    pub home: Home,
-    pub settings: Settings,
+type Launch = Shared<BoxFuture<'static, Result<Arc<Link>>>>;
+
+pub struct Launches {
+    pending: Mutex<HashMap<EngineKey, Launch>>,
+    permits: Arc<Semaphore>,
+    /// Read while launching, and set on stopping, so that no engine starts unseen.
+    pub is_closed: RwLock<bool>,
 }
 
-impl Launcher {
-    pub(crate) async fn launch(&self, key: &EngineKey, registry: &dyn Registry) -> Result<Entry> {
-        let id = Uuid::new_v4().to_string();
-        let log = self.home.logs().join(format!("engine-{id}.log"));
-        let failed = |cause: String| {
-            ErrorKind::Unavailable.error(format!("the engine of {} did not start: {cause}", key.owner))
-        };
-        let mut child = self.spawn(key, &id, &log).await.map_err(|cause| failed(cause.to_string()))?;
-        let timeout = self.settings.get(&keys::ENGINE_LAUNCH_TIMEOUT);
-        let outcome = tokio::select! {
-            entry = registration(key, &id, registry) => entry,
-            _ = child.wait() => Err(failed(last_lines(&log))),
-            () = tokio::time::sleep(timeout) => Err(failed(format!("it was not ready after {timeout:?}"))),
-        };
-        match &outcome {
-            Ok(entry) => tracing::info!("launched engine {id} for {} as process {}", key.owner, entry.pid),
-            Err(_) => drop(child.start_kill()),
+impl Launches {
+    pub fn new(settings: &Settings) -> Self {
+        let most = Some(settings.get(&keys::MOST_LAUNCHES)).filter(|most| *most > 0).unwrap_or(u16::MAX);
+        Self {
+            pending: Mutex::default(),
+            permits: Arc::new(Semaphore::new(most.into())),
+            is_closed: false.into(),
         }
-        let scratch = self.home.scratch(&id);
-        tokio::spawn(async move {
-            if let Ok(status) = child.wait().await {
-                tracing::info!("engine {id} ended with {status}");
+    }
+}
+
+fn did_not_start(key: &EngineKey, cause: impl std::fmt::Display) -> Error {
+    ErrorKind::Unavailable.error(format!("the engine of {} did not start: {cause}", key.owner))
+}
+
+impl Engines {
+    pub async fn find_or_launch(self: &Arc<Self>, key: &EngineKey, user: &User) -> Result<Arc<Link>> {
+        if let Some(link) = self.serving(key).await? {
+            return Ok(link);
+        }
+        let begin = || {
+            let (engines, key, user) = (self.clone(), key.clone(), user.clone());
+            // A task of its own, since the login that began it may not stay.
+            let launch = tokio::spawn(async move {
+                let outcome = engines.launch_under_lock(&key, &user).await;
+                engines.launches.pending.lock().remove(&key);
+                outcome
+            });
+            launch
+                .map(|joined| {
+                    joined.unwrap_or_else(|cause| Err(ErrorKind::Internal.error(cause.to_string())))
+                })
+                .boxed()
+                .shared()
+        };
+        let launch = self.launches.pending.lock().entry(key.clone()).or_insert_with(begin).clone();
+        launch.await
+    }
+
+    async fn launch_under_lock(self: &Arc<Self>, key: &EngineKey, user: &User) -> Result<Arc<Link>> {
+        let timeout = self.launcher.settings_of(key).get(&keys::ENGINE_LAUNCH_TIMEOUT).min(LONGEST_TIMEOUT);
+        let launch = async {
+            let _lock = match key.level == ShareLevel::Connection.name() {
+                true => None,
+                false => {
+                    Some(self.registry.lock(&Space::Engines(key.clone())).await.map_err(registry_failure)?)
+                }
+            };
+            if let Some(link) = self.serving(key).await? {
+                return Ok(link);
             }
-            // An engine that was killed could not do this itself.
-            let _ = tokio::fs::remove_dir_all(scratch).await;
+            let permit = self
+                .launches
+                .permits
+                .clone()
+                .acquire_owned()
+                .await
+                .map_err(|cause| did_not_start(key, cause))?;
+            let entry = Entry::new(uuid::Uuid::new_v4().to_string(), String::new())
+                .with_key(key)
+                .with(Entry::LAUNCHED_BY, user.name());
+            let _place = self.reserve_place(&entry).await?;
+            let is_closed = self.launches.is_closed.read().await;
+            if *is_closed {
+                return Err(ErrorKind::Draining.error("this gateway is stopping; connect to another"));
+            }
+            let link = self.launch(entry, timeout).await?;
+            tokio::spawn(hold_until_started(link.clone(), permit));
+            Ok(link)
+        };
+        // Waiting for others' launches may take as long as a launch itself.
+        let outcome = tokio::time::timeout(2 * timeout, launch).await;
+        outcome.unwrap_or_else(|_| {
+            Err(did_not_start(key, format!("other launches kept it waiting for {timeout:?}")))
+        })
+    }
+
+    async fn reserve_place(&self, entry: &Entry) -> Result<Box<dyn Lease>> {
+        let (registry, user) = (&self.registry, entry.attribute(Entry::LAUNCHED_BY));
+        let _lock = registry.lock(&Space::Launches).await.map_err(registry_failure)?;
+        // In this order, as an engine is listed as running before its launch ends.
+        let mut engines = registry.list(&Space::Launches).await.map_err(registry_failure)?;
+        engines.extend(registry.list(&Space::RunningEngines).await.map_err(registry_failure)?);
+        let settings = self.launcher.settings.for_user(user);
+        for (limit, of_user) in [(&keys::MOST_ENGINES_PER_USER, Some(user)), (&keys::MOST_ENGINES, None)] {
+            let counted = engines
+                .iter()
+                .filter(|engine| of_user.is_none_or(|user| engine.attribute(Entry::LAUNCHED_BY) == user));
+            let (most, key) = (settings.get(limit), limit.declared.key);
+            if counted.map(|engine| &engine.id).collect::<HashSet<_>>().len() >= most.into() {
+                return Err(
+                    ErrorKind::Exhausted.error(format!("no further engine can start: {key} is {most}"))
+                );
+            }
+        }
+        registry.register(&Space::Launches, entry).await.map_err(registry_failure)
+    }
+
+    /// Starts the process, and waits for it or a quicker rival to register.
+    async fn launch(self: &Arc<Self>, mut entry: Entry, timeout: Duration) -> Result<Arc<Link>> {
+        let (key, deadline) = (entry.key(), Instant::now() + timeout);
+        let process =
+            self.launcher.spawn(&entry, timeout).await.map_err(|cause| did_not_start(&key, cause))?;
+        entry.pid = process.pid;
+        tracing::info!("launching engine {} for {key} as process {}", entry.id, entry.pid);
+        let (ended, mut end) = oneshot::channel();
+        let (engines, buried) = (self.clone(), entry.clone());
+        tokio::spawn(async move {
+            let cause = process.reap().await;
+            engines.bury(&buried, &cause);
+            let _ = ended.send(cause);
         });
-        outcome
-    }
-
-    async fn spawn(&self, key: &EngineKey, id: &str, log: &Path) -> io::Result<Child> {
-        fs::create_dir_all(self.home.logs())?;
-        let log = File::create(log)?;
-        let mut child = Command::new(&self.program)
-            .arg0("cube-engine")
-            .args(["engine", &format!("--owner={}", key.owner), "--id", id, "--port", "0", "--home"])
-            .arg(self.home.path())
-            // Settings go through a pipe, because anyone can read a command line.
-            .args(["--conf", "/dev/stdin"])
-            .env_clear()
-            // Ctrl-C at the gateway's terminal must not reach engines that other gateways use.
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn()?;
-        if let Some(mut stdin) = child.stdin.take() {
-            // This fails only if the engine has ended already, and then its log says why.
-            let _ = stdin.write_all(&self.settings.to_properties()?).await;
-        }
-        Ok(child)
-    }
-}
-
-async fn registration(key: &EngineKey, id: &str, registry: &dyn Registry) -> Result<Entry> {
-    let mut seen = Vec::new();
-    loop {
-        seen = registry.watch(&key.space(), &seen).await.map_err(registry_failure)?;
-        if let Some(entry) = seen.iter().find(|entry| entry.id == id) {
-            return Ok(entry.clone());
+        let space = Space::Engines(key.clone());
+        loop {
+            let cause = tokio::select! {
+                biased;
+                changed = self.registry.watch(&space, &[]) => changed.err().map(|error| error.to_string()),
+                cause = &mut end => Some(cause.unwrap_or_default()),
+                () = tokio::time::sleep_until(deadline) => Some(format!("it was not ready after {timeout:?}")),
+            };
+            if let Some(link) = self.serving(&key).await? {
+                return Ok(link);
+            } else if let Some(cause) = cause {
+                kill_if_local(&entry);
+                return Err(did_not_start(&key, cause));
+            }
         }
     }
 }
 
-fn last_lines(log: &Path) -> String {
-    let text = fs::read_to_string(log).unwrap_or_default();
-    let lines: Vec<_> = text.lines().collect();
-    match &lines[lines.len().saturating_sub(LOG_EXCERPT)..] {
-        [] => "it ended without a word".to_owned(),
-        last => last.join("\n"),
+async fn hold_until_started(link: Arc<Link>, _permit: OwnedSemaphorePermit) {
+    while link.guard(link.client.report(&User::operator())).await.is_ok_and(|report| report.is_starting) {
+        tokio::time::sleep(READY_CHECK).await;
     }
 }

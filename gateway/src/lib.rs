@@ -1,16 +1,20 @@
-//! A [`cubegate_protocol::Backend`] that finds or launches each user's engine and relays to it.
+//! A [`cubegate_protocol::Backend`] that finds or launches each session's engine and relays to it.
 //!
 //! It keeps nothing that another gateway could not work out from a handle and the registry.
 
 mod engines;
 mod launch;
+mod link;
+mod membership;
+mod placement;
+mod process;
 mod relay;
-mod stop;
-
-pub use launch::Launcher;
-pub use relay::Gateway;
+mod sweep;
 
 use cubegate_protocol::{Error, ErrorKind};
+pub use membership::Membership;
+pub use process::{Launcher, kill_if_local};
+pub use relay::Gateway;
 
 fn registry_failure(error: cubegate_ha::RegistryError) -> Error {
     ErrorKind::Unavailable.error(error.to_string())

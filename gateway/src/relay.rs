@@ -3,86 +3,55 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use cubegate_ha::{EngineKey, Entry, Lease, Registry, ShareLevel, Space};
+use cubegate_ha::Registry;
 use cubegate_protocol::{
-    Backend, Error, ErrorKind, Fetch, Handle, OpenSession, OperationHandle, Page, Request, Result, Secret,
+    Backend, EngineReport, ErrorKind, Fetch, OpenSession, OperationHandle, Page, Request, Result, Secret,
     SessionHandle, Status, User,
 };
 
-use crate::engines::{Engines, Link};
-use crate::stop::stop_engines;
-use crate::{Launcher, registry_failure};
+use crate::Launcher;
+use crate::engines::Engines;
+use crate::placement::key_for;
 
-/// How long a login waits for an unreachable engine to leave the registry before it gives up.
-const DEATH_NOTICE: Duration = Duration::from_secs(2);
+/// Of engines that a login tries, when one after another turns out to be dead or draining.
+const LOGIN_ATTEMPTS: usize = 4;
 
 pub struct Gateway {
-    engines: Engines,
-    secret: Secret,
+    pub(crate) engines: Arc<Engines>,
 }
 
 impl Gateway {
     pub fn new(registry: Arc<dyn Registry>, launcher: Launcher, secret: Secret) -> Self {
-        Self { engines: Engines::new(registry, launcher, secret.clone()), secret }
-    }
-
-    /// Announces this gateway. Give the lease back to [`Gateway::stop`].
-    pub async fn register(&self, address: String) -> Result<Box<dyn Lease>> {
-        let (registry, space) = (&self.engines.registry, Space::gateways());
-        let _not_while_the_last_one_stops = registry.lock(&space).await.map_err(registry_failure)?;
-        let id = uuid::Uuid::new_v4().to_string();
-        let entry = Entry { space, id, address, pid: std::process::id(), attributes: Default::default() };
-        registry.register(&entry).await.map_err(registry_failure)
-    }
-
-    /// Leaves the registry. The last gateway to leave takes the engines with it.
-    pub async fn stop(&self, registration: Box<dyn Lease>) -> Result<()> {
-        *self.engines.stopping.write().await = true;
-        let (registry, space) = (self.engines.registry.as_ref(), Space::gateways());
-        let _lock = registry.lock(&space).await.map_err(registry_failure)?;
-        drop(registration);
-        if registry.list(&space).await.map_err(registry_failure)?.is_empty() {
-            stop_engines(registry).await?;
-        }
-        Ok(())
-    }
-
-    async fn engine_of(&self, caller: &User, handle: Handle) -> Result<Arc<Link>> {
-        handle.verify(caller, &self.secret)?;
-        self.engines.find(handle.engine()).await
-    }
-
-    fn explain(&self, link: &Arc<Link>, error: Error) -> Error {
-        if error.kind != ErrorKind::Unavailable {
-            return error;
-        }
-        self.engines.forget(link);
-        error.kind.error(format!("the engine of this session (process {}) is gone: {error}", link.entry.pid))
+        Self { engines: Arc::new(Engines::new(registry, launcher, secret)) }
     }
 }
 
 /// Makes the same call on the engine that issued the handle.
 macro_rules! relay {
     ($gateway:ident.$call:ident($caller:ident, $handle:ident $(, $argument:ident)?)) => {{
-        let link = $gateway.engine_of($caller, $handle.0).await?;
-        link.client.$call($caller, $handle $(, $argument)?).await.map_err(|error| $gateway.explain(&link, error))
+        $handle.0.verify($caller, &$gateway.engines.secret)?;
+        let link = $gateway.engines.issuer($handle.0.engine()).await?;
+        link.guard(link.client.$call($caller, $handle $(, $argument)?)).await
     }};
 }
 
 #[async_trait]
 impl Backend for Gateway {
     async fn open_session(&self, caller: &User, request: OpenSession) -> Result<SessionHandle> {
-        let key = EngineKey::new(ShareLevel::User, caller.name());
-        let mut link = self.engines.find_or_launch(&key).await?;
-        let mut outcome = link.client.open_session(caller, request.clone()).await;
-        if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
-            // A dying engine closes its port a moment before its entry goes.
-            let (space, seen) = (key.space(), [link.entry.clone()]);
-            let _ = tokio::time::timeout(DEATH_NOTICE, self.engines.registry.watch(&space, &seen)).await;
-            link = self.engines.find_or_launch(&key).await?;
-            outcome = link.client.open_session(caller, request).await;
+        let engines = &self.engines;
+        let settings =
+            engines.launcher.settings.for_login(caller.name(), &request.settings, &request.variables);
+        let settings = settings.map_err(|error| ErrorKind::Invalid.error(error.to_string()))?;
+        let mut attempts = 1..=LOGIN_ATTEMPTS;
+        loop {
+            let link = engines.find_or_launch(&key_for(engines, caller, &settings).await?, caller).await?;
+            match link.guard(link.client.open_session(caller, request.clone())).await {
+                outcome if attempts.next() == Some(LOGIN_ATTEMPTS) => return outcome,
+                Err(error) if error.kind == ErrorKind::Draining => engines.pass_over(&link.entry).await?,
+                Err(error) if error.kind == ErrorKind::Unavailable => {}
+                outcome => return outcome,
+            }
         }
-        outcome.map_err(|error| self.explain(&link, error))
     }
 
     async fn ping(&self, caller: &User, session: SessionHandle) -> Result<()> {
@@ -133,5 +102,13 @@ impl Backend for Gateway {
 
     async fn close_operation(&self, caller: &User, operation: OperationHandle) -> Result<()> {
         relay!(self.close_operation(caller, operation))
+    }
+
+    async fn confirm_page(&self, caller: &User, operation: OperationHandle, courier: i64) -> Result<()> {
+        relay!(self.confirm_page(caller, operation, courier))
+    }
+
+    async fn report(&self, _: &User) -> Result<EngineReport> {
+        Err(ErrorKind::Denied.error("only engines report, to callers that hold the deployment's secret"))
     }
 }

@@ -1,82 +1,56 @@
 //! The registry through which gateways and engines find each other.
 //!
-//! An entry or a lock lasts exactly as long as its holder: dropping the [`Lease`] ends it, and so does
-//! the death of the process. Nothing here has to survive a restart.
+//! An entry or a lock ends when its [`Lease`] is dropped or its process dies: at once in the local
+//! registry, and after the session timeout in ZooKeeper. An entry outlasts the loss of a ZooKeeper
+//! session, by being made again, but a lock does not. So locks only save work: whoever registers second
+//! in a space has to notice that, and give way.
 
-mod engine_key;
+mod entry;
 mod local;
-
-use std::collections::BTreeMap;
-use std::fmt;
+mod space;
+mod zookeeper;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
-pub use engine_key::{EngineKey, ShareLevel};
+pub use entry::Entry;
 pub use local::LocalRegistry;
+pub use space::{EngineKey, Space};
+pub use zookeeper::{ZooKeeperOptions, ZooKeeperRegistry};
 
 #[derive(Debug, thiserror::Error)]
-#[error("the registry failed at {place}: {cause}")]
-pub struct RegistryError {
-    place: String,
-    cause: String,
+pub enum RegistryError {
+    #[error("the registry failed at {place}: {cause}")]
+    Failed { place: String, cause: String },
+    #[error(
+        "this process has the {what} {ours}, but the one at {address} has {theirs}; all must share one {what}"
+    )]
+    Foreign { what: &'static str, ours: String, theirs: String, address: String },
 }
 
 pub type Result<T> = std::result::Result<T, RegistryError>;
 
-/// A place in the registry's tree. Its segments are data: any text is safe.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Space(Vec<String>);
-
-impl Space {
-    pub fn gateways() -> Self {
-        Self(vec!["gateways".to_owned()])
-    }
-
-    pub fn engines() -> Self {
-        Self(vec!["engines".to_owned()])
-    }
-
-    pub fn child(mut self, segment: &str) -> Self {
-        self.0.push(segment.to_owned());
-        self
-    }
-
-    pub fn segments(&self) -> &[String] {
-        &self.0
-    }
-}
-
-impl fmt::Display for Space {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0.join("/"))
-    }
-}
-
-/// A running gateway or engine.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
-    pub space: Space,
-    pub id: String,
-    /// `host:port` of its Thrift front.
-    pub address: String,
-    pub pid: u32,
-    #[serde(default)]
-    pub attributes: BTreeMap<String, String>,
-}
-
 /// Keeps an entry or a lock until it is dropped.
-pub trait Lease: Send + Sync {}
+#[async_trait]
+pub trait Lease: Send + Sync {
+    /// Completes when somebody else has removed it. Safe to cancel.
+    async fn revoked(&self);
+
+    /// Ends it, and waits until others can see that or the registry has proved unreachable.
+    async fn release(self: Box<Self>);
+}
 
 #[async_trait]
 pub trait Registry: Send + Sync {
-    async fn register(&self, entry: &Entry) -> Result<Box<dyn Lease>>;
+    async fn register(&self, space: &Space, entry: &Entry) -> Result<Box<dyn Lease>>;
 
-    /// The live entries in `space` and below it, ordered by id.
+    /// The live entries, in the order in which they came.
     async fn list(&self, space: &Space) -> Result<Vec<Entry>>;
 
-    /// Waits until the listing of `space` differs from `seen`, and returns it. Safe to cancel.
+    /// Waits until the listing differs from `seen`, and returns it. Safe to cancel.
     async fn watch(&self, space: &Space, seen: &[Entry]) -> Result<Vec<Entry>>;
+
+    /// Takes the entry away from its holder, if it is there.
+    async fn remove(&self, space: &Space, id: &str) -> Result<()>;
 
     /// Waits for the exclusive lock of `space`. Safe to cancel.
     async fn lock(&self, space: &Space) -> Result<Box<dyn Lease>>;

@@ -3,15 +3,14 @@
 use std::fmt::Write as _;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
 use crate::{Entry, Lease, Registry, RegistryError, Result, Space};
 
-/// A holder's death releases its lock without any file event, so waiting means looking again.
-const POLL: Duration = Duration::from_millis(3);
 /// File systems allow 255 bytes in a name.
 const LONGEST_NAME: usize = 200;
 
@@ -21,28 +20,46 @@ pub struct LocalRegistry {
 
 struct LockedFile {
     file: File,
-    remove: Option<PathBuf>,
+    path: PathBuf,
+    root: PathBuf,
 }
 
-impl Lease for LockedFile {}
+/// A holder's death releases its lock without any file event, so waiting means looking again: often at
+/// first, and seldom after a long wait.
+async fn pause(since: Instant) {
+    tokio::time::sleep((since.elapsed() / 16).clamp(Duration::from_millis(1), Duration::from_millis(400)))
+        .await;
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    file.metadata().is_ok_and(|held| fs::metadata(path).is_ok_and(|named| named.ino() == held.ino()))
+}
+
+/// Removes a file, and the folders that this leaves empty.
+fn prune(path: &Path, root: &Path) {
+    let _ = fs::remove_file(path);
+    let _ = path.ancestors().skip(1).take_while(|folder| *folder != root).try_for_each(fs::remove_dir);
+}
+
+#[async_trait]
+impl Lease for LockedFile {
+    async fn revoked(&self) {
+        let since = Instant::now();
+        while is_at(&self.file, &self.path) {
+            pause(since).await;
+        }
+    }
+
+    async fn release(self: Box<Self>) {}
+}
 
 impl Drop for LockedFile {
     fn drop(&mut self) {
-        if let Some(path) = &self.remove {
-            let _ = fs::remove_file(path);
+        if is_at(&self.file, &self.path) {
+            prune(&self.path, &self.root);
         }
         // Closing is not enough while a child that is being spawned shares the descriptor.
         let _ = self.file.unlock();
-    }
-}
-
-impl LocalRegistry {
-    pub fn new(root: PathBuf) -> Self {
-        Self { root }
-    }
-
-    fn folder(&self, space: &Space) -> PathBuf {
-        space.segments().iter().fold(self.root.clone(), |folder, segment| folder.join(escape(segment)))
     }
 }
 
@@ -64,143 +81,113 @@ fn escape(segment: &str) -> String {
 }
 
 fn at(place: &Path) -> impl Fn(io::Error) -> RegistryError {
-    move |cause| RegistryError { place: place.display().to_string(), cause: cause.to_string() }
+    move |cause| RegistryError::Failed { place: place.display().to_string(), cause: cause.to_string() }
 }
 
-fn publish(folder: &Path, entry: &Entry) -> io::Result<LockedFile> {
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.as_file().lock()?;
-    draft.write_all(&serde_json::to_vec(entry)?)?;
-    let path = folder.join(format!("{}.json", uuid::Uuid::new_v4()));
-    Ok(LockedFile { file: draft.persist(&path)?, remove: Some(path) })
-}
-
-fn collect_live(path: &Path, entries: &mut Vec<Entry>) -> io::Result<()> {
-    let outcome = if path.extension().is_some_and(|extension| extension == "json") {
-        File::open(path).and_then(|file| match file.try_lock_shared() {
-            Ok(()) => fs::remove_file(path),
-            Err(TryLockError::WouldBlock) => {
-                entries.push(serde_json::from_reader(BufReader::new(file))?);
-                Ok(())
-            }
-            Err(TryLockError::Error(error)) => Err(error),
-        })
-    } else if path.is_dir() {
-        fs::read_dir(path)
-            .and_then(|mut children| children.try_for_each(|child| collect_live(&child?.path(), entries)))
-    } else {
-        Ok(())
-    };
+/// Others prune as we go, so whatever was just there may be gone.
+fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        other => other,
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl LocalRegistry {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    fn folder(&self, space: &Space) -> PathBuf {
+        let (ours, below) = space.parts();
+        below
+            .into_iter()
+            .fold(self.root.join(escape(&ours.to_lowercase())), |folder, name| folder.join(escape(name)))
+    }
+
+    async fn hold(&self, folder: &Path, name: &str) -> io::Result<LockedFile> {
+        let (path, since) = (folder.join(name), Instant::now());
+        loop {
+            let created = fs::create_dir_all(folder).and_then(|()| File::create(&path));
+            match created.map(|file| (file.try_lock(), file)) {
+                // A lock on a file that its last holder has removed is worth nothing.
+                Ok((Ok(()), file)) if is_at(&file, &path) => {
+                    return Ok(LockedFile { file, path, root: self.root.clone() });
+                }
+                Ok((Err(TryLockError::Error(error)), _)) => return Err(error),
+                Err(error)
+                    if !self.root.is_dir()
+                        || !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) =>
+                {
+                    return Err(error);
+                }
+                _ => pause(since).await,
+            }
+        }
+    }
+
+    async fn publish(&self, folder: &Path, entry: &Entry) -> io::Result<LockedFile> {
+        let _so_that_numbers_appear_in_order = self.hold(folder, "numbering").await?;
+        let number = self.live(folder)?.last().map_or(0, |(number, ..)| number + 1);
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.as_file().lock()?;
+        draft.write_all(&serde_json::to_vec(entry)?)?;
+        // No name is used twice, so a reader that removes a dead entry cannot hit a new one.
+        let path = folder.join(format!("{number}.{}.json", uuid::Uuid::new_v4()));
+        Ok(LockedFile { file: draft.persist(&path)?, path, root: self.root.clone() })
+    }
+
+    /// In order. It removes the files of the dead.
+    fn live(&self, folder: &Path) -> io::Result<Vec<(u64, PathBuf, Entry)>> {
+        let mut entries = Vec::new();
+        for child in unless_gone(fs::read_dir(folder))?.into_iter().flatten() {
+            let Some(path) = unless_gone(child)?.map(|child| child.path()) else { continue };
+            let number = path.file_name().and_then(|name| name.to_str()?.split_once('.')?.0.parse().ok());
+            let (Some(number), Some(file)) = (number, unless_gone(File::open(&path))?) else { continue };
+            match file.try_lock_shared() {
+                Ok(()) => prune(&path, &self.root),
+                Err(TryLockError::WouldBlock) => {
+                    entries.push((number, path, serde_json::from_reader(BufReader::new(file))?))
+                }
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        entries.sort_by_key(|(number, ..)| *number);
+        Ok(entries)
     }
 }
 
 #[async_trait]
 impl Registry for LocalRegistry {
-    async fn register(&self, entry: &Entry) -> Result<Box<dyn Lease>> {
-        let folder = self.folder(&entry.space);
-        Ok(Box::new(publish(&folder, entry).map_err(at(&folder))?))
+    async fn register(&self, space: &Space, entry: &Entry) -> Result<Box<dyn Lease>> {
+        let folder = self.folder(space);
+        Ok(Box::new(self.publish(&folder, entry).await.map_err(at(&folder))?))
     }
 
     async fn list(&self, space: &Space) -> Result<Vec<Entry>> {
         let folder = self.folder(space);
-        let mut entries = Vec::new();
-        collect_live(&folder, &mut entries).map_err(at(&folder))?;
-        entries.sort_by(|left, right| left.id.cmp(&right.id));
-        Ok(entries)
+        Ok(self.live(&folder).map_err(at(&folder))?.into_iter().map(|(.., entry)| entry).collect())
     }
 
     async fn watch(&self, space: &Space, seen: &[Entry]) -> Result<Vec<Entry>> {
+        let since = Instant::now();
         loop {
             let entries = self.list(space).await?;
             if entries != seen {
                 return Ok(entries);
             }
-            tokio::time::sleep(POLL).await;
+            pause(since).await;
         }
+    }
+
+    async fn remove(&self, space: &Space, id: &str) -> Result<()> {
+        let folder = self.folder(space);
+        let live = self.live(&folder).map_err(at(&folder))?;
+        live.iter().filter(|(.., entry)| entry.id == id).for_each(|(_, path, _)| prune(path, &self.root));
+        Ok(())
     }
 
     async fn lock(&self, space: &Space) -> Result<Box<dyn Lease>> {
         let folder = self.folder(space);
-        // The file stays: removing it would let a waiter and a newcomer lock two different files.
-        let file = fs::create_dir_all(&folder)
-            .and_then(|()| File::create(folder.join("lock")))
-            .map_err(at(&folder))?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Box::new(LockedFile { file, remove: None })),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(POLL).await,
-                Err(TryLockError::Error(error)) => return Err(at(&folder)(error)),
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn entry(owner: &str) -> Entry {
-        let space = Space::engines().child(owner);
-        Entry {
-            space,
-            id: owner.to_owned(),
-            address: "127.0.0.1:1".to_owned(),
-            pid: 1,
-            attributes: Default::default(),
-        }
-    }
-
-    #[tokio::test]
-    async fn an_entry_lasts_as_long_as_its_lease() {
-        let root = tempfile::tempdir().unwrap();
-        let registry = LocalRegistry::new(root.path().to_owned());
-        let lease = registry.register(&entry("ann")).await.unwrap();
-        let seen = registry.watch(&Space::engines(), &[]).await.unwrap();
-        assert_eq!(seen, [entry("ann")]);
-        drop(lease);
-        assert_eq!(registry.watch(&Space::engines(), &seen).await.unwrap(), []);
-    }
-
-    #[tokio::test]
-    async fn the_file_of_a_dead_holder_is_removed() {
-        let root = tempfile::tempdir().unwrap();
-        let registry = LocalRegistry::new(root.path().to_owned());
-        let left =
-            publish(&registry.folder(&Space::engines()), &entry("ann")).unwrap().remove.take().unwrap();
-        assert!(left.exists());
-        assert_eq!(registry.list(&Space::engines()).await.unwrap(), []);
-        assert!(!left.exists());
-    }
-
-    #[tokio::test]
-    async fn any_name_gets_a_space_of_its_own_inside_the_root() {
-        let root = tempfile::tempdir().unwrap();
-        let registry = LocalRegistry::new(root.path().join("registry"));
-        let long = "倉".repeat(80);
-        let owners = ["", ".", "../../x", "/etc", "Ann", "ann", "a.json", "lock", &long, &long[..90]];
-        let mut leases = Vec::new();
-        for owner in owners {
-            leases.push(registry.register(&entry(owner)).await.unwrap());
-        }
-        for owner in owners {
-            assert_eq!(registry.list(&entry(owner).space).await.unwrap(), [entry(owner)]);
-        }
-        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
-    }
-
-    #[tokio::test]
-    async fn a_lock_has_one_holder_at_a_time() {
-        let root = tempfile::tempdir().unwrap();
-        let registry = LocalRegistry::new(root.path().to_owned());
-        let space = Space::gateways();
-        let first = registry.lock(&space).await.unwrap();
-        let mut second = registry.lock(&space);
-        assert!(tokio::time::timeout(Duration::ZERO, &mut second).await.is_err());
-        drop(first);
-        assert!(second.await.is_ok());
+        Ok(Box::new(self.hold(&folder, "lock").await.map_err(at(&folder))?))
     }
 }

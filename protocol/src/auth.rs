@@ -23,6 +23,11 @@ impl User {
         Ok(Self(if name.is_empty() { "anonymous" } else { name }.into()))
     }
 
+    /// For calls that are the deployment's own, not any client's.
+    pub fn operator() -> Self {
+        Self("operator".into())
+    }
+
     pub fn name(&self) -> &str {
         &self.0
     }
@@ -62,20 +67,35 @@ impl Secret {
         self.0.clone().chain_update(purpose).chain_update([0]).chain_update(user.name())
     }
 
-    /// The password with which a gateway acts for `user` in an engine.
-    pub fn engine_password(&self, user: &User) -> String {
-        hex::encode(self.mac(b"login", user).finalize().into_bytes())
+    /// It tells secrets apart and gives none away.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(&self.0.clone().chain_update("fingerprint").finalize().into_bytes()[..6])
+    }
+
+    fn login(&self, engine_id: &str, user: &User) -> Hmac<Sha256> {
+        self.mac(format!("login to {engine_id}").as_bytes(), user)
+    }
+
+    /// The password with which a gateway acts for `user`. It opens no other engine, even at the same address.
+    pub(crate) fn engine_password(&self, engine_id: &str, user: &User) -> String {
+        hex::encode(self.login(engine_id, user).finalize().into_bytes())
     }
 }
 
-/// Admits a gateway, or an operator whose password is the secret itself.
+/// Admits a gateway to an engine, or an operator whose password is the secret itself.
+pub struct SecretHolders {
+    pub secret: Secret,
+    pub engine_id: String,
+}
+
 #[async_trait]
-impl Authenticator for Secret {
+impl Authenticator for SecretHolders {
     async fn authenticate(&self, user: &User, password: &str) -> Result<()> {
         let proves = |password: &str| {
-            hex::decode(password).is_ok_and(|proof| self.mac(b"login", user).verify_slice(&proof).is_ok())
+            hex::decode(password)
+                .is_ok_and(|proof| self.secret.login(&self.engine_id, user).verify_slice(&proof).is_ok())
         };
-        if proves(password) || proves(&Self::new(password).engine_password(user)) {
+        if proves(password) || proves(&Secret::new(password).engine_password(&self.engine_id, user)) {
             return Ok(());
         }
         Err(ErrorKind::Denied.error("this engine serves only callers that hold the deployment's secret"))

@@ -4,6 +4,8 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::{Error, OperationHandle, Result, SessionHandle, User};
 
@@ -34,6 +36,9 @@ pub trait Backend: Send + Sync {
     /// The next rows. A page is empty only at the end. Waits for the operation.
     async fn fetch(&self, caller: &User, operation: OperationHandle, fetch: Fetch) -> Result<Page>;
 
+    /// Says that the last page which `courier` fetched has gone out to the client whole.
+    async fn confirm_page(&self, caller: &User, operation: OperationHandle, courier: i64) -> Result<()>;
+
     /// The next lines of the operation's log, without waiting for more.
     async fn fetch_log(&self, caller: &User, operation: OperationHandle, fetch: Fetch)
     -> Result<Vec<String>>;
@@ -42,10 +47,32 @@ pub trait Backend: Send + Sync {
 
     /// Cancels and forgets the operation. Closing twice is harmless.
     async fn close_operation(&self, caller: &User, operation: OperationHandle) -> Result<()>;
+
+    /// An engine's state, for gateways and operators. It does not count as use of any session.
+    async fn report(&self, caller: &User) -> Result<EngineReport>;
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EngineReport {
+    /// It still runs its initial SQL.
+    pub is_starting: bool,
+    pub is_draining: bool,
+    pub sessions: Vec<SessionReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionReport {
+    pub id: Uuid,
+    pub user: String,
+    pub database: String,
+    pub idle: Duration,
+    pub running_statements: usize,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct OpenSession {
+    /// For `${name}` in statements.
+    pub variables: BTreeMap<String, String>,
     pub database: Option<String>,
     pub settings: BTreeMap<String, String>,
 }
@@ -119,6 +146,15 @@ pub struct Fetch {
     pub max_rows: usize,
     /// Start again from the first row.
     pub rewind: bool,
+    /// Who takes the page to the client. Fetches carry no position, so a courier's next fetch shows that its
+    /// last page arrived. Another courier's fails the operation, unless [`Backend::confirm_page`] has said so.
+    pub courier: Option<i64>,
+}
+
+impl Fetch {
+    pub const fn next(max_rows: usize) -> Self {
+        Self { max_rows, rewind: false, courier: None }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -47,6 +47,8 @@ error_kinds! {
     TimedOut = "HYT00",
     /// The session or operation is closed, or belongs to somebody else.
     UnknownHandle = "HY010",
+    /// The server takes no new sessions. Another may.
+    Draining = "08004",
     /// The peer cannot be reached, or broke the protocol.
     Unavailable = "08S01",
     /// A bug in Cubegate.

@@ -4,15 +4,13 @@ use uuid::Uuid;
 
 use crate::{ErrorKind, Result, Secret, User};
 
-/// A digest of an engine key. It opens the id of each handle, so any gateway can find the engine.
+/// A digest of an engine's id. It opens the id of each handle, so any gateway can find the engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EngineTag([u8; 8]);
 
 impl EngineTag {
-    pub fn of(key: &[String]) -> Self {
-        let digest =
-            key.iter().fold(Sha256::new(), |digest, part| digest.chain_update(part).chain_update([0]));
-        let digest = digest.finalize();
+    pub fn of(engine_id: &str) -> Self {
+        let digest = Sha256::digest(engine_id);
         Self(std::array::from_fn(|index| digest[index]))
     }
 }
@@ -34,8 +32,12 @@ impl Handle {
     pub fn issue(engine: EngineTag, owner: &User, secret: &Secret) -> Self {
         let mut id = Uuid::new_v4().into_bytes();
         id[..8].copy_from_slice(&engine.0);
-        let signature = secret.mac(&id, owner).finalize().into_bytes();
-        Self { id: Uuid::from_bytes(id), signature: std::array::from_fn(|index| signature[index]) }
+        Self::sign(Uuid::from_bytes(id), owner, secret)
+    }
+
+    pub fn sign(id: Uuid, owner: &User, secret: &Secret) -> Self {
+        let signature = secret.mac(id.as_bytes(), owner).finalize().into_bytes();
+        Self { id, signature: std::array::from_fn(|index| signature[index]) }
     }
 
     /// Returns the id if this handle was issued to `caller`.

@@ -5,10 +5,14 @@ mod backend;
 mod error;
 mod handle;
 pub mod hive;
+pub mod script;
 pub mod text;
 
-pub use auth::{Anyone, Authenticator, Secret, User};
-pub use backend::{Backend, Fetch, Metadata, OpenSession, Page, Progress, Request, State, Statement, Status};
+pub use auth::{Anyone, Authenticator, Secret, SecretHolders, User};
+pub use backend::{
+    Backend, EngineReport, Fetch, Metadata, OpenSession, Page, Progress, Request, SessionReport, State,
+    Statement, Status,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use handle::{EngineTag, Handle, OperationHandle, SessionHandle};
 

@@ -1,8 +1,13 @@
+import json
+import socket
+import subprocess
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
-from harness.server import Gateway
+from harness.server import PROGRAM, Gateway
 
 ENDLESS = "SELECT MAX(value % 7) FROM generate_series(1, 9000000000000000000)"
 
@@ -38,6 +43,40 @@ EVERY_TYPE_AND_NULLS = f"""
 def gateway(tmp_path):
     with Gateway(tmp_path / "home") as started:
         yield started
+
+
+@pytest.fixture
+def zookeeper(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def serves():
+        assert process.poll() is None, "ZooKeeper has ended"
+        try:
+            with socket.create_connection(("127.0.0.1", port), timeout=1) as connection:
+                connection.sendall(b"srvr")
+                return b"Mode:" in connection.makefile("rb").read()
+        except OSError:
+            return False
+
+    process = subprocess.Popen([Path(__file__).parents[1] / "zookeeper", tmp_path / "zookeeper", str(port)])
+    try:
+        wait_until(serves)
+        yield f"127.0.0.1:{port}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def join(tmp_path, zookeeper):
+    """Starts a gateway of a deployment on ZooKeeper."""
+    with ExitStack() as gateways:
+        settings = f"ha.addresses={zookeeper}"
+        yield lambda: gateways.enter_context(Gateway(tmp_path / "home", settings))
+    control = [PROGRAM, "ctl", "--home", tmp_path / "home", "-c", settings]
+    for engine in json.loads(subprocess.check_output([*control, "list", "engine", "--format", "json"])):
+        subprocess.run([*control, "delete", "engine", engine["id"], "--kill"], check=True)
 
 
 def wait_until(holds):

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -21,19 +22,26 @@ JAVA = [
 ENVIRONMENT = {**os.environ, "LC_ALL": "C.UTF-8"}
 
 
-def beeline(gateway, lines, options=""):
+def beeline(gateway, lines, url="{address}/"):
     script = gateway.home / "script.sql"
     script.write_text("".join(line + ("\n" if line.startswith("!") else ";\n") for line in lines))
-    login = ["-u", f"jdbc:hive2://{gateway.address}/default{options}", "-n", "ann"]
+    login = ["-u", "jdbc:hive2://" + url.format(**vars(gateway)), "-n", "ann"]
     command = [*JAVA, f"-Duser.home={gateway.home}", "org.apache.hive.beeline.BeeLine", *login]
     command += ["--outputformat=csv2", "-f", script]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen(command, **streams, env=ENVIRONMENT, encoding="utf-8")
 
 
-@pytest.mark.parametrize("options", ["", ";auth=noSasl"])
-def test_beeline_builds_queries_and_lists_metadata(gateway, options):
-    process = beeline(gateway, [*STAR, BY_CITY, "!tables", "!columns stores", "SELECT nope"], options)
+@pytest.mark.parametrize(
+    "url",
+    [
+        "{address}/default",
+        "{address}/;auth=noSasl",
+        "{host}:{http_port}/;transportMode=http;httpPath=cliservice",
+    ],
+)
+def test_beeline_builds_queries_and_lists_metadata(gateway, url):
+    process = beeline(gateway, [*STAR, BY_CITY, "!tables", "!columns stores", "SELECT nope"], url)
     output = process.communicate()[0]
     for expected in [
         "Connected to: Cubegate",
@@ -56,6 +64,30 @@ def test_beeline_cancels_on_ctrl_c(gateway):
     finally:
         process.kill()
     assert was_canceled(gateway, "ann")
+
+
+def test_beeline_gives_settings_and_variables_in_its_url(gateway):
+    url = "{address}/?engine.share.level=GROUP#kyuubi.engine.share.level.subdomain=Reports;answer=42"
+    process = beeline(gateway, ["SELECT share_level, subdomain, ${answer} FROM system.engine"], url)
+    output = process.communicate()[0]
+    assert "GROUP,reports,42" in output
+    assert "Launching engine" in output
+
+
+def test_beeline_discovers_whichever_gateway_is_left(zookeeper, join):
+    def engine_pid():
+        url = f"{zookeeper}/;serviceDiscoveryMode=zooKeeper;zooKeeperNamespace=cubegate"
+        output = beeline(gateways[0], ["SELECT pid FROM system.engine"], url).communicate()[0]
+        assert re.search(r"pid\n\d+", output), output
+        return int(re.search(r"pid\n(\d+)", output)[1])
+
+    gateways = [join(), join()]
+    engine = engine_pid()
+    # Their nodes stay for a while, so the driver can be sent to the dead.
+    for place in [0, 1]:
+        gateways[place].process.kill()
+        assert engine_pid() == engine
+        gateways[place] = join()
 
 
 def test_jdbc(gateway):

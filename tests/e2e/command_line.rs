@@ -1,26 +1,15 @@
 //! The commands, as a shell runs them.
 
-use cubegate_tests::{Site, assert_contains};
+use cubegate_tests::assert_contains;
 
 use crate::site;
-
-/// The exit code, standard output and standard error.
-fn run(site: &Site, arguments: &[&str]) -> (i32, String, String) {
-    let output = site.command(arguments).output().unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    )
-}
 
 #[test]
 fn sql_prints_tables_csv_and_json() {
     let site = site();
     let gateway = site.gateway(&[]);
     let sql = "SELECT * FROM (VALUES (-1.50, '=1+1', 'a,\"b\"'), (NULL, '倉\u{1b}', NULL)) AS t (price, text, more); SELECT 1 a, 2 a WHERE false";
-    let print =
-        |options: &[&str]| run(&site, &[&["sql", "-u", &gateway.address, "-e", sql], options].concat());
+    let print = |options: &[&str]| site.run(&[&["sql", "-u", &gateway.address, "-e", sql], options].concat());
     let (code, table, times) = print(&[]);
     let expected = "\
         +-------+----------+-------+\n\
@@ -56,7 +45,7 @@ fn a_script_stops_at_its_first_failure() {
         "\u{feff}SELECT current_user() AS `a;`, current_database() d;\r\n\r\nSELECT nothing;\r\nSELECT 3",
     );
     let url = format!("jdbc:hive2://{}/system;user=ann", gateway.address);
-    let (code, rows, errors) = run(&site, &["sql", "-u", &url, "-q", "--format", "csv", "-f", &script]);
+    let (code, rows, errors) = site.run(&["sql", "-u", &url, "-q", "--format", "csv", "-f", &script]);
     assert_eq!((code, rows.as_str()), (1, "a;,d\nann,system\n"));
     assert_eq!(errors, "Error: the statement at line 3: column 'nothing' not found\n");
 }
@@ -84,7 +73,7 @@ fn a_command_that_cannot_start_says_why() {
         (&["demo", "--scale", "0"], "the scale is from 0.001 to 1000"),
     ];
     for (arguments, cause) in cases {
-        let (code, _, errors) = run(&site, arguments);
+        let (code, _, errors) = site.run(arguments);
         assert_ne!(code, 0);
         assert_contains(errors, cause);
     }
@@ -93,14 +82,14 @@ fn a_command_that_cannot_start_says_why() {
 #[test]
 fn the_demo_compares_all_queries_and_leaves_its_cube() {
     let site = site();
-    let (code, report, errors) = run(&site, &["demo", "--scale", "0.002"]);
+    let (code, report, errors) = site.run(&["demo", "--scale", "0.002"]);
     assert_eq!(code, 0, "{errors}");
     assert_eq!(report.lines().filter(|line| line.starts_with('Q')).count(), 13);
     assert_contains(&report, "All 13 queries gave the same rows");
     assert_contains(&report, "sql -u 127.0.0.1:10009/demo_0_002");
     let gateway = site.gateway(&[]);
     assert_contains(
-        run(&site, &["sql", "-u", &format!("{}/demo_0_002", gateway.address), "-e", "SHOW CUBES"]).1,
+        site.run(&["sql", "-u", &format!("{}/demo_0_002", gateway.address), "-e", "SHOW CUBES"]).1,
         "ready",
     );
 }

@@ -34,8 +34,11 @@ async fn pages_hold_every_row_once_and_can_be_rewound() {
         }
     }
     assert_eq!(seen, Vec::from_iter((1..=100_000).rev()));
-    let again =
-        session.client.fetch(&session.user, operation, Fetch { max_rows: 2, rewind: true }).await.unwrap();
+    let again = session
+        .client
+        .fetch(&session.user, operation, Fetch { rewind: true, ..Fetch::next(2) })
+        .await
+        .unwrap();
     assert_eq!(Rows::of(&again).unwrap().cells, [["100000"], ["99999"]]);
 }
 
@@ -58,7 +61,8 @@ async fn an_endless_result_streams() {
             .sum();
         assert!((1..5000).contains(&rows), "a page of {rows} KB");
     }
-    let rewound = session.client.fetch(&session.user, operation, Fetch { max_rows: 1, rewind: true }).await;
+    let rewound =
+        session.client.fetch(&session.user, operation, Fetch { rewind: true, ..Fetch::next(1) }).await;
     assert_contains(rewound.unwrap_err().message, "cannot be rewound after 16 MiB");
 }
 
@@ -173,7 +177,7 @@ async fn cuboids_that_spill_are_still_whole() {
     session.run_all(&[&format!("CREATE TABLE t AS {rows}"), cube]).await;
     let build = session.start("BUILD CUBE c").await.unwrap();
     session.client.status(&session.user, build, LONG).await.unwrap();
-    let log = session.client.fetch_log(&session.user, build, Fetch { max_rows: 100, rewind: false }).await;
+    let log = session.client.fetch_log(&session.user, build, Fetch::next(100)).await;
     assert_contains(log.unwrap().join("\n"), &format!("{} rows, after ", 499 * 401));
     let query = "SELECT a, COUNT(*), AVG(n), MIN(text) FROM t WHERE b LIKE '%1' GROUP BY a ORDER BY a";
     session.run("SET cube.routing = require").await;
@@ -197,12 +201,7 @@ async fn a_build_reports_its_steps_and_explain_its_route() {
     let build = session.start("BUILD CUBE c").await.unwrap();
     let progress = session.client.status(&session.user, build, LONG).await.unwrap().progress.unwrap();
     assert_eq!((progress.done, progress.total), (500, 500));
-    let log = session
-        .client
-        .fetch_log(&session.user, build, Fetch { max_rows: 100, rewind: false })
-        .await
-        .unwrap()
-        .join("\n");
+    let log = session.client.fetch_log(&session.user, build, Fetch::next(100)).await.unwrap().join("\n");
     for step in [
         "60 fact rows",
         "Step 3/5: compute the cuboids of layer 1\n  (a, b) from the source: 6 rows",

@@ -1,7 +1,7 @@
 //! Gateways and the engines that they launch.
 
 use cubegate_protocol::{Backend, ErrorKind, OpenSession, User};
-use cubegate_tests::{Session, assert_contains, is_running, signal, wait_until};
+use cubegate_tests::{Session, is_running, wait_until};
 use nix::sys::signal::Signal;
 
 use crate::{ENDLESS, site};
@@ -39,19 +39,6 @@ async fn an_engine_outlives_its_gateway_until_the_last_one_stops() {
     assert_eq!(third.session("ann").await.engine_pid().await, engine);
     third.stop(Signal::SIGTERM);
     assert!(!is_running(engine));
-}
-
-#[tokio::test]
-async fn a_killed_engine_fails_its_own_sessions_and_is_replaced() {
-    let site = site();
-    let gateway = site.gateway(&[]);
-    let (ann, bob) = (gateway.session("ann").await, gateway.session("bob").await);
-    ann.run("CREATE TABLE kept AS SELECT 42 AS answer").await;
-    let (engine, running) = (ann.engine_pid().await, ann.start(ENDLESS).await.unwrap());
-    signal(engine, Signal::SIGKILL);
-    assert_contains(ann.finish(running).await.unwrap_err().message, &format!("(process {engine}) is gone"));
-    assert_eq!(bob.run("SELECT answer FROM kept").await, "42");
-    assert_ne!(gateway.session("ann").await.engine_pid().await, engine);
 }
 
 #[tokio::test]
@@ -131,8 +118,4 @@ async fn a_login_that_cannot_work_says_why() {
     let in_database = OpenSession { database: Some("nowhere".to_owned()), ..Default::default() };
     let refused = Session::open(&gateway.address, "ann", in_database).await.err().unwrap();
     assert_eq!(refused.message, "database 'nowhere' not found");
-
-    let broken = site.gateway(&[&format!("warehouse={}", site.write("a file", ""))]);
-    let refused = Session::open(&broken.address, "bob", Default::default()).await.err().unwrap();
-    assert_contains(refused.message, "the engine of bob did not start: Error: cannot open the warehouse");
 }

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,17 +40,20 @@ class Gateway:
             command = [PROGRAM, "serve", "--home", str(home), *options]
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         assert self.process.stdout
-        listening = re.fullmatch(r"HiveServer2 is listening on (.*):(\d+)\n", self.process.stdout.readline())
-        if not listening:
-            raise RuntimeError(f"the gateway did not start: {log_file.read_text()}")
-        self.host, self.port = listening[1], int(listening[2])
+        ports: dict[str, int] = {}
+        while "HiveServer2" not in ports:
+            listening = re.fullmatch(r"(\w+) is listening on .*:(\d+)\n", self.process.stdout.readline())
+            if not listening:
+                raise RuntimeError(f"the gateway did not start: {log_file.read_text()}")
+            ports[listening[1]] = int(listening[2])
+        self.host, self.port, self.http_port = "127.0.0.1", ports["HiveServer2"], ports.get("HTTP")
         self.address = f"{self.host}:{self.port}"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.terminate()
+        self.process.send_signal(signal.SIGINT)
         self.process.communicate()
 
     def client(self, user: str, *options: str) -> list[str]:

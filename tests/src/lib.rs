@@ -2,11 +2,16 @@
 
 mod process;
 mod session;
+mod zookeeper;
 
 use std::time::{Duration, Instant};
 
 pub use process::{Server, Site, is_running, signal};
 pub use session::{Rows, Session};
+pub use zookeeper::Ensemble;
+
+/// Runs until it is stopped.
+pub const ENDLESS: &str = "SELECT MAX(value % 7) FROM generate_series(1, 9000000000000000000)";
 
 /// Only a test that is about to fail waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);

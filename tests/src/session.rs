@@ -45,7 +45,7 @@ impl Session {
     }
 
     pub async fn fetch(&self, operation: OperationHandle, max_rows: usize) -> Result<Page> {
-        self.client.fetch(&self.user, operation, Fetch { max_rows, rewind: false }).await
+        self.client.fetch(&self.user, operation, Fetch::next(max_rows)).await
     }
 
     /// Fetches all that is left, and closes the operation.
@@ -78,6 +78,20 @@ impl Session {
 
     pub async fn fail(&self, sql: &str) -> Error {
         self.try_run(sql).await.expect_err(sql)
+    }
+
+    /// The same session, through another gateway.
+    pub fn through(&self, address: &str) -> Self {
+        Self { client: Client::new(address, "password"), user: self.user.clone(), handle: self.handle }
+    }
+
+    pub async fn close(self) {
+        self.client.close_session(&self.user, self.handle).await.unwrap();
+    }
+
+    pub async fn log(&self, operation: OperationHandle) -> String {
+        let all = Fetch { rewind: true, ..Fetch::next(1000) };
+        self.client.fetch_log(&self.user, operation, all).await.unwrap().join("\n")
     }
 
     pub async fn engine_pid(&self) -> u32 {

@@ -12,7 +12,7 @@ use super::{Target, printable};
 
 /// How often the log and the progress bar are brought up to date.
 const REFRESH: Duration = Duration::from_millis(100);
-const PAGE: Fetch = Fetch { max_rows: 65_536, rewind: false };
+const PAGE: Fetch = Fetch::next(65_536);
 
 pub struct Connection {
     pub target: Target,
@@ -89,8 +89,11 @@ impl Connection {
                 let bar = bar.get_or_insert_with(|| progress_bar(progress.total));
                 bar.set_position(progress.done.into());
                 bar.set_message(printable(&progress.step).into_owned());
+            }
+            if self.shows_progress && (status.state == State::Running || bar.is_some()) {
                 for line in self.client.fetch_log(user, operation, PAGE).await? {
-                    bar.suspend(|| eprintln!("{}", printable(&line)));
+                    let print = || eprintln!("{}", printable(&line));
+                    bar.as_ref().map_or_else(print, |bar| bar.suspend(print));
                 }
             }
             match status.state {

@@ -2,7 +2,7 @@
 
 mod connection;
 mod output;
-mod script;
+
 mod shell;
 mod target;
 
@@ -11,13 +11,12 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use cubegate_protocol::script::statements;
 
 pub use connection::Connection;
-pub use output::{printable, report};
-pub use script::statements;
-pub use target::Target;
+pub use output::{Format, Printer, printable, report};
 
-use self::output::{Format, Printer};
+pub use target::Target;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,6 +26,9 @@ pub struct Arguments {
     /// Who to connect as [default: the URL's user, else your login name]
     #[arg(short = 'n', long, value_name = "USER")]
     user: Option<String>,
+    /// A value for ${NAME} in statements
+    #[arg(long = "hivevar", value_name = "NAME=VALUE")]
+    variables: Vec<String>,
     /// Run these statements and exit
     #[arg(short, long, value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
     execute: Option<String>,
@@ -63,7 +65,14 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             Some(sql)
         }
     };
-    let mut connection = Connection::open(Target::parse(&arguments.url, arguments.user)?).await?;
+    let mut target = Target::parse(&arguments.url, arguments.user)?;
+    for variable in &arguments.variables {
+        let (name, value) = variable
+            .split_once('=')
+            .with_context(|| format!("--hivevar takes NAME=VALUE, not '{variable}'"))?;
+        target.session.variables.insert(name.to_owned(), value.to_owned());
+    }
+    let mut connection = Connection::open(target).await?;
     connection.shows_progress = !arguments.style.quiet;
     match script {
         Some(script) => run_script(&connection, &script, arguments.style).await?,

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use cubegate_conf::Home;
+use cubegate_protocol::script::statements;
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
-use super::{Connection, Style, report, run_script, statements};
+use super::{Connection, Style, report, run_script};
 use crate::deployment::default_home;
 
 const HELP: &str = "End a statement with ; and try SHOW DATABASES, SHOW TABLES, SHOW CUBES or EXPLAIN SELECT …\n\

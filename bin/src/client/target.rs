@@ -31,8 +31,8 @@ impl Target {
             database: (!database.is_empty()).then(|| database.to_owned()),
             ..Default::default()
         };
-        for (key, value) in [pairs(settings)?, pairs(variables)?].concat() {
-            session.settings.insert(key.to_owned(), value.to_owned());
+        for (list, map) in [(settings, &mut session.settings), (variables, &mut session.variables)] {
+            map.extend(pairs(list)?.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
         }
         let (mut user, mut password) = (user, std::env::var("CUBEGATE_PASSWORD").unwrap_or_default());
         for (key, value) in pairs(options)? {
@@ -84,7 +84,7 @@ mod tests {
             ("[::1]:10009", "ann", "x=y")
         );
         assert_eq!(target.session.database.as_deref(), Some("sales"));
-        assert_eq!(Vec::from_iter(target.session.settings.values()), ["b", "off"]);
+        assert_eq!([&target.session.settings["cube.routing"], &target.session.variables["a"]], ["off", "b"]);
     }
 
     #[test]

@@ -9,11 +9,13 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use cubegate_conf::{Scope, keys};
+use cubegate_conf::keys;
+use cubegate_protocol::script::statements;
 
-use crate::client::{Connection, Target, statements};
+use crate::client::{Connection, Target};
+use crate::deployment;
+use crate::front::Signals;
 use crate::serve::RunningGateway;
-use crate::{deployment, front};
 
 const CUBE: &str = include_str!("cube.sql");
 const QUERIES: &str = include_str!("queries.sql");
@@ -51,14 +53,14 @@ pub async fn run(Arguments { scale, data_only, deployment }: Arguments) -> Resul
         return Ok(());
     }
 
-    deployment.settings.set(Scope::Server, keys::BIND_HOST.declared.key, "127.0.0.1")?;
-    deployment.settings.set(Scope::Server, keys::THRIFT_PORT.declared.key, "0")?;
-    let stop_signal = front::stop_signal()?;
+    deployment.settings.configure(keys::THRIFT_PORT.declared.key, "0")?;
+    deployment.settings.configure(keys::PROTOCOLS.declared.key, "THRIFT_BINARY")?;
+    let mut signals = Signals::listen()?;
     let gateway = RunningGateway::start(deployment).await?;
     let address = gateway.address.to_string();
     let outcome = tokio::select! {
         outcome = show(&address, &database, &data) => outcome,
-        () = stop_signal => Err(anyhow::anyhow!("the demo was interrupted")),
+        _ = signals.next() => Err(anyhow::anyhow!("the demo was interrupted")),
     };
     outcome.and(gateway.stop().await)?;
 

@@ -6,6 +6,7 @@ mod query;
 mod show;
 mod write;
 
+use cubegate_conf::Effect;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -16,7 +17,7 @@ use crate::build::build;
 use crate::context::Context;
 use crate::error::Result;
 use crate::rows::{TEXT, row, table};
-use crate::sql::{Command, parse};
+use crate::sql::{Command, parse, substitute};
 
 pub enum Outcome {
     Rows(SendableRecordBatchStream),
@@ -37,7 +38,7 @@ impl From<RecordBatch> for Outcome {
 pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
     let without_rows =
         |batch: RecordBatch| batch.slice(0, if context.describe_only { 0 } else { batch.num_rows() }).into();
-    match parse(sql, &context.sql_setting)? {
+    match parse(&substitute(sql, &context.variables)?, &context.sql_setting)? {
         Command::Query(query) => return query::select(context, &query).await,
         Command::Explain { query, analyze } => {
             return query::explain(context, &query, analyze && !context.describe_only)
@@ -71,8 +72,10 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
 }
 
 fn set(context: &Context, key: &str, value: &str) -> Result<RecordBatch> {
-    if !context.describe_only && context.session.set(key, value)?.is_none() {
-        context.operation.warn(format!("{key} is another product's setting, and has no effect"));
+    if !context.describe_only
+        && let Effect::Ignored(reason) = context.session.set(key, value)?
+    {
+        context.operation.warn(format!("{key} {reason}, and has no effect"));
     }
     table(&[("key", TEXT), ("value", TEXT)], [row![key, value]])
 }

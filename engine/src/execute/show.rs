@@ -60,6 +60,13 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
         Show::CreateCube(name) => text_column("createcube_stmt", [cube::show_create(catalog.cube(&name)?)]),
         Show::Cuboids(name) => system::CUBOIDS.read_for(context, [catalog.cube(&name)?]),
         Show::Segments(name) => system::SEGMENTS.read_for(context, [catalog.cube(&name)?]),
+        Show::Settings { key: Some(key) } if key.starts_with("hivevar:") => {
+            let value = context
+                .variables
+                .get(&key["hivevar:".len()..])
+                .ok_or_else(|| failure!(Invalid, "{key} is not set"))?;
+            table(&[("key", TEXT), ("value", TEXT)], [row![key.as_str(), value.as_str()]])
+        }
         Show::Settings { key } => {
             let one = key
                 .map(|key| Settings::declared(&key))
@@ -68,7 +75,7 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
             let shown = keys::ALL.iter().filter(|declared| one.is_none_or(|one| one.key == declared.key));
             table(
                 &[("key", TEXT), ("value", TEXT)],
-                shown.map(|declared| row![declared.key, context.settings.text(declared)]),
+                shown.map(|declared| row![declared.key, context.settings.shown(declared)]),
             )
         }
     }

@@ -8,6 +8,7 @@ mod normalize;
 mod plan;
 mod reader;
 mod types;
+mod variables;
 
 pub use command::*;
 pub use grammar::{parse, parse_query};
@@ -15,6 +16,7 @@ pub use normalize::Query;
 pub use plan::Planner;
 pub use reader::DEEPEST_NESTING;
 pub use types::type_sql;
+pub use variables::substitute;
 
 /// A name as SQL, in backticks unless it is plainly an identifier.
 pub fn quote_name(name: &str) -> String {

@@ -13,7 +13,7 @@ use crate::error::{Result, bail};
 
 /// Of parentheses and subqueries.
 pub const DEEPEST_NESTING: usize = 200;
-const LONGEST_STATEMENT: usize = 16 << 20;
+pub const LONGEST_STATEMENT: usize = 16 << 20;
 /// Of names, keywords and operators. It bounds the height of the syntax tree, which is dropped recursively.
 const MOST_WORDS: usize = 200_000;
 

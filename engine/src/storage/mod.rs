@@ -7,6 +7,9 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
 pub use self::parquet::{Layout, write_parquet};
 pub use versioned::{create_json, read_json};
 
@@ -31,6 +34,23 @@ impl Warehouse {
             .and_then(|()| root.canonicalize())
             .map_err(on_file("open the warehouse", root))?;
         Ok(Self { root })
+    }
+
+    /// The first to ask makes it.
+    pub fn id(&self) -> Result<Uuid> {
+        #[derive(Serialize, Deserialize)]
+        struct Identity {
+            id: Uuid,
+        }
+
+        let path = self.path("warehouse.json");
+        loop {
+            if let Some(Identity { id }) = read_json(&path)? {
+                return Ok(id);
+            }
+            create_json(&path, &Identity { id: Uuid::new_v4() })?;
+            sync_folder(&self.root).map_err(on_file("sync", &self.root))?;
+        }
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {

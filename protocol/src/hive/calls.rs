@@ -9,6 +9,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use futures::FutureExt;
 use thrift::protocol::{TInputProtocol, TMessageIdentifier, TMessageType};
 use thrift::{ApplicationError, ApplicationErrorKind};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::codec::{self, Decode, Encode, Input};
 use super::columns::{RowSet, describe};
@@ -17,7 +18,8 @@ use super::messages::*;
 use super::server::Server;
 use super::transport::garbled;
 use crate::{
-    ErrorKind, Fetch, Metadata, OpenSession, Page, Request, Result, SessionHandle, State, Statement, User,
+    ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request, Result, SessionHandle, State,
+    Statement, User,
 };
 
 /// For a fetch that names no size.
@@ -26,9 +28,14 @@ const DEFAULT_FETCH_ROWS: usize = 1000;
 pub struct Calls<'a> {
     server: &'a Server,
     user: Option<User>,
-    protocol: i32,
+    pub protocol: i32,
     /// They close with the connection.
-    sessions: Vec<SessionHandle>,
+    sessions: Vec<(SessionHandle, TaskTrackerToken)>,
+    /// Sessions then outlive the connection, and can go on at another server.
+    pub is_http: bool,
+    pub courier: i64,
+    /// The operation whose rows were last fetched.
+    pub fetched: Option<OperationHandle>,
 }
 
 pub fn exception(name: &str, sequence: i32, kind: ApplicationErrorKind, message: &str) -> Result<Vec<u8>> {
@@ -70,7 +77,15 @@ fn acknowledge(call: &TMessageIdentifier, outcome: Result<()>) -> Result<Vec<u8>
 
 impl<'a> Calls<'a> {
     pub fn new(server: &'a Server, user: Option<User>) -> Self {
-        Self { server, user, protocol: PROTOCOL_V10, sessions: Vec::new() }
+        Self {
+            server,
+            user,
+            protocol: PROTOCOL_V10,
+            sessions: Vec::new(),
+            is_http: false,
+            courier: super::new_courier(),
+            fetched: None,
+        }
     }
 
     /// The reply to `message`. An error ends the connection, as does `hung_up`.
@@ -99,7 +114,7 @@ impl<'a> Calls<'a> {
 
     pub async fn close_sessions(&mut self) {
         let Some(user) = &self.user else { return };
-        for session in self.sessions.drain(..) {
+        for (session, _holds_up_draining) in self.sessions.drain(..) {
             if let Err(error) = self.server.backend.close_session(user, session).await {
                 tracing::debug!("cannot close session {} of a lost connection: {error}", session.0.id);
             }
@@ -156,6 +171,14 @@ impl<'a> Calls<'a> {
                     async { backend.close_operation(self.user()?, operation.handle()?).await }.await,
                 )
             }
+            "ConfirmPage" => {
+                let ConfirmPageReq { operation, courier } = request(input)?;
+                acknowledge(
+                    call,
+                    async { backend.confirm_page(self.user()?, operation.handle()?, courier).await }.await,
+                )
+            }
+            "GetEngineReport" => respond!(GetEngineReportResp, self.report().await),
             name => {
                 let Some((session, metadata)) = metadata_request(name, input)? else { return Ok(None) };
                 // JDBC fetches these without polling.
@@ -174,6 +197,10 @@ impl<'a> Calls<'a> {
             return Err(ErrorKind::Unsupported
                 .error("this client is too old: Cubegate needs HiveServer2 protocol V6 or later"));
         }
+        let holds_up_draining = self.server.dependents.token();
+        if self.server.draining.is_cancelled() {
+            return Err(ErrorKind::Draining.error("this gateway is stopping; connect to another"));
+        }
         if self.user.is_none() {
             let user = User::new(&request.username.unwrap_or_default())?;
             self.server.authenticator.authenticate(&user, &request.password.unwrap_or_default()).await?;
@@ -182,16 +209,22 @@ impl<'a> Calls<'a> {
         let user = self.user()?;
         let session =
             self.server.backend.open_session(user, session_request(user, request.configuration)?).await?;
-        if !request.detached {
-            self.sessions.push(session);
+        if !request.detached && !self.is_http {
+            self.sessions.push((session, holds_up_draining));
         }
         Ok(OpenSessionResp { protocol: self.protocol, session: Some(session.into()), ..Default::default() })
     }
 
     async fn close_session(&mut self, request: SessionReq) -> Result<()> {
         let session = request.session.handle()?;
-        self.sessions.retain(|open| *open != session);
-        self.server.backend.close_session(self.user()?, session).await
+        let closed = self.server.backend.close_session(self.user()?, session).await;
+        self.sessions.retain(|(open, _)| *open != session);
+        closed
+    }
+
+    async fn report(&self) -> Result<GetEngineReportResp> {
+        let report = serde_json::json!(self.server.backend.report(self.user()?).await?).to_string();
+        Ok(GetEngineReportResp { status: TStatus::default(), report })
     }
 
     async fn info(&self, request: GetInfoReq) -> Result<GetInfoResp> {
@@ -262,7 +295,7 @@ impl<'a> Calls<'a> {
         Ok(GetResultSetMetadataResp { status: TStatus::default(), schema: Some(describe(&schema)), arrow })
     }
 
-    async fn fetch(&self, request: FetchResultsReq) -> Result<FetchResultsResp<RowSet>> {
+    async fn fetch(&mut self, request: FetchResultsReq) -> Result<FetchResultsResp<RowSet>> {
         let (backend, user, operation) = (&self.server.backend, self.user()?, request.operation.handle()?);
         if ![FETCH_NEXT, FETCH_FIRST].contains(&request.orientation) {
             return Err(
@@ -271,14 +304,20 @@ impl<'a> Calls<'a> {
         }
         let max_rows =
             usize::try_from(request.max_rows).ok().filter(|rows| *rows > 0).unwrap_or(DEFAULT_FETCH_ROWS);
-        let fetch = Fetch { max_rows, rewind: request.orientation == FETCH_FIRST };
+        let fetch = Fetch {
+            max_rows,
+            rewind: request.orientation == FETCH_FIRST,
+            courier: request.courier.or(Some(self.courier)),
+        };
         let page = if request.fetch_type == FETCH_LOG {
             let lines: ArrayRef =
                 Arc::new(StringArray::from(backend.fetch_log(user, operation, fetch).await?));
             let batch = RecordBatch::try_from_iter([("operation_log", lines)])?;
             Page { schema: batch.schema(), batches: vec![batch], last: true }
         } else {
-            backend.fetch(user, operation, fetch).await?
+            let page = backend.fetch(user, operation, fetch).await?;
+            self.fetched = (!page.batches.is_empty()).then_some(operation);
+            page
         };
         let (rows, arrow) = match request.arrow {
             true => (None, Some(write_arrow(&page.schema, &page.batches)?)),
@@ -297,12 +336,14 @@ fn session_request(user: &User, configuration: BTreeMap<String, String>) -> Resu
     let mut request = OpenSession::default();
     for (key, value) in configuration {
         let bare = key.strip_prefix("set:").unwrap_or(&key);
-        match bare.strip_prefix("hiveconf:").or(bare.strip_prefix("hivevar:")).unwrap_or(bare) {
+        let variable = bare.strip_prefix("hivevar:");
+        match variable.or(bare.strip_prefix("hiveconf:")).unwrap_or(bare) {
             "use:database" => request.database = Some(value).filter(|name| !name.is_empty()),
             "use:catalog" => {}
             "hive.server2.proxy.user" if value != user.name() => {
                 return Err(ErrorKind::Denied.error(format!("user {user} may not act as {value}")));
             }
+            name if variable.is_some() => drop(request.variables.insert(name.to_owned(), value)),
             name => drop(request.settings.insert(name.to_owned(), value)),
         }
     }

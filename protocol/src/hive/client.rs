@@ -15,8 +15,8 @@ use super::convert::{read_arrow, write_arrow};
 use super::messages::*;
 use super::transport::{Transport, garbled, sasl};
 use crate::{
-    Backend, Error, ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request, Result, Secret,
-    SessionHandle, Status, User,
+    Backend, EngineReport, Error, ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request,
+    Result, Secret, SessionHandle, Status, User,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -26,13 +26,24 @@ const IDLE_CONNECTIONS: usize = 32;
 
 enum Login {
     Password(String),
-    Gateway(Secret),
+    Gateway { engine_id: String, secret: Secret },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Probe {
+    Answers,
+    /// Nothing listens at the address, or something else does.
+    Absent,
+    Silent,
+    /// The fault may be ours, such as a lack of file descriptors.
+    Unknown,
 }
 
 /// Calls may overlap: each takes an idle connection, or makes one.
 pub struct Client {
     address: String,
     login: Login,
+    courier: i64,
     idle: Mutex<HashMap<User, Vec<Transport>>>,
     /// The connections that sessions were opened on. They stay unused, so that abandoning a call does
     /// not end a session, while the death of this process does.
@@ -46,35 +57,70 @@ impl Client {
     }
 
     /// A gateway's client of an engine. Its sessions outlive it.
-    pub fn for_engine(address: &str, secret: Secret) -> Self {
-        Self::with_login(address, Login::Gateway(secret))
+    pub fn for_engine(address: &str, engine_id: &str, secret: Secret) -> Self {
+        Self::with_login(address, Login::Gateway { engine_id: engine_id.to_owned(), secret })
     }
 
     fn with_login(address: &str, login: Login) -> Self {
-        Self { address: address.to_owned(), login, idle: Mutex::default(), anchors: Mutex::default() }
+        Self {
+            address: address.to_owned(),
+            login,
+            courier: super::new_courier(),
+            idle: Mutex::default(),
+            anchors: Mutex::default(),
+        }
     }
 
     async fn connect(&self, user: &User) -> Result<Transport> {
-        let password = match &self.login {
-            Login::Password(password) => password.clone(),
-            Login::Gateway(secret) => secret.engine_password(user),
-        };
-        let unreachable = |cause: String| {
+        let unreachable = |cause: &dyn std::fmt::Display| {
             ErrorKind::Unavailable.error(format!("cannot connect to {}: {cause}", self.address))
         };
-        let log_in = async {
-            let socket =
-                TcpStream::connect(&self.address).await.map_err(|cause| unreachable(cause.to_string()))?;
-            let mut transport = Transport::new(socket, LONGEST_REPLY)?;
-            transport.write_sasl(sasl::START, b"PLAIN").await?;
-            transport.write_sasl(sasl::COMPLETE, format!("\0{user}\0{password}").as_bytes()).await?;
-            match transport.read_sasl().await.map_err(|error| unreachable(error.message))? {
-                (sasl::COMPLETE, _) => Ok(transport),
-                (_, reason) => Err(ErrorKind::Denied.error(String::from_utf8_lossy(&reason))),
+        let connect = async {
+            let socket = TcpStream::connect(&self.address).await.map_err(|cause| unreachable(&cause))?;
+            self.log_in(socket, user).await.map_err(|error| match self.login {
+                Login::Password(_) if error.kind == ErrorKind::Denied => error,
+                // Whoever refuses a gateway is not the engine that it wants.
+                _ => unreachable(&error),
+            })
+        };
+        let timed = tokio::time::timeout(CONNECT_TIMEOUT, connect).await;
+        timed.unwrap_or_else(|_| Err(unreachable(&"it does not answer")))
+    }
+
+    async fn log_in(&self, socket: TcpStream, user: &User) -> Result<Transport> {
+        let password = match &self.login {
+            Login::Password(password) => password.clone(),
+            Login::Gateway { engine_id, secret } => secret.engine_password(engine_id, user),
+        };
+        let mut transport = Transport::new(socket, LONGEST_REPLY)?;
+        transport.write_sasl(sasl::START, b"PLAIN").await?;
+        transport.write_sasl(sasl::COMPLETE, format!("\0{user}\0{password}").as_bytes()).await?;
+        match transport.read_sasl().await? {
+            (sasl::COMPLETE, _) => Ok(transport),
+            (_, reason) => Err(ErrorKind::Denied.error(String::from_utf8_lossy(&reason))),
+        }
+    }
+
+    /// Logs in on a new connection, which touches no session.
+    pub async fn probe(&self, patience: Duration) -> Probe {
+        use std::io::ErrorKind::{ConnectionRefused, ConnectionReset, HostUnreachable, TimedOut};
+        let probe = async {
+            match TcpStream::connect(&self.address).await.map_err(|cause| cause.kind()) {
+                Ok(socket) => match self.log_in(socket, &User::operator()).await {
+                    Ok(_) => Probe::Answers,
+                    Err(error) if error.kind == ErrorKind::Denied => Probe::Absent,
+                    Err(_) => Probe::Silent,
+                },
+                Err(ConnectionRefused) => Probe::Absent,
+                Err(ConnectionReset | HostUnreachable | TimedOut) => Probe::Silent,
+                Err(_) => Probe::Unknown,
             }
         };
-        let timed = tokio::time::timeout(CONNECT_TIMEOUT, log_in).await;
-        timed.unwrap_or_else(|_| Err(unreachable("it does not answer".to_owned())))
+        tokio::time::timeout(patience, probe).await.unwrap_or(Probe::Silent)
+    }
+
+    pub fn close_idle_connections(&self) {
+        self.idle.lock().clear();
     }
 
     async fn connection(&self, user: &User) -> Result<Transport> {
@@ -122,6 +168,7 @@ impl Client {
             max_rows: i64::try_from(fetch.max_rows).unwrap_or(i64::MAX),
             fetch_type,
             arrow: true,
+            courier: fetch.courier.or(Some(self.courier)),
         };
         let response: FetchResultsResp<StatusResp> = self.call(user, "FetchResults", request).await?;
         response.status.into_result()?;
@@ -181,8 +228,11 @@ fn milliseconds(duration: Duration) -> i64 {
 impl Backend for Client {
     async fn open_session(&self, caller: &User, request: OpenSession) -> Result<SessionHandle> {
         let mut configuration = request.settings;
+        configuration.extend(
+            request.variables.into_iter().map(|(name, value)| (format!("set:hivevar:{name}"), value)),
+        );
         configuration.extend(request.database.map(|name| ("use:database".to_owned(), name)));
-        let detached = matches!(self.login, Login::Gateway(_));
+        let detached = matches!(self.login, Login::Gateway { .. });
         let request =
             OpenSessionReq { protocol: PROTOCOL_V10, configuration, detached, ..Default::default() };
         let mut transport = self.connection(caller).await?;
@@ -257,6 +307,18 @@ impl Backend for Client {
 
     async fn fetch(&self, caller: &User, operation: OperationHandle, fetch: Fetch) -> Result<Page> {
         self.page(caller, operation, fetch, 0).await
+    }
+
+    async fn confirm_page(&self, caller: &User, operation: OperationHandle, courier: i64) -> Result<()> {
+        self.command(caller, "ConfirmPage", ConfirmPageReq { operation: operation.into(), courier }).await
+    }
+
+    async fn report(&self, caller: &User) -> Result<EngineReport> {
+        let response: GetEngineReportResp =
+            self.call(caller, "GetEngineReport", StatusResp::default()).await?;
+        response.status.into_result()?;
+        serde_json::from_str(&response.report)
+            .map_err(|cause| ErrorKind::Internal.error(format!("malformed report: {cause}")))
     }
 
     async fn fetch_log(

@@ -107,6 +107,11 @@ structs! {
         4 => fetch_type: i16,
         /// Answer with an Arrow IPC stream instead of a row set.
         1000 => arrow: bool,
+        1001 => courier: Option<i64>,
     }
     FetchResultsResp<T> { 1 => status: TStatus, 2 => has_more_rows: bool, 3 => rows: Option<T>, 1000 => arrow: Option<Binary> }
+
+    ConfirmPageReq { 1 => operation: TOperationHandle, 2 => courier: i64 }
+    /// A [`crate::EngineReport`] as JSON.
+    GetEngineReportResp { 1 => status: TStatus, 2 => report: String }
 }

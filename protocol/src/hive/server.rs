@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::calls::{Calls, exception};
 use super::transport::{THRIFT_MARK, Transport, sasl};
 use crate::{Authenticator, Backend, ErrorKind, Result, User};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(2);
 /// Accepting fails while descriptors are used up, and would otherwise spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -20,6 +23,10 @@ pub struct Server {
     pub max_message: usize,
     /// How long a status call is held while its operation runs.
     pub status_wait: Duration,
+    pub draining: CancellationToken,
+    pub stopping: CancellationToken,
+    /// Sessions that would end with their connections, and HTTP connections.
+    pub dependents: TaskTracker,
 }
 
 pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
@@ -27,36 +34,60 @@ pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
     listener.map_err(|cause| ErrorKind::Unavailable.error(format!("cannot listen on {host}:{port}: {cause}")))
 }
 
-impl Server {
-    /// Accepts connections until this future is dropped.
-    pub async fn serve(self, listener: TcpListener) {
-        let server = Arc::new(self);
-        loop {
-            match listener.accept().await {
-                Ok((socket, peer)) => {
-                    let server = server.clone();
-                    tokio::spawn(async move {
-                        if let Err(error) = server.converse(socket).await {
-                            tracing::debug!("connection from {peer} ended: {error}");
-                        }
-                    });
-                }
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
+/// Runs `converse` for each connection, until this future is dropped.
+pub(super) async fn accept<F>(listener: TcpListener, converse: impl Fn(TcpStream) -> F)
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    loop {
+        match listener.accept().await {
+            Ok((socket, peer)) => {
+                let conversation = converse(socket);
+                tokio::spawn(async move {
+                    if let Err(error) = conversation.await {
+                        tracing::debug!("connection from {peer} ended: {error}");
+                    }
+                });
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
             }
         }
     }
+}
 
-    async fn converse(&self, socket: TcpStream) -> Result<()> {
+impl Server {
+    /// Accepts connections until this future is dropped.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+        accept(listener, |socket| self.clone().converse(socket)).await;
+    }
+
+    /// Refuses new sessions, and completes when nothing is left that depends on this server.
+    pub async fn drain(&self) {
+        self.draining.cancel();
+        self.dependents.close();
+        self.dependents.wait().await;
+    }
+
+    /// Hangs up on clients, and closes the sessions that would otherwise stay in their engines.
+    pub async fn close_sessions(&self) {
+        self.stopping.cancel();
+        let _ = tokio::time::timeout(CLOSING_TIMEOUT, self.drain()).await;
+    }
+
+    async fn converse(self: Arc<Self>, socket: TcpStream) -> Result<()> {
         let mut transport = Transport::new(socket, self.max_message)?;
         let login = tokio::time::timeout(LOGIN_TIMEOUT, self.log_in(&mut transport)).await;
         let outcome =
             match login.unwrap_or_else(|_| Err(ErrorKind::TimedOut.error("the login took too long"))) {
                 Ok(user) => {
-                    let mut calls = Calls::new(self, user);
-                    let outcome = answer_calls(&mut calls, &mut transport).await;
+                    let mut calls = Calls::new(&self, user);
+                    let outcome = self
+                        .stopping
+                        .run_until_cancelled(answer_calls(&mut calls, &mut transport))
+                        .await
+                        .unwrap_or(Ok(()));
                     calls.close_sessions().await;
                     outcome
                 }

@@ -1,0 +1,113 @@
+//! `cubegate engine`: launched by a gateway for one key, or run alone for anyone.
+
+mod tenure;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use cubegate_conf::{ShareLevel, keys};
+use cubegate_engine::{Engine, EngineSetup, Identity};
+use cubegate_gateway::Launcher;
+use cubegate_ha::{EngineKey, Entry};
+use cubegate_protocol::{Anyone, Authenticator, SecretHolders, hive};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::tenure::Tenure;
+use crate::deployment;
+use crate::front::{self, Signals};
+
+/// An engine that is still stopping after this long exits as it is.
+const STOP_DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    deployment: deployment::Arguments,
+    /// The HiveServer2 port [default: frontend.thrift.binary.bind.port]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    #[command(flatten)]
+    assignment: Option<Assignment>,
+}
+
+/// What a gateway tells the engine that it launches.
+#[derive(clap::Args)]
+struct Assignment {
+    #[arg(long, hide = true, required = false)]
+    id: uuid::Uuid,
+    #[arg(long, hide = true, required = false)]
+    share_level: String,
+    #[arg(long, hide = true, required = false)]
+    owner: String,
+    #[arg(long, hide = true, required = false)]
+    subdomain: String,
+    #[arg(long, hide = true, required = false)]
+    launched_by: String,
+    /// When the gateway gives up waiting, in milliseconds since 1970.
+    #[arg(long, hide = true, required = false)]
+    deadline: i64,
+}
+
+pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Result<()> {
+    front::prepare_process();
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_name(c"cube-engine")?;
+    let (mut signals, deployment) = (Signals::listen()?, deployment.open()?);
+    let (id, [level, owner, subdomain]) = match &assignment {
+        Some(it) => {
+            (it.id.to_string(), [it.share_level.as_str(), &it.owner, &it.subdomain].map(str::to_owned))
+        }
+        None => (
+            uuid::Uuid::new_v4().to_string(),
+            [ShareLevel::Server.name(), "server", "default"].map(str::to_owned),
+        ),
+    };
+    let key = EngineKey { level: level.clone(), owner: owner.clone(), subdomain: subdomain.clone() };
+    let settings = Launcher::settings_for(&deployment.settings, &key);
+
+    let serves_this_host = assignment.is_some() && !deployment.spans_hosts();
+    let host = if serves_this_host { "127.0.0.1".to_owned() } else { settings.get(&keys::BIND_HOST) };
+    let listener = hive::bind(&host, port.unwrap_or(settings.get(&keys::THRIFT_PORT))).await?;
+    let bound = listener.local_addr()?;
+    let address = if serves_this_host { bound.to_string() } else { deployment.advertised(bound)? };
+    let entry = deployment.entry(id.clone(), address)?.with_key(&key);
+    let engine = Arc::new(Engine::open(EngineSetup {
+        identity: Identity { id: id.clone(), share_level: level, owner, subdomain },
+        secret: deployment.secret.clone(),
+        settings: settings.clone(),
+        warehouse: deployment.home.warehouse(&settings),
+        scratch: deployment.home.scratch().join(&id),
+    })?);
+    let authenticator: Arc<dyn Authenticator> = match assignment {
+        Some(_) => Arc::new(SecretHolders { secret: deployment.secret.clone(), engine_id: id }),
+        None => Arc::new(Anyone),
+    };
+    let thrift = AbortOnDropHandle::new(tokio::spawn(
+        front::server(engine.clone(), authenticator, &settings).serve(listener),
+    ));
+    println!("HiveServer2 is listening on {bound}");
+
+    let mut tenure = Tenure::new(deployment.registry()?, engine.clone(), settings);
+    let serve = async {
+        match assignment {
+            Some(it) => tenure.serve(&entry.with(Entry::LAUNCHED_BY, &it.launched_by), it.deadline).await,
+            None => engine.started().await.map(|()| std::future::pending())?.await,
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = serve => outcome,
+        _ = signals.next() => Ok("it was told to stop"),
+    };
+
+    std::thread::spawn(|| {
+        std::thread::sleep(STOP_DEADLINE);
+        std::process::exit(1);
+    });
+    engine.sessions.drain();
+    drop(thrift);
+    engine.stop().await;
+    tenure.end().await;
+    // The gateway that launched this engine passes the line on to clients.
+    outcome.map(|reason| eprintln!("Stopped: {reason}"))
+}

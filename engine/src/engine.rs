@@ -1,0 +1,157 @@
+//! Puts an engine together, and takes it apart.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use cubegate_conf::{Settings, keys};
+use cubegate_protocol::{EngineTag, Result, Secret, User};
+use futures::FutureExt;
+use tokio::runtime::Runtime;
+
+use crate::Sessions;
+use crate::catalog::CatalogLog;
+use crate::compute::Compute;
+use crate::context::Shared;
+use crate::error::{for_client, on_file, wrap};
+use crate::session::Session;
+use crate::startup::prepare_engine;
+use crate::storage::Warehouse;
+
+/// Plans are walked recursively. Only the pages that are touched take memory.
+const STACK_BYTES: usize = 256 << 20;
+/// How long stopping waits for statements to remove what they have half written.
+const STOP_WAIT: Duration = Duration::from_secs(2);
+const EXPIRY_CHECK: Duration = Duration::from_millis(500);
+
+/// The row of `system.engine`.
+pub struct Identity {
+    pub id: String,
+    pub share_level: String,
+    pub owner: String,
+    pub subdomain: String,
+}
+
+pub struct EngineSetup {
+    pub identity: Identity,
+    pub secret: Secret,
+    /// With the owner's values on top. Each session has its own user's instead.
+    pub settings: Settings,
+    pub warehouse: PathBuf,
+    /// For spilling. It is locked while the engine runs, and removed when it stops.
+    pub scratch: PathBuf,
+}
+
+pub struct Engine {
+    pub sessions: Arc<Sessions>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) tag: EngineTag,
+    pub(crate) secret: Secret,
+    pub(crate) settings: Settings,
+    /// Statements have their own threads, so that a busy engine still hears a cancel.
+    pub(crate) workers: tokio::runtime::Handle,
+    runtime: parking_lot::Mutex<Option<Runtime>>,
+    _scratch_lock: File,
+}
+
+/// The id that tells a warehouse from all others. Asking creates the warehouse if it is missing.
+pub fn warehouse_id(root: &Path) -> Result<String> {
+    Warehouse::open(root)
+        .and_then(|warehouse| warehouse.id())
+        .map(String::from)
+        .map_err(|error| for_client(&error))
+}
+
+impl Engine {
+    /// It returns without waiting for the initial SQL.
+    pub fn open(setup: EngineSetup) -> Result<Self> {
+        Self::assemble(setup).map_err(|error| for_client(&error))
+    }
+
+    fn assemble(setup: EngineSetup) -> crate::error::Result<Self> {
+        let EngineSetup { identity, secret, settings, warehouse, scratch } = setup;
+        let threads = match settings.get(&keys::ENGINE_THREADS) {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            threads => threads.into(),
+        };
+        let warehouse = Warehouse::open(&warehouse)?;
+        let log = CatalogLog::open(&warehouse)?;
+        let folder = std::fs::create_dir_all(&scratch).and_then(|()| File::open(&scratch));
+        let _scratch_lock =
+            folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(on_file("create", &scratch))?;
+        let compute = Compute::new(settings.get(&keys::ENGINE_MEMORY).as_u64(), threads, &scratch)?;
+        let owner = User::new(&identity.owner).map_err(wrap)?;
+        let own_session = Session::of_engine(owner, settings.clone());
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("compute")
+            .thread_stack_size(STACK_BYTES)
+            // One poll of a query can take long, so look for timeouts and new work after each.
+            .event_interval(1)
+            .global_queue_interval(1)
+            .enable_time()
+            .build()?;
+
+        let (tag, (cubes, history, preparation)) = (EngineTag::of(&identity.id), Default::default());
+        let shared = Arc::new(Shared {
+            identity,
+            started: Utc::now(),
+            warehouse,
+            log,
+            compute,
+            cubes,
+            history,
+            preparation,
+        });
+        let preparation = prepare_engine(shared.clone(), Arc::new(own_session));
+        if settings.get(&keys::ENGINE_SQL).is_empty() {
+            // It has nothing to wait for, and the first login then finds the engine ready.
+            preparation.now_or_never();
+        } else {
+            runtime.spawn(preparation);
+        }
+        let sessions = Arc::new(Sessions::new());
+        runtime.spawn(close_idle(sessions.clone()));
+        let workers = runtime.handle().clone();
+        Ok(Self {
+            sessions,
+            shared,
+            tag,
+            secret,
+            settings,
+            workers,
+            runtime: Some(runtime).into(),
+            _scratch_lock,
+        })
+    }
+
+    /// Waits for the initial SQL.
+    pub async fn started(&self) -> Result<()> {
+        self.shared.preparation.follow(|_| ()).await
+    }
+
+    /// Abandons all statements and removes the scratch folder.
+    pub async fn stop(&self) {
+        let runtime = self.runtime.lock().take();
+        let _ =
+            tokio::task::spawn_blocking(|| runtime.map(|runtime| runtime.shutdown_timeout(STOP_WAIT))).await;
+        let _ = std::fs::remove_dir_all(&self.shared.compute.scratch);
+    }
+}
+
+async fn close_idle(sessions: Arc<Sessions>) {
+    loop {
+        tokio::time::sleep(EXPIRY_CHECK).await;
+        sessions.close_idle();
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.get_mut().take() {
+            runtime.shutdown_background();
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! An engine's open sessions and operations, and whether it takes more.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cubegate_conf::keys;
+use cubegate_protocol::{Error, ErrorKind, Result, SessionReport};
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use crate::operation::Operation;
+use crate::session::Session;
+
+pub struct Sessions(Mutex<Open>);
+
+struct Open {
+    sessions: HashMap<Uuid, Arc<Session>>,
+    operations: HashMap<Uuid, Arc<Operation>>,
+    is_draining: bool,
+    has_served: bool,
+    /// When the last session closed, or else the engine started.
+    vacated: Instant,
+}
+
+fn closed(what: &str, id: Uuid) -> Error {
+    ErrorKind::UnknownHandle.error(format!("{what} {id} has been closed, or was idle for too long"))
+}
+
+impl Open {
+    fn close_operations(&mut self, should_close: impl Fn(&Operation) -> bool) {
+        self.operations
+            .extract_if(|_, operation| should_close(operation))
+            .for_each(|(_, operation)| operation.abandon());
+    }
+
+    fn close(&mut self, id: Uuid) {
+        if let Some(session) = self.sessions.remove(&id) {
+            session.closed.cancel();
+            self.close_operations(|operation| operation.session.id == id);
+            self.vacated = Instant::now();
+        }
+    }
+
+    fn running_by_session(&self) -> HashMap<Uuid, usize> {
+        let mut running = HashMap::new();
+        for operation in self.operations.values().filter(|operation| operation.is_running()) {
+            *running.entry(operation.session.id).or_default() += 1;
+        }
+        running
+    }
+}
+
+impl Sessions {
+    pub(crate) fn new() -> Self {
+        let (sessions, operations) = Default::default();
+        Self(Mutex::new(Open {
+            sessions,
+            operations,
+            is_draining: false,
+            has_served: false,
+            vacated: Instant::now(),
+        }))
+    }
+
+    /// Returns whether it is the engine's first.
+    pub(crate) fn admit(&self, session: Arc<Session>) -> Result<bool> {
+        let mut open = self.0.lock();
+        if open.is_draining {
+            return Err(ErrorKind::Draining.error("this engine is draining, and takes no new sessions"));
+        }
+        open.sessions.insert(session.id, session);
+        Ok(!std::mem::replace(&mut open.has_served, true))
+    }
+
+    pub(crate) fn session(&self, id: Uuid) -> Result<Arc<Session>> {
+        self.0.lock().sessions.get(&id).cloned().ok_or_else(|| closed("session", id))
+    }
+
+    pub(crate) fn close(&self, id: Uuid) {
+        self.0.lock().close(id);
+    }
+
+    pub(crate) fn add_operation(&self, operation: Arc<Operation>) -> Result<()> {
+        let mut open = self.0.lock();
+        if !open.sessions.contains_key(&operation.session.id) {
+            return Err(closed("session", operation.session.id));
+        }
+        open.operations.insert(operation.id, operation);
+        Ok(())
+    }
+
+    pub(crate) fn operation(&self, id: Uuid) -> Result<Arc<Operation>> {
+        self.0.lock().operations.get(&id).cloned().ok_or_else(|| closed("operation", id))
+    }
+
+    pub(crate) fn close_operation(&self, id: Uuid) {
+        let operation = self.0.lock().operations.remove(&id);
+        operation.inspect(|operation| operation.abandon());
+    }
+
+    pub(crate) fn close_operations_of(&self, session: Uuid) {
+        self.0.lock().close_operations(|operation| operation.session.id == session);
+    }
+
+    pub(crate) fn close_idle(&self) {
+        let mut open = self.0.lock();
+        open.close_operations(|it| {
+            it.activity.has_outlasted(it.session.settings().get(&keys::OPERATION_IDLE_TIMEOUT))
+        });
+        let running = open.running_by_session();
+        let is_idle = |it: &&Arc<Session>| {
+            !running.contains_key(&it.id)
+                && it.activity.has_outlasted(it.settings().get(&keys::SESSION_IDLE_TIMEOUT))
+        };
+        for id in Vec::from_iter(open.sessions.values().filter(is_idle).map(|session| session.id)) {
+            open.close(id);
+        }
+    }
+
+    pub(crate) fn report(&self) -> Vec<SessionReport> {
+        let open = self.0.lock();
+        let running = open.running_by_session();
+        let reports = open.sessions.values().map(|session| SessionReport {
+            id: session.id,
+            user: session.user.to_string(),
+            database: session.current().database,
+            idle: session.activity.idle_for(),
+            running_statements: running.get(&session.id).copied().unwrap_or(0),
+        });
+        reports.collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().sessions.is_empty()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.0.lock().is_draining
+    }
+
+    /// Refuses new sessions from now on.
+    pub fn drain(&self) {
+        self.0.lock().is_draining = true;
+    }
+
+    /// Drains if there has been no session for `first_wait` since the start, or for `later_wait` since the last.
+    pub fn drain_if_vacant(&self, first_wait: Duration, later_wait: Duration) -> bool {
+        let mut open = self.0.lock();
+        let wait = if open.has_served { later_wait } else { first_wait };
+        let is_vacant = open.sessions.is_empty() && open.vacated.elapsed() >= wait;
+        open.is_draining |= is_vacant;
+        is_vacant
+    }
+}

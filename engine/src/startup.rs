@@ -1,0 +1,144 @@
+//! The initial SQL of an engine and of each session. Statements wait for it, and get its log.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cubegate_conf::keys;
+use cubegate_protocol::script::statements;
+use cubegate_protocol::{ErrorKind, Result, Statement};
+use futures::TryStreamExt;
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use crate::context::{Context, Shared};
+use crate::error::for_client;
+use crate::execute::{Outcome, execute};
+use crate::operation::{Operation, contain_panic};
+use crate::session::Session;
+
+#[derive(Default)]
+pub struct Preparation {
+    /// The log, and the outcome once there is one.
+    state: watch::Sender<(Vec<String>, Option<Result<()>>)>,
+    /// The lines that some statement's log has had.
+    reported: AtomicUsize,
+}
+
+impl Preparation {
+    pub fn log(&self, line: String) {
+        self.state.send_modify(|(lines, _)| lines.push(line));
+    }
+
+    pub fn outcome(&self) -> Option<Result<()>> {
+        self.state.borrow().1.clone()
+    }
+
+    fn finish(&self, outcome: Result<()>) {
+        self.state.send_modify(|state| state.1 = Some(outcome));
+    }
+
+    /// Waits for the outcome. `hear` gets all lines so far, whenever there are more.
+    pub async fn follow(&self, mut hear: impl FnMut(&[String])) -> Result<()> {
+        let mut changes = self.state.subscribe();
+        let has_ended = |(lines, outcome): &(Vec<String>, Option<_>)| {
+            hear(lines);
+            outcome.is_some()
+        };
+        drop(changes.wait_for(has_ended).await);
+        self.outcome().unwrap_or(Ok(()))
+    }
+
+    pub async fn report_to(&self, operation: &Operation) -> Result<()> {
+        let unreported = |lines: &[String]| {
+            let first = self.reported.fetch_max(lines.len(), Ordering::Relaxed);
+            lines.iter().skip(first).for_each(|line| operation.log(line.clone()));
+        };
+        self.follow(unreported).await
+    }
+}
+
+/// `session` is the engine's own, and no client's.
+pub async fn prepare_engine(engine: Arc<Shared>, session: Arc<Session>) {
+    let (identity, script) = (&engine.identity, session.settings().get(&keys::ENGINE_SQL));
+    let log = |line: String| {
+        tracing::info!("{line}");
+        engine.preparation.log(line);
+    };
+    log(format!(
+        "Launching engine {} for {} {} as process {}",
+        identity.id,
+        identity.share_level,
+        identity.owner,
+        std::process::id()
+    ));
+    let outcome = run_script(&engine, &session, keys::ENGINE_SQL.declared.key, &script, &log).await;
+    if outcome.is_ok() {
+        log("The engine is ready".to_owned());
+    }
+    let did_not_start =
+        |error| ErrorKind::Invalid.error(format!("the engine of {} did not start: {error}", identity.owner));
+    engine.preparation.finish(outcome.map_err(did_not_start));
+}
+
+pub async fn prepare_session(engine: Arc<Shared>, session: Arc<Session>, hears_launch: bool) {
+    let (preparation, mut heard) = (&session.preparation, 0);
+    let prepare = async {
+        let pass_on = |lines: &[String]| {
+            let news = &lines[std::mem::replace(&mut heard, lines.len())..];
+            news.iter().filter(|_| hears_launch).for_each(|line| preparation.log(line.clone()));
+        };
+        engine.preparation.follow(pass_on).await?;
+        let state = session.current();
+        engine
+            .log
+            .current()
+            .and_then(|catalog| catalog.require_database(&state.database))
+            .map_err(|error| for_client(&error))?;
+        let script = state.settings.get(&keys::SESSION_SQL);
+        run_script(&engine, &session, keys::SESSION_SQL.declared.key, &script, &|line| preparation.log(line))
+            .await
+    };
+    let outcome = session.closed.run_until_cancelled(prepare).await;
+    session.keep_as_opened();
+    preparation.finish(outcome.unwrap_or_else(|| Err(ErrorKind::Canceled.error("the session was closed"))));
+}
+
+async fn run_script(
+    engine: &Arc<Shared>,
+    session: &Arc<Session>,
+    key: &str,
+    script: &str,
+    log: &(dyn Fn(String) + Sync),
+) -> Result<()> {
+    if script.is_empty() {
+        return Ok(());
+    }
+    let run_all = async {
+        for (number, statement) in (1..).zip(statements(script)) {
+            log(format!("Running statement {number} of {key}"));
+            let outcome = contain_panic(async {
+                run(engine, session, statement.sql).await.map_err(|error| for_client(&error))
+            })
+            .await;
+            outcome.map_err(|error| error.kind.error(format!("statement {number} of {key}: {error}")))?;
+        }
+        Ok(())
+    };
+    // A client's own initial SQL gets no more time than its queries.
+    let (settings, is_clients) = (session.settings(), key == keys::SESSION_SQL.declared.key);
+    let cap = Some(settings.get(&keys::QUERY_TIMEOUT)).filter(|cap| is_clients && !cap.is_zero());
+    let timeout = settings.get(&keys::ENGINE_LAUNCH_TIMEOUT).min(cap.unwrap_or(std::time::Duration::MAX));
+    let outcome = tokio::time::timeout(timeout, run_all).await;
+    outcome.unwrap_or_else(|_| {
+        Err(ErrorKind::TimedOut.error(format!("{key} had not finished after {timeout:?}")))
+    })
+}
+
+async fn run(engine: &Arc<Shared>, session: &Arc<Session>, sql: &str) -> crate::error::Result<()> {
+    let (operation, _) = Operation::new(Uuid::new_v4(), session.clone(), None);
+    let context = Context::new(engine.clone(), operation, &Statement::default())?;
+    match Box::pin(execute(&context, sql)).await? {
+        Outcome::Rows(batches) => batches.try_for_each(async |_| Ok(())).await,
+        Outcome::Done { .. } => Ok(()),
+    }
+}

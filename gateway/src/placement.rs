@@ -1,0 +1,92 @@
+//! Chooses the engine key of a new session.
+
+use std::sync::Arc;
+
+use cubegate_conf::{Settings, ShareLevel, keys};
+use cubegate_ha::EngineKey;
+use cubegate_protocol::{Backend, ErrorKind, Result, User};
+use futures::future::try_join_all;
+
+use crate::engines::Engines;
+
+const LONGEST_SUBDOMAIN: usize = 100;
+/// A pool's engine that runs nothing and has fewer sessions than this is preferred to launching another.
+const FEW_SESSIONS: usize = 8;
+
+/// `settings` are the session's.
+pub async fn key_for(engines: &Arc<Engines>, user: &User, settings: &Settings) -> Result<EngineKey> {
+    let level = settings.get(&keys::SHARE_LEVEL);
+    let owner = match level {
+        ShareLevel::Connection | ShareLevel::User => user.to_string(),
+        ShareLevel::Group => group_of(user, settings).await?,
+        ShareLevel::Server => "server".to_owned(),
+    };
+    let key =
+        |subdomain: String| EngineKey { level: level.name().to_owned(), owner: owner.clone(), subdomain };
+    let (named, pool_size) = (
+        settings.get(&keys::SUBDOMAIN),
+        settings.get(&keys::POOL_SIZE).min(settings.get(&keys::LARGEST_POOL).into()),
+    );
+    if level == ShareLevel::Connection {
+        Ok(key(uuid::Uuid::new_v4().to_string()))
+    } else if !named.is_empty() {
+        subdomain(&named).map(key)
+    } else if pool_size > 0 {
+        let pool = subdomain(&settings.get(&keys::POOL_NAME))?;
+        least_loaded(engines, (0..pool_size).map(|slot| key(format!("{pool}-{slot}"))).collect()).await
+    } else {
+        Ok(key("default".to_owned()))
+    }
+}
+
+fn subdomain(name: &str) -> Result<String> {
+    if name.chars().count() > LONGEST_SUBDOMAIN || name.contains(char::is_control) {
+        return Err(ErrorKind::Invalid.error(format!(
+            "a subdomain has at most {LONGEST_SUBDOMAIN} characters, and no control characters"
+        )));
+    }
+    Ok(name.to_lowercase())
+}
+
+async fn group_of(user: &User, settings: &Settings) -> Result<String> {
+    if let Some(group) = settings.group_of(user.name()) {
+        return Ok(group.to_owned());
+    }
+    let name = user.to_string();
+    // The answer may come from a directory server.
+    let look_up = move || -> nix::Result<String> {
+        let group = nix::unistd::User::from_name(&name)?
+            .map(|account| nix::unistd::Group::from_gid(account.gid))
+            .transpose()?;
+        Ok(group.flatten().map_or(name, |group| group.name))
+    };
+    let failed =
+        |cause: String| ErrorKind::Unavailable.error(format!("cannot find the group of {user}: {cause}"));
+    let found = tokio::task::spawn_blocking(look_up).await.map_err(|cause| failed(cause.to_string()))?;
+    found.map_err(|cause| failed(cause.to_string()))
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Load {
+    Light { sessions: usize },
+    NotLaunched,
+    Heavy { running: usize, sessions: usize },
+}
+
+async fn least_loaded(engines: &Arc<Engines>, mut slots: Vec<EngineKey>) -> Result<EngineKey> {
+    let loads = try_join_all(slots.iter().map(|key| load_of(engines, key))).await?;
+    Ok(slots.swap_remove((0..loads.len()).min_by_key(|slot| &loads[*slot]).unwrap_or(0)))
+}
+
+async fn load_of(engines: &Arc<Engines>, key: &EngineKey) -> Result<Load> {
+    let Some(link) = engines.serving(key).await? else { return Ok(Load::NotLaunched) };
+    let report = link.guard(link.client.report(&User::operator())).await;
+    let Some(report) = report.ok().filter(|report| !report.is_draining) else { return Ok(Load::NotLaunched) };
+    Ok(
+        match (report.sessions.iter().map(|session| session.running_statements).sum(), report.sessions.len())
+        {
+            (0, sessions @ ..FEW_SESSIONS) => Load::Light { sessions },
+            (running, sessions) => Load::Heavy { running, sessions },
+        },
+    )
+}

@@ -1,0 +1,34 @@
+//! Removes what engines have left in the home folder when nobody saw them end.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use cubegate_conf::Home;
+
+/// An engine locks its scratch folder just after making it.
+const NEW: Duration = Duration::from_secs(5);
+
+fn older_than(age: Duration, folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_old = move |path: &PathBuf| {
+        path.metadata()
+            .and_then(|found| found.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|since| since > age))
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_old)
+}
+
+pub fn sweep(home: &Home, log_age: Duration) {
+    for scratch in older_than(NEW, &home.scratch()) {
+        if File::open(&scratch).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            let _ = fs::remove_dir_all(scratch);
+        }
+    }
+    for log in older_than(log_age.max(NEW), &home.logs()) {
+        let engine_id =
+            log.file_name().and_then(|name| name.to_str()?.strip_prefix("engine-")?.strip_suffix(".log"));
+        if engine_id.is_some_and(|id| !home.scratch().join(id).exists()) {
+            let _ = fs::remove_file(log);
+        }
+    }
+}

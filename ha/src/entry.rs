@@ -1,0 +1,77 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{EngineKey, Registry, RegistryError, Result, Space};
+
+const LEVEL: &str = "shareLevel";
+const OWNER: &str = "owner";
+const SUBDOMAIN: &str = "subdomain";
+
+/// A running gateway or engine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: String,
+    /// `host:port` of its Thrift front.
+    pub address: String,
+    /// On its own host.
+    pub pid: u32,
+    pub attributes: BTreeMap<String, String>,
+}
+
+impl Entry {
+    pub const VERSION: &str = "version";
+    /// The user whose login launched an engine.
+    pub const LAUNCHED_BY: &str = "launchedBy";
+
+    /// The id of the warehouse.
+    pub const WAREHOUSE: &str = "warehouse";
+    /// A digest of the secret.
+    pub const SECRET: &str = "secret";
+
+    /// For this process.
+    pub fn new(id: String, address: String) -> Self {
+        Self { id, address, pid: std::process::id(), attributes: BTreeMap::new() }
+            .with(Self::VERSION, env!("CARGO_PKG_VERSION"))
+    }
+
+    pub fn with(mut self, attribute: &str, value: &str) -> Self {
+        self.attributes.insert(attribute.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Empty if there is none.
+    pub fn attribute(&self, name: &str) -> &str {
+        self.attributes.get(name).map_or("", String::as_str)
+    }
+
+    /// Fails if this process would work on another warehouse, or with another secret, than those that run.
+    pub async fn require_same_deployment(&self, registry: &dyn Registry) -> Result<()> {
+        for other in
+            [registry.list(&Space::RunningGateways).await?, registry.list(&Space::RunningEngines).await?]
+                .concat()
+        {
+            for what in [Self::WAREHOUSE, Self::SECRET] {
+                let (ours, theirs) = (self.attribute(what), other.attribute(what));
+                if ours != theirs {
+                    return Err(RegistryError::Foreign {
+                        what,
+                        ours: ours.to_owned(),
+                        theirs: theirs.to_owned(),
+                        address: other.address,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn with_key(self, key: &EngineKey) -> Self {
+        self.with(LEVEL, &key.level).with(OWNER, &key.owner).with(SUBDOMAIN, &key.subdomain)
+    }
+
+    pub fn key(&self) -> EngineKey {
+        let [level, owner, subdomain] = [LEVEL, OWNER, SUBDOMAIN].map(|name| self.attribute(name).to_owned());
+        EngineKey { level, owner, subdomain }
+    }
+}

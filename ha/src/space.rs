@@ -1,0 +1,43 @@
+use std::fmt;
+
+/// A place in the registry. Its names are data: any text is safe.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// Those that take new clients. One whose entry is removed drains.
+    Gateways,
+    /// Draining ones too.
+    RunningGateways,
+    /// Every running engine, for finding the one that issued a handle. One whose entry is removed stops.
+    RunningEngines,
+    /// Engines that are about to run, so that limits count them.
+    Launches,
+    /// The first engine here takes the key's new sessions. One that comes later, or is removed, drains.
+    Engines(EngineKey),
+}
+
+/// Sessions with the same key run in the same engine.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct EngineKey {
+    pub level: String,
+    pub owner: String,
+    pub subdomain: String,
+}
+
+impl Space {
+    /// A name of ours, and the names below it.
+    pub(crate) fn parts(&self) -> (&str, Vec<&str>) {
+        match self {
+            Self::Gateways => ("gateways", Vec::new()),
+            Self::RunningEngines => ("engines", Vec::new()),
+            Self::RunningGateways => ("servers", Vec::new()),
+            Self::Launches => ("launches", Vec::new()),
+            Self::Engines(key) => (&key.level, vec![&key.owner, &key.subdomain]),
+        }
+    }
+}
+
+impl fmt::Display for EngineKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}/{}", self.level, self.owner, self.subdomain)
+    }
+}

@@ -1,0 +1,116 @@
+//! A ZooKeeper session that is replaced when it has expired.
+
+use std::time::{Duration, Instant};
+
+use zookeeper_client::{Acl, Acls, Client, CreateMode, CreateOptions, Error, Permission};
+
+use super::ZooKeeperOptions;
+use crate::{RegistryError, Result};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+static CREATOR_WRITES: [Acl; 2] =
+    [Acl::new_const(Permission::ALL, "auth", ""), Acl::new_const(Permission::READ, "world", "anyone")];
+
+pub struct Session {
+    pub options: ZooKeeperOptions,
+    /// With the time at which it replaced another, if it did.
+    current: tokio::sync::Mutex<Option<(Client, Option<Instant>)>>,
+}
+
+/// Whether trying again, perhaps in a new session, can succeed.
+fn is_passing(error: &Error) -> bool {
+    use Error::*;
+    matches!(
+        error,
+        ConnectionLoss
+            | SessionExpired
+            | SessionMoved
+            | ClientClosed
+            | Timeout
+            | NoHosts
+            | Throttled
+            | RuntimeInconsistent
+    )
+}
+
+impl Session {
+    pub fn new(options: ZooKeeperOptions) -> Self {
+        Self { options, current: Default::default() }
+    }
+
+    pub fn acls(&self) -> Acls<'static> {
+        if self.options.digest.is_some() { Acls::new(&CREATOR_WRITES) } else { Acls::anyone_all() }
+    }
+
+    /// ZooKeeper removes such nodes once their last child has gone.
+    pub fn parents(&self) -> CreateOptions<'static> {
+        CreateMode::Container.with_acls(self.acls())
+    }
+
+    pub async fn client(&self) -> std::result::Result<Client, Error> {
+        let mut current = self.current.lock().await;
+        if let Some((client, _)) = current.as_ref().filter(|(client, _)| !client.state().is_terminated()) {
+            return Ok(client.clone());
+        }
+        let mut connector = Client::connector().with_session_timeout(self.options.session_timeout);
+        if let Some(digest) = &self.options.digest {
+            connector = connector.with_auth("digest", digest.as_bytes());
+        }
+        let client = connector.connect(&self.options.addresses).await?;
+        if current.is_some() {
+            tracing::warn!("the ZooKeeper session has expired; going on in a new one");
+        }
+        *current = Some((client.clone(), current.is_some().then(Instant::now)));
+        Ok(client)
+    }
+
+    /// When the session replaced one that had expired.
+    pub async fn renewed(&self) -> Option<Instant> {
+        self.current.lock().await.as_ref().and_then(|(_, renewed)| *renewed)
+    }
+
+    /// Repeats `call` through lost connections and sessions, for as long as it takes.
+    pub async fn persist<T, F>(&self, path: &str, call: impl Fn(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = std::result::Result<T, Error>>,
+    {
+        loop {
+            match async { call(self.client().await?).await }.await {
+                Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_PAUSE).await,
+                outcome => return outcome.map_err(|error| self.failure(path, error.to_string())),
+            }
+        }
+    }
+
+    /// The same, up to the connection timeout.
+    pub async fn attempt<T, F>(&self, path: &str, call: impl Fn(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = std::result::Result<T, Error>>,
+    {
+        let timeout = self.options.connection_timeout;
+        let outcome = tokio::time::timeout(timeout, self.persist(path, call)).await;
+        outcome.unwrap_or_else(|_| {
+            Err(self.failure(path, format!("ZooKeeper did not answer within {timeout:?}")))
+        })
+    }
+
+    fn failure(&self, path: &str, cause: String) -> RegistryError {
+        RegistryError::Failed { place: format!("{}{path}", self.options.addresses), cause }
+    }
+}
+
+pub async fn children(client: &Client, path: &str) -> std::result::Result<Vec<String>, Error> {
+    // A follower can be behind what another process has just written.
+    let (synced, listed) = tokio::join!(client.sync(path), client.list_children(path));
+    match synced.and(listed) {
+        Err(Error::NoNode) => Ok(Vec::new()),
+        listed => listed,
+    }
+}
+
+pub async fn delete(client: &Client, path: &str) -> std::result::Result<(), Error> {
+    match client.delete(path, None).await {
+        Err(Error::NoNode) => Ok(()),
+        deleted => deleted,
+    }
+}

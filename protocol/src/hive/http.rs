@@ -1,0 +1,192 @@
+//! Thrift over HTTP. Each call is one POST with Basic credentials, so each can go to another gateway.
+
+use std::convert::Infallible;
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::{Buf, Bytes};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, ORIGIN, WWW_AUTHENTICATE};
+use hyper::server::conn::http1;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::calls::Calls;
+use super::codec::HEADROOM;
+use super::messages::PROTOCOL_V6;
+use super::server::{Server, accept};
+use crate::{ErrorKind, Result, User};
+
+/// Long, because clients do not repeat a POST that finds its idle connection closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
+
+type Body = UnsyncBoxBody<Bytes, Infallible>;
+type Refusal = (StatusCode, String);
+/// Started once the response has been written whole.
+type AfterSending = Arc<Mutex<Option<BoxFuture<'static, ()>>>>;
+
+struct Connection {
+    server: Arc<Server>,
+    path: Arc<str>,
+    /// V6, whose replies every client understands, unless a session was opened on this connection.
+    protocol: AtomicI32,
+    after_sending: AfterSending,
+}
+
+impl Server {
+    /// Accepts connections until this future is dropped.
+    pub async fn serve_http(self: Arc<Self>, listener: TcpListener, path: String) {
+        let path: Arc<str> = path.trim_matches('/').into();
+        let converse = |socket| {
+            let (server, path) = (self.clone(), path.clone());
+            let connection =
+                Connection { server, path, protocol: PROTOCOL_V6.into(), after_sending: Default::default() };
+            self.dependents.track_future(Arc::new(connection).converse(socket))
+        };
+        accept(listener, converse).await;
+    }
+}
+
+impl Connection {
+    async fn converse(self: Arc<Self>, stream: TcpStream) -> Result<()> {
+        let lost = |cause: &dyn std::fmt::Display| ErrorKind::Unavailable.error(cause.to_string());
+        stream.set_nodelay(true).map_err(|cause| lost(&cause))?;
+        let socket = TokioIo::new(Socket { stream, after_sending: self.after_sending.clone() });
+        let service =
+            hyper::service::service_fn(|request| self.clone().respond(request).map(Ok::<_, Infallible>));
+        let mut builder = http1::Builder::new();
+
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        let mut connection = pin!(builder.serve_connection(socket, service));
+        tokio::select! {
+            ended = connection.as_mut() => return ended.map_err(|cause| lost(&cause)),
+            () = self.server.draining.cancelled() => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await.map_err(|cause| lost(&cause))
+    }
+
+    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        self.answer(request).await.unwrap_or_else(|(status, reason)| {
+            let mut response = Response::new(Full::from(reason + "\n").boxed_unsync());
+            *response.status_mut() = status;
+            response
+                .headers_mut()
+                .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+            if status == StatusCode::UNAUTHORIZED {
+                response
+                    .headers_mut()
+                    .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Cubegate\""));
+            }
+            response
+        })
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> std::result::Result<Response<Body>, Refusal> {
+        let (head, body) = request.into_parts();
+        if head.uri.path().trim_matches('/') != &*self.path {
+            return Err((StatusCode::NOT_FOUND, format!("Thrift over HTTP is at /{}", self.path)));
+        } else if head.method != Method::POST {
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "a Thrift call is a POST".to_owned()));
+        } else if head.headers.contains_key(ORIGIN) {
+            return Err((StatusCode::FORBIDDEN, "web pages may not call Thrift".to_owned()));
+        }
+        let user = self
+            .log_in(head.headers.get(AUTHORIZATION))
+            .await
+            .map_err(|error| (StatusCode::UNAUTHORIZED, error.message))?;
+        let limit = self.server.max_message;
+        let message = Limited::new(body, limit).collect().await.map_err(|cause| {
+            match cause.is::<LengthLimitError>() {
+                true => {
+                    (StatusCode::PAYLOAD_TOO_LARGE, format!("a message exceeds the limit of {limit} bytes"))
+                }
+                false => (StatusCode::BAD_REQUEST, cause.to_string()),
+            }
+        })?;
+
+        let mut calls = Calls::new(&self.server, Some(user.clone()));
+        (calls.is_http, calls.protocol) = (true, self.protocol.load(Ordering::Relaxed));
+        let reply = calls.answer(&message.to_bytes(), std::future::pending()).await;
+        let mut reply = Bytes::from(reply.map_err(|error| (StatusCode::BAD_REQUEST, error.message))?);
+        reply.advance(HEADROOM);
+        self.protocol.store(calls.protocol, Ordering::Relaxed);
+
+        let (backend, courier) = (self.server.backend.clone(), calls.courier);
+        let mut confirm = calls.fetched.map(|operation| {
+            // If this fails, so does the client's next fetch.
+            let confirm = async move { drop(backend.confirm_page(&user, operation, courier).await) };
+            self.server.dependents.track_future(confirm).boxed()
+        });
+        let (length, after_sending) = (reply.len(), self.after_sending.clone());
+        // hyper has the whole reply once it has taken this one frame, and flushes the socket only after writing it.
+        let body = Full::new(reply).map_frame(move |frame| {
+            *after_sending.lock() = confirm.take();
+            frame
+        });
+        let mut response = Response::new(body.boxed_unsync());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/x-thrift"));
+        response.headers_mut().insert(CONTENT_LENGTH, length.into());
+        Ok(response)
+    }
+
+    /// Without credentials the user is anonymous, with an empty password.
+    async fn log_in(&self, authorization: Option<&HeaderValue>) -> Result<User> {
+        let basic = |header: &HeaderValue| {
+            let (_, encoded) = header
+                .to_str()
+                .ok()?
+                .split_once(' ')
+                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Basic"))?;
+            String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()
+        };
+        let credentials = authorization.map_or(Some(":".to_owned()), basic).unwrap_or_default();
+        let malformed =
+            || ErrorKind::Denied.error("the Authorization header must be Basic, with user:password in UTF-8");
+        let (name, password) = credentials.split_once(':').ok_or_else(malformed)?;
+        let user = User::new(name)?;
+        self.server.authenticator.authenticate(&user, password).await.map(|()| user)
+    }
+}
+
+struct Socket {
+    stream: TcpStream,
+    after_sending: AfterSending,
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+        self.after_sending.lock().take().map(tokio::spawn);
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
