@@ -2,7 +2,7 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/cubegate"
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$cache/target}"
-export PATH="$cache/venv/bin:$PATH:$HOME/.cargo/bin"
+export PATH="$cache/venv/bin:$PATH:$HOME/.cargo/bin:/usr/sbin"
 export PYTHONDONTWRITEBYTECODE=1
 
 # require PACKAGE COMMAND…: installs the Debian package unless the command succeeds.
@@ -26,6 +26,21 @@ require build-essential cc --version
 require default-jdk-headless javac -version
 require python3-venv python3 -c 'import ensurepip'
 require zookeeper test -f /usr/share/java/zookeeper.jar
+require mariadb-client mariadb --no-defaults --version
+# Unlike mariadb-server, this package has no service.
+require mariadb-server-core mariadbd --no-defaults --version
+require libmariadb-java test -f /usr/share/java/mariadb-java-client.jar
+require tzdata test -f /usr/share/zoneinfo/Europe/Berlin
+
+# Debian does not have MySQL's own client.
+if [ ! -x "$cache/mysql9/bin/mysql" ]; then
+  if ! command -v micromamba >/dev/null; then
+    echo "The tests need MySQL 9's client. Install micromamba (https://mamba.readthedocs.io), which then fetches" \
+      "it from conda-forge, or install MySQL 9 and link its folder to $cache/mysql9. Then try again." >&2
+    exit 1
+  fi
+  micromamba create -y -q -p "$cache/mysql9" --override-channels -c conda-forge 'mysql-client=9'
+fi
 
 if ! cmp -s tests/requirements.txt "$cache/venv/requirements.txt"; then
   [ -x "$cache/venv/bin/pip" ] || python3 -m venv "$cache/venv"

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import duckdb
 
-from bench import build, queries, streaming
+from bench import build, overhead, queries, streaming, tenancy
 from harness import ssb
 from harness.server import Gateway
 
-PARTS = ["build", "queries", "first-answer", "streaming"]
+PARTS = ["build", "queries", "overhead", "first-answer", "streaming", "sessions", "idle-engines"]
 
 
 def main() -> None:
@@ -35,10 +35,16 @@ def main() -> None:
         gateway.run("BUILD CUBE sales")
         if "queries" in options.only:
             queries.measure(gateway, reference, options.runs)
+        if "overhead" in options.only:
+            overhead.measure(gateway, reference, options.runs)
         if "first-answer" in options.only:
             queries.measure_first_answers(gateway)
         if "streaming" in options.only:
             streaming.measure(gateway)
+        if "sessions" in options.only:
+            tenancy.measure_sessions(gateway.home, reference)
+        if "idle-engines" in options.only:
+            tenancy.measure_idle_engines(gateway, reference)
 
 
 main()
