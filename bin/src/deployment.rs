@@ -1,6 +1,7 @@
 //! The home folder and the settings, as the command line names them.
 
 use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -96,7 +97,10 @@ impl Deployment {
     /// For this process.
     pub fn entry(&self, id: String, address: String) -> Result<Entry> {
         let warehouse = cubegate_engine::warehouse_id(&self.home.warehouse(&self.settings))?;
+        // Containers can share a name, but not their network.
+        let network = std::fs::metadata("/proc/self/ns/net").map_or(0, |network| network.ino());
         Ok(Entry::new(id, address)
+            .with(Entry::HOST, &format!("{}-{network}", nix::unistd::gethostname()?.display()))
             .with(Entry::WAREHOUSE, &warehouse)
             .with(Entry::SECRET, &self.secret.fingerprint()))
     }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use cubegate_conf::{Settings, keys};
-use cubegate_protocol::hive::Server;
-use cubegate_protocol::{Authenticator, Backend};
+use cubegate_protocol::{Authenticator, Backend, Server};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cubegate_conf::{Protocol, keys};
+use cubegate_conf::{Protocol, Setting, keys};
 use cubegate_gateway::{Gateway, Launcher, Membership};
-use cubegate_protocol::Anyone;
-use cubegate_protocol::hive::{self, Server};
+use cubegate_protocol::{Anyone, Server, bind};
 use tokio::task::JoinSet;
 
 use crate::deployment::{Arguments, Deployment};
@@ -16,7 +15,7 @@ use crate::front::{self, Signals, Stop};
 
 pub struct RunningGateway {
     pub address: SocketAddr,
-    http_address: Option<SocketAddr>,
+    other_addresses: Vec<(&'static str, SocketAddr)>,
     server: Arc<Server>,
     listeners: JoinSet<()>,
     membership: Membership,
@@ -30,8 +29,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         started = RunningGateway::start(arguments.open()?) => started?,
         _ = signals.next() => return Ok(()),
     };
-    if let Some(address) = gateway.http_address {
-        println!("HTTP is listening on {address}");
+    for (name, address) in &gateway.other_addresses {
+        println!("{name} is listening on {address}");
     }
     println!("HiveServer2 is listening on {}", gateway.address);
     let stop = tokio::select! {
@@ -50,17 +49,18 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 impl RunningGateway {
     pub async fn start(deployment: Deployment) -> Result<Self> {
         let (settings, host) = (deployment.settings.clone(), deployment.settings.get(&keys::BIND_HOST));
-        let binary = hive::bind(&host, settings.get(&keys::THRIFT_PORT)).await?;
-        let http = match settings.get(&keys::PROTOCOLS).contains(&Protocol::ThriftHttp) {
-            true => Some(
-                hive::bind(&host, settings.port(&keys::HTTP_PORT))
-                    .await
-                    .context(keys::HTTP_PORT.declared.key)?,
-            ),
-            false => None,
+        let binary = bind(&host, settings.get(&keys::THRIFT_PORT)).await?;
+        let (address, mut other_addresses) = (binary.local_addr()?, Vec::new());
+        let mut listen_for = async |protocol, name, port: &Setting<u16>| {
+            if !settings.get(&keys::PROTOCOLS).contains(&protocol) {
+                return anyhow::Ok(None);
+            }
+            let listener = bind(&host, settings.port(port)).await.context(port.declared.key)?;
+            other_addresses.push((name, listener.local_addr()?));
+            Ok(Some(listener))
         };
-        let (address, http_address) =
-            (binary.local_addr()?, http.as_ref().map(|http| http.local_addr()).transpose()?);
+        let http = listen_for(Protocol::ThriftHttp, "HTTP", &keys::HTTP_PORT).await?;
+        let mysql = listen_for(Protocol::Mysql, "MySQL", &keys::MYSQL_PORT).await?;
         let entry = deployment.entry(uuid::Uuid::new_v4().to_string(), deployment.advertised(address)?)?;
 
         // Unlike the file's path, this stays valid when an upgrade replaces the file.
@@ -72,13 +72,16 @@ impl RunningGateway {
         let gateway = Arc::new(Gateway::new(deployment.registry()?, launcher, deployment.secret));
         let membership = gateway.join(&entry).await?;
         let (server, mut listeners) = (front::server(gateway, Arc::new(Anyone), &settings), JoinSet::new());
-        listeners.spawn(server.clone().serve(binary));
+        listeners.spawn(server.clone().serve_thrift(binary));
         if let Some(http) = http {
             listeners.spawn(server.clone().serve_http(http, settings.get(&keys::HTTP_PATH)));
         }
+        if let Some(mysql) = mysql {
+            listeners.spawn(server.clone().serve_mysql(mysql));
+        }
         Ok(Self {
             address,
-            http_address,
+            other_addresses,
             server,
             listeners,
             membership,

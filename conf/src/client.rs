@@ -7,7 +7,16 @@ use crate::settings::bare;
 use crate::{ConfError, Declared, Scope, Settings, Value, keys};
 
 /// Drivers and old scripts send such keys unasked.
-const FOREIGN: [&str; 6] = ["hive.", "spark.", "mapred.", "mapreduce.", "tez.", "kyuubi.client."];
+const FOREIGN: [&str; 8] = [
+    "hive.",
+    "spark.",
+    "mapred.",
+    "mapreduce.",
+    "tez.",
+    "kyuubi.client.",
+    "kyuubi.engine.type",
+    "kyuubi.session.name",
+];
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
@@ -50,7 +59,7 @@ impl Settings {
             return Err(ConfError::Restricted(key.to_owned()));
         } else if is_listed(key, &self.get(&keys::IGNORED)) {
             return Ok(Effect::Ignored("is in session.conf.ignore.list"));
-        } else if FOREIGN.iter().any(|prefix| key.starts_with(prefix)) {
+        } else if FOREIGN.iter().any(|prefix| key.starts_with(prefix)) && Self::declared(key).is_err() {
             return Ok(Effect::Ignored("is another product's setting"));
         }
         let declared = Self::declared(key)?;

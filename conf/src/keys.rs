@@ -5,8 +5,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::{
-    Authentication, Declared, DoubleQuotes, Hidden, Protocol, Routing, Scope, Setting, ShareLevel,
-    ZooKeeperAuth,
+    Authentication, Declared, Dialect, DoubleQuotes, Hidden, Period, Protocol, Routing, Scope, Setting,
+    ShareLevel, TimeZone, ZooKeeperAuth,
 };
 
 macro_rules! settings {
@@ -19,7 +19,7 @@ macro_rules! settings {
 }
 
 settings! {
-    PROTOCOLS: Vec<Protocol> = "frontend.protocols", "THRIFT_BINARY,THRIFT_HTTP", Server,
+    PROTOCOLS: Vec<Protocol> = "frontend.protocols", "THRIFT_BINARY,THRIFT_HTTP,MYSQL", Server,
         "What a gateway serves. THRIFT_BINARY is always served.";
     BIND_HOST: String = "frontend.bind.host", "127.0.0.1", Server,
         "The address to listen on. Passwords are not checked, so widen it only on a trusted network.";
@@ -29,6 +29,8 @@ settings! {
         "The HiveServer2 port. 0 takes any free one, and makes that the default of the other ports too.";
     HTTP_PORT: u16 = "frontend.rest.bind.port", "10099", Server,
         "The port of everything that is served over HTTP.";
+    MYSQL_PORT: u16 = "frontend.mysql.bind.port", "3309", Server,
+        "The MySQL port.";
     HTTP_PATH: String = "frontend.thrift.http.path", "cliservice", Server,
         "The path of Thrift over HTTP.";
     THRIFT_MAX_MESSAGE: ByteSize = "frontend.thrift.max.message.size", "100MiB", Server,
@@ -84,7 +86,7 @@ settings! {
     LAUNCH_ASYNC: bool = "session.engine.launch.async", "true", Login,
         "Whether a login returns while its engine still runs its initial SQL. The first statement then waits.";
     ENGINE_LAUNCH_TIMEOUT: Duration = "session.engine.initialize.timeout", "PT3M", User,
-        "How long an engine may take to start, with its initial SQL.";
+        "How long an engine may take to start, with its initial SQL. 0 means no limit.";
     ENGINE_FIRST_WAIT: Duration = "session.engine.max.initial.wait", "PT1M", User,
         "An engine that has had no session for this long since it started ends. 0 means never.";
     ENGINE_IDLE_TIMEOUT: Duration = "session.engine.idle.timeout", "PT30M", User,
@@ -93,9 +95,9 @@ settings! {
         "An engine drains at this age. 0 means never.";
     ENGINE_DRAIN_TIMEOUT: Duration = "session.engine.drain.timeout", "PT30M", User,
         "How long a draining engine waits for its sessions to close.";
-    PROBE_INTERVAL: Duration = "session.engine.alive.probe.interval", "PT10S", Server,
+    PROBE_INTERVAL: Period = "session.engine.alive.probe.interval", "PT10S", Server,
         "How often a gateway checks that its engines answer.";
-    ALIVE_TIMEOUT: Duration = "session.engine.alive.timeout", "PT30S", Server,
+    ALIVE_TIMEOUT: Period = "session.engine.alive.timeout", "PT30S", Server,
         "An engine that does not answer for this long is given up, and killed.";
     ENGINE_LOG_TIMEOUT: Duration = "session.engine.log.timeout", "PT24H", Server,
         "How long the log of an engine that has ended is kept after its last line.";
@@ -115,5 +117,9 @@ settings! {
     CUBE_ROUTING: Routing = "cube.routing", "auto", Session,
         "auto uses a cube where one fits. off reads the source. require fails unless cubes supply every fact row.";
     DOUBLE_QUOTES: DoubleQuotes = "sql.double.quotes", "identifier", Session,
-        "Whether \"x\" is an identifier or a string.";
+        "Whether \"x\" is an identifier or a string, in the dialect hive.";
+    DIALECT: Dialect = "sql.dialect", "hive", Session,
+        "hive or mysql: whose meaning applies where the two differ. Sessions on the MySQL port start with mysql.";
+    TIME_ZONE: TimeZone = "sql.time.zone", "UTC", Session,
+        "The session's time zone, such as Europe/Berlin or +02:00.";
 }

@@ -13,4 +13,7 @@ pub use client::Effect;
 pub use home::Home;
 pub use setting::{Declared, Scope, Setting};
 pub use settings::{ConfError, Settings};
-pub use value::{Authentication, DoubleQuotes, Hidden, Protocol, Routing, ShareLevel, Value, ZooKeeperAuth};
+pub use value::{
+    Authentication, Dialect, DoubleQuotes, Hidden, Period, Protocol, Routing, ShareLevel, TimeZone, Value,
+    ZooKeeperAuth,
+};

@@ -91,12 +91,17 @@ impl Settings {
         Self { configured: self.configured.clone(), user: Some(user.into()), client: Layer::new() }
     }
 
+    pub fn without_client(&self) -> Self {
+        Self { client: Layer::new(), ..self.clone() }
+    }
+
     /// Finds a setting by its key, with or without the prefix `cubegate.` or `kyuubi.`.
     pub fn declared(key: &str) -> Result<&'static Declared, ConfError> {
         let bare = match bare(key) {
             // Kyuubi's names for these two mention its engine.
             "session.engine.spark.max.lifetime" => keys::ENGINE_LIFETIME.declared.key,
             "session.engine.spark.max.initial.wait" => keys::ENGINE_FIRST_WAIT.declared.key,
+            "spark.sql.session.timeZone" | "hive.local.time.zone" => keys::TIME_ZONE.declared.key,
             other => other,
         };
         keys::ALL.iter().copied().find(|declared| declared.key.eq_ignore_ascii_case(bare)).ok_or_else(|| {
@@ -111,6 +116,11 @@ impl Settings {
     pub fn configure(&mut self, key: &str, value: &str) -> Result<(), ConfError> {
         let configured = Arc::make_mut(&mut self.configured);
         if let Some(group) = bare(key).strip_prefix("group.").and_then(|rest| rest.strip_suffix(".members")) {
+            if value.contains('#') {
+                let (key, expected) =
+                    (keys::GROUP_MEMBERS.declared.key, "names; a comment needs a line of its own".to_owned());
+                return Err(ConfError::BadValue { key, value: value.to_owned(), expected });
+            }
             configured.groups.insert(group.to_owned(), Value::parse(value).unwrap_or_default());
         } else if let Some((user, key)) =
             key.trim().strip_prefix("___").and_then(|rest| rest.rsplit_once("___."))

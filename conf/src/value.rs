@@ -69,6 +69,40 @@ impl Value for Duration {
     }
 }
 
+/// A duration that is not zero.
+pub struct Period(pub Duration);
+
+impl Value for Period {
+    fn parse(text: &str) -> Result<Self, String> {
+        Some(Duration::parse(text)?)
+            .filter(|length| !length.is_zero())
+            .map(Self)
+            .ok_or_else(|| "more than 0".to_owned())
+    }
+}
+
+/// A name of the tz database, or an offset as `+HH:MM`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TimeZone(pub String);
+
+impl Value for TimeZone {
+    fn parse(text: &str) -> Result<Self, String> {
+        let offset = || {
+            let text = ["UTC", "GMT"].iter().find_map(|name| text.strip_prefix(name)).unwrap_or(text);
+            let (sign, clock) = text.split_at_checked(1).filter(|(sign, _)| ["+", "-"].contains(sign))?;
+            let (hours, minutes) = clock.split_once(':').unwrap_or((clock, "0"));
+            let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
+            (hours <= 18 && minutes < 60).then(|| format!("{sign}{hours:02}:{minutes:02}"))
+        };
+        let named = chrono_tz::TZ_VARIANTS
+            .iter()
+            .map(|zone| zone.name())
+            .find(|name| name.eq_ignore_ascii_case(text));
+        let zone = offset().or(named.map(str::to_owned));
+        zone.map(Self).ok_or_else(|| "a time zone such as UTC, Europe/Berlin or +02:00".to_owned())
+    }
+}
+
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal),+ }) => {
         $(#[$doc])*
@@ -95,6 +129,10 @@ choice! {
     Routing { Auto = "auto", Off = "off", Require = "require" }
 }
 choice! {
+    /// Whose meaning applies where Hive and MySQL differ.
+    Dialect { Hive = "hive", Mysql = "mysql" }
+}
+choice! {
     /// What `"x"` means in SQL.
     DoubleQuotes { Identifier = "identifier", String = "string" }
 }
@@ -107,7 +145,7 @@ choice! {
     ShareLevel { Connection = "CONNECTION", User = "USER", Group = "GROUP", Server = "SERVER" }
 }
 choice! {
-    Protocol { ThriftBinary = "THRIFT_BINARY", ThriftHttp = "THRIFT_HTTP" }
+    Protocol { ThriftBinary = "THRIFT_BINARY", ThriftHttp = "THRIFT_HTTP", Mysql = "MYSQL" }
 }
 choice! {
     ZooKeeperAuth { None = "NONE", Digest = "DIGEST" }

@@ -88,11 +88,14 @@ impl Backend for Engine {
             Request::Statement(statement) => (statement, None),
             Request::Metadata(question) => (Statement::default(), Some(question)),
         };
-        let settings = Context::settings_for(&session, &statement).map_err(|error| for_client(&error))?;
-        let cap = Some(settings.get(&keys::QUERY_TIMEOUT)).filter(|cap| !cap.is_zero());
+        let state = Context::state_for(&session, &statement).map_err(|error| for_client(&error))?;
+        let cap = Some(state.settings.get(&keys::QUERY_TIMEOUT)).filter(|cap| !cap.is_zero());
         let handle = Handle::issue(self.tag, caller, &self.secret);
-        let (operation, producer) =
-            Operation::new(handle.id, session.clone(), statement.timeout.into_iter().chain(cap).min());
+        let (operation, producer) = Operation::new(
+            handle.id,
+            session.clone(),
+            statement.timeout.into_iter().chain(cap).chain(state.mysql.timeout()).min(),
+        );
         self.sessions.add_operation(operation.clone())?;
         let (shared, started, clock) = (self.shared.clone(), Utc::now(), Instant::now());
         self.workers.spawn(async move {

@@ -22,6 +22,7 @@ use crate::error::{Result, bail};
 use crate::estimate::KeyJoinEstimates;
 use crate::function;
 use crate::memory::Pool;
+use crate::settle::settle;
 
 const LEAST_MEMORY: u64 = 32_000_000;
 
@@ -78,7 +79,12 @@ impl Compute {
                     KeyJoinEstimates,
                 )]))
                 .with_analyzer_rules(
-                    [vec![Arc::new(function::FloatsAbsorbDecimals) as _], Analyzer::new().rules].concat(),
+                    [
+                        vec![Arc::new(function::FloatsAbsorbDecimals) as _],
+                        Analyzer::new().rules,
+                        vec![Arc::new(function::TemporalCasts) as _],
+                    ]
+                    .concat(),
                 );
             builder.scalar_functions().get_or_insert_default().extend(function::scalar_functions());
             builder.aggregate_functions().get_or_insert_default().extend(function::aggregate_functions());
@@ -137,7 +143,7 @@ impl Compute {
     pub async fn physical_plan(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
         let state = &self.lane(lane).state;
         let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
-        let plan = state.optimizer().optimize(plan, &as_of_now, |_, _| {})?;
+        let plan = settle(state.optimizer().optimize(plan, &as_of_now, |_, _| {})?)?;
         state.query_planner().create_physical_plan(&plan, state).await
     }
 

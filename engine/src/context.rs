@@ -1,17 +1,17 @@
 //! What statements work with: the engine's shared parts, and one statement's view of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use cubegate_conf::{DoubleQuotes, Settings, keys};
+use cubegate_conf::{Dialect, DoubleQuotes, Settings, keys};
 use cubegate_protocol::Statement;
 use datafusion::arrow::array::RecordBatch;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::Identity;
-use crate::catalog::{Catalog, CatalogLog, Origin, SqlSetting, Table};
+use crate::catalog::{Catalog, CatalogLog, Origin, SqlDialect, SqlSetting, Table};
 use crate::compute::Compute;
 use crate::cube::CubeCache;
 use crate::error::Result;
@@ -25,6 +25,8 @@ use crate::storage::Warehouse;
 pub struct Shared {
     pub identity: Identity,
     pub started: DateTime<Utc>,
+    /// With the overlay of the engine's owner.
+    pub settings: Settings,
     pub warehouse: Warehouse,
     pub log: CatalogLog,
     pub compute: Compute,
@@ -39,8 +41,9 @@ pub struct Context {
     pub operation: Arc<Operation>,
     /// As of the statement's start.
     pub catalog: Arc<Catalog>,
-    pub settings: Settings,
-    pub variables: BTreeMap<String, String>,
+    pub started: DateTime<Utc>,
+    /// The session's as of then, with the statement's own settings on top.
+    pub state: SessionState,
     pub sql_setting: SqlSetting,
     pub parameters: Option<RecordBatch>,
     pub describe_only: bool,
@@ -48,31 +51,36 @@ pub struct Context {
 }
 
 impl Context {
-    /// The session's, with the statement's own on top.
-    pub fn settings_for(session: &Session, statement: &Statement) -> Result<Settings> {
-        let mut settings = session.settings();
+    /// The session's, with the statement's own settings on top.
+    pub fn state_for(session: &Session, statement: &Statement) -> Result<SessionState> {
+        let mut state = session.current();
         for (key, value) in &statement.settings {
-            settings.set(key, value).map_err(refused)?;
+            state.settings.set(key, value).map_err(refused)?;
         }
-        Ok(settings)
+        Ok(state)
     }
 
     pub fn new(engine: Arc<Shared>, operation: Arc<Operation>, statement: &Statement) -> Result<Self> {
         let session = operation.session.clone();
-        let (SessionState { database, variables, .. }, settings) =
-            (session.current(), Self::settings_for(&session, statement)?);
-        let double_quoted_strings = settings.get(&keys::DOUBLE_QUOTES) == DoubleQuotes::String;
+        let state = Self::state_for(&session, statement)?;
+        let (dialect, double_quoted_strings) = match state.settings.get(&keys::DIALECT) {
+            Dialect::Hive => {
+                (SqlDialect::Hive, state.settings.get(&keys::DOUBLE_QUOTES) == DoubleQuotes::String)
+            }
+            Dialect::Mysql => (SqlDialect::Mysql, !state.mysql.quotes_names()),
+        };
+        let (database, time_zone) = (state.database.clone(), state.settings.get(&keys::TIME_ZONE).0);
         Ok(Self {
             catalog: engine.log.current()?,
-            sql_setting: SqlSetting { database, double_quoted_strings, time_zone: "UTC".to_owned() },
+            started: Utc::now(),
+            sql_setting: SqlSetting { database, double_quoted_strings, time_zone, dialect },
             parameters: statement.parameters.clone(),
             describe_only: statement.describe_only,
             sources: Mutex::default(),
             engine,
             session,
             operation,
-            settings,
-            variables,
+            state,
         })
     }
 

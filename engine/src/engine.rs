@@ -98,6 +98,7 @@ impl Engine {
         let shared = Arc::new(Shared {
             identity,
             started: Utc::now(),
+            settings: settings.clone(),
             warehouse,
             log,
             compute,

@@ -82,16 +82,24 @@ pub fn for_client(error: &DataFusionError) -> Error {
                 let hint = suggestion(&field.name, valid_fields.iter().map(|column| column.name.as_str()));
                 ErrorKind::ColumnNotFound.error(format!("column '{}' not found{hint}", field.flat_name()))
             }
+            SchemaError::AmbiguousReference { field } => ErrorKind::AmbiguousColumn
+                .error(format!("column '{}' is ambiguous; name its table", field.name)),
             other => ErrorKind::Invalid.error(other.to_string()),
         },
-        Df::Plan(text) | Df::Configuration(text) => ErrorKind::Invalid.error(own_words(text)),
+        Df::Plan(text) if text.starts_with("Invalid function") => {
+            ErrorKind::FunctionNotFound.error(text.replace('\n', " "))
+        }
+        Df::Plan(text) | Df::Configuration(text) => {
+            ErrorKind::Invalid.error(own_words(text).replace("While expanding wildcard, ", ""))
+        }
         Df::NotImplemented(text) => ErrorKind::Unsupported.error(format!("not supported: {text}")),
         Df::Execution(text) => ErrorKind::Data.error(text),
         Df::ArrowError(cause, _) => match cause.as_ref() {
             ArrowError::ParquetError(_) | ArrowError::IoError(..) => {
                 ErrorKind::Storage.error(cause.to_string())
             }
-            ArrowError::DivideByZero => ErrorKind::Data.error("division by zero"),
+            ArrowError::DivideByZero => ErrorKind::DivisionByZero.error("division by zero"),
+            ArrowError::ArithmeticOverflow(_) => ErrorKind::OutOfRange.error(cause.to_string()),
             _ => ErrorKind::Data.error(cause.to_string()),
         },
         Df::ParquetError(_) | Df::ObjectStore(_) | Df::IoError(_) => {

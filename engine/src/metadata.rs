@@ -1,16 +1,18 @@
 //! JDBC's catalog questions, answered in JDBC's layouts.
 
+use std::sync::Arc;
+
 use cubegate_protocol::Metadata;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::catalog::{Column, ColumnType, SYSTEM_DATABASE};
+use crate::catalog::{Column, ColumnType, Content, Name, Table};
 use crate::context::Context;
 use crate::error::Result;
 use crate::pattern::Pattern;
 use crate::rows::{BOOLEAN, INT, NULL, Row, SMALLINT, TEXT, row, table, text_column};
 use crate::sql::Planner;
-use crate::system;
+use crate::system::{self, SystemTable};
 
 const TABLE_TYPES: [&str; 3] = ["SYSTEM TABLE", "TABLE", "VIEW"];
 
@@ -19,41 +21,61 @@ pub struct Listed {
     pub database: String,
     pub name: String,
     pub kind: &'static str,
-    comment: Option<String>,
+    pub comment: Option<String>,
     pub columns: Vec<Column>,
+    /// None for a system table.
+    pub stored: Option<Arc<Table>>,
 }
 
-/// The tables whose database and name are `wanted`, in order.
-pub fn list_tables(context: &Context, wanted: impl Fn(&str, &str) -> bool) -> Result<Vec<Listed>> {
-    let mut listed = Vec::new();
-    for table in context.catalog.tables().filter(|table| wanted(&table.name.database, &table.name.name)) {
-        listed.push(Listed {
+impl Listed {
+    pub fn view_query(&self) -> Option<&str> {
+        match &self.stored.as_ref()?.content {
+            Content::View { query, .. } => Some(query),
+            _ => None,
+        }
+    }
+}
+
+impl From<&Arc<Table>> for Listed {
+    fn from(table: &Arc<Table>) -> Self {
+        Self {
             database: table.name.database.clone(),
             name: table.name.name.clone(),
             kind: if table.is_view() { "VIEW" } else { "TABLE" },
             comment: table.comment.clone(),
             columns: table.columns.clone(),
-        });
+            stored: Some(table.clone()),
+        }
     }
-    for table in system::TABLES.iter().filter(|table| wanted(SYSTEM_DATABASE, table.name)) {
-        let (database, name) = (SYSTEM_DATABASE.to_owned(), table.name.to_owned());
-        listed.push(Listed {
-            database,
-            name,
-            kind: "SYSTEM TABLE",
-            comment: None,
-            columns: table.columns()?,
-        });
+}
+
+impl From<&SystemTable> for Listed {
+    fn from(table: &SystemTable) -> Self {
+        let (database, name) = (table.database.to_owned(), table.name.to_owned());
+        Self { database, name, kind: "SYSTEM TABLE", comment: None, columns: table.columns(), stored: None }
     }
+}
+
+/// The tables whose database and name are `wanted`, in order.
+pub fn list_tables(context: &Context, wanted: impl Fn(&str, &str) -> bool) -> Vec<Listed> {
+    let stored = context.catalog.tables().filter(|table| wanted(&table.name.database, &table.name.name));
+    let built_in = system::all().filter(|table| wanted(table.database, table.name));
+    let mut listed = Vec::from_iter(stored.map(Listed::from).chain(built_in.map(Listed::from)));
     listed.sort_by(|left, right| (&left.database, &left.name).cmp(&(&right.database, &right.name)));
-    Ok(listed)
+    listed
+}
+
+pub fn find_listed(context: &Context, name: &Name) -> Result<Listed> {
+    system::find(name).map_or_else(|| context.catalog.table(name).map(Listed::from), |table| Ok(table.into()))
 }
 
 pub fn answer(context: &Context, question: Metadata) -> Result<RecordBatch> {
     let pattern = |text: Option<String>| Pattern::new(text.as_deref());
     let tables_like = |schema, table| {
         let (schema, table) = (pattern(schema)?, pattern(table)?);
-        list_tables(context, |database, name| schema.matches(database) && table.matches(name))
+        Result::<_>::Ok(list_tables(context, |database, name| {
+            schema.matches(database) && table.matches(name)
+        }))
     };
     match question {
         Metadata::Catalogs => table(&layout("TABLE_CAT"), []),

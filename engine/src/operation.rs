@@ -81,7 +81,7 @@ impl Operation {
         self.log.lock().0.push(line);
     }
 
-    pub fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: Error) {
         self.log(format!("Warning: {warning}"));
         self.status.send_modify(|status| status.warnings.push(warning));
     }
@@ -116,7 +116,7 @@ impl Operation {
 
     pub async fn status(&self, wait: Duration) -> Status {
         let _ = tokio::time::timeout(wait, self.settled()).await;
-        self.current_status()
+        Status { session: Some(self.session.status()), ..self.current_status() }
     }
 
     pub async fn schema(&self) -> Result<SchemaRef> {

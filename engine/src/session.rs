@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use cubegate_conf::{ConfError, Effect, Settings};
-use cubegate_protocol::{OpenSession, User};
+use cubegate_protocol::{OpenSession, SessionStatus, User};
 use datafusion::error::DataFusionError;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -10,6 +10,7 @@ use uuid::Uuid;
 use crate::activity::Activity;
 use crate::catalog::DEFAULT_DATABASE;
 use crate::error::{Result, bail, failure};
+use crate::mysql;
 use crate::startup::Preparation;
 
 /// Of all names and values together.
@@ -19,7 +20,16 @@ const VARIABLE_BYTES: usize = 1 << 20;
 pub struct SessionState {
     pub database: String,
     pub settings: Settings,
+    /// For `${name}`.
     pub variables: BTreeMap<String, String>,
+    pub mysql: mysql::Variables,
+    pub transaction: Option<Transaction>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Transaction {
+    pub is_read_only: bool,
+    pub has_written: bool,
 }
 
 pub struct Session {
@@ -36,24 +46,39 @@ pub fn refused(error: ConfError) -> DataFusionError {
     failure!(Invalid, "{error}")
 }
 
-fn require_room(variables: &BTreeMap<String, String>) -> Result<()> {
-    if variables.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > VARIABLE_BYTES {
-        bail!(Exhausted, "a session's variables hold at most {VARIABLE_BYTES} bytes");
+impl SessionState {
+    fn new(database: String, settings: Settings, variables: BTreeMap<String, String>) -> Self {
+        Self { database, settings, variables, mysql: mysql::Variables::default(), transaction: None }
     }
-    Ok(())
+
+    fn require_room(&self) -> Result<()> {
+        let bytes: usize = self.variables.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if bytes + self.mysql.bytes() > VARIABLE_BYTES {
+            bail!(Exhausted, "a session's variables hold at most {VARIABLE_BYTES} bytes");
+        }
+        Ok(())
+    }
+
+    /// Returns a warning, if there is one.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<Option<String>> {
+        if let Some(name) = key.strip_prefix("hivevar:") {
+            self.variables.insert(name.to_owned(), value.to_owned());
+            return Ok(None);
+        }
+        Ok(match self.settings.set(key, value).map_err(refused)? {
+            Effect::Set => None,
+            Effect::Ignored(reason) => Some(format!("{key} {reason}, and has no effect")),
+        })
+    }
 }
 
 impl Session {
     pub fn open(id: Uuid, user: User, request: OpenSession, configured: &Settings) -> Result<Self> {
-        require_room(&request.variables)?;
-        let state = SessionState {
-            database: request.database.map_or(DEFAULT_DATABASE.to_owned(), |name| name.to_lowercase()),
-            settings: configured
-                .for_login(user.name(), &request.settings, &request.variables)
-                .map_err(refused)?,
-            variables: request.variables,
-        };
-        Ok(Self::with_state(id, user, state))
+        let settings =
+            configured.for_login(user.name(), &request.settings, &request.variables).map_err(refused)?;
+        let database = request.database.map_or(DEFAULT_DATABASE.to_owned(), |name| name.to_lowercase());
+        let state = SessionState::new(database, settings, request.variables);
+        state.require_room().map(|()| Self::with_state(id, user, state))
     }
 
     /// The one in which an engine runs its initial SQL.
@@ -61,7 +86,7 @@ impl Session {
         Self::with_state(
             Uuid::new_v4(),
             owner,
-            SessionState { database: DEFAULT_DATABASE.to_owned(), settings, variables: BTreeMap::new() },
+            SessionState::new(DEFAULT_DATABASE.to_owned(), settings, BTreeMap::new()),
         )
     }
 
@@ -89,16 +114,23 @@ impl Session {
         self.current.lock().database = database;
     }
 
-    pub fn set(&self, key: &str, value: &str) -> Result<Effect> {
-        let mut state = self.current.lock();
-        let Some(name) = key.strip_prefix("hivevar:") else {
-            return state.settings.set(key, value).map_err(refused);
-        };
-        let mut variables = state.variables.clone();
-        variables.insert(name.to_owned(), value.to_owned());
-        require_room(&variables)?;
-        state.variables = variables;
-        Ok(Effect::Set)
+    pub fn status(&self) -> SessionStatus {
+        let SessionState { database, mysql, transaction, .. } = &*self.current.lock();
+        SessionStatus {
+            database: database.clone(),
+            autocommit: mysql.autocommit(),
+            in_transaction: transaction.is_some(),
+        }
+    }
+
+    /// If `change` fails, the state stays as it was.
+    pub fn change<T>(&self, change: impl FnOnce(&mut SessionState) -> Result<T>) -> Result<T> {
+        let mut current = self.current.lock();
+        let mut changed = current.clone();
+        let outcome = change(&mut changed)?;
+        changed.require_room()?;
+        *current = changed;
+        Ok(outcome)
     }
 
     /// Makes the present state the one that a reset restores.

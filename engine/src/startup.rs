@@ -127,7 +127,8 @@ async fn run_script(
     // A client's own initial SQL gets no more time than its queries.
     let (settings, is_clients) = (session.settings(), key == keys::SESSION_SQL.declared.key);
     let cap = Some(settings.get(&keys::QUERY_TIMEOUT)).filter(|cap| is_clients && !cap.is_zero());
-    let timeout = settings.get(&keys::ENGINE_LAUNCH_TIMEOUT).min(cap.unwrap_or(std::time::Duration::MAX));
+    let timeout = Some(settings.get(&keys::ENGINE_LAUNCH_TIMEOUT)).filter(|limit| !limit.is_zero());
+    let timeout = timeout.into_iter().chain(cap).min().unwrap_or(std::time::Duration::MAX);
     let outcome = tokio::time::timeout(timeout, run_all).await;
     outcome.unwrap_or_else(|_| {
         Err(ErrorKind::TimedOut.error(format!("{key} had not finished after {timeout:?}")))

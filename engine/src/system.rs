@@ -6,13 +6,15 @@ use cubegate_protocol::ErrorKind;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::catalog::{Column, ColumnType, Cube};
+use crate::catalog::{Column, ColumnType, Cube, Name, SYSTEM_DATABASE};
 use crate::context::Context;
 use crate::cube::Freshness;
 use crate::error::Result;
+use crate::mysql::information_schema;
 use crate::rows::{BIGINT, DOUBLE, Row, TEXT, TIMESTAMP, row, table};
 
 pub struct SystemTable {
+    pub database: &'static str,
     pub name: &'static str,
     columns: &'static [(&'static str, DataType)],
     rows: Rows,
@@ -23,20 +25,31 @@ enum Rows {
     OfEachCube(fn(&Context, &Cube) -> Vec<Row>),
 }
 
-pub static TABLES: [&SystemTable; 5] = [&CUBES, &CUBOIDS, &ENGINE, &QUERIES, &SEGMENTS];
+pub fn all() -> impl Iterator<Item = &'static SystemTable> {
+    [&CUBES, &CUBOIDS, &ENGINE, &QUERIES, &SEGMENTS]
+        .into_iter()
+        .chain(information_schema::TABLES.iter().copied())
+}
 
-pub fn find(name: &str) -> Option<&'static SystemTable> {
-    TABLES.into_iter().find(|table| table.name == name)
+pub fn find(name: &Name) -> Option<&'static SystemTable> {
+    all().find(|table| table.database == name.database && table.name == name.name)
 }
 
 impl SystemTable {
-    pub fn columns(&self) -> Result<Vec<Column>> {
-        let columns = self.columns.iter().map(|(name, data_type)| {
-            Ok(Column {
-                name: (*name).to_owned(),
-                column_type: ColumnType::from_arrow(data_type)?,
-                comment: None,
-            })
+    pub const fn new(
+        database: &'static str,
+        name: &'static str,
+        columns: &'static [(&'static str, DataType)],
+        rows: fn(&Context) -> Vec<Row>,
+    ) -> Self {
+        Self { database, name, columns, rows: Rows::OfEngine(rows) }
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        let columns = self.columns.iter().map(|(name, data_type)| Column {
+            name: (*name).to_owned(),
+            column_type: ColumnType::from_arrow(data_type).unwrap_or(ColumnType::String),
+            comment: None,
         });
         columns.collect()
     }
@@ -65,6 +78,7 @@ impl SystemTable {
 }
 
 static ENGINE: SystemTable = SystemTable {
+    database: SYSTEM_DATABASE,
     name: "engine",
     columns: &[
         ("id", TEXT),
@@ -91,6 +105,7 @@ static ENGINE: SystemTable = SystemTable {
 };
 
 static QUERIES: SystemTable = SystemTable {
+    database: SYSTEM_DATABASE,
     name: "queries",
     columns: &[
         ("id", TEXT),
@@ -138,6 +153,7 @@ static QUERIES: SystemTable = SystemTable {
 };
 
 pub static CUBES: SystemTable = SystemTable {
+    database: SYSTEM_DATABASE,
     name: "cubes",
     columns: &[
         ("database_name", TEXT),
@@ -169,6 +185,7 @@ pub static CUBES: SystemTable = SystemTable {
 };
 
 pub static CUBOIDS: SystemTable = SystemTable {
+    database: SYSTEM_DATABASE,
     name: "cuboids",
     columns: &[
         ("database_name", TEXT),
@@ -196,6 +213,7 @@ pub static CUBOIDS: SystemTable = SystemTable {
 };
 
 pub static SEGMENTS: SystemTable = SystemTable {
+    database: SYSTEM_DATABASE,
     name: "segments",
     columns: &[
         ("database_name", TEXT),

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::launch::Launches;
 use crate::link::{Ailment, Link};
+use crate::process::local_pid;
 use crate::{Launcher, kill_if_local, registry_failure};
 
 const REMEMBERED_FATES: usize = 1000;
@@ -87,11 +88,18 @@ impl Engines {
     }
 
     /// Runs until it is dropped.
-    pub async fn follow_registry(&self) {
+    pub async fn follow_registry(self: &Arc<Self>) {
         loop {
             let seen = self.listed.lock().clone();
             match self.registry.watch(&Space::RunningEngines, &seen).await {
-                Ok(entries) => *self.listed.lock() = entries,
+                Ok(entries) => {
+                    // Only this host can kill one that hangs, and its entry is soon gone then.
+                    entries
+                        .iter()
+                        .filter(|entry| local_pid(entry).is_some())
+                        .for_each(|entry| _ = self.link(entry));
+                    *self.listed.lock() = entries;
+                }
                 Err(error) => return tracing::warn!("cannot follow the running engines: {error}"),
             }
         }
@@ -116,13 +124,15 @@ impl Engines {
     /// An engine's health is judged over the network alone, since its process may be on another host.
     async fn watch_over(self: Arc<Self>, link: Arc<Link>) {
         let settings = &self.launcher.settings;
-        let timeout = settings.get(&keys::ALIVE_TIMEOUT);
+        let timeout = settings.get(&keys::ALIVE_TIMEOUT).0;
         let ailment = tokio::select! {
-            ailment = link.examine(settings.get(&keys::PROBE_INTERVAL), timeout) => ailment,
+            ailment = link.examine(settings.get(&keys::PROBE_INTERVAL).0, timeout) => ailment,
             _ = link.fate() => return,
         };
         match ailment {
-            Ailment::Gone => self.bury(&link.entry, "it has ended"),
+            Ailment::Gone => {
+                self.bury(&link.entry, &format!("it has ended, or is not at {}", link.entry.address))
+            }
             Ailment::Hung => {
                 self.bury(&link.entry, &format!("it did not answer for {timeout:?}"));
                 kill_if_local(&link.entry);

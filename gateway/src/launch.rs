@@ -70,7 +70,8 @@ impl Engines {
     }
 
     async fn launch_under_lock(self: &Arc<Self>, key: &EngineKey, user: &User) -> Result<Arc<Link>> {
-        let timeout = self.launcher.settings_of(key).get(&keys::ENGINE_LAUNCH_TIMEOUT).min(LONGEST_TIMEOUT);
+        let timeout = self.launcher.settings_of(key).get(&keys::ENGINE_LAUNCH_TIMEOUT);
+        let timeout = if timeout.is_zero() { LONGEST_TIMEOUT } else { timeout.min(LONGEST_TIMEOUT) };
         let launch = async {
             let _lock = match key.level == ShareLevel::Connection.name() {
                 true => None,

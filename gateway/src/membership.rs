@@ -52,7 +52,7 @@ async fn do_chores(engines: Arc<Engines>) {
             let (home, settings) = (engines.launcher.home.clone(), &engines.launcher.settings);
             let log_age = settings.get(&keys::ENGINE_LOG_TIMEOUT);
             let _ = tokio::task::spawn_blocking(move || sweep(&home, log_age)).await;
-            tokio::time::sleep(settings.get(&keys::PROBE_INTERVAL)).await;
+            tokio::time::sleep(settings.get(&keys::PROBE_INTERVAL).0).await;
         }
     };
     tokio::join!(follow, keep_sweeping);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cubegate_conf::{Settings, ShareLevel, keys};
 use cubegate_ha::EngineKey;
 use cubegate_protocol::{Backend, ErrorKind, Result, User};
-use futures::future::try_join_all;
+use futures::future::join_all;
 
 use crate::engines::Engines;
 
@@ -16,11 +16,19 @@ const FEW_SESSIONS: usize = 8;
 /// `settings` are the session's.
 pub async fn key_for(engines: &Arc<Engines>, user: &User, settings: &Settings) -> Result<EngineKey> {
     let level = settings.get(&keys::SHARE_LEVEL);
-    let owner = match level {
-        ShareLevel::Connection | ShareLevel::User => user.to_string(),
-        ShareLevel::Group => group_of(user, settings).await?,
-        ShareLevel::Server => "server".to_owned(),
-    };
+    let owner = owner_at(level, user, settings).await?;
+    let assigned = settings.without_client().get(&keys::SHARE_LEVEL);
+    if level != assigned {
+        let settings_at = |level: ShareLevel, owner| {
+            engines.launcher.settings_of(&EngineKey {
+                level: level.name().to_owned(),
+                owner,
+                subdomain: String::new(),
+            })
+        };
+        let own = settings_at(assigned, owner_at(assigned, user, settings).await?);
+        require_within(&own, &settings_at(level, owner.clone()), &engines.launcher.settings)?;
+    }
     let key =
         |subdomain: String| EngineKey { level: level.name().to_owned(), owner: owner.clone(), subdomain };
     let (named, pool_size) = (
@@ -37,6 +45,33 @@ pub async fn key_for(engines: &Arc<Engines>, user: &User, settings: &Settings) -
     } else {
         Ok(key("default".to_owned()))
     }
+}
+
+async fn owner_at(level: ShareLevel, user: &User, settings: &Settings) -> Result<String> {
+    match level {
+        ShareLevel::Connection | ShareLevel::User => Ok(user.to_string()),
+        ShareLevel::Group => group_of(user, settings).await,
+        ShareLevel::Server => Ok("server".to_owned()),
+    }
+}
+
+/// An owner who was given less than the server's default cannot choose a level whose engine has more.
+fn require_within(own: &Settings, chosen: &Settings, default: &Settings) -> Result<()> {
+    let memory = |settings: &Settings| settings.get(&keys::ENGINE_MEMORY).as_u64();
+    let threads = |settings: &Settings| {
+        Some(settings.get(&keys::ENGINE_THREADS)).filter(|count| *count > 0).map_or(u64::MAX, u64::from)
+    };
+    for (limit, of) in [
+        (&keys::ENGINE_MEMORY.declared, memory as fn(&Settings) -> u64),
+        (&keys::ENGINE_THREADS.declared, threads),
+    ] {
+        if of(own) < of(default).min(of(chosen)) {
+            let (key, value) = (limit.key, own.shown(limit));
+            return Err(ErrorKind::Invalid
+                .error(format!("the engine at that engine.share.level exceeds your {key} of {value}")));
+        }
+    }
+    Ok(())
 }
 
 fn subdomain(name: &str) -> Result<String> {
@@ -68,13 +103,21 @@ async fn group_of(user: &User, settings: &Settings) -> Result<String> {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Load {
-    Light { sessions: usize },
+    Light {
+        sessions: usize,
+    },
     NotLaunched,
-    Heavy { running: usize, sessions: usize },
+    Heavy {
+        running: usize,
+        sessions: usize,
+    },
+    /// The registry cannot be reached.
+    Unknown,
 }
 
 async fn least_loaded(engines: &Arc<Engines>, mut slots: Vec<EngineKey>) -> Result<EngineKey> {
-    let loads = try_join_all(slots.iter().map(|key| load_of(engines, key))).await?;
+    let loads =
+        join_all(slots.iter().map(async |key| load_of(engines, key).await.unwrap_or(Load::Unknown))).await;
     Ok(slots.swap_remove((0..loads.len()).min_by_key(|slot| &loads[*slot]).unwrap_or(0)))
 }
 

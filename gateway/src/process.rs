@@ -108,7 +108,7 @@ impl Process {
 }
 
 /// The pid alone could be another host's, or have been used again. Only the engine has its id among its arguments.
-fn local_pid(entry: &Entry) -> Option<Pid> {
+pub(crate) fn local_pid(entry: &Entry) -> Option<Pid> {
     let (arguments, own) =
         (fs::read(format!("/proc/{}/cmdline", entry.pid)).ok()?, format!("--id={}", entry.id));
     arguments

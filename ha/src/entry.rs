@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,8 @@ impl Entry {
     pub const WAREHOUSE: &str = "warehouse";
     /// A digest of the secret.
     pub const SECRET: &str = "secret";
+    /// The same for processes that share a loopback address.
+    pub const HOST: &str = "host";
 
     /// For this process.
     pub fn new(id: String, address: String) -> Self {
@@ -62,8 +65,19 @@ impl Entry {
                     });
                 }
             }
+            // Each would look for the other's engines on its own host, and take them for dead.
+            if self.attribute(Self::HOST) != other.attribute(Self::HOST)
+                && (self.is_on_loopback() || other.is_on_loopback())
+            {
+                return Err(RegistryError::Unreachable { ours: self.address.clone(), theirs: other.address });
+            }
         }
         Ok(())
+    }
+
+    fn is_on_loopback(&self) -> bool {
+        self.address.starts_with("localhost:")
+            || self.address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
     }
 
     pub fn with_key(self, key: &EngineKey) -> Self {

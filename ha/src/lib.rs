@@ -25,6 +25,10 @@ pub enum RegistryError {
         "this process has the {what} {ours}, but the one at {address} has {theirs}; all must share one {what}"
     )]
     Foreign { what: &'static str, ours: String, theirs: String, address: String },
+    #[error(
+        "this process at {ours} and the one at {theirs} are on different hosts, so neither can use loopback; set frontend.bind.host"
+    )]
+    Unreachable { ours: String, theirs: String },
 }
 
 pub type Result<T> = std::result::Result<T, RegistryError>;

@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use hmac::{Hmac, KeyInit, Mac};
+use mysql_common::scramble::{scramble_native, scramble_sha256};
 use sha2::Sha256;
+use subtle::ConstantTimeEq;
 
 use crate::{ErrorKind, Result};
 
@@ -39,9 +41,35 @@ impl fmt::Display for User {
     }
 }
 
+/// What a client shows at login.
+#[derive(Clone, Copy)]
+pub enum Credential<'a> {
+    Password(&'a str),
+    /// A MySQL client's answer to a challenge, by `caching_sha2_password` or `mysql_native_password`.
+    Scramble {
+        nonce: &'a [u8],
+        answer: &'a [u8],
+    },
+}
+
+impl Credential<'_> {
+    /// Whether the client knows `password`.
+    pub fn proves(self, password: &str) -> bool {
+        let password = password.as_bytes();
+        match self {
+            Self::Password(given) => given.as_bytes().ct_eq(password).into(),
+            Self::Scramble { answer: [], .. } => password.is_empty(),
+            Self::Scramble { nonce, answer } => {
+                scramble_sha256(nonce, password).is_some_and(|right| right.ct_eq(answer).into())
+                    || scramble_native(nonce, password).is_some_and(|right| right.ct_eq(answer).into())
+            }
+        }
+    }
+}
+
 #[async_trait]
 pub trait Authenticator: Send + Sync {
-    async fn authenticate(&self, user: &User, password: &str) -> Result<()>;
+    async fn authenticate(&self, user: &User, credential: Credential<'_>) -> Result<()>;
 }
 
 /// Believes every name.
@@ -49,7 +77,7 @@ pub struct Anyone;
 
 #[async_trait]
 impl Authenticator for Anyone {
-    async fn authenticate(&self, _: &User, _: &str) -> Result<()> {
+    async fn authenticate(&self, _: &User, _: Credential<'_>) -> Result<()> {
         Ok(())
     }
 }
@@ -72,13 +100,9 @@ impl Secret {
         hex::encode(&self.0.clone().chain_update("fingerprint").finalize().into_bytes()[..6])
     }
 
-    fn login(&self, engine_id: &str, user: &User) -> Hmac<Sha256> {
-        self.mac(format!("login to {engine_id}").as_bytes(), user)
-    }
-
     /// The password with which a gateway acts for `user`. It opens no other engine, even at the same address.
     pub(crate) fn engine_password(&self, engine_id: &str, user: &User) -> String {
-        hex::encode(self.login(engine_id, user).finalize().into_bytes())
+        hex::encode(self.mac(format!("login to {engine_id}").as_bytes(), user).finalize().into_bytes())
     }
 }
 
@@ -90,12 +114,14 @@ pub struct SecretHolders {
 
 #[async_trait]
 impl Authenticator for SecretHolders {
-    async fn authenticate(&self, user: &User, password: &str) -> Result<()> {
-        let proves = |password: &str| {
-            hex::decode(password)
-                .is_ok_and(|proof| self.secret.login(&self.engine_id, user).verify_slice(&proof).is_ok())
+    async fn authenticate(&self, user: &User, credential: Credential<'_>) -> Result<()> {
+        let expected = self.secret.engine_password(&self.engine_id, user);
+        let is_secret = |given| {
+            Credential::Password(&Secret::new(given).engine_password(&self.engine_id, user)).proves(&expected)
         };
-        if proves(password) || proves(&Secret::new(password).engine_password(&self.engine_id, user)) {
+        if credential.proves(&expected)
+            || matches!(credential, Credential::Password(given) if is_secret(given))
+        {
             return Ok(());
         }
         Err(ErrorKind::Denied.error("this engine serves only callers that hold the deployment's secret"))

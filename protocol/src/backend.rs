@@ -130,8 +130,17 @@ pub struct Status {
     pub state: State,
     pub has_result: bool,
     pub affected_rows: Option<u64>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Error>,
     pub progress: Option<Progress>,
+    pub session: Option<SessionStatus>,
+}
+
+/// What MySQL's replies say about the session.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SessionStatus {
+    pub database: String,
+    pub autocommit: bool,
+    pub in_transaction: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

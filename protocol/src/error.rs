@@ -1,6 +1,6 @@
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A failure as a client sees it.
+/// A failure, or a warning, as a client sees it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -32,10 +32,18 @@ error_kinds! {
     DatabaseNotFound = "3F000",
     TableNotFound = "42S02",
     ColumnNotFound = "42S22",
+    AmbiguousColumn = "42702",
+    FunctionNotFound = "42883",
+    VariableNotFound = "42704",
     AlreadyExists = "42S01",
+    DatabaseExists = "42P04",
     Unsupported = "0A000",
-    /// A value overflowed, or could not be parsed or divided by.
+    /// A value could not be parsed or converted.
     Data = "22000",
+    OutOfRange = "22003",
+    DivisionByZero = "22012",
+    /// A write in a session that has declared itself read-only.
+    ReadOnly = "25006",
     /// A file is missing, damaged or cannot be written.
     Storage = "58030",
     /// Another statement got in the way. Running this one again may succeed.
@@ -53,6 +61,12 @@ error_kinds! {
     Unavailable = "08S01",
     /// A bug in Cubegate.
     Internal = "XX000",
+    /// Any warning but the following ones.
+    Warning = "01000",
+    /// A warning that digits were dropped.
+    Truncated = "01004",
+    /// A warning that `ROLLBACK` left writes in place.
+    NotRolledBack = "01R00",
 }
 
 impl ErrorKind {

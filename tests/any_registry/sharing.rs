@@ -146,4 +146,10 @@ async fn each_engine_has_its_owners_limits() {
     assert!(!ann.run(grouping).await.contains("RoundRobinBatch"));
     assert_contains(bob.run(grouping).await, "RoundRobinBatch(3)");
     assert_eq!(std::fs::read_dir(site.path("home/scratch")).unwrap().count(), 2);
+    assert_contains(
+        gateway.refusal("ann", &["engine.share.level=SERVER"]).await,
+        "exceeds your engine.memory of 32MB",
+    );
+    let shared = gateway.log_in("bob", &["engine.share.level=SERVER"]).await.unwrap();
+    assert_eq!(shared.run("SET engine.memory").await, "engine.memory|4GB");
 }

@@ -1,6 +1,7 @@
 //! Gateways that share nothing but ZooKeeper, a warehouse and a secret.
 
 use cubegate_ha::{EngineKey, Entry, Space};
+use cubegate_tests::assert_contains;
 
 use crate::site;
 
@@ -68,4 +69,16 @@ async fn a_pid_says_nothing_about_another_hosts_engine() {
     );
     lease.revoked().await;
     assert_eq!(gateway.session("ann").await.engine_pid().await, engine);
+}
+
+#[tokio::test]
+async fn a_second_host_cannot_join_on_loopback() {
+    let site = site();
+    let (first, registry) = (site.gateway(&[]), site.registry());
+    let real = registry.list(&Space::RunningGateways).await.unwrap().remove(0);
+    let elsewhere = Entry { id: "elsewhere".to_owned(), ..real }.with(Entry::HOST, "another");
+    let _lease = registry.register(&Space::RunningGateways, &elsewhere).await.unwrap();
+    let (code, _, errors) = site.run(&["serve", "-c", "frontend.thrift.binary.bind.port=0"]);
+    assert_eq!(code, 1);
+    assert_contains(errors, &format!("the one at {} are on different hosts", first.address));
 }

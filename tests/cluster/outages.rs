@@ -89,3 +89,24 @@ async fn sessions_go_on_while_zookeeper_is_down() {
     assert_eq!(site.gateway(&[]).session("ann").await.engine_pid().await, engine);
     assert_eq!(site.list("engine", &["owner", "state"]), ["ann|serving", "bob|serving"]);
 }
+
+#[tokio::test]
+async fn a_hung_engine_is_killed_by_a_gateway_that_never_used_it() {
+    let site = site();
+    let launcher = site.gateway(&[]);
+    let engine = launcher.session("ann").await.engine_pid().await;
+    drop(launcher);
+    signal(engine, Signal::SIGSTOP);
+    let _gateway =
+        site.gateway(&["session.engine.alive.timeout=1s", "session.engine.alive.probe.interval=50ms"]);
+    wait_until("it is killed", async || !is_running(engine)).await;
+}
+
+#[tokio::test]
+async fn a_pool_takes_logins_while_zookeeper_is_down() {
+    let mut site = site();
+    let gateway = site.gateway(&["engine.pool.size=3", "ha.zookeeper.connection.timeout=2s"]);
+    let engine = gateway.session("ann").await.engine_pid().await;
+    site.zookeeper.as_mut().unwrap().kill(0);
+    assert_eq!(gateway.session("ann").await.engine_pid().await, engine);
+}

@@ -48,6 +48,8 @@ fn a_script_stops_at_its_first_failure() {
     let (code, rows, errors) = site.run(&["sql", "-u", &url, "-q", "--format", "csv", "-f", &script]);
     assert_eq!((code, rows.as_str()), (1, "a;,d\nann,system\n"));
     assert_eq!(errors, "Error: the statement at line 3: column 'nothing' not found\n");
+    let from_old_mac = site.write("script.sql", "-- first\rSELECT 1 a -- second\r, 2 b;\r");
+    assert_eq!(site.run(&["sql", "-u", &url, "-q", "--format", "csv", "-f", &from_old_mac]).1, "a,b\n1,2\n");
 }
 
 #[test]

@@ -203,12 +203,16 @@ async fn csv_that_cannot_be_read_names_its_line() {
     let session = gateway.session("ann").await;
     let path = site.write("sales.csv", "amount,day\n");
     session.run(&external("t (amount INT, day DATE)", "CSV", &path)).await;
-    let cases: [(&[u8], _); 7] = [
+    let cases: [(&[u8], _); 8] = [
         (
             b"amount,day\r\n\r\n1,2024-01-01\r\n1.5,2024-01-01\r\n",
             ", line 4: column 'amount': '1.5' is not a valid int",
         ),
         (b"amount,day\n1,01/02/2024\n", ", line 2: column 'day': '01/02/2024' is not a valid date"),
+        (
+            b"amount,day\n1,2024-01-01 23:59\n",
+            ", line 2: column 'day': '2024-01-01 23:59' is not a valid date",
+        ),
         (b"amount,day\n1\n", ", line 2: expected 2 fields but found 1"),
         (b"amount,day\n1,\"2024-01-01\n2,2024-01-02\n", ", line 2: a quote is opened and never closed"),
         (b"amount,day,city\n1,2024-01-01,K\xf6ln\n", ", line 2: the text is not UTF-8"),
@@ -219,4 +223,22 @@ async fn csv_that_cannot_be_read_names_its_line() {
         site.write("sales.csv", bytes);
         assert_contains(session.fail("SELECT * FROM t").await.message, &format!("{path}{problem}"));
     }
+}
+
+#[tokio::test]
+async fn csv_loses_no_column_or_value_in_silence() {
+    let site = site();
+    let gateway = site.gateway(&[]);
+    let session = gateway.session("ann").await;
+    let (first, _) =
+        (site.write("sales/1.csv", "amount\n1e60\n"), site.write("sales/2.csv", "amount,city\n1,Köln\n"));
+    let folder = site.path("sales").display().to_string();
+    assert_contains(
+        session.fail(&external("t", "CSV", &folder)).await.message,
+        &format!("{first}, line 1: the header has no column 'city'"),
+    );
+    assert_contains(
+        session.fail(&external("t (amount FLOAT)", "CSV", &first)).await.message,
+        "'1e60' is not a valid float",
+    );
 }

@@ -5,6 +5,7 @@ mod any_registry;
 mod command_line;
 mod crate_graph;
 mod files;
+mod mysql_wire;
 mod operations;
 mod processes;
 mod sql_files;

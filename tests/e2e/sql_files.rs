@@ -110,5 +110,9 @@ sql_files!(
     cube_measures,
     cube_routing,
     dialect,
+    forms,
+    mysql_listings,
+    mysql_session,
+    time_zones,
     types
 );

@@ -1,10 +1,15 @@
 //! Bytes that no well-behaved client sends.
 
-use cubegate_tests::assert_contains;
+use std::time::Duration;
+
+use cubegate_tests::{Server, Site, assert_contains, mysql};
+use fastrand::Rng;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::site;
+
+const HANG: Duration = Duration::from_secs(60);
 
 fn frame(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
@@ -24,7 +29,7 @@ async fn reply_to(address: &str, bytes: &[u8]) -> String {
     socket.write_all(bytes).await.unwrap();
     socket.shutdown().await.unwrap();
     let mut reply = Vec::new();
-    socket.read_to_end(&mut reply).await.unwrap();
+    tokio::time::timeout(HANG, socket.read_to_end(&mut reply)).await.expect("the server hangs").unwrap();
     String::from_utf8_lossy(&reply).into_owned()
 }
 
@@ -61,30 +66,102 @@ async fn bad_frames_get_an_error_that_names_the_cause() {
     assert_eq!(bystander.run("SELECT 1").await, "1");
 }
 
+/// Several of the messages in a row, of which each may be altered, cut short, replaced by noise or falsely framed.
+fn damaged(random: &mut Rng, messages: &[Vec<u8>], framed: fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for _ in 0..random.usize(1..5) {
+        let mut message = random.choice(messages).unwrap().clone();
+        match random.usize(..6) {
+            0 => message.truncate(random.usize(..message.len())),
+            1 => message = (0..random.usize(..80)).map(|_| random.u8(..)).collect(),
+            2 | 3 => {
+                for _ in 0..random.usize(1..4) {
+                    let place = random.usize(..message.len());
+                    message[place] = if random.bool() { random.u8(..) } else { random.u8(..32) };
+                }
+            }
+            _ => {}
+        }
+        let mut message = framed(&message);
+        match random.usize(..16) {
+            0 => message.truncate(random.usize(..=message.len())),
+            1 => message.iter_mut().take(random.usize(1..4)).for_each(|length| *length = 0xff),
+            _ => {}
+        }
+        bytes.extend(message);
+    }
+    bytes
+}
+
+async fn assert_unharmed(site: &Site, gateway: &Server) {
+    for log in [vec![site.path("servers.log")], site.files("home/logs")].concat() {
+        assert!(!std::fs::read_to_string(log).unwrap().contains("panicked"));
+    }
+    assert_eq!(gateway.session("ann").await.run("SELECT 1").await, "1");
+}
+
 #[tokio::test]
-async fn damaged_calls_never_panic() {
+async fn damaged_thrift_never_panics_or_hangs() {
     let site = site();
-    let gateway = site.gateway(&[]);
+    let gateway = site.gateway(&["engine.share.level=SERVER"]);
     let handle =
         [&[12, 0, 1, 12, 0, 1, 11, 0, 1][..], &frame(&[7; 16]), &[11, 0, 2], &frame(&[7; 16]), &[0, 0]]
             .concat();
     let arguments =
         [&[12, 0, 1][..], &handle, &[11, 0, 2], &frame(b"SELECT 1"), &[13, 0, 3, 11, 11, 0, 0, 0, 0, 0, 0]]
             .concat();
-    let mut random = fastrand::Rng::with_seed(1);
-    for round in 0..500 {
-        let name = random
-            .choice(["ExecuteStatement", "FetchResults", "GetTables", "GetInfo", "CloseOperation"])
-            .unwrap();
-        let mut message = call(name, &arguments);
-        for _ in 0..random.usize(..4) {
-            let place = random.usize(1..message.len());
-            message[place] = if random.bool() { random.u8(..) } else { random.u8(..17) };
-        }
-        message.truncate(message.len() - random.usize(..2) * random.usize(..40));
-        let bytes = if round % 2 == 0 { message } else { [login(), frame(&message)].concat() };
-        assert_ne!(reply_to(&gateway.address, &bytes).await, "", "round {round}");
+    let mut calls = Vec::from(
+        ["ExecuteStatement", "FetchResults", "GetTables", "GetInfo", "CloseOperation"]
+            .map(|name| call(name, &arguments)),
+    );
+    calls.push(call("OpenSession", &[12, 0, 1, 8, 0, 1, 0, 0, 0, 9, 0, 0]));
+    let mut random = Rng::with_seed(1);
+    for _ in 0..300 {
+        reply_to(&gateway.address, &damaged(&mut random, &[login()], <[u8]>::to_vec)).await;
+        reply_to(&gateway.address, &damaged(&mut random, &calls, <[u8]>::to_vec)).await;
+        let reply =
+            reply_to(&gateway.address, &[login(), damaged(&mut random, &calls, frame)].concat()).await;
+        assert!(reply.starts_with('\u{5}'), "the login was not accepted: {reply}");
     }
-    assert!(!std::fs::read_to_string(site.path("servers.log")).unwrap().contains("panicked"));
-    assert_eq!(gateway.session("ann").await.run("SELECT 1").await, "1");
+    assert_unharmed(&site, &gateway).await;
+}
+
+#[tokio::test]
+async fn damaged_mysql_never_panics_or_hangs() {
+    let site = site();
+    let gateway = site.gateway(&["engine.share.level=SERVER"]);
+    let (login, first) = (mysql::login_without_password(), [1, 0, 0, 0]);
+    let mut commands = Vec::from_iter((2..32).map(|code| [&[code][..], &first, &[0, 0]].concat()));
+    commands.extend(
+        [
+            "\x03SELECT /*!1 1, */ _binary'\\0' # c; KILL 1",
+            "\x03SET @a = {d '2024-02-29'}",
+            "\x11bob\0\0system\0",
+        ]
+        .map(Vec::from),
+    );
+    // Each type of parameter, with bytes that suit most.
+    commands.extend((0..20).chain(243..=255).map(|kind| {
+        [&[mysql::EXECUTE][..], &first, &[0, 1, 0, 0, 0, 0, 1, kind, 0, 11, 232, 7, 2], &[9; 9]].concat()
+    }));
+    let mut random = Rng::with_seed(1);
+    for _ in 0..300 {
+        reply_to(
+            &gateway.mysql_address,
+            &damaged(&mut random, &[login[4..].to_vec()], |payload| mysql::packet(1, payload)),
+        )
+        .await;
+        // Hanging up at once would cancel the statements before their results are written.
+        let mut peer = mysql::MysqlPeer::logged_in(&gateway.mysql_address).await;
+        peer.send(
+            [
+                mysql::command(mysql::PREPARE, "SELECT ?"),
+                damaged(&mut random, &commands, |payload| mysql::packet(0, payload)),
+            ]
+            .concat(),
+        )
+        .await;
+        tokio::time::timeout(HANG, peer.hear_out()).await.expect("the server hangs");
+    }
+    assert_unharmed(&site, &gateway).await;
 }

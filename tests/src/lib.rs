@@ -1,5 +1,6 @@
 //! Starts real Cubegate processes on free loopback ports, and talks to them as a client does.
 
+pub mod mysql;
 mod process;
 mod session;
 mod zookeeper;

@@ -23,6 +23,8 @@ pub struct Site {
 /// A gateway or an engine, stopped when dropped.
 pub struct Server {
     pub address: String,
+    /// Empty for an engine.
+    pub mysql_address: String,
     process: Child,
 }
 
@@ -138,9 +140,17 @@ impl Site {
         command.args(common.iter().chain(settings).flat_map(|setting| ["-c", setting]));
         let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let address =
-            lines.find_map(|line| line.strip_prefix("HiveServer2 is listening on ").map(str::to_owned));
-        let server = Server { address: address.unwrap_or_default(), process };
+        let (mut address, mut mysql_address) = (String::new(), String::new());
+        while address.is_empty()
+            && let Some(line) = lines.next()
+        {
+            match line.split_once(" is listening on ") {
+                Some(("HiveServer2", found)) => address = found.to_owned(),
+                Some(("MySQL", found)) => mysql_address = found.to_owned(),
+                _ => {}
+            }
+        }
+        let server = Server { address, mysql_address, process };
         assert_ne!(server.address, "", "{}", std::fs::read_to_string(self.path("servers.log")).unwrap());
         server
     }

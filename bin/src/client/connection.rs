@@ -62,7 +62,7 @@ impl Connection {
         take: &mut impl FnMut(Page) -> Result<()>,
     ) -> Result<Status> {
         let status = self.wait(operation).await?;
-        status.warnings.iter().for_each(|warning| eprintln!("Warning: {}", printable(warning)));
+        status.warnings.iter().for_each(|warning| eprintln!("Warning: {}", printable(&warning.message)));
         let mut has_more = status.has_result;
         while has_more {
             let page = self.client.fetch(&self.target.user, operation, PAGE).await?;

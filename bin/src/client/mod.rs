@@ -65,6 +65,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             Some(sql)
         }
     };
+    // A comment ends only at a line feed, which old Mac files do not have.
+    let script = script.map(|script| if script.contains('\n') { script } else { script.replace('\r', "\n") });
     let mut target = Target::parse(&arguments.url, arguments.user)?;
     for variable in &arguments.variables {
         let (name, value) = variable

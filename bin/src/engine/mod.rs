@@ -10,7 +10,7 @@ use cubegate_conf::{ShareLevel, keys};
 use cubegate_engine::{Engine, EngineSetup, Identity};
 use cubegate_gateway::Launcher;
 use cubegate_ha::{EngineKey, Entry};
-use cubegate_protocol::{Anyone, Authenticator, SecretHolders, hive};
+use cubegate_protocol::{Anyone, Authenticator, SecretHolders, bind};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::tenure::Tenure;
@@ -68,7 +68,7 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
 
     let serves_this_host = assignment.is_some() && !deployment.spans_hosts();
     let host = if serves_this_host { "127.0.0.1".to_owned() } else { settings.get(&keys::BIND_HOST) };
-    let listener = hive::bind(&host, port.unwrap_or(settings.get(&keys::THRIFT_PORT))).await?;
+    let listener = bind(&host, port.unwrap_or(settings.get(&keys::THRIFT_PORT))).await?;
     let bound = listener.local_addr()?;
     let address = if serves_this_host { bound.to_string() } else { deployment.advertised(bound)? };
     let entry = deployment.entry(id.clone(), address)?.with_key(&key);
@@ -84,7 +84,7 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
         None => Arc::new(Anyone),
     };
     let thrift = AbortOnDropHandle::new(tokio::spawn(
-        front::server(engine.clone(), authenticator, &settings).serve(listener),
+        front::server(engine.clone(), authenticator, &settings).serve_thrift(listener),
     ));
     println!("HiveServer2 is listening on {bound}");
 

@@ -12,3 +12,13 @@ pub use snapshot::{Catalog, Change};
 
 pub const DEFAULT_DATABASE: &str = "default";
 pub const SYSTEM_DATABASE: &str = "system";
+pub const INFORMATION_SCHEMA: &str = "information_schema";
+/// They always exist. All but the first are read-only.
+pub const BUILT_IN_DATABASES: [&str; 3] = [DEFAULT_DATABASE, INFORMATION_SCHEMA, SYSTEM_DATABASE];
+
+pub fn require_changeable(database: &str) -> crate::error::Result<()> {
+    if BUILT_IN_DATABASES[1..].contains(&database) {
+        crate::error::bail!(ReadOnly, "the database {database} is read-only");
+    }
+    Ok(())
+}

@@ -104,6 +104,16 @@ pub struct SqlSetting {
     pub database: String,
     pub double_quoted_strings: bool,
     pub time_zone: String,
+    #[serde(default)]
+    pub dialect: SqlDialect,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SqlDialect {
+    #[default]
+    Hive,
+    Mysql,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Cube, DEFAULT_DATABASE, DataFile, Database, Name, SYSTEM_DATABASE, Segment, Table};
+use super::{BUILT_IN_DATABASES, Content, Cube, DataFile, Database, Name, Segment, Table};
 use crate::error::{Result, bail, failure, suggestion};
 
 /// The catalog as of one commit.
@@ -63,16 +63,15 @@ impl Catalog {
         databases.chain(tables).chain(self.cubes().cloned().map(Change::PutCube)).collect()
     }
 
-    /// In order, with the two that always exist.
+    /// In order, with those that always exist.
     pub fn database_names(&self) -> Vec<&str> {
-        let mut names: Vec<_> =
-            self.databases.keys().map(String::as_str).chain([DEFAULT_DATABASE, SYSTEM_DATABASE]).collect();
+        let mut names: Vec<_> = self.databases.keys().map(String::as_str).chain(BUILT_IN_DATABASES).collect();
         names.sort_unstable();
         names
     }
 
     pub fn has_database(&self, name: &str) -> bool {
-        [DEFAULT_DATABASE, SYSTEM_DATABASE].contains(&name) || self.databases.contains_key(name)
+        BUILT_IN_DATABASES.contains(&name) || self.databases.contains_key(name)
     }
 
     pub fn require_database(&self, name: &str) -> Result<()> {

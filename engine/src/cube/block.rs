@@ -13,6 +13,7 @@ use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
 
 use crate::catalog::Table;
 use crate::source::{Source, provider_of};
+use crate::sql::is_stored_column;
 
 /// Why a plan has no such form, as a thing that it contains.
 pub type Obstacle = &'static str;
@@ -139,7 +140,7 @@ impl Block {
         // A filter or an expression there acts before unmatched rows are padded, so it cannot be moved out.
         let is_plain_table = self.tables.len() == position + 1
             && self.conditions.len() == conditions
-            && outputs.expressions.iter().all(|output| matches!(output, Expr::Column(_)));
+            && outputs.expressions.iter().all(is_stored_column);
         if optional && !is_plain_table {
             return Err("an outer join to something other than a plain table");
         }

@@ -15,7 +15,7 @@ use crate::catalog::{CubeDefinition, CubeItem, ItemId, Name};
 use crate::context::Context;
 use crate::error::{Result, about, bail, failure};
 use crate::measure::{State, measure_of};
-use crate::sql::{Planner, parse_query};
+use crate::sql::{Planner, is_zone_view, parse_query};
 
 pub struct Model {
     pub fact: Name,
@@ -177,7 +177,8 @@ fn bind_from(plan: &LogicalPlan) -> Result<(Block, DFSchema)> {
     // A view or a subselect could later be redefined, or hide a table, behind the cube's back.
     let mut hides_tables = false;
     for input in plan.inputs() {
-        hides_tables |= input.exists(|node| Ok(matches!(node, LogicalPlan::Projection(_))))?;
+        hides_tables |=
+            input.exists(|node| Ok(matches!(node, LogicalPlan::Projection(_)) && !is_zone_view(node)))?;
     }
     if hides_tables {
         bail!(Unsupported, "FROM: a cube is built on tables, not on views or subqueries");

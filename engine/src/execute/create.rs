@@ -10,7 +10,7 @@ use super::query::client_type;
 use super::write::{plan_rows, write_rows};
 use super::{DONE, Outcome};
 use crate::catalog::{
-    Catalog, Change, Column, ColumnType, Content, Cube, Database, Name, SYSTEM_DATABASE, Table,
+    Catalog, Change, Column, ColumnType, Content, Cube, Database, Name, Table, require_changeable,
 };
 use crate::context::Context;
 use crate::error::{Result, about, bail};
@@ -30,8 +30,8 @@ fn check_name(name: &str) -> Result<()> {
 fn is_free(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Result<bool> {
     check_name(&name.name)?;
     catalog.require_database(&name.database)?;
+    require_changeable(&name.database)?;
     let kind = match (catalog.find_table(name), catalog.find_cube(name)) {
-        _ if name.database == SYSTEM_DATABASE => bail!(Denied, "the database {SYSTEM_DATABASE} is read-only"),
         (None, None) => return Ok(true),
         _ if if_not_exists => return Ok(false),
         (Some(table), _) if table.is_view() => "view",
@@ -46,7 +46,7 @@ pub fn database(context: &Context, name: String, if_not_exists: bool) -> Result<
     context.engine.log.commit(None, |catalog| match catalog.has_database(&name) {
         false => Ok(vec![Change::PutDatabase(Database { name: name.clone(), origin: context.origin() })]),
         true if if_not_exists => Ok(Vec::new()),
-        true => bail!(AlreadyExists, "database {name} already exists"),
+        true => bail!(DatabaseExists, "database {name} already exists"),
     })
 }
 

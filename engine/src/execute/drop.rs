@@ -1,6 +1,6 @@
 //! DROP DATABASE, TABLE, VIEW and CUBE. A cube never outlives its tables.
 
-use crate::catalog::{Catalog, Change, DEFAULT_DATABASE, Name, SYSTEM_DATABASE};
+use crate::catalog::{BUILT_IN_DATABASES, Catalog, Change, Name, require_changeable};
 use crate::context::Context;
 use crate::error::{Result, bail};
 
@@ -12,8 +12,8 @@ fn cubes_on(catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool) -> Vec<Name> 
 }
 
 pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -> Result<()> {
-    if [DEFAULT_DATABASE, SYSTEM_DATABASE].contains(&name) {
-        bail!(Denied, "the database {name} cannot be dropped");
+    if BUILT_IN_DATABASES.contains(&name) {
+        bail!(Invalid, "the database {name} cannot be dropped");
     }
     context.engine.log.commit(None, |catalog| {
         if if_exists && !catalog.has_database(name) {
@@ -36,9 +36,7 @@ pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -
 }
 
 pub fn table(context: &Context, name: &Name, is_view: bool, if_exists: bool, cascade: bool) -> Result<()> {
-    if name.database == SYSTEM_DATABASE {
-        bail!(Denied, "the database {SYSTEM_DATABASE} is read-only");
-    }
+    require_changeable(&name.database)?;
     context.engine.log.commit(None, |catalog| {
         if if_exists && catalog.find_table(name).is_none() {
             return Ok(Vec::new());

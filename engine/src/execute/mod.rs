@@ -3,10 +3,10 @@
 mod create;
 mod drop;
 mod query;
+mod session;
 mod show;
 mod write;
 
-use cubegate_conf::Effect;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -14,10 +14,12 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 pub use query::run_plan;
 
 use crate::build::build;
+use crate::catalog::SqlDialect;
 use crate::context::Context;
 use crate::error::Result;
+use crate::metadata::find_listed;
 use crate::rows::{TEXT, row, table};
-use crate::sql::{Command, parse, substitute};
+use crate::sql::{Command, Subject, Write, parse, substitute};
 
 pub enum Outcome {
     Rows(SendableRecordBatchStream),
@@ -38,44 +40,68 @@ impl From<RecordBatch> for Outcome {
 pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
     let without_rows =
         |batch: RecordBatch| batch.slice(0, if context.describe_only { 0 } else { batch.num_rows() }).into();
-    match parse(&substitute(sql, &context.variables)?, &context.sql_setting)? {
-        Command::Query(query) => return query::select(context, &query).await,
+    let is_mysql = context.sql_setting.dialect == SqlDialect::Mysql;
+    // MySQL's drivers put values into the text, where `${x}` must stay what it is.
+    let sql = if is_mysql { sql.into() } else { substitute(sql, &context.state.variables)? };
+    match parse(&sql, &context.sql_setting)? {
+        Command::Query(query) => {
+            return query::select(context, &query, context.state.mysql.select_limit()).await;
+        }
         Command::Explain { query, analyze } => {
             return query::explain(context, &query, analyze && !context.describe_only)
                 .await
                 .map(without_rows);
         }
+        Command::Listing { query, subject } => {
+            match subject {
+                Some(Subject::Database(name)) => context.catalog.require_database(&name)?,
+                Some(Subject::Table(name)) => drop(find_listed(context, &name)?),
+                None => {}
+            }
+            return query::select(context, &query, None).await;
+        }
         Command::Show(show) => return show::show(context, show).map(without_rows),
-        Command::Set { key, value } => return set(context, &key, &value).map(without_rows),
+        Command::Set { key, value } => {
+            if !context.describe_only {
+                session::set(context, &key, &value)?;
+            }
+            if !is_mysql {
+                return table(&[("key", TEXT), ("value", TEXT)], [row![key, value]]).map(without_rows);
+            }
+        }
         _ if context.describe_only => {}
-        Command::Insert(insert) => return write::insert(context, insert).await,
-        Command::CreateTable(statement) => return create::table(context, statement).await,
-        Command::CreateDatabase { name, if_not_exists } => create::database(context, name, if_not_exists)?,
-        Command::CreateView(statement) => create::view(context, statement)?,
-        Command::CreateCube(statement) => create::cube(context, &statement)?,
-        Command::BuildCube { name, even_if_fresh } => {
-            build(context, context.catalog.cube(&name)?, even_if_fresh).await?
-        }
-        Command::DropDatabase { name, if_exists, cascade } => {
-            drop::database(context, &name, if_exists, cascade)?
-        }
-        Command::DropTable { name, is_view, if_exists, cascade } => {
-            drop::table(context, &name, is_view, if_exists, cascade)?
-        }
-        Command::DropCube { name, if_exists } => drop::cube(context, &name, if_exists)?,
+        Command::Assign(assignments) => session::assign(context, assignments).await?,
+        Command::Transaction(step) => session::transact(context, step)?,
         Command::Use(database) => {
             context.catalog.require_database(&database)?;
             context.session.use_database(database);
+        }
+        Command::Write(write) => {
+            session::require_writable(context)?;
+            let outcome = change(context, write).await?;
+            return session::note_write(context).map(|()| outcome);
         }
     }
     Ok(DONE)
 }
 
-fn set(context: &Context, key: &str, value: &str) -> Result<RecordBatch> {
-    if !context.describe_only
-        && let Effect::Ignored(reason) = context.session.set(key, value)?
-    {
-        context.operation.warn(format!("{key} {reason}, and has no effect"));
+async fn change(context: &Context, write: Write) -> Result<Outcome> {
+    match write {
+        Write::Insert(insert) => return write::insert(context, insert).await,
+        Write::CreateTable(statement) => return create::table(context, statement).await,
+        Write::CreateDatabase { name, if_not_exists } => create::database(context, name, if_not_exists)?,
+        Write::CreateView(statement) => create::view(context, statement)?,
+        Write::CreateCube(statement) => create::cube(context, &statement)?,
+        Write::BuildCube { name, even_if_fresh } => {
+            build(context, context.catalog.cube(&name)?, even_if_fresh).await?
+        }
+        Write::DropDatabase { name, if_exists, cascade } => {
+            drop::database(context, &name, if_exists, cascade)?
+        }
+        Write::DropTable { name, is_view, if_exists, cascade } => {
+            drop::table(context, &name, is_view, if_exists, cascade)?
+        }
+        Write::DropCube { name, if_exists } => drop::cube(context, &name, if_exists)?,
     }
-    table(&[("key", TEXT), ("value", TEXT)], [row![key, value]])
+    Ok(DONE)
 }

@@ -6,41 +6,46 @@ use std::sync::Arc;
 use cubegate_conf::{Routing, keys};
 use cubegate_protocol::ErrorKind;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DFSchema, TableReference};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Outcome;
-use crate::catalog::FileFormat;
+use crate::catalog::{FileFormat, INFORMATION_SCHEMA};
 use crate::compute::Lane;
 use crate::context::Context;
 use crate::cube::CuboidTable;
 use crate::error::{Result, about, bail, for_client};
+use crate::function::{convert, seen_from};
 use crate::route::{Routed, route};
 use crate::rows::text_column;
 use crate::source::{FileVersion, Source, parquet, provider_of};
 use crate::sql::{Planner, Query};
 
-pub async fn select(context: &Context, query: &Query) -> Result<Outcome> {
-    let plan = Planner::new(context).plan(query)?;
-    let schema = client_schema(plan.schema().as_arrow(), &query.labels);
+/// `default_limit` holds unless the query has a LIMIT.
+pub async fn select(context: &Context, query: &Query, default_limit: Option<usize>) -> Result<Outcome> {
+    let mut plan = Planner::new(context).plan(query)?;
+    if default_limit.is_some() && query.ast.limit_clause.is_none() {
+        plan = LogicalPlanBuilder::from(plan).limit(0, default_limit)?.build()?;
+    }
+    let schema = client_schema(plan.schema(), &query.labels);
     if context.describe_only {
         return Ok(RecordBatch::new_empty(schema).into());
     }
-    Ok(Outcome::Rows(cast_stream(run_routed(context, plan).await?, schema)))
+    Ok(Outcome::Rows(cast_stream(run_routed(context, plan).await?, schema, context)))
 }
 
 /// Runs a user's query, from cubes as far as `cube.routing` and the cubes allow.
 pub async fn run_routed(context: &Context, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
     let Routed { plan, lane, report } = route(context, plan)?;
     let report = context.operation.route.get_or_init(|| report);
-    if report.reads_facts && context.settings.get(&keys::CUBE_ROUTING) == Routing::Require {
+    if report.reads_facts && context.state.settings.get(&keys::CUBE_ROUTING) == Routing::Require {
         bail!(
             Invalid,
             "cube.routing is require, but the query would read the source: {}",
@@ -107,21 +112,42 @@ pub fn client_type(data_type: &DataType) -> DataType {
     }
 }
 
-fn client_schema(planned: &Schema, labels: &HashMap<String, String>) -> SchemaRef {
-    let fields = planned.fields().iter().map(|field| {
-        Field::new(labels.get(field.name()).unwrap_or(field.name()), client_type(field.data_type()), true)
+fn client_schema(planned: &DFSchema, labels: &HashMap<String, String>) -> SchemaRef {
+    let fields = planned.iter().map(|(table, field)| {
+        let label = match labels.get(field.name()) {
+            Some(label) => label.clone(),
+            None if table.and_then(TableReference::schema) == Some(INFORMATION_SCHEMA) => {
+                field.name().to_uppercase()
+            }
+            None => field.name().clone(),
+        };
+        // No client is told a zone, so it gets what the session's clock shows.
+        let data_type = match field.data_type() {
+            DataType::Timestamp(unit, _) => DataType::Timestamp(*unit, None),
+            other => client_type(other),
+        };
+        Field::new(label, data_type, true)
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 /// Casts columns by position. A value that does not fit is an error.
-pub fn cast_stream(batches: SendableRecordBatchStream, schema: SchemaRef) -> SendableRecordBatchStream {
-    let target = schema.clone();
+pub fn cast_stream(
+    batches: SendableRecordBatchStream,
+    schema: SchemaRef,
+    context: &Context,
+) -> SendableRecordBatchStream {
+    let (target, zone) = (schema.clone(), context.sql_setting.time_zone.clone());
     let cast = move |batch: Result<RecordBatch>| {
-        let (batch, strict) = (batch?, CastOptions { safe: false, ..Default::default() });
+        let batch = batch?;
         let columns = batch.columns().iter().zip(target.fields()).map(|(column, field)| {
-            cast_with_options(column, field.data_type(), &strict)
-                .map_err(|error| about(&format!("column '{}'", field.name()), error.into()))
+            let steps = [
+                seen_from(&zone, column.data_type()),
+                seen_from(&zone, field.data_type()),
+                field.data_type().clone(),
+            ];
+            let converted = steps.iter().try_fold(column.clone(), |column, step| convert(&column, step));
+            converted.map_err(|error| about(&format!("column '{}'", field.name()), error))
         });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         Ok(RecordBatch::try_new_with_options(target.clone(), columns.collect::<Result<_>>()?, &options)?)

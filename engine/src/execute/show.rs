@@ -3,14 +3,14 @@
 use cubegate_conf::{Settings, keys};
 use datafusion::arrow::array::RecordBatch;
 
-use crate::catalog::{Column, Content, FileFormat, Name, Table};
+use crate::catalog::{Content, FileFormat, SqlDialect, Table};
 use crate::context::Context;
-use crate::error::{Result, failure};
-use crate::metadata::list_tables;
+use crate::error::{Result, about, failure};
+use crate::metadata::{Listed, find_listed, list_tables};
 use crate::pattern::Pattern;
-use crate::rows::{TEXT, row, table, text_column};
+use crate::rows::{BOOLEAN, TEXT, row, table, text_column};
 use crate::sql::{Planner, Show, quote_name, quote_text, type_sql};
-use crate::{cube, system};
+use crate::{cube, mysql, system};
 
 pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
     let catalog = &context.catalog;
@@ -26,7 +26,7 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
         Show::Tables { database, pattern, views_only } => {
             catalog.require_database(&database)?;
             let pattern = like(pattern)?;
-            let tables = list_tables(context, |within, name| within == database && pattern.matches(name))?;
+            let tables = list_tables(context, |within, name| within == database && pattern.matches(name));
             text_column(
                 "tab_name",
                 tables.iter().filter(|table| !views_only || table.kind == "VIEW").map(|table| &table.name),
@@ -39,14 +39,47 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
                 Planner::new(context).function_names().iter().filter(|name| pattern.matches(name)),
             )
         }
-        Show::Columns { table: name, with_types: true } => {
-            let rows = columns_of(context, &name)?.into_iter();
-            let rows =
-                rows.map(|it| row![it.name, it.column_type.to_string(), it.comment.unwrap_or_default()]);
-            table(&[("col_name", TEXT), ("data_type", TEXT), ("comment", TEXT)], rows)
+        Show::TableDetails { database, pattern } => {
+            catalog.require_database(&database)?;
+            let pattern = like(pattern)?;
+            let rows = list_tables(context, |within, name| within == database && pattern.matches(name))
+                .into_iter()
+                .map(|it| {
+                    let information = String::from_iter(
+                        details(&it).into_iter().map(|(key, value)| format!("{key}: {value}\n")),
+                    );
+                    row![it.database, it.name, false, information]
+                });
+            table(
+                &[("namespace", TEXT), ("tableName", TEXT), ("isTemporary", BOOLEAN), ("information", TEXT)],
+                rows,
+            )
         }
-        Show::Columns { table, .. } => {
-            text_column("field", columns_of(context, &table)?.iter().map(|column| &column.name))
+        Show::Description { table: name, written, is_extended } => {
+            // SQLAlchemy knows a missing table by these words.
+            let listed = find_listed(context, &name)
+                .map_err(|error| about(&format!("SemanticException: Table not found {written}"), error))?;
+            let columns = listed.columns.iter().map(|it| {
+                row![it.name.as_str(), it.column_type.to_string(), it.comment.as_deref().unwrap_or_default()]
+            });
+            let headings = [("", String::new()), ("# Detailed Table Information", String::new())];
+            let details = headings
+                .into_iter()
+                .chain(details(&listed))
+                .filter(|_| is_extended)
+                .map(|(key, value)| row![key, value, ""]);
+            table(&[("col_name", TEXT), ("data_type", TEXT), ("comment", TEXT)], columns.chain(details))
+        }
+        Show::Columns(name) => {
+            text_column("field", find_listed(context, &name)?.columns.iter().map(|column| &column.name))
+        }
+        Show::Partitions(name) => {
+            find_listed(context, &name).and(Err(failure!(Invalid, "Table {name} is not a partitioned table")))
+        }
+        Show::Grants => mysql::grants(context),
+        Show::CreateDatabase(name) => mysql::create_database(context, &name),
+        Show::CreateTable(name) if context.sql_setting.dialect == SqlDialect::Mysql => {
+            mysql::create_table(context, &name)
         }
         Show::CreateTable(name) => text_column("createtab_stmt", [show_create(catalog.table(&name)?)]),
         Show::Cubes { database, pattern } => {
@@ -62,6 +95,7 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
         Show::Segments(name) => system::SEGMENTS.read_for(context, [catalog.cube(&name)?]),
         Show::Settings { key: Some(key) } if key.starts_with("hivevar:") => {
             let value = context
+                .state
                 .variables
                 .get(&key["hivevar:".len()..])
                 .ok_or_else(|| failure!(Invalid, "{key} is not set"))?;
@@ -72,20 +106,39 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
                 .map(|key| Settings::declared(&key))
                 .transpose()
                 .map_err(|error| failure!(Invalid, "{error}"))?;
+            let of_engine = [keys::ENGINE_MEMORY.declared.key, keys::ENGINE_THREADS.declared.key];
+            let settings = |key| {
+                if of_engine.contains(&key) { &context.engine.settings } else { &context.state.settings }
+            };
             let shown = keys::ALL.iter().filter(|declared| one.is_none_or(|one| one.key == declared.key));
             table(
                 &[("key", TEXT), ("value", TEXT)],
-                shown.map(|declared| row![declared.key, context.settings.shown(declared)]),
+                shown.map(|declared| row![declared.key, settings(declared.key).shown(declared)]),
             )
         }
     }
 }
 
-fn columns_of(context: &Context, wanted: &Name) -> Result<Vec<Column>> {
-    match list_tables(context, |database, name| database == wanted.database && name == wanted.name)?.pop() {
-        Some(listed) => Ok(listed.columns),
-        None => context.catalog.table(wanted).map(|table| table.columns.clone()),
+/// In the words that dbt looks for.
+fn details(table: &Listed) -> Vec<(&'static str, String)> {
+    let mut details = vec![("Database", table.database.clone()), ("Table", table.name.clone())];
+    if let Some(stored) = &table.stored {
+        details.extend([
+            ("Owner", stored.origin.owner.clone()),
+            ("Created Time", stored.origin.created.to_rfc3339()),
+        ]);
+        details.extend(match &stored.content {
+            Content::Managed { .. } => {
+                vec![("Type", "MANAGED".to_owned()), ("Provider", "parquet".to_owned())]
+            }
+            Content::External { location, .. } => {
+                vec![("Type", "EXTERNAL".to_owned()), ("Location", location.display().to_string())]
+            }
+            Content::View { query, .. } => vec![("Type", "VIEW".to_owned()), ("View Text", query.clone())],
+        });
     }
+    details.extend(table.comment.clone().map(|comment| ("Comment", comment)));
+    details
 }
 
 fn show_create(table: &Table) -> String {

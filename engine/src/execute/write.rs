@@ -123,7 +123,7 @@ pub async fn write_rows(
         Ok(value.alias(format!("Column{position}")))
     });
     let plan = LogicalPlanBuilder::from(plan).project(values.collect::<Result<Vec<_>>>()?)?.build()?;
-    let rows = cast_stream(run_routed(context, plan).await?, table.schema());
+    let rows = cast_stream(run_routed(context, plan).await?, table.schema(), context);
     let warehouse = &context.engine.warehouse;
     let draft = warehouse.draft(format!("tables/{}/{}", table.origin.id, Uuid::new_v4()))?;
     let file =

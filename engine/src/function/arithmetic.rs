@@ -38,7 +38,7 @@ impl Checked {
 fn overflow(data_type: &DataType, cause: &DataFusionError) -> DataFusionError {
     let cause = cause.to_string();
     let operation = cause.rsplit_once("on: ").map_or(cause.as_str(), |(_, operation)| operation);
-    failure!(Data, "{} overflow in {operation}; CAST to a wider type", type_name(data_type))
+    failure!(OutOfRange, "{} overflow in {operation}; CAST to a wider type", type_name(data_type))
 }
 
 impl ScalarUDFImpl for Checked {

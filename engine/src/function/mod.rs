@@ -1,32 +1,59 @@
 //! Functions that replace or add to DataFusion's, mostly because its own would answer wrongly without an error.
 
 mod arithmetic;
+mod builtin;
+mod calendar;
 mod coercion;
+mod convert;
+mod date_pattern;
+mod date_text;
+mod dates;
 mod division;
 mod extreme;
+mod json;
+mod library;
+mod numbers;
+mod of_session;
+mod patterns;
 mod planner;
+mod row;
+mod text;
 mod total;
 mod total_accumulator;
+mod zone;
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{AggregateUDF, ColumnarValue, ScalarUDF, Volatility, create_udf};
-use datafusion::scalar::ScalarValue;
+use datafusion_spark::function::aggregate::{collect_list, collect_set};
 
 pub use arithmetic::NEGATIVE;
+pub use builtin::Builtin;
+pub use calendar::{Unit, span_units};
 pub use coercion::FloatsAbsorbDecimals;
+pub use convert::{TemporalCasts, convert};
+pub use date_pattern::DatePattern;
 pub use extreme::Extreme;
+pub use of_session::{session_function, session_function_names};
 pub use planner::DialectPlanner;
 pub use total::{Finish, Total, TotalKind};
+pub use zone::{STORED_ZONE, seen_from};
 
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
-    vec![Total::function(TotalKind::Sum), Total::function(TotalKind::Average), Extreme::min(), Extreme::max()]
+    vec![
+        Total::function(TotalKind::Sum),
+        Total::function(TotalKind::Average),
+        Extreme::min(),
+        Extreme::max(),
+        collect_list(),
+        collect_set(),
+    ]
 }
 
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
-    let version = format!("{} {}", cubegate_protocol::PRODUCT, cubegate_protocol::VERSION);
-    let mut functions = vec![arithmetic::negative(), constant("version", &version)];
+    let mut functions = library::unchanged();
+    functions.push(arithmetic::negative());
     // It lets tests show that a panic fails one operation and no more.
     if cfg!(debug_assertions) {
         let panics = Arc::new(|_: &[ColumnarValue]| panic!("debug_panic() was called"));
@@ -39,16 +66,4 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         )));
     }
     functions
-}
-
-/// A function without arguments whose value holds for one statement.
-pub fn constant(name: &str, value: &str) -> Arc<ScalarUDF> {
-    let value = ColumnarValue::Scalar(ScalarValue::from(value));
-    Arc::new(create_udf(
-        name,
-        Vec::new(),
-        DataType::Utf8,
-        Volatility::Stable,
-        Arc::new(move |_| Ok(value.clone())),
-    ))
 }

@@ -7,19 +7,27 @@ use datafusion::functions_nested::expr_fn::array_element;
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawFieldAccessExpr,
 };
-use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, lit, when};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, cast, lit, when};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::arithmetic::Checked;
 use super::division::Divide;
 use crate::error::{Result, bail};
+use crate::rows::TIMESTAMP;
 
 #[derive(Debug)]
 pub struct DialectPlanner;
 
 impl ExprPlanner for DialectPlanner {
-    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    fn plan_binary_op(
+        &self,
+        mut raw: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        // The type of an alias in HAVING, for one, is not known yet.
+        let mut types = [&raw.left, &raw.right].map(|operand| operand.get_type(schema).ok());
+        adapt_operands(&mut raw, &mut types);
         let operator = match raw.op {
             BinaryOperator::Plus => Operator::Plus,
             BinaryOperator::Minus => Operator::Minus,
@@ -27,8 +35,6 @@ impl ExprPlanner for DialectPlanner {
             BinaryOperator::Divide => Operator::Divide,
             _ => return Ok(PlannerResult::Original(raw)),
         };
-        // The type of an alias in HAVING, for one, is not known yet.
-        let types = [&raw.left, &raw.right].map(|operand| operand.get_type(schema).ok());
         let any = |test: fn(&DataType) -> bool| types.iter().flatten().any(test);
         Ok(match operator {
             _ if any(DataType::is_temporal) => PlannerResult::Original(raw),
@@ -70,6 +76,32 @@ impl ExprPlanner for DialectPlanner {
             }
         }
         Ok(PlannerResult::Original(raw))
+    }
+}
+
+/// The conversions that Hive and MySQL make, and DataFusion does not.
+fn adapt_operands(raw: &mut RawBinaryExpr, types: &mut [Option<DataType>; 2]) {
+    use BinaryOperator::*;
+    let is_arithmetic = matches!(raw.op, Plus | Minus | Multiply | Divide | Modulo);
+    let compares = matches!(raw.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship);
+    let has_hours = |operand: &Expr| matches!(operand, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(it)), _) if it.nanoseconds != 0);
+    let (adds_hours, others) =
+        (has_hours(&raw.left) || has_hours(&raw.right), [types[1].clone(), types[0].clone()]);
+    for ((operand, own), other) in [&mut raw.left, &mut raw.right].into_iter().zip(types).zip(others) {
+        let other_is = |test: fn(&DataType) -> bool| other.as_ref().is_some_and(test);
+        let wanted = match own {
+            Some(DataType::Boolean) if is_arithmetic || compares && other_is(DataType::is_numeric) => {
+                DataType::Int64
+            }
+            Some(number) if number.is_numeric() && matches!(raw.op, And | Or) => DataType::Boolean,
+            Some(text) if text.is_string() && is_arithmetic && other_is(DataType::is_numeric) => {
+                DataType::Float64
+            }
+            Some(DataType::Date32) if is_arithmetic && adds_hours => TIMESTAMP,
+            _ => continue,
+        };
+        *operand = cast(std::mem::take(operand), wanted.clone());
+        *own = Some(wanted);
     }
 }
 

@@ -105,6 +105,7 @@ impl AggregateUDFImpl for Total {
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
         match types {
             [only] if only.is_numeric() => Ok(vec![only.clone()]),
+            [DataType::Boolean] => Ok(vec![DataType::Int8]),
             [DataType::Null] => Ok(vec![DataType::Float64]),
             [other] => {
                 bail!(Invalid, "{} takes a number, not {}", self.name().to_uppercase(), type_name(other))

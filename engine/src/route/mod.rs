@@ -60,7 +60,7 @@ struct Router<'a> {
 
 /// Routes an analyzed plan. The result has the same column names and types.
 pub fn route(context: &Context, mut plan: LogicalPlan) -> Result<Routed> {
-    let routing = context.settings.get(&keys::CUBE_ROUTING);
+    let routing = context.state.settings.get(&keys::CUBE_ROUTING);
     let mut router = Router { context, report: RouteReport::default(), has_large_scan: false };
     if routing != Routing::Off {
         let rewrite = |node| match &node {

@@ -1,12 +1,12 @@
 //! Restates a query's conditions, keys and aggregates over a cuboid's columns.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, ident};
+use datafusion::logical_expr::{Aggregate, Cast, Expr, LogicalPlan, TryCast, ident};
 
 use super::Refusal;
 use super::joins::Matched;
@@ -25,8 +25,10 @@ pub struct Grouping {
 
 impl Grouping {
     pub fn of(aggregate: &Aggregate, input: &Outputs) -> Result<Self, Obstacle> {
-        let keys =
-            aggregate.group_expr.iter().map(|key| input.resolve(key)).collect::<Result<Vec<_>, _>>()?;
+        // A key that is repeated has one column.
+        let mut seen = HashSet::new();
+        let keys = aggregate.group_expr.iter().filter(|key| seen.insert(*key));
+        let keys = keys.map(|key| input.resolve(key)).collect::<Result<Vec<_>, _>>()?;
         let calls = aggregate.aggr_expr.iter().zip(&aggregate.schema.fields()[keys.len()..]);
         let calls = calls.map(|(call, field)| Ok((input.resolve(call)?, field.data_type().clone())));
         Ok(Self { calls: calls.collect::<Result<_, Obstacle>>()?, keys })
@@ -83,6 +85,20 @@ fn named(prefix: &str, computed: Vec<Expr>) -> Vec<Expr> {
     named.collect()
 }
 
+/// Comparisons and arithmetic cannot, but a conversion to text can.
+fn may_tell_zeros_apart(expression: &Expr, float: &Expr) -> bool {
+    const BLIND: [&str; 10] =
+        ["abs", "add", "ceil", "divide", "floor", "isnan", "multiply", "negative", "round", "subtract"];
+    let may_tell = |part: &Expr| match part {
+        Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
+            !field.data_type().is_numeric()
+        }
+        Expr::ScalarFunction(call) => !BLIND.contains(&call.name()),
+        _ => false,
+    };
+    expression.exists(|part| Ok(may_tell(part) && part.exists(|inner| Ok(inner == float))?)).unwrap_or(true)
+}
+
 impl Rewritten {
     pub fn new(model: &Model, matched: &Matched, grouping: &Grouping) -> Result<Self, Refusal> {
         let (mut rewritten, known) = (Self::default(), replaceable(model, matched));
@@ -109,6 +125,17 @@ impl Rewritten {
             rewritten
                 .outputs
                 .push(output.ok_or_else(|| format!("it has no measure for {}", as_written(&call)))?);
+        }
+        let floats = model.dimensions.iter().filter(|dimension| dimension.field.data_type().is_floating());
+        for float in floats {
+            let column = ident(dimension_column(float.id));
+            let mut computed = rewritten.filter.iter().chain(&rewritten.keys).chain(&rewritten.merges);
+            if computed.any(|expression| may_tell_zeros_apart(expression, &column)) {
+                return Err(format!(
+                    "the query could tell 0 from -0 in {}, which the cube holds as one",
+                    as_written(&float.expression)
+                ));
+            }
         }
         Ok(rewritten)
     }

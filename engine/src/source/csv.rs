@@ -44,23 +44,25 @@ impl CsvOptions {
         CsvColumns::new(CsvRows::open(&file.path, self)?, self, columns, projection)
     }
 
-    /// The columns of the first file that has a row, all as strings.
+    /// The columns of all headers, or of the first row, as strings.
     fn text_columns(&self, files: &[FileVersion]) -> Result<Vec<Column>> {
+        let mut names = Vec::new();
         for file in files {
             let mut rows = CsvRows::open(&file.path, self)?;
             let (header, width) = match rows.header.take() {
                 Some(header) => (header.clone(), named_width(&header)),
-                None if rows.advance()? => (Vec::new(), rows.record.len()),
+                None if names.is_empty() && rows.advance()? => (Vec::new(), rows.record.len()),
                 None => continue,
             };
-            let column = |place| Column {
-                name: name_at(&header, place),
-                column_type: ColumnType::String,
-                comment: None,
-            };
-            return Ok((0..width).map(column).collect());
+            let new = Vec::from_iter(
+                (0..width).map(|place| name_at(&header, place)).filter(|name| !names.contains(name)),
+            );
+            names.extend(new);
         }
-        Ok(Vec::new())
+        Ok(names
+            .into_iter()
+            .map(|name| Column { name, column_type: ColumnType::String, comment: None })
+            .collect())
     }
 }
 

@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray, StringBuilder,
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray, StringBuilder,
 };
 use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{Float32Type, Float64Type};
 use regex::RegexSet;
 
 use super::csv_rows::{CsvRows, RowStart};
@@ -51,7 +52,8 @@ impl CsvColumns {
         while starts.len() < BATCH_ROWS && bytes < BATCH_BYTES && self.rows.advance()? {
             let (record, width) = (&self.rows.record, self.width);
             if record.len() < width || record.iter().skip(width).any(|extra| !extra.trim().is_empty()) {
-                let problem = format!("expected {width} fields but found {}. {TITLE_HINT}", record.len());
+                let hint = if starts.is_empty() { format!(". {TITLE_HINT}") } else { String::new() };
+                let problem = format!("expected {width} fields but found {}{hint}", record.len());
                 return Err(self.rows.fault(self.rows.start(), &problem));
             }
             for ((column, place), builder) in self.wanted.iter().zip(&mut builders) {
@@ -122,10 +124,25 @@ fn place_of(column: &Column, header: &[String], rows: &CsvRows) -> Result<usize>
 /// The typed values, or the first row that does not parse.
 fn parse(texts: &StringArray, column_type: &ColumnType) -> Result<std::result::Result<ArrayRef, usize>> {
     let values = cast(texts, &column_type.to_arrow())?;
-    if values.null_count() == texts.null_count() {
-        return Ok(Ok(values));
-    }
-    Ok((0..texts.len()).find(|row| texts.is_valid(*row) && values.is_null(*row)).map_or(Ok(values), Err))
+    // The cast would make infinity of a number that is too large, and drop the time from a date.
+    let is_lost = |row: usize| match column_type {
+        _ if values.is_null(row) => true,
+        ColumnType::Float => {
+            values.as_primitive::<Float32Type>().value(row).is_infinite() && has_digit(texts.value(row), b'0')
+        }
+        ColumnType::Double => {
+            values.as_primitive::<Float64Type>().value(row).is_infinite() && has_digit(texts.value(row), b'0')
+        }
+        ColumnType::Date => {
+            texts.value(row).split_once([' ', 'T']).is_some_and(|(_, time)| has_digit(time, b'1'))
+        }
+        _ => false,
+    };
+    Ok((0..texts.len()).find(|row| texts.is_valid(*row) && is_lost(*row)).map_or(Ok(values), Err))
+}
+
+fn has_digit(text: &str, least: u8) -> bool {
+    text.bytes().any(|byte| (least..=b'9').contains(&byte))
 }
 
 /// Narrowest first. Each pattern is stricter than the parser, so that a code such as 007, or a number

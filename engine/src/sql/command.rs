@@ -9,6 +9,24 @@ pub enum Command {
         query: Query,
         analyze: bool,
     },
+    /// A SHOW that is a query, about something that must exist.
+    Listing {
+        query: Query,
+        subject: Option<Subject>,
+    },
+    Show(Show),
+    Use(String),
+    Set {
+        key: String,
+        value: String,
+    },
+    Assign(Vec<Assignment>),
+    Transaction(TransactionStep),
+    Write(Write),
+}
+
+/// A change to the warehouse.
+pub enum Write {
     Insert(Insert),
     CreateDatabase {
         name: String,
@@ -37,42 +55,48 @@ pub enum Command {
         name: Name,
         if_exists: bool,
     },
-    Use(String),
-    Set {
-        key: String,
-        value: String,
-    },
-    Show(Show),
+}
+
+pub enum Subject {
+    Database(String),
+    Table(Name),
+}
+
+pub struct Assignment {
+    /// With its `@` or `@@`.
+    pub name: String,
+    pub value: Assigned,
+}
+
+pub enum Assigned {
+    Default,
+    Text(String),
+    Query(Query),
+}
+
+#[derive(Clone, Copy)]
+pub enum TransactionStep {
+    Begin { is_read_only: bool },
+    Commit,
+    Rollback,
 }
 
 pub enum Show {
-    Databases {
-        pattern: Option<String>,
-    },
-    Tables {
-        database: String,
-        pattern: Option<String>,
-        views_only: bool,
-    },
-    Cubes {
-        database: String,
-        pattern: Option<String>,
-    },
-    Functions {
-        pattern: Option<String>,
-    },
-    /// DESCRIBE sets `with_types`.
-    Columns {
-        table: Name,
-        with_types: bool,
-    },
+    Databases { pattern: Option<String> },
+    Tables { database: String, pattern: Option<String>, views_only: bool },
+    Cubes { database: String, pattern: Option<String> },
+    Functions { pattern: Option<String> },
+    TableDetails { database: String, pattern: Option<String> },
+    Columns(Name),
+    Description { table: Name, written: String, is_extended: bool },
+    Partitions(Name),
+    Grants,
+    CreateDatabase(String),
     CreateTable(Name),
     CreateCube(Name),
     Cuboids(Name),
     Segments(Name),
-    Settings {
-        key: Option<String>,
-    },
+    Settings { key: Option<String> },
 }
 
 pub struct Insert {

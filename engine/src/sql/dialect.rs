@@ -1,16 +1,32 @@
-use datafusion::sql::sqlparser::dialect::Dialect;
+//! Hive's and Spark's grammar, with the forms of MySQL that do not clash with it.
 
-/// Hive's and Spark's grammar, with a choice of what `"x"` means.
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, DuplicateTreatment, Expr, FunctionArgumentClause, FunctionArguments, Interval,
+};
+use datafusion::sql::sqlparser::dialect::{Dialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::syntax::call;
+use crate::catalog::{SqlDialect, SqlSetting};
+use crate::function::{Unit, span_units};
+
+type Parsed = Result<Expr, ParserError>;
+
 #[derive(Debug)]
 pub struct CubegateDialect {
     double_quoted_strings: bool,
+    is_mysql: bool,
 }
 
 impl CubegateDialect {
-    pub fn get(double_quoted_strings: bool) -> &'static Self {
-        match double_quoted_strings {
-            true => &Self { double_quoted_strings: true },
-            false => &Self { double_quoted_strings: false },
+    pub fn get(setting: &SqlSetting) -> &'static Self {
+        match (setting.double_quoted_strings, setting.dialect) {
+            (true, SqlDialect::Hive) => &Self { double_quoted_strings: true, is_mysql: false },
+            (false, SqlDialect::Hive) => &Self { double_quoted_strings: false, is_mysql: false },
+            (true, SqlDialect::Mysql) => &Self { double_quoted_strings: true, is_mysql: true },
+            (false, SqlDialect::Mysql) => &Self { double_quoted_strings: false, is_mysql: true },
         }
     }
 }
@@ -25,11 +41,50 @@ impl Dialect for CubegateDialect {
     }
 
     fn is_identifier_start(&self, c: char) -> bool {
-        c.is_alphabetic() || c == '_'
+        c.is_alphabetic() || c == '_' || c == '@'
     }
 
     fn is_identifier_part(&self, c: char) -> bool {
         c.is_alphanumeric() || c == '_' || c == '$'
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
+        if parser.parse_keyword(Keyword::INTERVAL) {
+            return Some(interval(parser, self.prec_value(Precedence::Eq)));
+        }
+        let is_group_concat = next_word(parser).is_some_and(|word| word.eq_ignore_ascii_case("group_concat"));
+        (is_group_concat && parser.peek_nth_token_ref(1).token == Token::LParen).then(|| group_concat(parser))
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        if parser.peek_keyword(Keyword::XOR) {
+            return Some(Ok(self.prec_value(Precedence::Or) + 1));
+        }
+        (self.is_mysql && parser.peek_keyword(Keyword::MOD))
+            .then(|| Ok(self.prec_value(Precedence::MulDivModOp)))
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parsed> {
+        // sqlparser would take all that follows, even past an AND, for the right operand.
+        for (words, make) in [
+            (&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM][..], Expr::IsDistinctFrom as fn(_, _) -> _),
+            (&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM], Expr::IsNotDistinctFrom),
+        ] {
+            if parser.parse_keywords(words) {
+                return Some(
+                    parser.parse_subexpr(precedence).map(|right| make(left.clone().into(), right.into())),
+                );
+            }
+        }
+        let op = match parser.parse_one_of_keywords(&[Keyword::DIV, Keyword::MOD])? {
+            Keyword::DIV => BinaryOperator::MyIntegerDivide,
+            _ => BinaryOperator::Modulo,
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| Expr::BinaryOp {
+            left: left.clone().into(),
+            op,
+            right: right.into(),
+        }))
     }
 
     enable! {
@@ -52,4 +107,55 @@ impl Dialect for CubegateDialect {
         supports_window_clause_named_window_reference,
         supports_window_function_null_treatment_arg,
     }
+}
+
+fn next_word<'a>(parser: &'a Parser) -> Option<&'a str> {
+    match &parser.peek_token_ref().token {
+        Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
+        _ => None,
+    }
+}
+
+/// Its count is any arithmetic, as in `INTERVAL DAYOFWEEK(d) - 1 DAY`. Only a string needs no unit.
+fn interval(parser: &mut Parser, precedence: u8) -> Parsed {
+    let is_string =
+        matches!(parser.peek_token_ref().token, Token::SingleQuotedString(_) | Token::DoubleQuotedString(_));
+    let value = if is_string { parser.parse_prefix()? } else { parser.parse_subexpr(precedence)? };
+    let has_unit =
+        next_word(parser).is_some_and(|word| Unit::named(word).is_ok() || span_units(word).is_some());
+    if !has_unit && !is_string {
+        return parser.expected("a unit of time, such as DAY or MONTH", parser.peek_token());
+    }
+    let leading_field = has_unit.then(|| parser.parse_date_time_field()).transpose()?;
+    let leading_precision = if has_unit { parser.parse_optional_precision()? } else { None };
+    let last_field = (has_unit && parser.parse_keyword(Keyword::TO))
+        .then(|| parser.parse_date_time_field())
+        .transpose()?;
+    Ok(Expr::Interval(Interval {
+        value: value.into(),
+        leading_field,
+        leading_precision,
+        last_field,
+        fractional_seconds_precision: None,
+    }))
+}
+
+/// sqlparser reads `SEPARATOR` only in dialects of its own.
+fn group_concat(parser: &mut Parser) -> Parsed {
+    parser.advance_token();
+    parser.expect_token(&Token::LParen)?;
+    let is_distinct = parser.parse_keyword(Keyword::DISTINCT);
+    let mut function = call("group_concat", parser.parse_comma_separated(Parser::parse_expr)?);
+    if let FunctionArguments::List(list) = &mut function.args {
+        list.duplicate_treatment = is_distinct.then_some(DuplicateTreatment::Distinct);
+        if parser.parse_keywords(&[Keyword::ORDER, Keyword::BY]) {
+            list.clauses.push(FunctionArgumentClause::OrderBy(
+                parser.parse_comma_separated(Parser::parse_order_by_expr)?,
+            ));
+        }
+        if parser.parse_keyword(Keyword::SEPARATOR) {
+            list.clauses.push(FunctionArgumentClause::Separator(parser.parse_value()?));
+        }
+    }
+    parser.expect_token(&Token::RParen).map(|_| Expr::Function(function))
 }

@@ -3,12 +3,13 @@
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::Query;
 use super::command::*;
 use super::cube_grammar::create_cube;
 use super::reader::Reader;
+use super::session_grammar::{set, transaction_step};
 use super::types::column_type;
-use crate::catalog::{Column, CsvOptions, FileFormat, SqlSetting};
+use super::{Query, mysql_show};
+use crate::catalog::{Column, CsvOptions, FileFormat, SqlDialect, SqlSetting};
 use crate::error::{Result, bail};
 
 pub fn parse(sql: &str, setting: &SqlSetting) -> Result<Command> {
@@ -28,29 +29,32 @@ fn sees_query(reader: &Reader) -> bool {
 }
 
 fn command(reader: &mut Reader) -> Result<Command> {
+    let is_mysql = reader.setting.dialect == SqlDialect::Mysql;
     Ok(if sees_query(reader) {
         Command::Query(reader.query()?)
     } else if reader.takes("EXPLAIN") {
         Command::Explain { analyze: reader.takes("ANALYZE"), query: reader.query()? }
     } else if reader.takes("INSERT") {
-        Command::Insert(insert(reader)?)
+        Command::Write(Write::Insert(insert(reader)?))
     } else if reader.takes("CREATE") {
-        create(reader)?
+        Command::Write(create(reader)?)
     } else if reader.takes("DROP") {
-        drop_object(reader)?
+        Command::Write(drop_object(reader)?)
     } else if reader.takes("BUILD CUBE") {
-        Command::BuildCube { name: reader.name()?, even_if_fresh: false }
+        Command::Write(Write::BuildCube { name: reader.name()?, even_if_fresh: false })
     } else if reader.takes("REFRESH CUBE") {
-        Command::BuildCube { name: reader.name()?, even_if_fresh: true }
+        Command::Write(Write::BuildCube { name: reader.name()?, even_if_fresh: true })
     } else if reader.takes("USE") {
         Command::Use(reader.identifier()?)
     } else if reader.takes("SET") {
         set(reader)?
     } else if reader.takes("SHOW") {
-        Command::Show(show(reader)?)
+        let mysqls = if is_mysql { mysql_show::show(reader)? } else { None };
+        mysqls.map_or_else(|| show(reader).map(Command::Show), Ok)?
     } else if reader.takes("DESCRIBE") || reader.takes("DESC") {
-        reader.takes("TABLE");
-        Command::Show(Show::Columns { table: reader.name()?, with_types: true })
+        if is_mysql { mysql_show::describe(reader)? } else { Command::Show(describe(reader)?) }
+    } else if let Some(step) = transaction_step(reader)? {
+        Command::Transaction(step)
     } else {
         return reader.expected("SELECT, WITH, VALUES, EXPLAIN, INSERT, CREATE, DROP, BUILD CUBE, REFRESH CUBE, USE, SET, SHOW or DESCRIBE");
     })
@@ -72,19 +76,19 @@ fn insert(reader: &mut Reader) -> Result<Insert> {
     Ok(Insert { table, overwrite, columns, query: reader.query()? })
 }
 
-fn create(reader: &mut Reader) -> Result<Command> {
+fn create(reader: &mut Reader) -> Result<Write> {
     Ok(if reader.takes("DATABASE") || reader.takes("SCHEMA") {
-        Command::CreateDatabase { if_not_exists: reader.takes("IF NOT EXISTS"), name: reader.identifier()? }
+        Write::CreateDatabase { if_not_exists: reader.takes("IF NOT EXISTS"), name: reader.identifier()? }
     } else if reader.takes("TABLE") {
-        Command::CreateTable(create_table(reader, false)?)
+        Write::CreateTable(create_table(reader, false)?)
     } else if reader.takes("EXTERNAL TABLE") {
-        Command::CreateTable(create_table(reader, true)?)
+        Write::CreateTable(create_table(reader, true)?)
     } else if reader.takes("VIEW") {
-        Command::CreateView(create_view(reader, false)?)
+        Write::CreateView(create_view(reader, false)?)
     } else if reader.takes("OR REPLACE VIEW") {
-        Command::CreateView(create_view(reader, true)?)
+        Write::CreateView(create_view(reader, true)?)
     } else if reader.takes("CUBE") {
-        Command::CreateCube(create_cube(reader)?)
+        Write::CreateCube(create_cube(reader)?)
     } else {
         return reader.expected("DATABASE, TABLE, EXTERNAL TABLE, VIEW, OR REPLACE VIEW or CUBE");
     })
@@ -168,38 +172,35 @@ fn create_view(reader: &mut Reader, or_replace: bool) -> Result<CreateView> {
     Ok(CreateView { name, if_not_exists, or_replace, columns, comment, sql, query })
 }
 
-fn drop_object(reader: &mut Reader) -> Result<Command> {
+fn drop_object(reader: &mut Reader) -> Result<Write> {
     let cascade = |reader: &mut Reader| !reader.takes("RESTRICT") && reader.takes("CASCADE");
     let is_view = reader.sees("VIEW");
     Ok(if reader.takes("DATABASE") || reader.takes("SCHEMA") {
-        Command::DropDatabase {
+        Write::DropDatabase {
             if_exists: reader.takes("IF EXISTS"),
             name: reader.identifier()?,
             cascade: cascade(reader),
         }
     } else if reader.takes("TABLE") || reader.takes("VIEW") {
-        Command::DropTable {
+        Write::DropTable {
             is_view,
             if_exists: reader.takes("IF EXISTS"),
             name: reader.name()?,
             cascade: cascade(reader),
         }
     } else if reader.takes("CUBE") {
-        Command::DropCube { if_exists: reader.takes("IF EXISTS"), name: reader.name()? }
+        Write::DropCube { if_exists: reader.takes("IF EXISTS"), name: reader.name()? }
     } else {
         return reader.expected("DATABASE, TABLE, VIEW or CUBE");
     })
 }
 
-fn set(reader: &mut Reader) -> Result<Command> {
-    let key = reader.text_until(|reader| reader.sees_token(&Token::Eq))?.trim_matches('`').to_owned();
-    if !reader.parser.consume_token(&Token::Eq) {
-        return Ok(Command::Show(Show::Settings {
-            key: Some(key).filter(|key| !key.is_empty() && key != "-v"),
-        }));
-    }
-    let value = reader.text().or_else(|_| reader.text_until(|_| false))?;
-    Ok(Command::Set { key, value })
+fn describe(reader: &mut Reader) -> Result<Show> {
+    reader.takes("TABLE");
+    let is_followed = matches!(reader.parser.peek_nth_token_ref(1).token, Token::Word(_));
+    let is_extended = is_followed && (reader.takes("EXTENDED") || reader.takes("FORMATTED"));
+    let (table, written) = reader.with_text(Reader::name)?;
+    Ok(Show::Description { table, written: written.replace('`', ""), is_extended })
 }
 
 fn show(reader: &mut Reader) -> Result<Show> {
@@ -221,7 +222,11 @@ fn show(reader: &mut Reader) -> Result<Show> {
     } else if reader.takes("FUNCTIONS") {
         Show::Functions { pattern: pattern(reader)? }
     } else if reader.takes("COLUMNS") {
-        Show::Columns { table: object(reader)?, with_types: false }
+        Show::Columns(object(reader)?)
+    } else if reader.takes("TABLE EXTENDED") {
+        Show::TableDetails { database: database(reader)?, pattern: pattern(reader)? }
+    } else if reader.takes("PARTITIONS") {
+        Show::Partitions(reader.name()?)
     } else if reader.takes("CUBOIDS") {
         Show::Cuboids(object(reader)?)
     } else if reader.takes("SEGMENTS") {

@@ -1,14 +1,23 @@
 //! Our dialect: text to [`Command`], and queries to logical plans.
 
+mod calls;
 mod command;
 mod cube_grammar;
 mod dialect;
+mod escapes;
+mod expressions;
 mod grammar;
+mod lateral;
+mod mysql_show;
 mod normalize;
 mod plan;
 mod reader;
+mod session_grammar;
+mod syntax;
+mod templates;
 mod types;
 mod variables;
+mod zones;
 
 pub use command::*;
 pub use grammar::{parse, parse_query};
@@ -17,6 +26,7 @@ pub use plan::Planner;
 pub use reader::DEEPEST_NESTING;
 pub use types::type_sql;
 pub use variables::substitute;
+pub use zones::{is_stored_column, is_zone_view};
 
 /// A name as SQL, in backticks unless it is plainly an identifier.
 pub fn quote_name(name: &str) -> String {

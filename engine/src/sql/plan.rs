@@ -1,6 +1,7 @@
 //! Turns a query into a logical plan over the catalog's tables, with views expanded.
 
-use std::sync::Arc;
+use std::ops::ControlFlow;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
@@ -10,7 +11,7 @@ use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
@@ -18,20 +19,24 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::planner::{NullOrdering, ParserOptions, PlannerContext, SqlToRel};
-use datafusion::sql::sqlparser::ast::{SetExpr, Statement};
+use datafusion::sql::sqlparser::ast::{self, Function, SetExpr, Statement, visit_expressions};
 
+use super::lateral::LateralViews;
+use super::syntax::{modifier_of, name_of};
+use super::templates::template_names;
 use super::types::DialectTypes;
-use super::{Query, parse_query};
-use crate::catalog::{Content, Name, SYSTEM_DATABASE, SqlSetting, Table};
+use super::{Query, parse_query, zones};
+use crate::catalog::{Content, Name, SqlSetting, Table};
 use crate::context::Context;
 use crate::error::{Result, about, bail, failure};
-use crate::{function, system};
+use crate::function::{Builtin, session_function, session_function_names};
+use crate::system;
 
 const DEEPEST_VIEW: usize = 64;
 
 pub struct Planner<'a> {
     context: &'a Context,
-    database: &'a str,
+    setting: &'a SqlSetting,
     /// The views being expanded or defined, outermost first.
     views: Vec<Name>,
     parameters: Option<&'a RecordBatch>,
@@ -45,13 +50,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn for_stored(context: &'a Context, written_in: &'a SqlSetting) -> Self {
-        Self {
-            context,
-            database: &written_in.database,
-            views: Vec::new(),
-            parameters: None,
-            values_for: None,
-        }
+        Self { context, setting: written_in, views: Vec::new(), parameters: None, values_for: None }
     }
 
     pub fn defining_view(self, view: &Name) -> Self {
@@ -60,7 +59,7 @@ impl<'a> Planner<'a> {
 
     /// Each cell of a VALUES list is then cast to its column's type, not to one that suits all rows.
     pub fn inserting_into(self, columns: SchemaRef) -> Self {
-        Self { values_for: Some(columns), ..self }
+        Self { values_for: Some(zones::schema_seen_from(&self.setting.time_zone, &columns)), ..self }
     }
 
     /// The plan, with its types checked and coerced.
@@ -69,6 +68,7 @@ impl<'a> Planner<'a> {
     }
 
     fn translate(&self, query: &Query) -> Result<LogicalPlan> {
+        self.check_calls(query)?;
         let values = self.parameter_values(query.parameters)?;
         let types = values.iter().map(|value| Some(Arc::new(Field::new("", value.data_type(), true))));
         let mut scope = PlannerContext::new().with_prepare_param_data_types(types.collect());
@@ -82,6 +82,27 @@ impl<'a> Planner<'a> {
         let plan = SqlToRel::new_with_options(self, options)
             .sql_statement_to_plan_with_context(statement, &mut scope)?;
         if values.is_empty() { Ok(plan) } else { plan.with_param_values(values) }
+    }
+
+    /// DataFusion would ignore the clauses of an aggregate on any other function.
+    fn check_calls(&self, query: &Query) -> Result<()> {
+        let check = |function: &Function| {
+            let name = name_of(function);
+            match modifier_of(function) {
+                _ if name.starts_with('@') => self.context.state.variable(&name).map(drop),
+                Some(modifier) if self.get_function_meta(&name).is_some() => {
+                    bail!(Unsupported, "{name} does not take {modifier}")
+                }
+                _ => Ok(()),
+            }
+        };
+        let checked = visit_expressions(&query.ast, |expression| match expression {
+            ast::Expr::Function(function) => {
+                check(function).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+            }
+            _ => ControlFlow::Continue(()),
+        });
+        checked.break_value().map_or(Ok(()), Err)
     }
 
     fn parameter_values(&self, wanted: usize) -> Result<Vec<ScalarValue>> {
@@ -128,10 +149,10 @@ impl ContextProvider for Planner<'_> {
             bail!(TableNotFound, "Table or view not found: {reference}; a name is table or database.table");
         }
         let name = Name {
-            database: reference.schema().unwrap_or(self.database).to_owned(),
+            database: reference.schema().unwrap_or(&self.setting.database).to_owned(),
             name: reference.table().to_owned(),
         };
-        if let Some(table) = system::find(&name.name).filter(|_| name.database == SYSTEM_DATABASE) {
+        if let Some(table) = system::find(&name) {
             let rows = table.read(self.context)?;
             return Ok(provider_as_source(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)));
         }
@@ -143,7 +164,7 @@ impl ContextProvider for Planner<'_> {
             }
             _ => self.context.source(table),
         };
-        Ok(provider_as_source(provider))
+        zones::view_from(&self.setting.time_zone, provider).map(provider_as_source)
     }
 
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
@@ -165,21 +186,20 @@ impl ContextProvider for Planner<'_> {
         self.state().expr_planners()
     }
 
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        static PLANNERS: LazyLock<[Arc<dyn RelationPlanner>; 1]> = LazyLock::new(|| [Arc::new(LateralViews)]);
+        PLANNERS.as_slice()
+    }
+
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
-        Some(Arc::new(DialectTypes))
+        Some(Arc::new(DialectTypes { zone: self.setting.time_zone.clone() }))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        match name {
-            "current_database" | "current_schema" => {
-                Some(function::constant(name, &self.context.sql_setting.database))
-            }
-            "current_user" | "session_user" | "user" => {
-                Some(function::constant(name, self.context.session.user.name()))
-            }
-            "array" => self.get_function_meta("make_array"),
-            _ => self.state().scalar_functions().get(name).cloned(),
-        }
+        let builtin = Builtin::find(name, self.setting.dialect).map(|builtin| builtin.bind(self.setting));
+        builtin
+            .or_else(|| session_function(name, self.context, self.setting))
+            .or_else(|| self.state().scalar_functions().get(name).cloned())
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -203,8 +223,12 @@ impl ContextProvider for Planner<'_> {
     }
 
     fn udf_names(&self) -> Vec<String> {
-        let of_the_session = ["current_database", "current_schema", "current_user", "session_user", "user"];
-        self.state().scalar_functions().keys().cloned().chain(of_the_session.map(String::from)).collect()
+        let builtins = Builtin::all(self.setting.dialect).flat_map(|builtin| builtin.names.iter().copied());
+        let ours = builtins
+            .chain(session_function_names())
+            .chain(template_names(self.setting.dialect))
+            .chain(["field", "group_concat"]);
+        self.state().scalar_functions().keys().cloned().chain(ours.map(String::from)).collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::CubegateDialect;
+use super::escapes::resolve_escapes;
 use super::normalize::{Query, normalize};
 use crate::catalog::{Name, SqlSetting};
 use crate::error::{Result, bail};
@@ -31,8 +32,9 @@ impl<'a> Reader<'a> {
         if sql.len() > LONGEST_STATEMENT {
             bail!(Exhausted, "the statement has {} bytes, and the limit is {LONGEST_STATEMENT}", sql.len());
         }
-        let dialect = CubegateDialect::get(setting.double_quoted_strings);
+        let dialect = CubegateDialect::get(setting);
         let mut tokens = Tokenizer::new(dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+        resolve_escapes(&mut tokens);
 
         let (mut spellings, mut parameters, mut words, mut opens_value) = (HashMap::new(), 0, 0, true);
         for TokenWithSpan { token, span } in &mut tokens {
@@ -163,7 +165,7 @@ impl<'a> Reader<'a> {
                 );
             }
         }
-        normalize(query, &self.spellings, self.parameters)
+        normalize(query, &self.spellings, self.parameters, self.setting)
     }
 
     /// Runs `step`, and also returns the text that it consumed.

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, T
 use super::quote_name;
 use crate::catalog::ColumnType;
 use crate::error::{Result, bail};
+use crate::function::seen_from;
 
 pub fn column_type(sql_type: &ast::DataType) -> Result<ColumnType> {
     use ast::DataType::*;
@@ -15,7 +16,7 @@ pub fn column_type(sql_type: &ast::DataType) -> Result<ColumnType> {
         Boolean | Bool => ColumnType::Boolean,
         TinyInt(_) => ColumnType::TinyInt,
         SmallInt(_) => ColumnType::SmallInt,
-        Int(_) | Integer(_) => ColumnType::Int,
+        Int(_) | Integer(_) | MediumInt(_) => ColumnType::Int,
         BigInt(_) => ColumnType::BigInt,
         Float(ExactNumberInfo::None | ExactNumberInfo::Precision(..=24)) | Real => ColumnType::Float,
         Float(ExactNumberInfo::Precision(_)) | Double(ExactNumberInfo::None) | DoublePrecision => {
@@ -38,7 +39,8 @@ pub fn column_type(sql_type: &ast::DataType) -> Result<ColumnType> {
         String(_) | Text | Varchar(_) | Nvarchar(_) | Char(_) | Character(_) | CharacterVarying(_) => {
             ColumnType::String
         }
-        Binary(_) | Varbinary(_) | Blob(_) => ColumnType::Binary,
+        TinyText | MediumText | LongText => ColumnType::String,
+        Binary(_) | Varbinary(_) | Blob(_) | TinyBlob | MediumBlob | LongBlob => ColumnType::Binary,
         Date => ColumnType::Date,
         Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => ColumnType::Time,
         Datetime(digits) | TimestampNtz(digits) => {
@@ -84,13 +86,15 @@ pub fn type_sql(column_type: &ColumnType) -> String {
 
 /// Makes CAST agree with CREATE TABLE.
 #[derive(Debug)]
-pub struct DialectTypes;
+pub struct DialectTypes {
+    pub zone: String,
+}
 
 impl TypePlanner for DialectTypes {
     fn plan_type(&self, sql_type: &ast::DataType) -> Result<Option<DataType>> {
         match sql_type {
             ast::DataType::Interval { .. } => Ok(None),
-            _ => Ok(Some(column_type(sql_type)?.to_arrow())),
+            _ => Ok(Some(seen_from(&self.zone, &column_type(sql_type)?.to_arrow()))),
         }
     }
 }

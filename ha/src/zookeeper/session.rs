@@ -77,6 +77,12 @@ impl Session {
         loop {
             match async { call(self.client().await?).await }.await {
                 Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_PAUSE).await,
+                Err(error @ Error::NoAuth) => {
+                    return Err(self.failure(
+                        path,
+                        format!("{error}; all gateways need the same ha.zookeeper.auth.digest"),
+                    ));
+                }
                 outcome => return outcome.map_err(|error| self.failure(path, error.to_string())),
             }
         }

@@ -15,8 +15,8 @@ use super::codec::{self, Decode, Encode, Input};
 use super::columns::{RowSet, describe};
 use super::convert::{read_arrow, write_arrow};
 use super::messages::*;
-use super::server::Server;
 use super::transport::garbled;
+use crate::{Credential, Server};
 use crate::{
     ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request, Result, SessionHandle, State,
     Statement, User,
@@ -197,13 +197,11 @@ impl<'a> Calls<'a> {
             return Err(ErrorKind::Unsupported
                 .error("this client is too old: Cubegate needs HiveServer2 protocol V6 or later"));
         }
-        let holds_up_draining = self.server.dependents.token();
-        if self.server.draining.is_cancelled() {
-            return Err(ErrorKind::Draining.error("this gateway is stopping; connect to another"));
-        }
+        let holds_up_draining = self.server.admit()?;
         if self.user.is_none() {
             let user = User::new(&request.username.unwrap_or_default())?;
-            self.server.authenticator.authenticate(&user, &request.password.unwrap_or_default()).await?;
+            let password = request.password.unwrap_or_default();
+            self.server.authenticator.authenticate(&user, Credential::Password(&password)).await?;
             self.user = Some(user);
         }
         let user = self.user()?;

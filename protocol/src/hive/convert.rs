@@ -7,7 +7,9 @@ use uuid::Uuid;
 
 use super::codec::Binary;
 use super::messages::*;
-use crate::{Error, ErrorKind, Handle, OperationHandle, Progress, Result, SessionHandle, State, Status};
+use crate::{
+    Error, ErrorKind, Handle, OperationHandle, Progress, Result, SessionHandle, SessionStatus, State, Status,
+};
 
 impl From<Error> for TStatus {
     fn from(error: Error) -> Self {
@@ -85,7 +87,11 @@ impl GetOperationStatusResp {
             error_message: error.map(|error| error.message),
             has_result_set: (state == operation_state::FINISHED).then_some(status.has_result),
             modified_rows: status.affected_rows.map(u64::cast_signed),
-            warnings: Some(status.warnings).filter(|warnings| !warnings.is_empty()),
+            warnings: (!status.warnings.is_empty())
+                .then(|| status.warnings.into_iter().map(TStatus::from).collect()),
+            session: status.session.map(|SessionStatus { database, autocommit, in_transaction }| {
+                TSessionStatus { database, autocommit, in_transaction }
+            }),
             progress: status.progress.map(|Progress { done, total, step }| TProgress {
                 done: done.cast_signed(),
                 total: total.cast_signed(),
@@ -105,7 +111,10 @@ impl GetOperationStatusResp {
             state,
             has_result: self.has_result_set.unwrap_or_default(),
             affected_rows: self.modified_rows.map(i64::cast_unsigned),
-            warnings: self.warnings.unwrap_or_default(),
+            warnings: self.warnings.into_iter().flatten().map(|it| error(it.sql_state, it.message)).collect(),
+            session: self.session.map(|TSessionStatus { database, autocommit, in_transaction }| {
+                SessionStatus { database, autocommit, in_transaction }
+            }),
             progress: self.progress.map(|TProgress { done, total, step }| Progress {
                 done: done.cast_unsigned(),
                 total: total.cast_unsigned(),

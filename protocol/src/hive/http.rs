@@ -26,7 +26,8 @@ use tokio::net::{TcpListener, TcpStream};
 use super::calls::Calls;
 use super::codec::HEADROOM;
 use super::messages::PROTOCOL_V6;
-use super::server::{Server, accept};
+use crate::server::accept;
+use crate::{Credential, Server};
 use crate::{ErrorKind, Result, User};
 
 /// Long, because clients do not repeat a POST that finds its idle connection closed.
@@ -156,7 +157,7 @@ impl Connection {
             || ErrorKind::Denied.error("the Authorization header must be Basic, with user:password in UTF-8");
         let (name, password) = credentials.split_once(':').ok_or_else(malformed)?;
         let user = User::new(name)?;
-        self.server.authenticator.authenticate(&user, password).await.map(|()| user)
+        self.server.authenticator.authenticate(&user, Credential::Password(password)).await.map(|()| user)
     }
 }
 

@@ -78,6 +78,7 @@ structs! {
 
     GetOperationStatusReq { 1 => operation: TOperationHandle, 1000 => wait_milliseconds: Option<i64> }
     TProgress { 1 => done: i32, 2 => total: i32, 3 => step: String }
+    TSessionStatus { 1 => database: String, 2 => autocommit: bool, 3 => in_transaction: bool }
     GetOperationStatusResp {
         1 => status: TStatus,
         2 => state: Option<i32>,
@@ -86,8 +87,9 @@ structs! {
         5 => error_message: Option<String>,
         9 => has_result_set: Option<bool>,
         11 => modified_rows: Option<i64>,
-        1000 => warnings: Option<Vec<String>>,
+        1000 => warnings: Option<Vec<TStatus>>,
         1001 => progress: Option<TProgress>,
+        1002 => session: Option<TSessionStatus>,
     }
 
     TTypeQualifierValue { 1 => number: i32 }

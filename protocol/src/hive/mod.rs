@@ -11,7 +11,6 @@ mod server;
 mod transport;
 
 pub use client::{Client, Probe};
-pub use server::{Server, bind};
 
 /// See [`crate::Fetch::courier`].
 fn new_courier() -> i64 {

@@ -1,0 +1,156 @@
+//! Casts of dates and times. Arrow's would show a `T` in a timestamp, forget its zone, and take any number
+//! for a count of days or microseconds.
+
+use std::sync::Arc;
+
+use cubegate_protocol::text::CellWriter;
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, TryCast, Volatility, cast,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::zone::{STORED_ZONE, Zone, ticks_per_second};
+use crate::error::Result;
+
+fn is_ours(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => **zone != *STORED_ZONE,
+        (DataType::Timestamp(..), to) => to.is_string() || to.is_integer(),
+        (DataType::Time64(_), DataType::Timestamp(..)) => true,
+        (from, DataType::Date32 | DataType::Timestamp(..)) => from.is_integer(),
+        _ => false,
+    }
+}
+
+/// A value that does not fit is an error.
+pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    convert_with(values, to, false)
+}
+
+fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Result<ArrayRef> {
+    let options = CastOptions { safe: misfits_are_null, ..CastOptions::default() };
+    let cast = |values: &ArrayRef, to: &DataType| cast_with_options(values, to, &options);
+    let step: ArrayRef = match (values.data_type(), to) {
+        (from, to) if !is_ours(from, to) => values.clone(),
+        (DataType::Timestamp(unit, Some(zone)), DataType::Timestamp(_, None)) => {
+            let (zone, ticks) = (Zone::named(zone)?, cast(values, &DataType::Int64)?);
+            let local: Int64Array =
+                ticks.as_primitive::<Int64Type>().try_unary(|ticks| zone.local_ticks(ticks, *unit))?;
+            cast(&(Arc::new(local) as _), &DataType::Timestamp(*unit, None))?
+        }
+        (DataType::Timestamp(unit, _), to) if to.is_integer() => {
+            let ticks = cast(values, &DataType::Int64)?;
+            Arc::new(
+                ticks
+                    .as_primitive::<Int64Type>()
+                    .unary::<_, Int64Type>(|ticks| ticks.div_euclid(ticks_per_second(*unit))),
+            )
+        }
+        (DataType::Timestamp(..), _) => {
+            let cells = CellWriter::new(values).map_err(crate::error::wrap)?;
+            let texts = (0..values.len()).map(|row| cells.text(row).map_err(crate::error::wrap));
+            Arc::new(texts.collect::<Result<StringViewArray>>()?)
+        }
+        (DataType::Time64(unit), _) => {
+            cast(&cast(values, &DataType::Int64)?, &DataType::Timestamp(*unit, None))?
+        }
+        // As in 20240229.
+        (_, DataType::Date32) => cast(values, &DataType::Utf8)?,
+        _ => cast(values, &DataType::Timestamp(TimeUnit::Second, Some(STORED_ZONE.into())))?,
+    };
+    Ok(cast(&step, to)?)
+}
+
+/// The expression that does what [`convert`] does.
+pub fn converted(value: Expr, from: &DataType, to: &DataType) -> Expr {
+    match is_ours(from, to) {
+        true => Convert::call(value, to, false),
+        false if from == to => value,
+        false => cast(value, to.clone()),
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Convert {
+    to: DataType,
+    misfits_are_null: bool,
+    name: String,
+    signature: Signature,
+}
+
+impl Convert {
+    fn call(value: Expr, to: &DataType, misfits_are_null: bool) -> Expr {
+        let name = format!("{}cast_to_{to}", if misfits_are_null { "try_" } else { "" });
+        let signature = Signature::any(1, Volatility::Immutable);
+        ScalarUDF::from(Self { to: to.clone(), misfits_are_null, name, signature }).call(vec![value])
+    }
+}
+
+impl ScalarUDFImpl for Convert {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.to.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        convert_with(&call.args[0].to_array(call.number_rows)?, &self.to, self.misfits_are_null)
+            .map(ColumnarValue::Array)
+    }
+}
+
+/// Runs after DataFusion's coercion, so it also finds the casts that this adds.
+#[derive(Debug)]
+pub struct TemporalCasts;
+
+/// The operand, the target, and whether a misfit is NULL.
+fn candidate(expression: &Expr) -> Option<(&Expr, &DataType, bool)> {
+    let (Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })) = expression else {
+        return None;
+    };
+    let is_plain_literal =
+        matches!(expr.as_ref(), Expr::Literal(value, _) if !is_ours(&value.data_type(), field.data_type()));
+    (!is_plain_literal).then(|| (expr.as_ref(), field.data_type(), matches!(expression, Expr::TryCast(_))))
+}
+
+impl AnalyzerRule for TemporalCasts {
+    fn name(&self) -> &str {
+        "temporal_casts"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let rewritten = plan.transform_up_with_subqueries(|node| {
+            let has_candidate =
+                |expression: &Expr| expression.exists(|part| Ok(candidate(part).is_some())).unwrap_or(true);
+            if !node.expressions().iter().any(has_candidate) {
+                return Ok(Transformed::no(node));
+            }
+            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+            node.map_expressions(|expression| {
+                let name = names.save(&expression);
+                let rewritten = expression.transform_up(|part| match candidate(&part) {
+                    Some((value, to, is_try)) if is_ours(&value.get_type(&schema)?, to) => {
+                        Ok(Transformed::yes(Convert::call(value.clone(), to, is_try)))
+                    }
+                    _ => Ok(Transformed::no(part)),
+                });
+                Ok(rewritten?.update_data(|expression| name.restore(expression)))
+            })
+        });
+        rewritten.map(|plan| plan.data)
+    }
+}

@@ -1,0 +1,127 @@
+//! Parts, sums and differences of dates and times.
+
+use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, Timelike, Utc};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+
+use super::builtin::Kind::*;
+use super::builtin::{Builtin, Returns};
+use super::calendar::{Unit, WeekMode, month_number, span_units};
+use super::row::returns::*;
+use super::row::{Row, Value};
+use super::zone::{Zone, instant_at, out_of_range};
+use crate::error::{Result, bail, failure};
+
+/// MySQL's day 1 is in the year 0.
+const DAYS_OF_YEAR_ZERO: i64 = 365;
+
+pub static FUNCTIONS: &[Builtin] = &[
+    Builtin::new(&["year"], &[Date], INT, |row| Ok(row.date(0)?.year().into())),
+    Builtin::new(&["quarter"], &[Date], INT, |row| Ok(row.date(0)?.quarter().into())),
+    Builtin::new(&["month"], &[Date], INT, |row| Ok(row.date(0)?.month().into())),
+    Builtin::new(&["day", "dayofmonth"], &[Date], INT, |row| Ok(row.date(0)?.day().into())),
+    Builtin::new(&["dayofyear"], &[Date], INT, |row| Ok(row.date(0)?.ordinal().into())),
+    Builtin::new(&["dayofweek"], &[Date], INT, |row| Ok(row.date(0)?.weekday().number_from_sunday().into())),
+    Builtin::new(&["weekofyear"], &[Date], INT, |row| Ok(row.date(0)?.iso_week().week().into())),
+    Builtin::new(&["week"], &[Date, BigInt], INT, |row| {
+        Ok(WeekMode(row.integer_or(1, 0)).number(row.date(0)?).1.into())
+    })
+    .optional(1),
+    Builtin::new(&["yearweek"], &[Date, BigInt], INT, |row| {
+        let (year, week) = WeekMode(row.integer_or(1, 0) | 2).number(row.date(0)?);
+        Ok((i64::from(year) * 100 + week).into())
+    })
+    .optional(1),
+    Builtin::new(&["microsecond"], &[Clock], INT, |row| Ok((row.clock(0)?.nanosecond() / 1000).into())),
+    Builtin::new(&["makedate"], &[Int, Int], DATE, |row| {
+        let (first, later) =
+            (NaiveDate::from_yo_opt(row.integer(0) as i32, 1), u64::try_from(row.integer(1) - 1).ok());
+        Ok(first.zip(later).and_then(|(first, later)| first.checked_add_days(Days::new(later))).into())
+    }),
+    Builtin::new(&["to_days"], &[Date], BIGINT, |row| {
+        Ok((i64::from(row.date(0)?.num_days_from_ce()) + DAYS_OF_YEAR_ZERO).into())
+    }),
+    Builtin::new(&["from_days"], &[Int], DATE, |row| {
+        let days = i32::try_from(row.integer(0) - DAYS_OF_YEAR_ZERO).ok();
+        Ok(days.and_then(NaiveDate::from_num_days_from_ce_opt).ok_or_else(out_of_range)?.into())
+    }),
+    Builtin::new(&["add_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, 1)),
+    Builtin::new(&["subtract_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, -1)),
+    Builtin::new(&["span_length"], &[Text, Text], TEXT, span_length),
+    Builtin::new(&["timestampdiff"], &[Text, Clock, Clock], BIGINT, |row| {
+        Ok(row.compiled(0, Unit::named)?.between(row.clock(1)?, row.clock(2)?).into())
+    }),
+    Builtin::new(&["months_between"], &[Clock, Clock], DOUBLE, |row| {
+        Ok(months_between(row.clock(0)?, row.clock(1)?).into())
+    }),
+    Builtin::new(&["epoch_seconds"], &[Moment], BIGINT, |row| Ok(row.moment(0)?.timestamp().into())).zoned(),
+    Builtin::new(&["timestamp_seconds"], &[Number], TIMESTAMP, |row| {
+        Ok(row.zone.show(epoch(row, 6)?).naive_local().into())
+    })
+    .zoned(),
+    Builtin::new(&["timestamp_millis"], &[Number], TIMESTAMP, |row| {
+        Ok(row.zone.show(epoch(row, 3)?).naive_local().into())
+    })
+    .zoned(),
+    Builtin::new(&["timestamp_micros"], &[Number], TIMESTAMP, |row| {
+        Ok(row.zone.show(epoch(row, 0)?).naive_local().into())
+    })
+    .zoned(),
+    Builtin::new(&["convert_tz"], &[Clock, Text, Text], TIMESTAMP, |row| {
+        let (from, to) = (row.compiled(1, Zone::named)?, row.compiled(2, Zone::named)?);
+        Ok(to.show(from.read(row.clock(0)?).to_utc()).naive_local().into())
+    }),
+];
+
+/// A date stays one unless the unit is part of a day.
+const SHIFTED: Returns = |types, unit| match types.get(2) {
+    Some(DataType::Date32)
+        if unit.and_then(|unit| Unit::named(unit).ok()).is_some_and(Unit::is_whole_days) =>
+    {
+        DataType::Date32
+    }
+    Some(DataType::Timestamp(TimeUnit::Nanosecond, _)) => DataType::Timestamp(TimeUnit::Nanosecond, None),
+    Some(time @ DataType::Time64(_)) => time.clone(),
+    _ => crate::rows::TIMESTAMP,
+};
+
+fn shift(row: &Row, sign: i128) -> Result<Value> {
+    let unit = row.compiled(0, Unit::named)?;
+    Ok(unit.add(sign * row.scaled(1, unit.decimals())?, row.clock(2)?)?.into())
+}
+
+/// The first argument as an instant. `decimals` of its unit make a microsecond.
+pub fn epoch(row: &Row, decimals: u32) -> Result<DateTime<Utc>> {
+    instant_at(row.scaled(0, decimals)?.try_into().map_err(|_| out_of_range())?, TimeUnit::Microsecond)
+}
+
+/// A text such as `1 02:03:04.5` as a number of the span's last unit. Missing fields are the first ones.
+fn span_length(row: &Row) -> Result<Value> {
+    let (name, text) = (row.text(0), row.text(1).trim());
+    let units = span_units(name).ok_or_else(|| failure!(Invalid, "'{name}' is no span of units"))?;
+    let (sign, unsigned) = text.strip_prefix('-').map_or(("", text), |unsigned| ("-", unsigned));
+    let (whole, fraction) =
+        unsigned.split_once('.').filter(|_| name.ends_with("_second")).unwrap_or((unsigned, "0"));
+    let mut fields = Vec::from_iter(whole.split([' ', '-', ':', '.']).map(str::to_owned));
+    if let Some(last) = fields.last_mut().filter(|_| name.ends_with("_microsecond")) {
+        *last = format!("{last:0<6}");
+    }
+    let numbers = fields.iter().map(|field| field.parse::<u32>().ok()).collect::<Option<Vec<_>>>();
+    let Some(numbers) = numbers.filter(|numbers| numbers.len() <= units.len()) else {
+        bail!(Data, "'{text}' is no interval of {}", name.to_uppercase());
+    };
+    let sized = numbers.iter().zip(&units[units.len() - numbers.len()..]);
+    let length = sized.fold(0, |length, (number, (_, per_larger))| length * per_larger + i128::from(*number));
+    Ok(format!("{sign}{length}.{fraction}").into())
+}
+
+/// As in Spark: a month has 31 days, and times count only between different days of the month.
+fn months_between(end: NaiveDateTime, start: NaiveDateTime) -> f64 {
+    let months = f64::from(month_number(end.date()) - month_number(start.date()));
+    let ends_month = |moment: NaiveDateTime| moment.day() == u32::from(moment.num_days_in_month());
+    if end.day() == start.day() || ends_month(end) && ends_month(start) {
+        return months;
+    }
+    let into_month =
+        |moment: NaiveDateTime| f64::from(moment.day() * 86_400 + moment.num_seconds_from_midnight());
+    ((months + (into_month(end) - into_month(start)) / (31.0 * 86_400.0)) * 1e8).round() / 1e8
+}

@@ -1,0 +1,104 @@
+//! The functions between dates and text.
+
+use chrono::{DateTime, FixedOffset, NaiveDate, TimeDelta};
+
+use super::builtin::Builtin;
+use super::builtin::Kind::*;
+use super::date_pattern::{DatePattern, Part, Piece};
+use super::dates::epoch;
+use super::row::returns::*;
+use super::row::{Row, Value};
+use crate::error::{Result, failure};
+
+pub static FUNCTIONS: &[Builtin] = &[
+    Builtin::new(&["date_format"], &[Moment, Text], TEXT, |row| {
+        Ok(row.compiled(1, DatePattern::java)?.write(row.moment(0)?).into())
+    })
+    .hive()
+    .zoned(),
+    Builtin::new(&["from_unixtime"], &[BigInt, Text], TEXT, |row| {
+        let instant =
+            super::zone::instant_at(row.integer(0), datafusion::arrow::datatypes::TimeUnit::Second)?;
+        Ok(row.compiled(1, DatePattern::java)?.write(row.zone.show(instant)).into())
+    })
+    .hive()
+    .zoned(),
+    Builtin::new(&["to_timestamp"], &[Text, Text], TIMESTAMP, |row| Ok(read_java(row)?.0.into())).zoned(),
+    Builtin::new(&["unix_timestamp"], &[Text, Text], BIGINT, |row| Ok(read_java(row)?.1.timestamp().into()))
+        .zoned(),
+    Builtin::new(&["date_format"], &[Clock, Text], TEXT, |row| {
+        Ok(row.compiled(1, DatePattern::mysql)?.write(row.clock(0)?.and_utc().into()).into())
+    })
+    .mysql(),
+    Builtin::new(&["from_unixtime"], &[Number, Text], TEXT, |row| {
+        Ok(row.compiled(1, DatePattern::mysql)?.write(row.zone.show(epoch(row, 6)?)).into())
+    })
+    .mysql()
+    .zoned(),
+    Builtin::new(&["str_to_date"], &[Text, Text], TIMESTAMP, |row| {
+        Ok(row.compiled(1, DatePattern::mysql)?.read(row.text(0)).map(|(clock, _)| clock).into())
+    }),
+    Builtin::new(&["timediff"], &[Clock, Clock], TEXT, |row| {
+        Ok(write_length(row.clock(0)? - row.clock(1)?).into())
+    }),
+    Builtin::new(&["sec_to_time"], &[Int], TEXT, |row| {
+        Ok(write_length(TimeDelta::seconds(row.integer(0))).into())
+    }),
+    Builtin::new(&["time_to_sec"], &[Text], BIGINT, |row| Ok(read_length(row.text(0))?.num_seconds().into())),
+    Builtin::new(&["time_format"], &[Text, Text], TEXT, time_format),
+];
+
+/// On the session's clock, and as an instant.
+fn read_java(row: &Row) -> Result<(chrono::NaiveDateTime, DateTime<FixedOffset>)> {
+    let mismatch = || failure!(Data, "'{}' is no date of the pattern '{}'", row.text(0), row.text(1));
+    Ok(match row.compiled(1, DatePattern::java)?.read(row.text(0)).ok_or_else(mismatch)? {
+        (clock, None) => (clock, row.zone.read(clock)),
+        (clock, Some(offset)) => {
+            let moment = row.zone.show((clock - offset).and_utc());
+            (moment.naive_local(), moment)
+        }
+    })
+}
+
+/// As MySQL's `TIME`, which can be negative or longer than a day.
+fn write_length(length: TimeDelta) -> String {
+    let (sign, seconds) = (if length < TimeDelta::zero() { "-" } else { "" }, length.abs().num_seconds());
+    let fraction = Some(length.abs().subsec_micros())
+        .filter(|micros| *micros != 0)
+        .map(|micros| format!(".{micros:06}"));
+    format!(
+        "{sign}{:02}:{:02}:{:02}{}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60,
+        fraction.unwrap_or_default()
+    )
+}
+
+/// Of a timestamp it reads the time.
+fn read_length(text: &str) -> Result<TimeDelta> {
+    let read = || {
+        let time = text.rsplit(' ').next()?;
+        let (sign, time) = time.strip_prefix('-').map_or((1, time), |time| (-1, time));
+        let (hours, rest) = time.split_once(':')?;
+        let (within_hour, _) = DatePattern::mysql("%i:%s.%f").ok()?.read(rest)?;
+        Some(
+            (TimeDelta::hours(hours.parse::<u32>().ok()?.into())
+                + (within_hour - DateTime::UNIX_EPOCH.naive_utc()))
+                * sign,
+        )
+    };
+    read().ok_or_else(|| failure!(Data, "'{text}' is no time such as 13:04:05"))
+}
+
+fn time_format(row: &Row) -> Result<Value> {
+    let (length, mut pattern) = (read_length(row.text(0))?, DatePattern::mysql(row.text(1))?);
+    for piece in &mut pattern.pieces {
+        if let Piece::Number(Part::Hour { of: 24, .. }, width) = *piece {
+            *piece = Piece::Literal(format!("{:0width$}", length.abs().num_hours()));
+        }
+    }
+    let within_day = NaiveDate::default().and_time(chrono::NaiveTime::MIN + length.abs());
+    let sign = if length < TimeDelta::zero() { "-" } else { "" };
+    Ok((!pattern.has_date()).then(|| format!("{sign}{}", pattern.write(within_day.and_utc().into()))).into())
+}

@@ -1,0 +1,91 @@
+//! Types, tables and rights in MySQL's words.
+
+use cubegate_protocol::PRODUCT;
+use datafusion::arrow::array::RecordBatch;
+
+use super::{CHARACTER_SET, COLLATION};
+use crate::catalog::{ColumnType, Name};
+use crate::context::Context;
+use crate::error::Result;
+use crate::metadata::find_listed;
+use crate::rows::{TEXT, row, table, text_column};
+
+/// Strings have no limit. Tools treat a longer type as one that cannot be grouped by.
+pub const STRING_LENGTH: i64 = 16_383;
+
+/// It agrees with the types that results have on the wire.
+pub fn mysql_type(column_type: &ColumnType) -> String {
+    match column_type {
+        ColumnType::Boolean => "tinyint(1)".to_owned(),
+        ColumnType::String => format!("varchar({STRING_LENGTH})"),
+        ColumnType::Binary => "longblob".to_owned(),
+        ColumnType::Time => "time(6)".to_owned(),
+        ColumnType::Timestamp { zoned: false, .. } => "datetime(6)".to_owned(),
+        ColumnType::Timestamp { zoned: true, .. } => "timestamp(6)".to_owned(),
+        ColumnType::Array(_) | ColumnType::Map(..) | ColumnType::Struct(_) => "json".to_owned(),
+        same => same.to_string(),
+    }
+}
+
+fn quoted_name(context: &Context, name: &str) -> String {
+    let quote = if context.state.mysql.quotes_names() { "\"" } else { "`" };
+    format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
+}
+
+fn quoted_text(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''").replace('\n', "\\n").replace('\r', "\\r"))
+}
+
+/// SQLAlchemy parses this layout line by line.
+pub fn create_table(context: &Context, name: &Name) -> Result<RecordBatch> {
+    let listed = find_listed(context, name)?;
+    let comment = |lead: &str, comment: &Option<String>| {
+        comment.as_ref().map(|text| format!("{lead}{}", quoted_text(text))).unwrap_or_default()
+    };
+    let own_name = quoted_name(context, &name.name);
+    if let Some(query) = listed.view_query() {
+        let columns =
+            Vec::from_iter(listed.columns.iter().map(|column| quoted_name(context, &column.name))).join(",");
+        let statement = format!("CREATE OR REPLACE VIEW {own_name} ({columns}) AS {query}");
+        let layout = [
+            ("View", TEXT),
+            ("Create View", TEXT),
+            ("character_set_client", TEXT),
+            ("collation_connection", TEXT),
+        ];
+        return table(&layout, [row![name.name.as_str(), statement, CHARACTER_SET, COLLATION]]);
+    }
+    let columns = listed.columns.iter().map(|column| {
+        format!(
+            "  {} {} DEFAULT NULL{}",
+            quoted_name(context, &column.name),
+            mysql_type(&column.column_type),
+            comment(" COMMENT ", &column.comment)
+        )
+    });
+    let options = format!(
+        "ENGINE={PRODUCT} DEFAULT CHARSET={CHARACTER_SET} COLLATE={COLLATION}{}",
+        comment(" COMMENT=", &listed.comment)
+    );
+    let statement =
+        format!("CREATE TABLE {own_name} (\n{}\n) {options}", Vec::from_iter(columns).join(",\n"));
+    table(&[("Table", TEXT), ("Create Table", TEXT)], [row![name.name.as_str(), statement]])
+}
+
+pub fn create_database(context: &Context, name: &str) -> Result<RecordBatch> {
+    context.catalog.require_database(name)?;
+    table(
+        &[("Database", TEXT), ("Create Database", TEXT)],
+        [row![name, format!("CREATE DATABASE {}", quoted_name(context, name))]],
+    )
+}
+
+pub fn grants(context: &Context) -> Result<RecordBatch> {
+    let user = context.session.user.name();
+    let grant = format!(
+        "GRANT ALL PRIVILEGES ON *.* TO {}@{}",
+        quoted_name(context, user),
+        quoted_name(context, "%")
+    );
+    text_column(&format!("Grants for {user}@%"), [grant])
+}

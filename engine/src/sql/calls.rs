@@ -1,0 +1,159 @@
+//! Rewrites calls whose meaning depends on how their arguments are written.
+
+use datafusion::sql::sqlparser::ast::{
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause, FunctionArguments, Ident,
+};
+
+use super::syntax::{arguments_of, call, modifier_of, name_of, take, text, text_in};
+use super::templates::{Expander, synonym, template};
+use crate::catalog::SqlDialect;
+use crate::error::{Result, bail};
+use crate::function::{Builtin, DatePattern, Unit};
+
+const WITH_UNIT: [&str; 6] =
+    ["timestampadd", "timestampdiff", "dateadd", "date_add", "datediff", "date_diff"];
+const WITH_INTERVAL: [(&str, bool); 4] =
+    [("date_add", false), ("adddate", false), ("date_sub", true), ("subdate", true)];
+
+/// `$1`, `$2` and so on, each followed by `after`.
+fn each(count: usize, after: &str, separator: &str) -> String {
+    Vec::from_iter((1..=count).map(|place| format!("${place}{after}"))).join(separator)
+}
+
+impl Expander<'_> {
+    /// Returns what replaces the call, unless it was changed in place.
+    pub fn rewrite_call(&mut self, function: &mut Function) -> Result<Option<Expr>> {
+        let (name, dialect, modifier) = (name_of(function), self.setting.dialect, modifier_of(function));
+        if name == "group_concat" {
+            return self.group_concat(function).map(Some);
+        } else if name == "count" {
+            return self.count_combinations(function).map(|()| None);
+        }
+        if let Some(first_name) =
+            synonym(&name, dialect).or_else(|| Some(Builtin::find(&name, dialect)?.names[0]))
+        {
+            function.name = Ident::new(first_name).into();
+        }
+        let Some(mut arguments) = arguments_of(function) else { return Ok(None) };
+        let count = arguments.len();
+        if count == 3 && WITH_UNIT.contains(&name.as_str()) {
+            let unit = if let Expr::Identifier(unit) = &arguments[0] {
+                Some(unit.value.as_str())
+            } else {
+                text_in(arguments[0])
+            };
+            let Some(unit) = unit.map(str::to_lowercase) else {
+                bail!(Invalid, "{name} starts with a unit, such as DAY")
+            };
+            Unit::named(&unit)?;
+            *arguments[0] = text(unit.trim_start_matches("sql_tsi_"));
+        }
+        if let (Some((_, subtracts)), [moment, Expr::Interval(interval)], None) =
+            (WITH_INTERVAL.iter().find(|(known, _)| *known == name), arguments.as_mut_slice(), modifier)
+            && let Some(shifted) = self.shift(moment, interval, *subtracts)?
+        {
+            return Ok(Some(shifted));
+        }
+        let second_text = arguments.get(1).and_then(|second| text_in(second));
+        let meaning = match (name.as_str(), count) {
+            ("trunc", 2) if second_text.is_some() => "trunc_date($1, $2)".to_owned(),
+            ("date_part" | "datepart", 2) => {
+                match text_in(arguments[0]).and_then(|field| self.extraction(field)) {
+                    Some(meaning) => meaning.replace("$1", "$2"),
+                    None => return Ok(None),
+                }
+            }
+            ("str_to_date", 2) => match second_text.map(DatePattern::mysql).transpose()? {
+                Some(pattern) if !pattern.has_time() => "CAST(str_to_date($1, $2) AS DATE)".to_owned(),
+                Some(pattern) if !pattern.has_date() => "CAST(str_to_date($1, $2) AS TIME)".to_owned(),
+                _ => return Ok(None),
+            },
+            ("field", 2..) => {
+                let places = (2..=count).map(|place| format!("WHEN ${place} THEN {}", place - 1));
+                format!("CASE $1 {} ELSE 0 END", Vec::from_iter(places).join(" "))
+            }
+            ("greatest" | "least", 1..) if dialect == SqlDialect::Mysql => {
+                format!(
+                    "CASE WHEN {} THEN {name}({}) END",
+                    each(count, " IS NOT NULL", " AND "),
+                    each(count, "", ", ")
+                )
+            }
+            _ => match template(&name, count, dialect) {
+                Some(meaning) => meaning.to_owned(),
+                None => return Ok(None),
+            },
+        };
+        if let Some(modifier) = modifier {
+            bail!(Unsupported, "{name} does not take {modifier}");
+        }
+        self.expand(&meaning, arguments.into_iter().map(take)).map(Some)
+    }
+
+    /// The meaning of `EXTRACT(field FROM $1)`, unless it is DataFusion's.
+    pub fn extraction(&self, field: &str) -> Option<&'static str> {
+        Some(match (field.to_lowercase().trim_end_matches('s'), self.setting.dialect) {
+            ("year", _) => "year($1)",
+            ("quarter", _) => "quarter($1)",
+            ("month", _) => "month($1)",
+            ("week", SqlDialect::Hive) => "weekofyear($1)",
+            ("week", SqlDialect::Mysql) => "week($1)",
+            ("dow" | "dayofweek", _) => "dayofweek($1)",
+            ("isodow" | "dayofweek_iso", _) => "weekday($1) + 1",
+            ("doy" | "dayofyear", _) => "dayofyear($1)",
+            ("year_month", _) => "year($1) * 100 + month($1)",
+            ("second", SqlDialect::Hive) => "CAST(second($1) + microsecond($1) * 0.000001 AS DECIMAL(8,6))",
+            ("microsecond", SqlDialect::Mysql) => "microsecond($1)",
+            _ => return None,
+        })
+    }
+
+    /// Collects the values into an array, and joins that.
+    fn group_concat(&mut self, function: &mut Function) -> Result<Expr> {
+        let mut values = Vec::from_iter(arguments_of(function).into_iter().flatten().map(take));
+        let value = if values.len() == 1 { values.remove(0) } else { Expr::Function(call("concat", values)) };
+        let mut separator = text(",");
+        if let FunctionArguments::List(list) = &mut function.args {
+            if let Some(FunctionArgumentClause::Separator(given)) =
+                list.clauses.pop_if(|last| matches!(last, FunctionArgumentClause::Separator(_)))
+            {
+                separator = Expr::Value(given);
+            }
+            for clause in &mut list.clauses {
+                let FunctionArgumentClause::OrderBy(keys) = clause else { continue };
+                for key in keys
+                    .iter_mut()
+                    .filter(|key| matches!(key.expr, Expr::Value(_)) && key.expr.to_string() == "1")
+                {
+                    key.expr = self.copy(&value)?;
+                }
+            }
+            list.args = vec![FunctionArg::Unnamed(value.into())];
+        }
+        function.name = Ident::new("array_agg").into();
+        Ok(Expr::Function(call(
+            "join_values",
+            [Expr::Function(std::mem::replace(function, call("", []))), separator],
+        )))
+    }
+
+    /// `COUNT(DISTINCT a, b)` counts the combinations without a NULL.
+    fn count_combinations(&mut self, function: &mut Function) -> Result<()> {
+        let is_distinct = matches!(&function.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
+        let Some(arguments) = arguments_of(function).filter(|arguments| is_distinct && arguments.len() > 1)
+        else {
+            return Ok(());
+        };
+        let count = arguments.len();
+        let meaning = format!(
+            "CASE WHEN {} THEN struct({}) END",
+            each(count, " IS NOT NULL", " AND "),
+            each(count, "", ", ")
+        );
+        let combination = self.expand(&meaning, arguments.into_iter().map(take))?;
+        if let FunctionArguments::List(list) = &mut function.args {
+            list.args = vec![FunctionArg::Unnamed(combination.into())];
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! Rewrites operators, literals and special forms into what DataFusion reads as our dialect means it.
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField, ExactNumberInfo, Expr,
+    Ident, Interval, TimezoneInfo, UnaryOperator, Value,
+};
+
+use super::syntax::{call, cast, take, text, text_in};
+use super::templates::Expander;
+use crate::catalog::SqlDialect;
+use crate::error::{Result, bail};
+use crate::function::{NEGATIVE, span_units};
+
+const UTF8: [&str; 3] = ["utf8", "utf8mb3", "utf8mb4"];
+
+fn called(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    Expr::Function(call(name, arguments))
+}
+
+/// Its name in lower case, with its `@`, if the expression is a variable.
+pub fn variable_in(expression: &Expr) -> Option<String> {
+    let parts = match expression {
+        Expr::Identifier(name) => std::slice::from_ref(name),
+        Expr::CompoundIdentifier(parts) => parts,
+        _ => return None,
+    };
+    let is_variable = |first: &Ident| first.quote_style.is_none() && first.value.starts_with('@');
+    is_variable(parts.first()?)
+        .then(|| Vec::from_iter(parts.iter().map(|part| part.value.to_lowercase())).join("."))
+}
+
+fn require_utf8(character_set: &str) -> Result<()> {
+    if !UTF8.iter().any(|known| known.eq_ignore_ascii_case(character_set)) {
+        bail!(Unsupported, "the character set {character_set} is not supported: all text is utf8mb4");
+    }
+    Ok(())
+}
+
+impl Expander<'_> {
+    /// Its operands have been rewritten already.
+    pub fn rewrite(&mut self, expression: &mut Expr) -> Result<()> {
+        if let Some(variable) = variable_in(expression) {
+            *expression = called(&variable, []);
+            return Ok(());
+        }
+        let rewritten = match expression {
+            Expr::Function(function) => self.rewrite_call(function)?,
+            Expr::Identifier(name)
+                if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("current_user") =>
+            {
+                Some(called("current_user", []))
+            }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr }
+                if !matches!(**expr, Expr::Value(_) | Expr::Interval(_)) =>
+            {
+                Some(called(NEGATIVE, [take(expr)]))
+            }
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => {
+                self.make_condition(expr);
+                None
+            }
+            Expr::Case { operand: None, conditions, .. } => {
+                conditions.iter_mut().for_each(|when| self.make_condition(&mut when.condition));
+                None
+            }
+            Expr::BinaryOp { left, op, right } => self.operation(left, op, right)?,
+            Expr::RLike { negated, expr, pattern, .. } => Some(self.expand(
+                if *negated { "NOT rlike($1, $2)" } else { "rlike($1, $2)" },
+                [take(expr), take(pattern)],
+            )?),
+            Expr::Extract { field, expr, .. } => self
+                .extraction(&field.to_string())
+                .map(|meaning| self.expand(meaning, [take(expr)]))
+                .transpose()?,
+            Expr::Floor { expr, field: CeilFloorKind::DateTimeField(unit) }
+                if *unit != DateTimeField::NoDateTime =>
+            {
+                Some(called("date_trunc", [text(unit.to_string()), take(expr)]))
+            }
+            Expr::Substring { expr, substring_from, substring_for, .. } => {
+                let start = substring_from
+                    .take()
+                    .map_or(Expr::value(Value::Number("1".to_owned(), false)), |start| *start);
+                Some(called(
+                    "substring",
+                    [take(expr), start].into_iter().chain(substring_for.take().map(|length| *length)),
+                ))
+            }
+            Expr::Cast { kind: CastKind::Cast, expr, data_type, format: None, .. } => {
+                self.mysql_cast(expr, data_type)?
+            }
+            Expr::Convert { is_try: false, expr, data_type, charset, .. } => {
+                charset.iter().try_for_each(|name| require_utf8(&name.to_string()))?;
+                let data_type = data_type.take().map_or(DataType::String(None), jdbc_type);
+                Some(self.mysql_cast(expr, &data_type)?.unwrap_or_else(|| cast(take(expr), data_type)))
+            }
+            Expr::Collate { expr, collation } => match collation.to_string().to_lowercase() {
+                name if name.trim_matches(['\'', '`']).ends_with("_bin") => Some(take(expr)),
+                name => bail!(
+                    Unsupported,
+                    "the collation {name} is not supported: strings compare by their bytes"
+                ),
+            },
+            Expr::Prefixed { prefix, value } => {
+                Some(require_utf8(prefix.value.trim_start_matches('_')).map(|()| take(value))?)
+            }
+            Expr::Value(literal) => match &mut literal.value {
+                // 0.1 is a decimal, but 1e-1 is a double.
+                Value::Number(digits, _) if digits.contains(['e', 'E']) => {
+                    Some(cast(text(std::mem::take(digits)), DataType::Double(ExactNumberInfo::None)))
+                }
+                Value::NationalStringLiteral(national) => Some(text(std::mem::take(national))),
+                _ => None,
+            },
+            _ => None,
+        };
+        if let Some(rewritten) = rewritten {
+            *expression = rewritten;
+        }
+        Ok(())
+    }
+
+    /// In MySQL any number is a condition.
+    pub fn make_condition(&self, expression: &mut Expr) {
+        use BinaryOperator::*;
+        let may_be_number = match &mut *expression {
+            Expr::Nested(inner) => return self.make_condition(inner),
+            Expr::BinaryOp { op, .. } => matches!(op, Plus | Minus | Multiply | Modulo | BitwiseAnd),
+            other => matches!(
+                other,
+                Expr::Identifier(_)
+                    | Expr::CompoundIdentifier(_)
+                    | Expr::Value(_)
+                    | Expr::Function(_)
+                    | Expr::Case { .. }
+            ),
+        };
+        if may_be_number && self.setting.dialect == SqlDialect::Mysql {
+            *expression = cast(take(expression), DataType::Boolean);
+        }
+    }
+
+    fn operation(&mut self, left: &mut Expr, op: &BinaryOperator, right: &mut Expr) -> Result<Option<Expr>> {
+        Ok(match (left, op, right) {
+            (left, BinaryOperator::MyIntegerDivide, right) => Some(called("div", [take(left), take(right)])),
+            (left, BinaryOperator::Xor, right) => {
+                Some(self.expand("CAST($1 AS BOOLEAN) <> CAST($2 AS BOOLEAN)", [take(left), take(right)])?)
+            }
+            (moment, BinaryOperator::Plus | BinaryOperator::Minus, Expr::Interval(interval)) => {
+                self.shift(moment, interval, *op == BinaryOperator::Minus)?
+            }
+            (Expr::Interval(interval), BinaryOperator::Plus, moment) => {
+                self.shift(moment, interval, false)?
+            }
+            _ => None,
+        })
+    }
+
+    /// None leaves it to DataFusion, which adds intervals to each other and reads units inside a string.
+    pub fn shift(
+        &mut self,
+        moment: &mut Expr,
+        interval: &mut Interval,
+        subtracts: bool,
+    ) -> Result<Option<Expr>> {
+        let Some(first) = interval.leading_field.as_ref().filter(|_| !is_length(moment)) else {
+            return Ok(None);
+        };
+        let unit = match &interval.last_field {
+            Some(last) => format!("{first}_{last}").to_lowercase(),
+            None => first.to_string().to_lowercase(),
+        };
+        let (mut count, mut last_unit) = (take(&mut interval.value), unit.as_str());
+        if let Some([.., (last, _)]) = span_units(&unit) {
+            (count, last_unit) = (called("span_length", [text(&unit), count]), last);
+        }
+        let moment = match text_in(moment) {
+            Some(literal) if !literal.contains(':') => cast(take(moment), DataType::Date),
+            _ => take(moment),
+        };
+        let name = if subtracts { "subtract_interval" } else { "add_interval" };
+        Ok(Some(called(name, [text(last_unit), count, moment])))
+    }
+
+    /// The casts that are more than a change of type.
+    fn mysql_cast(&mut self, value: &mut Expr, data_type: &DataType) -> Result<Option<Expr>> {
+        Ok(match data_type {
+            DataType::Signed | DataType::SignedInteger => Some(called("to_signed", [take(value)])),
+            DataType::Unsigned | DataType::UnsignedInteger => Some(called("to_unsigned", [take(value)])),
+            DataType::Char(Some(CharacterLength::IntegerLength { length, .. }))
+                if self.setting.dialect == SqlDialect::Mysql =>
+            {
+                Some(self.expand(&format!("substring($1, 1, {length})"), [take(value)])?)
+            }
+            _ => None,
+        })
+    }
+}
+
+fn is_length(expression: &Expr) -> bool {
+    match expression {
+        Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } => is_length(inner),
+        Expr::BinaryOp { left, right, .. } => is_length(left) && is_length(right),
+        other => matches!(other, Expr::Interval(_)),
+    }
+}
+
+/// The types of `{fn convert(x, SQL_…)}`.
+fn jdbc_type(written: DataType) -> DataType {
+    match written.to_string().to_uppercase().as_str() {
+        "SQL_BIT" | "SQL_BOOLEAN" => DataType::Boolean,
+        "SQL_TINYINT" | "SQL_SMALLINT" | "SQL_INTEGER" => DataType::Int(None),
+        "SQL_BIGINT" => DataType::BigInt(None),
+        "SQL_REAL" | "SQL_FLOAT" | "SQL_DOUBLE" => DataType::DoublePrecision,
+        "SQL_CHAR" | "SQL_VARCHAR" | "SQL_LONGVARCHAR" | "SQL_WCHAR" | "SQL_WVARCHAR" => {
+            DataType::String(None)
+        }
+        "SQL_DATE" => DataType::Date,
+        "SQL_TIME" => DataType::Time(None, TimezoneInfo::None),
+        "SQL_TIMESTAMP" => DataType::Timestamp(None, TimezoneInfo::None),
+        _ => written,
+    }
+}

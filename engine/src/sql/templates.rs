@@ -1,0 +1,157 @@
+//! Functions that are other SQL under a shorter name.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{Expr, Value, visit_expressions, visit_expressions_mut};
+use datafusion::sql::sqlparser::parser::Parser;
+
+use super::dialect::CubegateDialect;
+use super::syntax::take;
+use crate::catalog::SqlDialect::{self, Hive, Mysql};
+use crate::catalog::SqlSetting;
+use crate::error::{Result, bail};
+
+/// Of expressions that are copied in one statement. Nested copies would otherwise double at each level.
+const MOST_COPIED: usize = 200_000;
+const BOTH: Option<SqlDialect> = None;
+
+/// Each has its dialect, its names, its number of arguments and its meaning. The first that fits is used.
+/// A meaning is not rewritten again, so it calls functions by their first names.
+const TEMPLATES: &[(Option<SqlDialect>, &str, usize, &str)] = &[
+    (Some(Mysql), "if", 3, "CASE WHEN CAST($1 AS BOOLEAN) THEN $2 ELSE $3 END"),
+    (BOTH, "if", 3, "CASE WHEN $1 THEN $2 ELSE $3 END"),
+    (BOTH, "ifnull nvl", 2, "CASE WHEN $1 IS NOT NULL THEN $1 ELSE $2 END"),
+    (BOTH, "isnull", 1, "$1 IS NULL"),
+    (BOTH, "isnotnull", 1, "$1 IS NOT NULL"),
+    (BOTH, "mod", 2, "$1 % $2"),
+    (BOTH, "log", 1, "ln($1)"),
+    (BOTH, "boolean", 1, "CAST($1 AS BOOLEAN)"),
+    (BOTH, "int", 1, "CAST($1 AS INT)"),
+    (BOTH, "bigint", 1, "CAST($1 AS BIGINT)"),
+    (BOTH, "float", 1, "CAST($1 AS FLOAT)"),
+    (BOTH, "double", 1, "CAST($1 AS DOUBLE)"),
+    (BOTH, "string", 1, "CAST($1 AS STRING)"),
+    (BOTH, "date to_date", 1, "CAST($1 AS DATE)"),
+    (BOTH, "time", 1, "CAST(CAST($1 AS TIMESTAMP) AS TIME)"),
+    (BOTH, "timestamp to_timestamp", 1, "CAST($1 AS TIMESTAMP)"),
+    (BOTH, "to_date", 2, "CAST(to_timestamp($1, $2) AS DATE)"),
+    (BOTH, "dayname", 1, "to_char(CAST($1 AS DATE), '%A')"),
+    (Some(Mysql), "monthname", 1, "date_format($1, '%M')"),
+    (BOTH, "now current_timestamp localtimestamp sysdate", 1, "exact_now()"),
+    (BOTH, "unix_timestamp", 0, "epoch_now()"),
+    (BOTH, "unix_timestamp to_unix_timestamp", 1, "epoch_seconds($1)"),
+    (BOTH, "to_unix_timestamp", 2, "unix_timestamp($1, $2)"),
+    (Some(Hive), "from_unixtime", 1, "from_unixtime($1, 'yyyy-MM-dd HH:mm:ss')"),
+    (Some(Mysql), "from_unixtime", 1, "timestamp_seconds($1)"),
+    (BOTH, "from_utc_timestamp", 2, "convert_tz($1, 'UTC', $2)"),
+    (BOTH, "to_utc_timestamp", 2, "convert_tz($1, $2, 'UTC')"),
+    (BOTH, "adddate", 2, "add_interval('day', $2, $1)"),
+    (BOTH, "subdate", 2, "subtract_interval('day', $2, $1)"),
+    (Some(Hive), "timestampadd dateadd date_add", 3, "CAST(add_interval($1, $2, $3) AS TIMESTAMP)"),
+    (BOTH, "timestampadd dateadd date_add", 3, "add_interval($1, $2, $3)"),
+    (BOTH, "datediff date_diff", 3, "timestampdiff($1, $2, $3)"),
+    (BOTH, "regexp_like regexp", 2, "rlike($1, $2)"),
+    (BOTH, "regexp_replace", 3, "replace_matches($1, $2, $3)"),
+    (BOTH, "sort_array", 1, "array_sort($1)"),
+    (BOTH, "sort_array", 2, "CASE WHEN $2 THEN array_sort($1) ELSE array_sort($1, 'DESC', 'NULLS LAST') END"),
+    (BOTH, "count_if", 1, "count(CASE WHEN $1 THEN 1 END)"),
+    (BOTH, "max_by", 2, "first_value($1 ORDER BY $2 DESC) FILTER (WHERE $2 IS NOT NULL)"),
+    (BOTH, "min_by", 2, "first_value($1 ORDER BY $2) FILTER (WHERE $2 IS NOT NULL)"),
+];
+
+/// Other names for functions of any kind.
+const SYNONYMS: &[(Option<SqlDialect>, &str, &str)] = &[
+    (BOTH, "array", "make_array"),
+    (BOTH, "ceiling", "ceil"),
+    (BOTH, "element_at", "array_element"),
+    (BOTH, "endswith", "ends_with"),
+    (BOTH, "explode", "unnest"),
+    (BOTH, "lcase", "lower"),
+    (BOTH, "percentile", "percentile_cont"),
+    (BOTH, "startswith", "starts_with"),
+    (BOTH, "truncate", "trunc"),
+    (BOTH, "ucase", "upper"),
+    (Some(Hive), "std", "stddev_samp"),
+    (Some(Hive), "variance", "var_samp"),
+    (Some(Mysql), "std", "stddev_pop"),
+    (Some(Mysql), "stddev", "stddev_pop"),
+    (Some(Mysql), "variance", "var_pop"),
+];
+
+pub fn template(name: &str, arguments: usize, dialect: SqlDialect) -> Option<&'static str> {
+    let mut fitting = TEMPLATES
+        .iter()
+        .filter(|(only, _, count, _)| only.is_none_or(|only| only == dialect) && *count == arguments);
+    fitting.find(|(_, names, ..)| names.split(' ').any(|known| known == name)).map(|(.., meaning)| *meaning)
+}
+
+pub fn synonym(name: &str, dialect: SqlDialect) -> Option<&'static str> {
+    let found =
+        SYNONYMS.iter().find(|(only, known, _)| *known == name && only.is_none_or(|only| only == dialect));
+    found.map(|(.., meaning)| *meaning)
+}
+
+pub fn template_names(dialect: SqlDialect) -> impl Iterator<Item = &'static str> {
+    let all = TEMPLATES
+        .iter()
+        .map(|(only, names, ..)| (only, names))
+        .chain(SYNONYMS.iter().map(|(only, name, _)| (only, name)));
+    all.filter(move |(only, _)| only.is_none_or(|only| only == dialect))
+        .flat_map(|(_, names)| names.split(' '))
+}
+
+pub struct Expander<'a> {
+    pub setting: &'a SqlSetting,
+    copied: usize,
+}
+
+impl<'a> Expander<'a> {
+    pub fn new(setting: &'a SqlSetting) -> Self {
+        Self { setting, copied: 0 }
+    }
+
+    pub fn copy(&mut self, expression: &Expr) -> Result<Expr> {
+        let _ = visit_expressions(expression, |_| {
+            self.copied += 1;
+            ControlFlow::<()>::Continue(())
+        });
+        if self.copied > MOST_COPIED {
+            bail!(Exhausted, "the statement nests too many functions that repeat their arguments");
+        }
+        Ok(expression.clone())
+    }
+
+    /// The meaning, with the arguments in the places of `$1`, `$2` and so on.
+    pub fn expand(&mut self, meaning: &str, arguments: impl IntoIterator<Item = Expr>) -> Result<Expr> {
+        let mut expanded =
+            Parser::new(CubegateDialect::get(self.setting)).try_with_sql(meaning)?.parse_expr()?;
+        let mut arguments = Vec::from_iter(arguments);
+        let place = |part: &Expr| match part {
+            Expr::Value(literal) => match &literal.value {
+                Value::Placeholder(name) => name[1..].parse::<usize>().ok().map(|number| number - 1),
+                _ => None,
+            },
+            _ => None,
+        };
+        let mut uses_left = vec![0; arguments.len()];
+        let _ = visit_expressions(&expanded, |part| {
+            place(part).into_iter().for_each(|place| uses_left[place] += 1);
+            ControlFlow::<()>::Continue(())
+        });
+        let filled = visit_expressions_mut(&mut expanded, |part| {
+            if let Some(place) = place(part) {
+                uses_left[place] -= 1;
+                match if uses_left[place] == 0 {
+                    Ok(take(&mut arguments[place]))
+                } else {
+                    self.copy(&arguments[place])
+                } {
+                    Ok(argument) => *part = argument,
+                    Err(error) => return ControlFlow::Break(error),
+                }
+            }
+            ControlFlow::Continue(())
+        });
+        filled.break_value().map_or(Ok(expanded), Err)
+    }
+}

@@ -1,0 +1,67 @@
+//! The MySQL protocol, as a server for any [`crate::Backend`].
+//!
+//! opensrv-mysql dispatches queries and prepared statements, and lays out result sets. It trusts its input and
+//! leaves fields of its replies blank, so it never touches the socket: [`guard`] checks what goes in, and
+//! [`outbox`] completes what comes out.
+
+mod cells;
+mod columns;
+mod connection;
+mod failure;
+mod guard;
+mod lexer;
+mod login;
+mod outbox;
+mod own_statements;
+mod parameters;
+mod prepared;
+mod processes;
+mod shim;
+mod wire;
+
+use std::sync::Arc;
+
+use opensrv_mysql::AsyncMysqlIntermediary;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Mutex;
+
+use self::connection::Connection;
+use self::processes::Processes;
+use self::shim::Shim;
+use self::wire::Wire;
+use crate::server::accept;
+use crate::{ErrorKind, Result, Server};
+
+/// Clients choose their dialect by it.
+pub const SERVER_VERSION: &str = "8.0.40-Cubegate";
+/// It is below the size from which a packet is sent in parts.
+pub const LONGEST_PACKET: usize = 16_000_000;
+/// The variable of [`crate::OpenSession`] that holds the connection's id.
+pub const CONNECTION_ID: &str = "@@pseudo_thread_id";
+
+impl Server {
+    /// Accepts connections until this future is dropped.
+    pub async fn serve_mysql(self: Arc<Self>, listener: TcpListener) {
+        let processes = Arc::new(Processes::new());
+        accept(listener, |socket| converse(self.clone(), processes.clone(), socket)).await;
+    }
+}
+
+async fn converse(server: Arc<Server>, processes: Arc<Processes>, socket: TcpStream) -> Result<()> {
+    let process = processes.register(socket.peer_addr().map(|peer| peer.to_string()).unwrap_or_default());
+    let (killed, stopping) = (process.killed.clone(), server.stopping.clone());
+    let connection = Connection::open(server, process, Wire::new(socket)?).await?;
+    let (outbox, connection) = (connection.wire.outbox.clone(), Arc::new(Mutex::new(connection)));
+    let commands = AsyncMysqlIntermediary::run_on(
+        Shim(connection.clone()),
+        guard::checked_commands(connection.clone()),
+        outbox,
+    );
+    let outcome = tokio::select! {
+        outcome = commands => outcome,
+        () = killed.cancelled() => Ok(()),
+        () = stopping.cancelled() => Ok(()),
+    };
+    connection.lock().await.close().await;
+    outcome.map_err(|cause| ErrorKind::Unavailable.error(cause.to_string()))
+}
