@@ -80,7 +80,7 @@ impl Compute {
                 )]))
                 .with_analyzer_rules(
                     [
-                        vec![Arc::new(function::FloatsAbsorbDecimals) as _],
+                        vec![Arc::new(function::CommonTypes) as _],
                         Analyzer::new().rules,
                         vec![Arc::new(function::TemporalCasts) as _],
                     ]

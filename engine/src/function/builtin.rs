@@ -27,6 +27,8 @@ pub enum Kind {
     BigInt,
     /// With all its digits, if it is exact.
     Number,
+    /// In its own type.
+    Numeric,
     Date,
     /// A date or a timestamp, on the session's clock.
     Clock,
@@ -50,13 +52,16 @@ pub type Returns = fn(&[DataType], Option<&str>) -> DataType;
 pub struct Builtin {
     /// The first is the one in plans.
     pub names: &'static [&'static str],
-    pub kinds: &'static [Kind],
-    pub body: Body,
+    kinds: &'static [Kind],
+    body: Body,
     only_in: Option<SqlDialect>,
     optional: usize,
     repeats_last: bool,
     uses_zone: bool,
+    exception: Option<(Test, &'static Self)>,
 }
+
+type Test = fn(&DataType) -> bool;
 
 impl Builtin {
     pub const fn new(
@@ -77,7 +82,16 @@ impl Builtin {
     }
 
     const fn with_body(names: &'static [&'static str], kinds: &'static [Kind], body: Body) -> Self {
-        Self { names, kinds, body, only_in: None, optional: 0, repeats_last: false, uses_zone: false }
+        Self {
+            names,
+            kinds,
+            body,
+            only_in: None,
+            optional: 0,
+            repeats_last: false,
+            uses_zone: false,
+            exception: None,
+        }
     }
 
     pub const fn hive(self) -> Self {
@@ -100,6 +114,19 @@ impl Builtin {
     /// Calls from different zones are then different, so a cube does not answer one with another.
     pub const fn zoned(self) -> Self {
         Self { uses_zone: true, ..self }
+    }
+
+    /// `other` takes the calls whose first argument passes the test.
+    pub const fn unless(self, test: Test, other: &'static Self) -> Self {
+        Self { exception: Some((test, other)), ..self }
+    }
+
+    /// What runs for these arguments, and the types to which they are converted for it.
+    fn fit(&self, given: &[DataType]) -> Result<(Body, Vec<DataType>)> {
+        match self.exception.filter(|(test, _)| given.first().is_some_and(test)) {
+            Some((_, other)) => other.fit(given),
+            None => Ok((self.body, self.argument_types(given)?)),
+        }
     }
 
     pub fn all(dialect: SqlDialect) -> impl Iterator<Item = &'static Self> {
@@ -125,8 +152,7 @@ impl Builtin {
         )
     }
 
-    /// The types to which the arguments are converted.
-    pub fn argument_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+    fn argument_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         let (name, most) = (self.names[0], self.kinds.len());
         if given.len() < most - self.optional || given.len() > most && !self.repeats_last {
             let count = match (most - self.optional, self.repeats_last) {
@@ -165,9 +191,10 @@ impl Kind {
             (Self::Text, _) => (!given.is_nested()).then_some(Utf8),
             (Self::Int, _) => is_number.then_some(Int32),
             (Self::BigInt, _) => is_number.then_some(Int64),
+            (Self::Numeric, _) if given.is_numeric() => Some(given.clone()),
+            (Self::Numeric, _) => is_number.then_some(Float64),
             (Self::Number, Decimal128(_, 0..)) => Some(given.clone()),
-            (Self::Number, _) if given.is_integer() => Some(Decimal128(38, 0)),
-            (Self::Number, Boolean) => None,
+            (Self::Number, _) if given.is_integer() || *given == Boolean => Some(Decimal128(38, 0)),
             (Self::Number, _) => is_number.then_some(Decimal128(38, 15)),
             (Self::Date, Date32 | Date64 | Timestamp(..)) => Some(Date32),
             (Self::Date, _) => (is_loose || given.is_integer()).then_some(Date32),
@@ -183,7 +210,7 @@ impl Kind {
     fn in_words(self) -> &'static str {
         match self {
             Self::Text | Self::Any => "text",
-            Self::Int | Self::BigInt | Self::Number => "a number",
+            Self::Int | Self::BigInt | Self::Number | Self::Numeric => "a number",
             Self::Date | Self::Clock | Self::Moment => "a date or a timestamp",
         }
     }
@@ -227,7 +254,7 @@ impl ScalarUDFImpl for Bound {
 
     /// Arguments are converted later, by our casts.
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        self.builtin.argument_types(given).map(|_| given.to_vec())
+        self.builtin.fit(given).map(|_| given.to_vec())
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
@@ -237,7 +264,8 @@ impl ScalarUDFImpl for Bound {
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
         let field = |data_type: &DataType| Arc::new(Field::new(self.name(), data_type.clone(), true));
         let given = Vec::from_iter(call.arg_fields.iter().map(|given| given.data_type().clone()));
-        match self.builtin.body {
+        let (body, types) = self.builtin.fit(&given)?;
+        match body {
             Body::Rows(returns, _) => {
                 let first = call
                     .scalar_arguments
@@ -249,7 +277,7 @@ impl ScalarUDFImpl for Bound {
                 Ok(field(&returns(&given, first)))
             }
             Body::Library(function) => {
-                let arg_fields = Vec::from_iter(self.builtin.argument_types(&given)?.iter().map(field));
+                let arg_fields = Vec::from_iter(types.iter().map(field));
                 let result =
                     function().return_field_from_args(ReturnFieldArgs { arg_fields: &arg_fields, ..call })?;
                 Ok(field(result.data_type()))
@@ -258,12 +286,12 @@ impl ScalarUDFImpl for Bound {
     }
 
     fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        let Body::Library(function) = self.builtin.body else {
-            return Ok(ExprSimplifyResult::Original(arguments));
-        };
         let given =
             arguments.iter().map(|argument| context.get_data_type(argument)).collect::<Result<Vec<_>>>()?;
-        let types = given.iter().zip(self.builtin.argument_types(&given)?);
+        let (Body::Library(function), types) = self.builtin.fit(&given)? else {
+            return Ok(ExprSimplifyResult::Original(arguments));
+        };
+        let types = given.iter().zip(types);
         let arguments =
             arguments.into_iter().zip(types).map(|(argument, (from, to))| converted(argument, from, &to));
         let (function, arguments) = (function(), arguments.collect());
@@ -274,10 +302,10 @@ impl ScalarUDFImpl for Bound {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let Body::Rows(_, row) = self.builtin.body else {
-            bail!(Internal, "{} was not replaced by its library's function", self.name())
-        };
         let given = Vec::from_iter(call.args.iter().map(ColumnarValue::data_type));
-        evaluate(&call, &self.builtin.argument_types(&given)?, &self.zone, row).map(ColumnarValue::Array)
+        match self.builtin.fit(&given)? {
+            (Body::Rows(_, row), types) => evaluate(&call, &types, &self.zone, row).map(ColumnarValue::Array),
+            _ => bail!(Internal, "{} was not replaced by its library's function", self.name()),
+        }
     }
 }

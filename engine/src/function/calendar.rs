@@ -1,6 +1,6 @@
 //! Units of time, and MySQL's ways to number weeks.
 
-use chrono::{Datelike, Days, Months, NaiveDate, NaiveDateTime, TimeDelta, Weekday};
+use chrono::{Datelike, Days, Months, NaiveDate, NaiveDateTime, TimeDelta, Timelike, Weekday};
 
 use super::zone::out_of_range;
 use crate::error::{Result, bail};
@@ -15,16 +15,16 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// Also in the plural, and as JDBC spells it.
+    /// Also in the plural, and as JDBC and Spark spell it.
     pub fn named(name: &str) -> Result<Self> {
         let lower = name.to_lowercase();
         let bare = lower.strip_prefix("sql_tsi_").unwrap_or(&lower);
         Ok(match bare.strip_suffix('s').unwrap_or(bare) {
-            "year" => Self::Months(12),
+            "year" | "yyyy" | "yy" => Self::Months(12),
             "quarter" => Self::Months(3),
-            "month" => Self::Months(1),
+            "month" | "mon" | "mm" => Self::Months(1),
             "week" => Self::Nanoseconds(7 * DAY),
-            "day" => Self::Nanoseconds(DAY),
+            "day" | "dd" => Self::Nanoseconds(DAY),
             "hour" => Self::Nanoseconds(3600 * SECOND),
             "minute" => Self::Nanoseconds(60 * SECOND),
             "second" => Self::Nanoseconds(SECOND),
@@ -58,6 +58,23 @@ impl Unit {
         sum().ok_or_else(out_of_range)
     }
 
+    /// Weeks start on Monday.
+    pub fn start_of(self, moment: NaiveDateTime) -> Result<NaiveDateTime> {
+        let start = match self {
+            Self::Months(months) => {
+                NaiveDate::from_ymd_opt(moment.year(), moment.month() - moment.month0() % months as u32, 1)
+                    .map(NaiveDate::into)
+            }
+            Self::Nanoseconds(length) => {
+                let seconds =
+                    moment.weekday().num_days_from_monday() * 86_400 + moment.num_seconds_from_midnight();
+                let into_week = i128::from(seconds) * SECOND + i128::from(moment.nanosecond());
+                moment.checked_sub_signed(TimeDelta::nanoseconds((into_week % length) as i64))
+            }
+        };
+        start.ok_or_else(out_of_range)
+    }
+
     /// The whole units that have passed.
     pub fn between(self, start: NaiveDateTime, end: NaiveDateTime) -> i64 {
         if end < start {
@@ -75,6 +92,12 @@ impl Unit {
             }
         };
         count as i64
+    }
+
+    /// Java first drops an unfinished day at the end, which can leave a month unfinished.
+    pub fn between_in_java(self, start: NaiveDateTime, end: NaiveDateTime) -> i64 {
+        let whole_days = TimeDelta::days((end - start).num_days());
+        self.between(start, if matches!(self, Self::Months(_)) { start + whole_days } else { end })
     }
 }
 

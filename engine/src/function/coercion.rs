@@ -1,51 +1,64 @@
-//! Where a decimal meets a float, both become doubles, as in Spark.
+//! The common type of values that meet, where DataFusion's choice would lose something.
 //!
-//! DataFusion would make both decimals. Since `0.5` is a decimal here, `ratio > 0.5` would then fail on
-//! NaN and on large values, and take small ones for zero.
+//! - A decimal beside a float becomes a double, as in Spark. Since `0.5` is a decimal here, `ratio > 0.5` would
+//!   otherwise fail on NaN and on large values, and take small ones for zero.
+//! - A date beside a timestamp, or beside a text with a time of day, becomes a timestamp that reaches the year 9999.
+//! - A boolean beside a number is 0 or 1.
 
 use std::sync::Arc;
 
+use chrono::{NaiveTime, Utc};
+use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, cast};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use crate::error::Result;
+use crate::rows::TIMESTAMP;
 
 /// Runs before DataFusion's own coercion, and applies that as it goes, so that operands' types are final.
 #[derive(Debug)]
-pub struct FloatsAbsorbDecimals;
+pub struct CommonTypes;
 
-impl AnalyzerRule for FloatsAbsorbDecimals {
+impl AnalyzerRule for CommonTypes {
     fn name(&self) -> &str {
-        "floats_absorb_decimals"
+        "common_types"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        if !has_decimals(&plan)? {
+        if !is_affected(&plan)? {
             return Ok(plan);
         }
         plan.transform_up_with_subqueries(coerce_node).map(|coerced| coerced.data)
     }
 }
 
-fn has_decimals(plan: &LogicalPlan) -> Result<bool> {
-    let makes_decimal = |part: &Expr| {
-        let is_typed_by_itself = matches!(part, Expr::Literal(..) | Expr::Cast(_) | Expr::TryCast(_));
-        Ok(is_typed_by_itself && part.get_type(&DFSchema::empty()).is_ok_and(|found| found.is_decimal()))
+fn is_affected(plan: &LogicalPlan) -> Result<bool> {
+    let is_special =
+        |found: &DataType| found.is_decimal() || matches!(found, DataType::Date32 | DataType::Boolean);
+    let makes_special = |part: &Expr| {
+        Ok(match part {
+            Expr::Literal(..) | Expr::Cast(_) | Expr::TryCast(_) => {
+                has_time_of_day(part)
+                    || part.get_type(&DFSchema::empty()).is_ok_and(|found| is_special(&found))
+            }
+            Expr::ScalarFunction(call) => call.args.is_empty(),
+            _ => false,
+        })
     };
     let stop_if = |found| Ok(if found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
     let search = plan.apply_with_subqueries(|node| {
-        let has_column = node.schema().fields().iter().any(|field| field.data_type().is_decimal());
+        let has_column = node.schema().fields().iter().any(|field| is_special(field.data_type()));
         if has_column {
             stop_if(true)
         } else {
-            node.apply_expressions(|expression| stop_if(expression.exists(makes_decimal)?))
+            node.apply_expressions(|expression| stop_if(expression.exists(makes_special)?))
         }
     });
     Ok(search? == TreeNodeRecursion::Stop)
@@ -81,7 +94,7 @@ fn coerce_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 
 fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expression {
-        Expr::BinaryExpr(binary) if !binary.op.is_logic_operator() => {
+        Expr::BinaryExpr(binary) if !binary.op.is_logic_operator() && binary.op != Operator::StringConcat => {
             align([&mut *binary.left, &mut *binary.right], schema)
         }
         Expr::Between(between) => align([&mut *between.expr, &mut *between.low, &mut *between.high], schema),
@@ -109,13 +122,31 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
     }
 }
 
+/// Midnight does not count, so that such a comparison stays one of dates, by which scans skip files.
+fn has_time_of_day(expression: &Expr) -> bool {
+    let text = expression.as_literal().and_then(|literal| literal.try_as_str().flatten());
+    text.filter(|text| text.len() > "2024-02-29".len())
+        .and_then(|text| string_to_datetime(&Utc, text).ok())
+        .is_some_and(|moment| moment.time() != NaiveTime::MIN)
+}
+
 fn align<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<()> {
     let typed =
         peers.into_iter().map(|peer| Ok((peer.get_type(schema)?, peer))).collect::<Result<Vec<_>>>()?;
-    if typed.iter().any(|(found, _)| found.is_floating()) {
-        for (_, peer) in typed.into_iter().filter(|(found, _)| found.is_decimal()) {
-            *peer = cast(std::mem::take(peer), DataType::Float64);
-        }
+    let any = |test: fn(&DataType) -> bool| typed.iter().any(|(found, _)| test(found));
+    let (has_float, has_number) = (any(DataType::is_floating), any(DataType::is_numeric));
+    let timestamp = typed.iter().find_map(|(found, peer)| match found {
+        DataType::Timestamp(..) => Some(found.clone()),
+        _ => has_time_of_day(peer).then_some(TIMESTAMP),
+    });
+    for (found, peer) in typed {
+        let common = match (found, &timestamp) {
+            (found, _) if found.is_decimal() && has_float => DataType::Float64,
+            (DataType::Boolean, _) if has_number => DataType::Int64,
+            (DataType::Date32, Some(timestamp)) => timestamp.clone(),
+            _ => continue,
+        };
+        *peer = cast(std::mem::take(peer), common);
     }
     Ok(())
 }

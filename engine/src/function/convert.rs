@@ -24,7 +24,9 @@ fn is_ours(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => **zone != *STORED_ZONE,
         (DataType::Timestamp(..), to) => to.is_string() || to.is_integer(),
-        (DataType::Time64(_), DataType::Timestamp(..)) => true,
+        (DataType::Time64(_), DataType::Timestamp(..)) | (DataType::Boolean, DataType::Decimal128(..)) => {
+            true
+        }
         (from, DataType::Date32 | DataType::Timestamp(..)) => from.is_integer(),
         _ => false,
     }
@@ -62,6 +64,7 @@ fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Res
         (DataType::Time64(unit), _) => {
             cast(&cast(values, &DataType::Int64)?, &DataType::Timestamp(*unit, None))?
         }
+        (DataType::Boolean, _) => cast(values, &DataType::Int8)?,
         // As in 20240229.
         (_, DataType::Date32) => cast(values, &DataType::Utf8)?,
         _ => cast(values, &DataType::Timestamp(TimeUnit::Second, Some(STORED_ZONE.into())))?,

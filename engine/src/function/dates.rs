@@ -46,10 +46,22 @@ pub static FUNCTIONS: &[Builtin] = &[
     }),
     Builtin::new(&["add_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, 1)),
     Builtin::new(&["subtract_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, -1)),
+    // DataFusion's, on which datafusion-spark builds, ends in the year 2262.
+    Builtin::new(&["date_trunc"], &[Text, Clock], TIMESTAMP, |row| {
+        Ok(row.compiled(0, Unit::named)?.start_of(row.clock(1)?)?.into())
+    }),
+    Builtin::new(&["trunc_date"], &[Date, Text], DATE, |row| {
+        Ok(row.compiled(1, Unit::named)?.start_of(row.date(0)?.into())?.into())
+    }),
     Builtin::new(&["span_length"], &[Text, Text], TEXT, span_length),
     Builtin::new(&["timestampdiff"], &[Text, Clock, Clock], BIGINT, |row| {
         Ok(row.compiled(0, Unit::named)?.between(row.clock(1)?, row.clock(2)?).into())
-    }),
+    })
+    .mysql(),
+    Builtin::new(&["timestampdiff"], &[Text, Clock, Clock], BIGINT, |row| {
+        Ok(row.compiled(0, Unit::named)?.between_in_java(row.clock(1)?, row.clock(2)?).into())
+    })
+    .hive(),
     Builtin::new(&["months_between"], &[Clock, Clock], DOUBLE, |row| {
         Ok(months_between(row.clock(0)?, row.clock(1)?).into())
     }),

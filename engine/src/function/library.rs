@@ -1,15 +1,32 @@
 //! The functions that datafusion-spark has. They take exact types, so each is listed with what to convert.
 
-use datafusion::functions::string::octet_length;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::functions::math as stock;
+use datafusion::functions::string::{lower, octet_length, upper};
 use datafusion_spark::function::{array, collection, datetime, hash, map, math, string, url};
 
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
+use super::patterns::read_length;
+use super::row::returns::INT;
 
 pub static FUNCTIONS: &[Builtin] = &[
-    Builtin::library(&["hour"], &[Clock], datetime::hour),
-    Builtin::library(&["minute"], &[Clock], datetime::minute),
-    Builtin::library(&["second"], &[Clock], datetime::second),
+    Builtin::library(&["hour"], &[Clock], datetime::hour).unless(
+        DataType::is_string,
+        &Builtin::new(&["hour"], &[Text], INT, |row| Ok(read_length(row.text(0))?.abs().num_hours().into())),
+    ),
+    Builtin::library(&["minute"], &[Clock], datetime::minute).unless(
+        DataType::is_string,
+        &Builtin::new(&["minute"], &[Text], INT, |row| {
+            Ok((read_length(row.text(0))?.abs().num_minutes() % 60).into())
+        }),
+    ),
+    Builtin::library(&["second"], &[Clock], datetime::second).unless(
+        DataType::is_string,
+        &Builtin::new(&["second"], &[Text], INT, |row| {
+            Ok((read_length(row.text(0))?.abs().num_seconds() % 60).into())
+        }),
+    ),
     Builtin::library(&["weekday"], &[Date], datetime::weekday),
     Builtin::library(&["monthname"], &[Date], datetime::monthname).hive(),
     Builtin::library(&["date_add", "dateadd"], &[Date, Int], datetime::date_add),
@@ -18,16 +35,30 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["datediff", "date_diff"], &[Date, Date], datetime::date_diff),
     Builtin::library(&["last_day"], &[Date], datetime::last_day),
     Builtin::library(&["next_day"], &[Date, Text], datetime::next_day),
-    Builtin::library(&["date_trunc"], &[Text, Clock], datetime::date_trunc),
-    Builtin::library(&["trunc_date"], &[Date, Text], datetime::trunc),
     Builtin::library(&["unix_date"], &[Date], datetime::unix_date),
+    // datafusion-spark's overflow unnoticed: round on decimals, and ceil and floor on large floats.
+    Builtin::library(&["round"], &[Numeric, Int], math::round).optional(1).unless(
+        DataType::is_decimal,
+        &Builtin::library(&["round"], &[Numeric, Int], stock::round).optional(1),
+    ),
+    Builtin::library(&["ceil", "ceiling"], &[Numeric], math::ceil)
+        .unless(is_inexact, &Builtin::library(&["ceil"], &[Numeric], stock::ceil)),
+    Builtin::library(&["floor"], &[Numeric], math::floor)
+        .unless(is_inexact, &Builtin::library(&["floor"], &[Numeric], stock::floor)),
     Builtin::library(&["concat"], &[Text], string::concat).repeating(),
     Builtin::library(&["substring", "mid"], &[Text, BigInt, BigInt], string::substring).optional(1),
     Builtin::library(&["length"], &[Text], octet_length).mysql(),
+    Builtin::library(&["upper", "ucase"], &[Text], upper),
+    Builtin::library(&["lower", "lcase"], &[Text], lower),
+    Builtin::library(&["char"], &[BigInt], string::char),
     Builtin::library(&["elt"], &[BigInt, Text], string::elt).repeating(),
     Builtin::library(&["space"], &[Int], string::space),
     Builtin::library(&["soundex"], &[Text], string::soundex).hive(),
 ];
+
+fn is_inexact(data_type: &DataType) -> bool {
+    !data_type.is_integer() && !data_type.is_decimal()
+}
 
 /// Those whose own signatures take what users give.
 pub fn unchanged() -> Vec<std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
@@ -41,7 +72,6 @@ pub fn unchanged() -> Vec<std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
         map::str_to_map,
         math::hex,
         math::pmod,
-        math::round,
         math::unhex,
         string::base64,
         string::concat_ws,

@@ -31,7 +31,7 @@ use datafusion_spark::function::aggregate::{collect_list, collect_set};
 pub use arithmetic::NEGATIVE;
 pub use builtin::Builtin;
 pub use calendar::{Unit, span_units};
-pub use coercion::FloatsAbsorbDecimals;
+pub use coercion::CommonTypes;
 pub use convert::{TemporalCasts, convert};
 pub use date_pattern::DatePattern;
 pub use extreme::Extreme;

@@ -1,6 +1,8 @@
 //! The functions between dates and text.
 
-use chrono::{DateTime, FixedOffset, NaiveDate, TimeDelta};
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
+use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
+use datafusion::arrow::datatypes::TimeUnit;
 
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
@@ -8,6 +10,7 @@ use super::date_pattern::{DatePattern, Part, Piece};
 use super::dates::epoch;
 use super::row::returns::*;
 use super::row::{Row, Value};
+use super::zone::instant_at;
 use crate::error::{Result, failure};
 
 pub static FUNCTIONS: &[Builtin] = &[
@@ -17,8 +20,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     .hive()
     .zoned(),
     Builtin::new(&["from_unixtime"], &[BigInt, Text], TEXT, |row| {
-        let instant =
-            super::zone::instant_at(row.integer(0), datafusion::arrow::datatypes::TimeUnit::Second)?;
+        let instant = instant_at(row.integer(0), TimeUnit::Second)?;
         Ok(row.compiled(1, DatePattern::java)?.write(row.zone.show(instant)).into())
     })
     .hive()
@@ -49,7 +51,7 @@ pub static FUNCTIONS: &[Builtin] = &[
 ];
 
 /// On the session's clock, and as an instant.
-fn read_java(row: &Row) -> Result<(chrono::NaiveDateTime, DateTime<FixedOffset>)> {
+fn read_java(row: &Row) -> Result<(NaiveDateTime, DateTime<FixedOffset>)> {
     let mismatch = || failure!(Data, "'{}' is no date of the pattern '{}'", row.text(0), row.text(1));
     Ok(match row.compiled(1, DatePattern::java)?.read(row.text(0)).ok_or_else(mismatch)? {
         (clock, None) => (clock, row.zone.read(clock)),
@@ -76,10 +78,12 @@ fn write_length(length: TimeDelta) -> String {
 }
 
 /// Of a timestamp it reads the time.
-fn read_length(text: &str) -> Result<TimeDelta> {
+pub fn read_length(text: &str) -> Result<TimeDelta> {
+    if let Ok(moment) = string_to_datetime(&Utc, text) {
+        return Ok(moment.time() - NaiveTime::MIN);
+    }
     let read = || {
-        let time = text.rsplit(' ').next()?;
-        let (sign, time) = time.strip_prefix('-').map_or((1, time), |time| (-1, time));
+        let (sign, time) = text.strip_prefix('-').map_or((1, text), |time| (-1, time));
         let (hours, rest) = time.split_once(':')?;
         let (within_hour, _) = DatePattern::mysql("%i:%s.%f").ok()?.read(rest)?;
         Some(
@@ -98,7 +102,7 @@ fn time_format(row: &Row) -> Result<Value> {
             *piece = Piece::Literal(format!("{:0width$}", length.abs().num_hours()));
         }
     }
-    let within_day = NaiveDate::default().and_time(chrono::NaiveTime::MIN + length.abs());
+    let within_day = NaiveDate::default().and_time(NaiveTime::MIN + length.abs());
     let sign = if length < TimeDelta::zero() { "-" } else { "" };
     Ok((!pattern.has_date()).then(|| format!("{sign}{}", pattern.write(within_day.and_utc().into()))).into())
 }

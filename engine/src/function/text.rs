@@ -37,6 +37,25 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["regexp_extract"], &[Text, Text, BigInt], TEXT, regexp_extract).optional(1),
     Builtin::new(&["split"], &[Text, Text, BigInt], TEXTS, split).optional(1),
     Builtin::new(&["locate"], &[Text, Text, BigInt], INT, locate).optional(1),
+    Builtin::new(&["left"], &[Text, BigInt], TEXT, |row| {
+        Ok(String::from_iter(row.text(0).chars().take(count(row.integer(1)))).into())
+    }),
+    Builtin::new(&["right"], &[Text, BigInt], TEXT, |row| {
+        let skipped = row.text(0).chars().count().saturating_sub(count(row.integer(1)));
+        Ok(String::from_iter(row.text(0).chars().skip(skipped)).into())
+    }),
+    Builtin::new(&["trim_start"], &[Text, Text], TEXT, |row| {
+        Ok(row.text(0).trim_start_matches(row.text(1)).into())
+    }),
+    Builtin::new(&["trim_end"], &[Text, Text], TEXT, |row| {
+        Ok(row.text(0).trim_end_matches(row.text(1)).into())
+    }),
+    Builtin::new(&["initcap"], &[Text], TEXT, |row| {
+        let words = row.text(0).split(' ').map(|word| word.split_at(word.ceil_char_boundary(1)));
+        Ok(Vec::from_iter(words.map(|(first, rest)| first.to_uppercase() + &rest.to_lowercase()))
+            .join(" ")
+            .into())
+    }),
     Builtin::new(&["strcmp"], &[Text, Text], INT, |row| Ok((row.text(0).cmp(row.text(1)) as i32).into())),
     Builtin::new(&["join_values"], &[Any, Text], TEXT, |row| {
         let items = row.items(0)?;
@@ -47,6 +66,11 @@ pub static FUNCTIONS: &[Builtin] = &[
         Ok((!texts.is_empty()).then(|| texts.join(row.text(1))).into())
     }),
 ];
+
+/// A negative one is none.
+fn count(number: i64) -> usize {
+    number.try_into().unwrap_or(0)
+}
 
 fn unicode(pattern: &str) -> Result<Regex> {
     Regex::new(pattern).map_err(|cause| failure!(Invalid, "bad regular expression: {cause}"))

@@ -54,6 +54,9 @@ impl Expander<'_> {
         {
             return Ok(Some(shifted));
         }
+        if let ("mid", [text, start, length], None) = (name.as_str(), arguments.as_mut_slice(), modifier) {
+            return self.substring(take(text), take(start), Some(take(length))).map(Some);
+        }
         let second_text = arguments.get(1).and_then(|second| text_in(second));
         let meaning = match (name.as_str(), count) {
             ("trunc", 2) if second_text.is_some() => "trunc_date($1, $2)".to_owned(),
@@ -71,6 +74,11 @@ impl Expander<'_> {
             ("field", 2..) => {
                 let places = (2..=count).map(|place| format!("WHEN ${place} THEN {}", place - 1));
                 format!("CASE $1 {} ELSE 0 END", Vec::from_iter(places).join(" "))
+            }
+            // DataFusion would read the text as a number, as in COALESCE(year, 'total').
+            ("coalesce", 2..) if dialect == SqlDialect::Mysql && text_in(arguments[count - 1]).is_some() => {
+                let cases = (1..count).map(|place| format!("WHEN ${place} IS NOT NULL THEN ${place}"));
+                format!("CASE {} ELSE ${count} END", Vec::from_iter(cases).join(" "))
             }
             ("greatest" | "least", 1..) if dialect == SqlDialect::Mysql => {
                 format!(

@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField, ExactNumberInfo, Expr,
-    Ident, Interval, TimezoneInfo, UnaryOperator, Value,
+    Ident, Interval, TimezoneInfo, TrimWhereField, UnaryOperator, Value,
 };
 
 use super::syntax::{call, cast, take, text, text_in};
@@ -81,10 +81,18 @@ impl Expander<'_> {
                 let start = substring_from
                     .take()
                     .map_or(Expr::value(Value::Number("1".to_owned(), false)), |start| *start);
-                Some(called(
-                    "substring",
-                    [take(expr), start].into_iter().chain(substring_for.take().map(|length| *length)),
-                ))
+                Some(self.substring(take(expr), start, substring_for.take().map(|length| *length))?)
+            }
+            // MySQL removes the whole text, where others remove each of its characters.
+            Expr::Trim { trim_where, trim_what: Some(unwanted), expr, .. }
+                if self.setting.dialect == SqlDialect::Mysql =>
+            {
+                let meaning = match trim_where {
+                    Some(TrimWhereField::Leading) => "trim_start($1, $2)",
+                    Some(TrimWhereField::Trailing) => "trim_end($1, $2)",
+                    _ => "trim_end(trim_start($1, $2), $2)",
+                };
+                Some(self.expand(meaning, [take(expr), take(unwanted)])?)
             }
             Expr::Cast { kind: CastKind::Cast, expr, data_type, format: None, .. } => {
                 self.mysql_cast(expr, data_type)?
@@ -180,6 +188,18 @@ impl Expander<'_> {
         };
         let name = if subtracts { "subtract_interval" } else { "add_interval" };
         Ok(Some(called(name, [text(last_unit), count, moment])))
+    }
+
+    /// In MySQL a start outside the text gives nothing.
+    pub fn substring(&mut self, text: Expr, mut start: Expr, length: Option<Expr>) -> Result<Expr> {
+        let is_positive =
+            matches!(start, Expr::Value(_)) && start.to_string().parse::<u64>().is_ok_and(|start| start > 0);
+        if self.setting.dialect == SqlDialect::Mysql && !is_positive {
+            let meaning = "CASE WHEN $1 = 0 OR $1 + char_length(concat($2)) < 0 THEN 2147483647 ELSE $1 END";
+            let whole = self.copy(&text)?;
+            start = self.expand(meaning, [start, whole])?;
+        }
+        Ok(called("substring", [text, start].into_iter().chain(length)))
     }
 
     /// The casts that are more than a change of type.
