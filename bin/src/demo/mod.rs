@@ -67,8 +67,9 @@ pub async fn run(Arguments { scale, data_only, deployment }: Arguments) -> Resul
     let (program, home) = (shell_word(&std::env::current_exe()?), shell_word(&home));
     println!(
         "\nThe tables and the cube are kept. To go on, start a gateway:\n  {program} serve --home {home}\n\
-         and connect from another terminal with either of:\n  {program} sql -u 127.0.0.1:10009/{database}\n  \
-         beeline -u jdbc:hive2://127.0.0.1:10009/{database}\n\
+         and connect from another terminal with any of:\n  {program} sql -u 127.0.0.1:10009/{database}\n  \
+         beeline -u jdbc:hive2://127.0.0.1:10009/{database}\n  \
+         mysql -h 127.0.0.1 -P 3309 {database}\n\
          Then try:\n  SHOW CREATE CUBE sales;\n  \
          EXPLAIN SELECT d_year, SUM(lo_revenue) FROM lineorder JOIN dates ON lo_orderdate = d_datekey GROUP BY 1;"
     );
