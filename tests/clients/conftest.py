@@ -3,6 +3,7 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ STAR = [
     "SET cube.routing = require",
 ]
 BY_CITY = "SELECT city, SUM(price) AS total FROM sales JOIN stores ON store = id GROUP BY city ORDER BY city"
+TOTALS = [("Köln", Decimal("3.75")), ("東京", Decimal("10.00"))]
 
 EVERY_TYPE = """
     SELECT true AS a, CAST(-128 AS TINYINT) AS b, CAST(-32768 AS SMALLINT) AS c, CAST(7 AS INT) AS d,
@@ -42,6 +44,14 @@ EVERY_TYPE_AND_NULLS = f"""
 @pytest.fixture
 def gateway(tmp_path):
     with Gateway(tmp_path / "home") as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """A gateway with STAR and a view, for tests that change nothing."""
+    with Gateway(tmp_path_factory.mktemp("shop")) as started:
+        started.run(*STAR, "CREATE VIEW cities AS SELECT city FROM stores", user="ann")
         yield started
 
 

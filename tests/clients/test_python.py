@@ -1,4 +1,4 @@
-"""PyHive, impyla and SQLAlchemy."""
+"""PyHive and impyla."""
 
 from contextlib import closing
 from datetime import date, datetime
@@ -6,15 +6,21 @@ from decimal import Decimal
 
 import impala.dbapi
 import pytest
-import sqlalchemy
-from conftest import BY_CITY, ENDLESS, EVERY_TYPE_AND_NULLS, STAR, is_computing, wait_until, was_canceled
+from conftest import (
+    BY_CITY,
+    ENDLESS,
+    EVERY_TYPE_AND_NULLS,
+    STAR,
+    TOTALS,
+    is_computing,
+    wait_until,
+    was_canceled,
+)
 from impala.error import HiveServer2Error, OperationalError
 from pyhive import exc, hive
 from TCLIService.ttypes import TOperationState
 
 from harness.server import Gateway
-
-TOTALS = [("Köln", Decimal("3.75")), ("東京", Decimal("10.00"))]
 
 
 def pyhive(gateway, sasl=True, user="ann", **options):
@@ -80,7 +86,7 @@ def test_impyla_lists_metadata_and_cancels(gateway):
     with impyla(gateway) as connection, connection.cursor() as cursor:
         assert cursor.ping()
         cursor.get_databases()
-        assert [row[0] for row in cursor.fetchall()] == ["default", "shop", "system"]
+        assert [row[0] for row in cursor.fetchall()] == ["default", "information_schema", "shop", "system"]
         assert cursor.table_exists("sales", "shop") and not cursor.table_exists("sale", "shop")
         assert cursor.get_table_schema("sales", "shop") == [("store", "INT"), ("price", "DECIMAL(10,2)")]
         cursor.execute_async(ENDLESS)
@@ -89,16 +95,6 @@ def test_impyla_lists_metadata_and_cancels(gateway):
         assert cursor.is_executing()
         cursor.cancel_operation()
         assert was_canceled(gateway, "ann")
-
-
-def test_sqlalchemy_on_pyhive_lists_metadata(gateway):
-    gateway.run(*STAR)
-    engine = sqlalchemy.create_engine(f"hive://ann@{gateway.address}/shop")
-    inspector = sqlalchemy.inspect(engine)
-    assert inspector.get_schema_names() == ["default", "shop", "system"]
-    assert inspector.get_table_names() == ["sales", "stores"]
-    assert [column["name"] for column in inspector.get_columns("stores")] == ["id", "city"]
-    engine.dispose()
 
 
 def test_two_users_have_two_engines_and_one_cube_that_survives_a_restart(tmp_path):

@@ -85,6 +85,7 @@ class Gateway(Server):
                 raise RuntimeError(f"the gateway did not start: {log_file.read_text()}")
             ports[listening[1]] = int(listening[2])
         self.host, self.port, self.http_port = "127.0.0.1", ports["HiveServer2"], ports.get("HTTP")
+        self.mysql_port = ports.get("MySQL", 0)
         super().__init__(f"{self.host}:{self.port}")
 
     def __enter__(self) -> Self:
