@@ -1,4 +1,4 @@
-"""Measures Cubegate and DuckDB on the same Star Schema Benchmark files. Rows that differ are an error."""
+"""Measures Cubegate, DuckDB and MariaDB on Star Schema Benchmark data. Rows that differ are an error."""
 
 import argparse
 import os
@@ -7,18 +7,19 @@ from pathlib import Path
 
 import duckdb
 
-from bench import build, overhead, queries, streaming, tenancy
+from bench import build, export, overhead, queries, streaming, tenancy
 from harness import ssb
 from harness.server import Gateway
 
-PARTS = ["build", "queries", "overhead", "first-answer", "streaming", "sessions", "idle-engines"]
+PARTS = ["build", "queries", "overhead", "first-answer", "streaming", "export", "sessions", "idle-engines"]
+PARTS_WITHOUT_CUBE = {"streaming", "export"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/benchmark", description=__doc__)
     parser.add_argument("--scale", type=float, default=10, help="1 is 6 million facts (default: 10)")
     parser.add_argument("--runs", type=int, default=7, help="timed runs of each query (default: 7)")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="run just these parts")
     parser.add_argument("--data", type=Path, required=True, help="where generated files are kept")
     options = parser.parse_args()
 
@@ -32,7 +33,8 @@ def main() -> None:
         ssb.create_in_cubegate(gateway, data)
         if "build" in options.only:
             build.measure(gateway, reference)
-        gateway.run("BUILD CUBE sales")
+        if not PARTS_WITHOUT_CUBE.issuperset(options.only):
+            gateway.run("BUILD CUBE sales")
         if "queries" in options.only:
             queries.measure(gateway, reference, options.runs)
         if "overhead" in options.only:
@@ -41,6 +43,8 @@ def main() -> None:
             queries.measure_first_answers(gateway)
         if "streaming" in options.only:
             streaming.measure(gateway)
+        if "export" in options.only:
+            export.measure(Path(folder) / "export", reference)
         if "sessions" in options.only:
             tenancy.measure_sessions(gateway.home, reference)
         if "idle-engines" in options.only:
