@@ -82,7 +82,7 @@ impl Compute {
                     [
                         vec![Arc::new(function::CommonTypes) as _],
                         Analyzer::new().rules,
-                        vec![Arc::new(function::TemporalCasts) as _],
+                        vec![Arc::new(function::OwnCasts) as _],
                     ]
                     .concat(),
                 );

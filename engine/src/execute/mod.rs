@@ -43,7 +43,7 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
     let is_mysql = context.sql_setting.dialect == SqlDialect::Mysql;
     // MySQL's drivers put values into the text, where `${x}` must stay what it is.
     let sql = if is_mysql { sql.into() } else { substitute(sql, &context.state.variables)? };
-    match parse(&sql, &context.sql_setting)? {
+    match parse(&sql, &context.sql_setting, context.parameters.as_ref())? {
         Command::Query(query) => {
             return query::select(context, &query, context.state.mysql.select_limit()).await;
         }

@@ -1,4 +1,4 @@
-//! Casts of dates and times. Arrow's would show a `T` in a timestamp, forget its zone, and take any number
+//! Casts of dates, times and booleans. Arrow's would show a `T` in a timestamp, forget its zone, and take any number
 //! for a count of days or microseconds.
 
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cubegate_protocol::text::CellWriter;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -23,11 +23,12 @@ use crate::error::Result;
 fn is_ours(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => **zone != *STORED_ZONE,
-        (DataType::Timestamp(..), to) => to.is_string() || to.is_integer(),
+        (DataType::Timestamp(..), to) => to.is_string() || to.is_numeric(),
+        (DataType::Decimal128(..), DataType::Boolean) => true,
         (DataType::Time64(_), DataType::Timestamp(..)) | (DataType::Boolean, DataType::Decimal128(..)) => {
             true
         }
-        (from, DataType::Date32 | DataType::Timestamp(..)) => from.is_integer(),
+        (from, DataType::Date32 | DataType::Timestamp(..)) => from.is_numeric(),
         _ => false,
     }
 }
@@ -55,6 +56,21 @@ fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Res
                     .as_primitive::<Int64Type>()
                     .unary::<_, Int64Type>(|ticks| ticks.div_euclid(ticks_per_second(*unit))),
             )
+        }
+        (DataType::Timestamp(unit, _), to) if to.is_numeric() => {
+            let ticks = cast(&cast(values, &DataType::Int64)?, &DataType::Decimal128(38, 0))?;
+            let seconds = DataType::Decimal128(38, ticks_per_second(*unit).ilog10() as i8);
+            Arc::new(ticks.as_primitive::<Decimal128Type>().clone().with_data_type(seconds))
+        }
+        (DataType::Decimal128(..), DataType::Boolean) => cast(values, &DataType::Float64)?,
+        (from, DataType::Timestamp(..)) if from.is_floating() || from.is_decimal() => {
+            let microseconds =
+                cast(values, &DataType::Decimal128(38, 6))?.as_primitive::<Decimal128Type>().clone();
+            let microseconds = cast(
+                &(Arc::new(microseconds.with_data_type(DataType::Decimal128(38, 0))) as _),
+                &DataType::Int64,
+            )?;
+            cast(&microseconds, &DataType::Timestamp(TimeUnit::Microsecond, Some(STORED_ZONE.into())))?
         }
         (DataType::Timestamp(..), _) => {
             let cells = CellWriter::new(values).map_err(crate::error::wrap)?;
@@ -118,7 +134,7 @@ impl ScalarUDFImpl for Convert {
 
 /// Runs after DataFusion's coercion, so it also finds the casts that this adds.
 #[derive(Debug)]
-pub struct TemporalCasts;
+pub struct OwnCasts;
 
 /// The operand, the target, and whether a misfit is NULL.
 fn candidate(expression: &Expr) -> Option<(&Expr, &DataType, bool)> {
@@ -130,9 +146,9 @@ fn candidate(expression: &Expr) -> Option<(&Expr, &DataType, bool)> {
     (!is_plain_literal).then(|| (expr.as_ref(), field.data_type(), matches!(expression, Expr::TryCast(_))))
 }
 
-impl AnalyzerRule for TemporalCasts {
+impl AnalyzerRule for OwnCasts {
     fn name(&self) -> &str {
-        "temporal_casts"
+        "own_casts"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {

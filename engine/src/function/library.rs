@@ -8,7 +8,7 @@ use datafusion_spark::function::{array, collection, datetime, hash, map, math, s
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
 use super::patterns::read_length;
-use super::row::returns::INT;
+use super::row::returns::{BIGINT, INT};
 
 pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["hour"], &[Clock], datetime::hour).unless(
@@ -45,6 +45,13 @@ pub static FUNCTIONS: &[Builtin] = &[
         .unless(is_inexact, &Builtin::library(&["ceil"], &[Numeric], stock::ceil)),
     Builtin::library(&["floor"], &[Numeric], math::floor)
         .unless(is_inexact, &Builtin::library(&["floor"], &[Numeric], stock::floor)),
+    Builtin::library(&["truncate"], &[Numeric, BigInt], stock::trunc).unless(
+        DataType::is_integer,
+        &Builtin::new(&["truncate"], &[BigInt, Int], BIGINT, |row| {
+            let unit = 10_i64.checked_pow(row.integer(1).min(0).unsigned_abs() as u32);
+            Ok(unit.map_or(0, |unit| row.integer(0) / unit * unit).into())
+        }),
+    ),
     Builtin::library(&["concat"], &[Text], string::concat).repeating(),
     Builtin::library(&["substring", "mid"], &[Text, BigInt, BigInt], string::substring).optional(1),
     Builtin::library(&["length"], &[Text], octet_length).mysql(),

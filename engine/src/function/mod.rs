@@ -32,7 +32,7 @@ pub use arithmetic::NEGATIVE;
 pub use builtin::Builtin;
 pub use calendar::{Unit, span_units};
 pub use coercion::CommonTypes;
-pub use convert::{TemporalCasts, convert};
+pub use convert::{OwnCasts, convert};
 pub use date_pattern::DatePattern;
 pub use extreme::Extreme;
 pub use of_session::{session_function, session_function_names};

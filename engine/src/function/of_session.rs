@@ -31,8 +31,9 @@ const SOURCES: &[(&[&str], Source)] = &[
     (&["current_database", "current_schema", "database", "schema"], |context, _, _| {
         Some(context.sql_setting.database.as_str().into())
     }),
-    (&["current_user", "session_user", "system_user", "user"], |context, _, _| {
-        Some(context.session.user.name().into())
+    (&["current_user", "session_user", "system_user", "user"], |context, setting, _| match setting.dialect {
+        SqlDialect::Hive => Some(context.session.user.name().into()),
+        SqlDialect::Mysql => Some(format!("{}@%", context.session.user).into()),
     }),
     (&["version"], |_, setting, _| match setting.dialect {
         SqlDialect::Hive => Some(format!("{PRODUCT} {VERSION}").into()),

@@ -25,6 +25,10 @@ pub static FUNCTIONS: &[Builtin] = &[
     })
     .hive()
     .zoned(),
+    Builtin::new(&["to_char"], &[Moment, Text], TEXT, |row| {
+        Ok(row.compiled(1, DatePattern::java)?.write(row.moment(0)?).into())
+    })
+    .zoned(),
     Builtin::new(&["to_timestamp"], &[Text, Text], TIMESTAMP, |row| Ok(read_java(row)?.0.into())).zoned(),
     Builtin::new(&["unix_timestamp"], &[Text, Text], BIGINT, |row| Ok(read_java(row)?.1.timestamp().into()))
         .zoned(),

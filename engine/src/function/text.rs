@@ -56,6 +56,7 @@ pub static FUNCTIONS: &[Builtin] = &[
             .join(" ")
             .into())
     }),
+    Builtin::new(&["with_backslashes"], &[Text, Text], TEXT, with_backslashes),
     Builtin::new(&["strcmp"], &[Text, Text], INT, |row| Ok((row.text(0).cmp(row.text(1)) as i32).into())),
     Builtin::new(&["join_values"], &[Any, Text], TEXT, |row| {
         let items = row.items(0)?;
@@ -66,6 +67,23 @@ pub static FUNCTIONS: &[Builtin] = &[
         Ok((!texts.is_empty()).then(|| texts.join(row.text(1))).into())
     }),
 ];
+
+/// A pattern of LIKE whose escape is the second argument, or none if that is empty.
+fn with_backslashes(row: &Row) -> Result<Value> {
+    let (mut pattern, mut characters, mut escapes) =
+        (String::new(), row.text(0).chars(), row.text(1).chars());
+    let (escape, None) = (escapes.next(), escapes.next()) else {
+        bail!(Invalid, "ESCAPE takes one character")
+    };
+    while let Some(character) = characters.next() {
+        match character {
+            _ if Some(character) == escape => pattern.extend(['\\', characters.next().unwrap_or(character)]),
+            '\\' => pattern.push_str("\\\\"),
+            _ => pattern.push(character),
+        }
+    }
+    Ok(pattern.into())
+}
 
 /// A negative one is none.
 fn count(number: i64) -> usize {

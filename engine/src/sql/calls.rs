@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause, FunctionArguments, Ident,
 };
 
-use super::syntax::{arguments_of, call, modifier_of, name_of, take, text, text_in};
+use super::syntax::{arguments_of, call, is_number, modifier_of, name_of, take, text, text_in};
 use super::templates::{Expander, synonym, template};
 use crate::catalog::SqlDialect;
 use crate::error::{Result, bail};
@@ -60,6 +60,7 @@ impl Expander<'_> {
         let second_text = arguments.get(1).and_then(|second| text_in(second));
         let meaning = match (name.as_str(), count) {
             ("trunc", 2) if second_text.is_some() => "trunc_date($1, $2)".to_owned(),
+            ("element_at", 2) if second_text.is_some() => "$1[$2]".to_owned(),
             ("date_part" | "datepart", 2) => {
                 match text_in(arguments[0]).and_then(|field| self.extraction(field)) {
                     Some(meaning) => meaning.replace("$1", "$2"),
@@ -74,11 +75,6 @@ impl Expander<'_> {
             ("field", 2..) => {
                 let places = (2..=count).map(|place| format!("WHEN ${place} THEN {}", place - 1));
                 format!("CASE $1 {} ELSE 0 END", Vec::from_iter(places).join(" "))
-            }
-            // DataFusion would read the text as a number, as in COALESCE(year, 'total').
-            ("coalesce", 2..) if dialect == SqlDialect::Mysql && text_in(arguments[count - 1]).is_some() => {
-                let cases = (1..count).map(|place| format!("WHEN ${place} IS NOT NULL THEN ${place}"));
-                format!("CASE {} ELSE ${count} END", Vec::from_iter(cases).join(" "))
             }
             ("greatest" | "least", 1..) if dialect == SqlDialect::Mysql => {
                 format!(
@@ -119,7 +115,6 @@ impl Expander<'_> {
     /// Collects the values into an array, and joins that.
     fn group_concat(&mut self, function: &mut Function) -> Result<Expr> {
         let mut values = Vec::from_iter(arguments_of(function).into_iter().flatten().map(take));
-        let value = if values.len() == 1 { values.remove(0) } else { Expr::Function(call("concat", values)) };
         let mut separator = text(",");
         if let FunctionArguments::List(list) = &mut function.args {
             if let Some(FunctionArgumentClause::Separator(given)) =
@@ -129,13 +124,21 @@ impl Expander<'_> {
             }
             for clause in &mut list.clauses {
                 let FunctionArgumentClause::OrderBy(keys) = clause else { continue };
-                for key in keys
-                    .iter_mut()
-                    .filter(|key| matches!(key.expr, Expr::Value(_)) && key.expr.to_string() == "1")
-                {
-                    key.expr = self.copy(&value)?;
+                for key in keys.iter_mut().filter(|key| is_number(&key.expr)) {
+                    let position = key
+                        .expr
+                        .to_string()
+                        .parse::<usize>()
+                        .ok()
+                        .and_then(|position| position.checked_sub(1));
+                    let Some(value) = position.and_then(|position| values.get(position)) else {
+                        bail!(Invalid, "group_concat has no argument {}", key.expr)
+                    };
+                    key.expr = self.copy(value)?;
                 }
             }
+            let value =
+                if values.len() == 1 { values.remove(0) } else { Expr::Function(call("concat", values)) };
             list.args = vec![FunctionArg::Unnamed(value.into())];
         }
         function.name = Ident::new("array_agg").into();

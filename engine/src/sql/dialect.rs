@@ -59,6 +59,8 @@ impl Dialect for CubegateDialect {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         if parser.peek_keyword(Keyword::XOR) {
             return Some(Ok(self.prec_value(Precedence::Or) + 1));
+        } else if self.is_mysql && parser.peek_token_ref().token == Token::Caret {
+            return Some(Ok(self.prec_value(Precedence::MulDivModOp) + 1));
         }
         (self.is_mysql && parser.peek_keyword(Keyword::MOD))
             .then(|| Ok(self.prec_value(Precedence::MulDivModOp)))
@@ -87,10 +89,14 @@ impl Dialect for CubegateDialect {
         }))
     }
 
+    fn supports_select_modifiers(&self) -> bool {
+        self.is_mysql
+    }
+
     enable! {
         allow_extract_custom,
-        ignores_wildcard_escapes,
         support_map_literal_syntax,
+        supports_bitwise_shift_operators,
         supports_filter_during_aggregation,
         supports_group_by_expr,
         supports_group_by_with_modifier,

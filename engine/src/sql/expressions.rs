@@ -55,7 +55,11 @@ impl Expander<'_> {
             {
                 Some(called(NEGATIVE, [take(expr)]))
             }
-            Expr::UnaryOp { op: UnaryOperator::Not, expr } => {
+            Expr::UnaryOp { op: UnaryOperator::Not, expr }
+            | Expr::IsTrue(expr)
+            | Expr::IsNotTrue(expr)
+            | Expr::IsFalse(expr)
+            | Expr::IsNotFalse(expr) => {
                 self.make_condition(expr);
                 None
             }
@@ -64,6 +68,17 @@ impl Expander<'_> {
                 None
             }
             Expr::BinaryOp { left, op, right } => self.operation(left, op, right)?,
+            Expr::InList { expr, list, negated } => match expr.as_ref() {
+                Expr::Tuple(row) => Some(self.row_in(row, list, *negated)?),
+                _ => None,
+            },
+            // DataFusion knows only the backslash.
+            Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {
+                if let Some(escape) = escape_char.take() {
+                    **pattern = called("with_backslashes", [take(pattern), Expr::Value(escape)]);
+                }
+                None
+            }
             Expr::RLike { negated, expr, pattern, .. } => Some(self.expand(
                 if *negated { "NOT rlike($1, $2)" } else { "rlike($1, $2)" },
                 [take(expr), take(pattern)],
@@ -133,7 +148,11 @@ impl Expander<'_> {
         use BinaryOperator::*;
         let may_be_number = match &mut *expression {
             Expr::Nested(inner) => return self.make_condition(inner),
-            Expr::BinaryOp { op, .. } => matches!(op, Plus | Minus | Multiply | Modulo | BitwiseAnd),
+            Expr::BinaryOp { op, .. } => matches!(
+                op,
+                Plus | Minus | Multiply | Divide | MyIntegerDivide | Modulo | BitwiseAnd | BitwiseOr
+            ),
+            Expr::UnaryOp { op, .. } => *op == UnaryOperator::Minus,
             other => matches!(
                 other,
                 Expr::Identifier(_)
@@ -150,6 +169,7 @@ impl Expander<'_> {
 
     fn operation(&mut self, left: &mut Expr, op: &BinaryOperator, right: &mut Expr) -> Result<Option<Expr>> {
         Ok(match (left, op, right) {
+            (Expr::Tuple(left), op, Expr::Tuple(right)) => self.compare_rows(left, op, right)?,
             (left, BinaryOperator::MyIntegerDivide, right) => Some(called("div", [take(left), take(right)])),
             (left, BinaryOperator::Xor, right) => {
                 Some(self.expand("CAST($1 AS BOOLEAN) <> CAST($2 AS BOOLEAN)", [take(left), take(right)])?)
@@ -207,6 +227,13 @@ impl Expander<'_> {
         Ok(match data_type {
             DataType::Signed | DataType::SignedInteger => Some(called("to_signed", [take(value)])),
             DataType::Unsigned | DataType::UnsignedInteger => Some(called("to_unsigned", [take(value)])),
+            DataType::Datetime(Some(digits @ (0 | 3))) => {
+                let unit = if *digits == 0 { "second" } else { "millisecond" };
+                Some(called("date_trunc", [text(unit), cast(take(value), data_type.clone())]))
+            }
+            DataType::Datetime(Some(..6)) | DataType::Binary(Some(_)) => {
+                bail!(Unsupported, "a cast to {data_type} is not supported")
+            }
             DataType::Char(Some(CharacterLength::IntegerLength { length, .. }))
                 if self.setting.dialect == SqlDialect::Mysql =>
             {
@@ -235,6 +262,7 @@ fn jdbc_type(written: DataType) -> DataType {
         "SQL_CHAR" | "SQL_VARCHAR" | "SQL_LONGVARCHAR" | "SQL_WCHAR" | "SQL_WVARCHAR" => {
             DataType::String(None)
         }
+        "SQL_DECIMAL" | "SQL_NUMERIC" => DataType::Decimal(ExactNumberInfo::PrecisionAndScale(38, 10)),
         "SQL_DATE" => DataType::Date,
         "SQL_TIME" => DataType::Time(None, TimezoneInfo::None),
         "SQL_TIMESTAMP" => DataType::Timestamp(None, TimezoneInfo::None),

@@ -1,6 +1,7 @@
 //! The statements. Queries and expressions are sqlparser's; all around them is ours, so that no clause can
 //! be accepted and then ignored.
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::command::*;
@@ -12,14 +13,14 @@ use super::{Query, mysql_show};
 use crate::catalog::{Column, CsvOptions, FileFormat, SqlDialect, SqlSetting};
 use crate::error::{Result, bail};
 
-pub fn parse(sql: &str, setting: &SqlSetting) -> Result<Command> {
-    let mut reader = Reader::new(sql, setting)?;
+pub fn parse(sql: &str, setting: &SqlSetting, values: Option<&RecordBatch>) -> Result<Command> {
+    let mut reader = Reader::new(sql, setting, values)?;
     let command = command(&mut reader)?;
     reader.finish().map(|()| command)
 }
 
 pub fn parse_query(sql: &str, setting: &SqlSetting) -> Result<Query> {
-    let mut reader = Reader::new(sql, setting)?;
+    let mut reader = Reader::new(sql, setting, None)?;
     let query = reader.query()?;
     reader.finish().map(|()| query)
 }

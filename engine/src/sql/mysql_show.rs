@@ -112,12 +112,13 @@ pub fn show(reader: &mut Reader) -> Result<Option<Command>> {
     if listing.scope != Scope::Server && within(reader) {
         subject.database = reader.identifier()?;
     }
-    let condition = match reader.text_after("LIKE")? {
-        Some(pattern) => like(&pattern),
+    let pattern = reader.text_after("LIKE")?;
+    let condition = match &pattern {
+        Some(pattern) => like(pattern),
         None if reader.takes("WHERE") => reader.with_text(|reader| Ok(reader.parser.parse_expr()?))?.1,
         None => "TRUE".to_owned(),
     };
-    listing.command(reader, subject, &condition).map(Some)
+    listing.command(reader, subject, &condition, pattern.as_deref()).map(Some)
 }
 
 /// `DESCRIBE table [column]`
@@ -125,7 +126,7 @@ pub fn describe(reader: &mut Reader) -> Result<Command> {
     let table = reader.name()?;
     let pattern =
         if reader.at_end() { "%".to_owned() } else { reader.text().or_else(|_| reader.identifier())? };
-    COLUMNS.command(reader, table, &like(&pattern))
+    COLUMNS.command(reader, table, &like(&pattern), None)
 }
 
 fn like(pattern: &str) -> String {
@@ -133,13 +134,22 @@ fn like(pattern: &str) -> String {
 }
 
 impl Listing {
-    fn command(&self, reader: &Reader, subject: Name, condition: &str) -> Result<Command> {
+    fn command(
+        &self,
+        reader: &Reader,
+        subject: Name,
+        condition: &str,
+        pattern: Option<&str>,
+    ) -> Result<Command> {
         let columns = Vec::from_iter(self.columns.split('|').filter_map(|column| column.split_once('=')));
         let label = |label: &str| {
-            format!(
-                "`{label}{}`",
-                if label.ends_with('_') { subject.database.replace('`', "``") } else { String::new() }
-            )
+            let pattern = pattern.map(|pattern| format!(" ({pattern})")).unwrap_or_default();
+            let whole = match label {
+                "Database" => format!("{label}{pattern}"),
+                "Tables_in_" => format!("{label}{}{pattern}", subject.database),
+                _ => label.to_owned(),
+            };
+            format!("`{}`", whole.replace('`', "``"))
         };
         let labels = Vec::from_iter(columns.iter().map(|(name, _)| label(name))).join(", ");
         let items =

@@ -6,17 +6,15 @@ use std::ops::ControlFlow;
 
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{
-    self, Expr, GroupByExpr, GroupByWithModifier, Ident, LimitClause, Select, SelectItem, SetExpr,
-    TableFactor, UnaryOperator, Value, Visit, VisitMut, Visitor, VisitorMut,
+    self, Expr, Ident, Select, SelectItem, SetExpr, TableFactor, UnaryOperator, Value, Visit, VisitMut,
+    Visitor, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Location;
 
-use super::expressions::variable_in;
-use super::lateral::move_lateral_views;
-use super::syntax::{take, text_in};
+use super::syntax::{column_in, is_number, take, text_in};
 use super::templates::Expander;
 use crate::catalog::{SqlDialect, SqlSetting};
-use crate::error::{Result, bail, failure};
+use crate::error::{Result, failure};
 
 /// Of operators, each applied to the result of the last. Planning takes far more than linear time in it.
 const LONGEST_CHAIN: usize = 2000;
@@ -93,7 +91,14 @@ impl Visitor for Guard {
     fn pre_visit_select(&mut self, select: &Select) -> Flow {
         self.count_table_or_select()?;
         select.lateral_views.iter().try_for_each(|_| self.count_table_or_select())?;
-        refuse(&[(select.into.is_some(), "SELECT INTO"), (!select.connect_by.is_empty(), "CONNECT BY")])
+        refuse(&[
+            (select.into.is_some(), "SELECT INTO"),
+            (
+                select.select_modifiers.as_ref().is_some_and(|it| it.sql_calc_found_rows),
+                "SQL_CALC_FOUND_ROWS",
+            ),
+            (!select.connect_by.is_empty(), "CONNECT BY"),
+        ])
     }
 
     fn pre_visit_table_factor(&mut self, table: &TableFactor) -> Flow {
@@ -182,81 +187,8 @@ impl Rewriter<'_> {
     }
 }
 
-fn column_in(expression: &Expr) -> Option<&Ident> {
-    match expression {
-        _ if variable_in(expression).is_some() => None,
-        Expr::Identifier(column) if !column.value.eq_ignore_ascii_case("current_user") => Some(column),
-        Expr::CompoundIdentifier(parts) => parts.last(),
-        Expr::Nested(inner) => column_in(inner),
-        _ => None,
-    }
-}
-
 fn flow(outcome: Result<()>) -> Flow {
     outcome.map_or_else(Flow::Break, Flow::Continue)
-}
-
-/// Leaves the limit where DataFusion looks for it.
-fn settle_limit(query: &mut ast::Query) -> Result<()> {
-    let (mut limit, offset, limit_by) = match query.limit_clause.take() {
-        Some(LimitClause::LimitOffset { limit, offset, limit_by }) => (limit, offset, limit_by),
-        Some(LimitClause::OffsetCommaLimit { offset, limit }) => {
-            (Some(limit), Some(ast::Offset { value: offset, rows: ast::OffsetRows::None }), Vec::new())
-        }
-        None if query.fetch.is_none() => return Ok(()),
-        None => (None, None, Vec::new()),
-    };
-    if let Some(fetch) = query.fetch.take() {
-        if fetch.with_ties || fetch.percent || limit.is_some() {
-            bail!(Unsupported, "FETCH is not supported with TIES, PERCENT or LIMIT");
-        }
-        limit = fetch.quantity.or(Some(Expr::value(Value::Number("1".to_owned(), false))));
-    }
-    // MySQL's way to say "all the rest".
-    limit.take_if(|limit| {
-        is_number(limit)
-            && limit.to_string().parse::<u64>().is_ok_and(|rows| rows >= i64::MAX.cast_unsigned())
-    });
-    query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by });
-    Ok(())
-}
-
-fn is_dual(from: &[ast::TableWithJoins]) -> bool {
-    matches!(from, [ast::TableWithJoins { relation: TableFactor::Table { name, args: None, .. }, joins }]
-        if joins.is_empty() && name.to_string().eq_ignore_ascii_case("dual"))
-}
-
-impl Rewriter<'_> {
-    /// Makes `WITH ROLLUP` and its like the standard's forms, in which DataFusion would take a position for a number.
-    fn settle_grouping(&mut self, select: &mut Select) -> Result<()> {
-        let (keys, modifiers) = match &mut select.group_by {
-            GroupByExpr::All(modifiers) if modifiers.is_empty() => return Ok(()),
-            GroupByExpr::All(_) => bail!(Unsupported, "a modifier after GROUP BY ALL is not supported"),
-            GroupByExpr::Expressions(keys, modifiers) => (keys, std::mem::take(modifiers)),
-        };
-        let mut singly = || keys.drain(..).map(|key| vec![key]).collect();
-        match modifiers.as_slice() {
-            [] => {}
-            [GroupByWithModifier::Rollup] => *keys = vec![Expr::Rollup(singly())],
-            [GroupByWithModifier::Cube] => *keys = vec![Expr::Cube(singly())],
-            [GroupByWithModifier::GroupingSets(sets)] => *keys = vec![sets.clone()],
-            _ => bail!(Unsupported, "this GROUP BY modifier is not supported"),
-        }
-        for key in keys {
-            let (Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets)) = key else { continue };
-            for key in sets.iter_mut().flatten().filter(|key| is_number(key)) {
-                let position =
-                    key.to_string().parse::<usize>().ok().and_then(|position| position.checked_sub(1));
-                match position.and_then(|position| select.projection.get(position)) {
-                    Some(SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) => {
-                        *key = self.expander.copy(expr)?
-                    }
-                    _ => bail!(Invalid, "GROUP BY {key} names no expression of the select list"),
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 impl VisitorMut for Rewriter<'_> {
@@ -264,7 +196,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> Flow {
         self.depth += 1;
-        flow(settle_limit(query))
+        flow(self.expander.settle_query(query))
     }
 
     fn post_visit_query(&mut self, _: &mut ast::Query) -> Flow {
@@ -274,15 +206,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
         self.name_columns(&mut select.projection);
-        if is_dual(&select.from) {
-            select.from.clear();
-        }
-        select
-            .selection
-            .iter_mut()
-            .chain(&mut select.having)
-            .for_each(|condition| self.expander.make_condition(condition));
-        flow(move_lateral_views(select).and_then(|()| self.settle_grouping(select)))
+        flow(self.expander.settle_select(select))
     }
 
     /// DataFusion would read a whole number just beyond BIGINT as unsigned.
@@ -304,9 +228,4 @@ impl VisitorMut for Rewriter<'_> {
     fn post_visit_expr(&mut self, expression: &mut Expr) -> Flow {
         flow(self.expander.rewrite(expression))
     }
-}
-
-fn is_number(expression: &Expr) -> bool {
-    let operand = if let Expr::UnaryOp { expr, .. } = expression { expr } else { expression };
-    matches!(operand, Expr::Value(literal) if matches!(literal.value, Value::Number(..)))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
@@ -9,6 +10,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Toke
 use super::dialect::CubegateDialect;
 use super::escapes::resolve_escapes;
 use super::normalize::{Query, normalize};
+use super::strings::unescape;
 use crate::catalog::{Name, SqlSetting};
 use crate::error::{Result, bail};
 
@@ -28,12 +30,16 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(sql: &'a str, setting: &'a SqlSetting) -> Result<Self> {
+    /// `values` is a row with a column for each `?`.
+    pub fn new(sql: &'a str, setting: &'a SqlSetting, values: Option<&RecordBatch>) -> Result<Self> {
         if sql.len() > LONGEST_STATEMENT {
             bail!(Exhausted, "the statement has {} bytes, and the limit is {LONGEST_STATEMENT}", sql.len());
         }
         let dialect = CubegateDialect::get(setting);
-        let mut tokens = Tokenizer::new(dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+        let mut tokens = Tokenizer::new(dialect, sql)
+            .with_unescape(false)
+            .tokenize_with_location()
+            .map_err(ParserError::from)?;
         resolve_escapes(&mut tokens);
 
         let (mut spellings, mut parameters, mut words, mut opens_value) = (HashMap::new(), 0, 0, true);
@@ -42,13 +48,27 @@ impl<'a> Reader<'a> {
                 Token::Whitespace(_) => continue,
                 // DataFusion lower-cases only what is unquoted and ASCII.
                 Token::Word(word) if word.quote_style.is_some() || !word.value.is_ascii() => {
+                    if let Some(quote) = word.quote_style {
+                        word.value = word.value.replace(&format!("{quote}{quote}"), &quote.to_string());
+                    }
                     let lower = word.value.to_lowercase();
                     spellings.insert(span.start, std::mem::replace(&mut word.value, lower));
                 }
                 Token::Placeholder(name) if name == "?" => {
+                    // Text often decides what a call means, as a pattern or a unit does, so it goes in now.
+                    let column = values
+                        .filter(|row| row.num_rows() == 1)
+                        .and_then(|row| row.columns().get(parameters));
                     parameters += 1;
-                    *name = format!("${parameters}");
+                    match column.and_then(|column| column.as_string_opt::<i32>()?.iter().next()?) {
+                        Some(text) => *token = Token::SingleQuotedString(text.to_owned()),
+                        None => *name = format!("${parameters}"),
+                    }
                 }
+                Token::SingleQuotedString(text) | Token::NationalStringLiteral(text) => {
+                    *text = unescape(text, '\'', setting.dialect)
+                }
+                Token::DoubleQuotedString(text) => *text = unescape(text, '"', setting.dialect),
                 _ => {}
             }
             words += usize::from(!is_part_of_value_list(token, opens_value));

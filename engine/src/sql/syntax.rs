@@ -5,6 +5,8 @@ use datafusion::sql::sqlparser::ast::{
     FunctionArguments, Ident, Value,
 };
 
+use super::expressions::variable_in;
+
 pub fn take(expression: &mut Expr) -> Expr {
     std::mem::replace(expression, Expr::value(Value::Null))
 }
@@ -75,4 +77,19 @@ pub fn modifier_of(function: &Function) -> Option<&'static str> {
         (!function.within_group.is_empty(), "WITHIN GROUP"),
     ];
     modifiers.into_iter().find(|(is_there, _)| *is_there).map(|(_, modifier)| modifier)
+}
+
+pub fn is_number(expression: &Expr) -> bool {
+    let operand = if let Expr::UnaryOp { expr, .. } = expression { expr } else { expression };
+    matches!(operand, Expr::Value(literal) if matches!(literal.value, Value::Number(..)))
+}
+
+pub fn column_in(expression: &Expr) -> Option<&Ident> {
+    match expression {
+        _ if variable_in(expression).is_some() => None,
+        Expr::Identifier(column) if !column.value.eq_ignore_ascii_case("current_user") => Some(column),
+        Expr::CompoundIdentifier(parts) => parts.last(),
+        Expr::Nested(inner) => column_in(inner),
+        _ => None,
+    }
 }

@@ -4,7 +4,8 @@ use std::io;
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, StringArray};
+use arrow::compute::ilike;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use mysql_common::constants::{CapabilityFlags, Command};
@@ -132,7 +133,9 @@ impl Connection {
                 NO_CURSOR.failure("there are no cursors: a statement's rows come when it is executed")
             );
         } else if is(Command::COM_FIELD_LIST) {
-            self.list_fields(utf8(ParseBuf(&body).eat_null_str(), "the table name")?).await?;
+            let text = utf8(&body, "the table name")?;
+            let (table, pattern) = text.split_once('\0').unwrap_or((text, ""));
+            self.list_fields(table, pattern.trim_end_matches('\0')).await?;
         } else if is(Command::COM_PING) {
             self.ping().await?;
             self.wire.ok(0, self.status_flags(), 0);
@@ -195,14 +198,15 @@ impl Connection {
         self.clear_conditions();
     }
 
-    async fn list_fields(&mut self, table: &str) -> Outcome<()> {
+    async fn list_fields(&mut self, table: &str, pattern: &str) -> Outcome<()> {
         self.clear_conditions();
         let schema = self.describe(&format!("SELECT * FROM {}", quoted_name(table))).await?;
         let database = self.database().unwrap_or_default();
-        schema
-            .fields()
-            .iter()
-            .for_each(|field| self.wire.outbox.push(&listed_field(&database, table, field)));
+        let names = StringArray::from_iter_values(schema.fields().iter().map(|field| field.name()));
+        let wanted = ilike(&names, &StringArray::new_scalar(if pattern.is_empty() { "%" } else { pattern }))?;
+        for place in wanted.values().set_indices() {
+            self.wire.outbox.push(&listed_field(&database, table, schema.field(place)));
+        }
         self.reply_end_of_rows();
         Ok(())
     }
