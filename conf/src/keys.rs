@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 
 use crate::{
     Authentication, Declared, Dialect, DoubleQuotes, Hidden, Period, Protocol, Routing, Scope, Setting,
-    ShareLevel, TimeZone, ZooKeeperAuth,
+    ShareLevel, StringFunctions, TimeZone, ZooKeeperAuth,
 };
 
 macro_rules! settings {
@@ -120,6 +120,8 @@ settings! {
         "Whether \"x\" is an identifier or a string, in the dialect hive.";
     DIALECT: Dialect = "sql.dialect", "hive", Session,
         "hive or mysql: whose meaning applies where the two differ. Sessions on the MySQL port start with mysql.";
+    STRING_FUNCTIONS: StringFunctions = "sql.string.functions", "spark", Session,
+        "spark or postgres: whose rules concat, substring, left and right follow for NULL, position 0 and negative lengths.";
     TIME_ZONE: TimeZone = "sql.time.zone", "UTC", Session,
         "The session's time zone, such as Europe/Berlin or +02:00.";
 }

@@ -133,6 +133,9 @@ choice! {
     Dialect { Hive = "hive", Mysql = "mysql" }
 }
 choice! {
+    StringFunctions { Spark = "spark", Postgres = "postgres" }
+}
+choice! {
     /// What `"x"` means in SQL.
     DoubleQuotes { Identifier = "identifier", String = "string" }
 }

@@ -88,6 +88,9 @@ impl Compute {
                 );
             builder.scalar_functions().get_or_insert_default().extend(function::scalar_functions());
             builder.aggregate_functions().get_or_insert_default().extend(function::aggregate_functions());
+            let (aggregates, scalars) = crate::measure::functions();
+            builder.aggregate_functions().get_or_insert_default().extend(aggregates);
+            builder.scalar_functions().get_or_insert_default().extend(scalars);
             let state = builder.build();
             Configured { task: state.task_ctx(), state }
         })

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use cubegate_conf::{Dialect, DoubleQuotes, Settings, keys};
+use cubegate_conf::{Dialect, DoubleQuotes, Settings, StringFunctions, keys};
 use cubegate_protocol::Statement;
 use datafusion::arrow::array::RecordBatch;
 use parking_lot::Mutex;
@@ -69,11 +69,12 @@ impl Context {
             }
             Dialect::Mysql => (SqlDialect::Mysql, !state.mysql.quotes_names()),
         };
+        let postgres_strings = state.settings.get(&keys::STRING_FUNCTIONS) == StringFunctions::Postgres;
         let (database, time_zone) = (state.database.clone(), state.settings.get(&keys::TIME_ZONE).0);
         Ok(Self {
             catalog: engine.log.current()?,
             started: Utc::now(),
-            sql_setting: SqlSetting { database, double_quoted_strings, time_zone, dialect },
+            sql_setting: SqlSetting { database, double_quoted_strings, time_zone, dialect, postgres_strings },
             parameters: statement.parameters.clone(),
             describe_only: statement.describe_only,
             sources: Mutex::default(),

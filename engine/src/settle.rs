@@ -1,10 +1,12 @@
-//! The last changes to an optimized plan. They remove two ways in which an answer would depend on the plan's
+//! The last changes to an optimized plan. They remove ways in which an answer would depend on the plan's
 //! shape, and so on whether a cube gave it.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_binary_owned};
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit, try_cast,
+};
 use datafusion::scalar::ScalarValue;
 
 use crate::error::Result;
@@ -20,7 +22,7 @@ fn settle_node(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         _ => {}
     }
     let is_affected = |part: &Expr| {
-        Ok(matches!(part, Expr::Case(_))
+        Ok(matches!(part, Expr::Case(_) | Expr::ScalarSubquery(_))
             || matches!(part, Expr::AggregateFunction(call) if call.params.distinct))
     };
     let Some(input) = node.inputs().first().map(|input| input.schema().clone()) else {
@@ -36,6 +38,13 @@ fn settle_node(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             match &mut part {
                 Expr::Case(Case { expr: None, when_then_expr, .. }) => {
                     when_then_expr.iter_mut().for_each(|(when, _)| guard(when))
+                }
+                // DataFusion would take a subquery's COUNT for never NULL, even where it gives no row.
+                Expr::ScalarSubquery(Subquery { subquery, .. }) => {
+                    let (table, field) = subquery.schema().qualified_field(0);
+                    let nullable = try_cast(Expr::from((table, field)), field.data_type().clone());
+                    *subquery =
+                        LogicalPlanBuilder::from(subquery.clone()).project([nullable])?.build()?.into();
                 }
                 // Grouping takes -0 for 0, so DISTINCT must too. Adding 0 makes them the same.
                 Expr::AggregateFunction(call) if call.params.distinct && call.func.name() == "count" => {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use chrono::NaiveDateTime;
 use cubegate_protocol::ErrorKind;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::catalog::{Column, ColumnType, Cube, Name, SYSTEM_DATABASE};
+use crate::catalog::{Column, ColumnType, Cube, Name, SYSTEM_DATABASE, Segment};
 use crate::context::Context;
-use crate::cube::Freshness;
+use crate::cube::{FileRange, Freshness};
 use crate::error::Result;
+use crate::function::Unit;
 use crate::mysql::information_schema;
 use crate::rows::{BIGINT, DOUBLE, Row, TEXT, TIMESTAMP, row, table};
 
@@ -201,7 +203,8 @@ pub static CUBOIDS: SystemTable = SystemTable {
             let built = manifest
                 .iter()
                 .flat_map(|manifest| &manifest.cuboids)
-                .find(|built| built.dimensions == dimensions);
+                .filter(|built| built.dimensions.starts_with(&dimensions))
+                .min_by_key(|built| built.dimensions.len());
             row![
                 cube.definition.cuboid_name(&dimensions),
                 built.map(|built| built.rows()),
@@ -223,18 +226,39 @@ pub static SEGMENTS: SystemTable = SystemTable {
         ("source_rows", BIGINT),
         ("bytes", BIGINT),
         ("built", TIMESTAMP),
+        ("range_start", TIMESTAMP),
+        ("range_end", TIMESTAMP),
     ],
     rows: Rows::OfEachCube(|context, cube| {
-        let rows = cube.segments.iter().map(|segment| {
-            let manifest = context.engine.cubes.manifest(context, segment).ok();
-            row![
-                segment.id.to_string(),
-                Freshness::of_all_files(context, cube).status(),
-                manifest.as_ref().map(|manifest| manifest.fact_rows),
-                manifest.map(|manifest| manifest.bytes()),
-                segment.built.timestamp_micros(),
-            ]
-        });
-        rows.collect()
+        cube.segments.iter().flat_map(|segment| segment_rows(context, cube, segment)).collect()
     }),
 };
+
+/// One for each range of a partitioned cube.
+fn segment_rows(context: &Context, cube: &Cube, segment: &Segment) -> Vec<Row> {
+    let (manifest, status) = (
+        context.engine.cubes.manifest(context, segment).ok(),
+        Freshness::of_all_files(context, cube).status(),
+    );
+    let (id, built, cuboids) =
+        (segment.id, segment.built.timestamp_micros(), manifest.as_ref().map_or(&[][..], |it| &it.cuboids));
+    let Some((ranges, every)) =
+        cuboids.first().map(|first| &first.ranges).zip(cube.definition.partitioning.as_ref())
+    else {
+        return vec![row![
+            id.to_string(),
+            status,
+            manifest.as_ref().map(|it| it.fact_rows),
+            manifest.as_ref().map(|it| it.bytes()),
+            built
+        ]];
+    };
+    let micros = |time: Option<NaiveDateTime>| time.map(|time| time.and_utc().timestamp_micros());
+    let rows = ranges.iter().enumerate().map(|(place, FileRange { start, joined_rows })| {
+        let bytes: u64 =
+            cuboids.iter().filter_map(|cuboid| cuboid.files.get(place)).map(|file| file.size).sum();
+        let end = start.and_then(|start| Unit::named(&every.every).and_then(|unit| unit.add(1, start)).ok());
+        row![format!("{id}/{place}"), status, *joined_rows, bytes, built, micros(*start), micros(end)]
+    });
+    rows.collect()
+}

@@ -7,12 +7,22 @@ from pathlib import Path
 
 import duckdb
 
-from bench import build, export, overhead, queries, streaming, tenancy
+from bench import build, distinct, export, overhead, queries, streaming, tenancy
 from harness import ssb
 from harness.server import Gateway
 
-PARTS = ["build", "queries", "overhead", "first-answer", "streaming", "export", "sessions", "idle-engines"]
-PARTS_WITHOUT_CUBE = {"streaming", "export"}
+PARTS = [
+    "build",
+    "queries",
+    "overhead",
+    "first-answer",
+    "streaming",
+    "export",
+    "sessions",
+    "idle-engines",
+    "distinct",
+]
+PARTS_WITHOUT_CUBE = {"streaming", "export", "distinct"}
 
 
 def main() -> None:
@@ -49,6 +59,8 @@ def main() -> None:
             tenancy.measure_sessions(gateway.home, reference)
         if "idle-engines" in options.only:
             tenancy.measure_idle_engines(gateway, reference)
+        if "distinct" in options.only:
+            distinct.measure(gateway, reference, options.runs)
 
 
 main()

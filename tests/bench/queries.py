@@ -13,7 +13,7 @@ from harness.server import Answer, Gateway
 REQUIRE = "SET cube.routing = require"
 
 
-def _in_duckdb(reference: DuckDBPyConnection, query: str) -> Answer:
+def in_duckdb(reference: DuckDBPyConnection, query: str) -> Answer:
     started = time.perf_counter()
     rows = reference.execute(query).fetchall()
     return Answer(rows, (time.perf_counter() - started) * 1000)
@@ -25,7 +25,7 @@ def measure(gateway: Gateway, reference: DuckDBPyConnection, runs: int) -> None:
     times = []
     for name, query in ssb.QUERIES.items():
         ours = gateway.run(REQUIRE, *[query] * (runs + 1))[1:]
-        theirs = [_in_duckdb(reference, query) for _ in range(runs + 1)]
+        theirs = [in_duckdb(reference, query) for _ in range(runs + 1)]
         for answer in ours:
             require_equal(name, answer.rows, theirs[0].rows)
         duckdb, cube = (median(answer.milliseconds for answer in it[1:]) for it in (theirs, ours))

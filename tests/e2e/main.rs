@@ -1,9 +1,11 @@
 //! Tests of real gateways and engines. They share one executable, since each takes long to link.
 
+mod advice;
 #[path = "../any_registry/mod.rs"]
 mod any_registry;
 mod command_line;
 mod crate_graph;
+mod distinct_ids;
 mod files;
 mod mysql_wire;
 mod operations;

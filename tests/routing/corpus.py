@@ -119,7 +119,11 @@ def main() -> None:
     cases = [case for case in _read_cases(options.folder) if re.search(options.only, case.id)]
     if not cases:
         parser.error("there are no such cases")
-    with tempfile.TemporaryDirectory() as home, Gateway(Path(home)) as gateway:
+    # The expected rows are DuckDB's, whose concat, substring and left are not Spark's.
+    with (
+        tempfile.TemporaryDirectory() as home,
+        Gateway(Path(home), "sql.string.functions=postgres") as gateway,
+    ):
         _create_tables(gateway, options.folder)
         off = _send(gateway, cases, "off")
         gateway.run(*filter(str.strip, (options.folder / "cubes.sql").read_text().split(";")))

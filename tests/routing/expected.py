@@ -8,6 +8,8 @@ from decimal import Decimal
 
 Row = Sequence[object]
 _FLOATS = ("DOUBLE", "FLOAT")
+# A quotient of decimals keeps at least six digits after the point.
+_QUOTIENT_ROUNDING = 5e-7
 
 
 def _exact(value: object, kind: str) -> object:
@@ -30,9 +32,9 @@ def _is_near(ours: object, theirs: object, kind: str) -> bool:
     wanted = float(str(theirs))
     if math.isnan(wanted):
         return math.isnan(ours)
-    # A decimal with a fraction may have been rounded or cut to its scale.
+    # A decimal may have been rounded or cut to its scale, or be computed from quotients that were.
     exponent = ours.as_tuple().exponent if isinstance(ours, Decimal) else 0
-    last_digit = 10.0**exponent if isinstance(exponent, int) and exponent < 0 else 0
+    last_digit = max(10.0**exponent, _QUOTIENT_ROUNDING) if isinstance(exponent, int) and exponent < 0 else 0
     return math.isclose(ours, wanted, rel_tol=1e-6 if kind == "FLOAT" else 1e-9, abs_tol=last_digit)
 
 

@@ -1,4 +1,4 @@
-//! A dimension's values, numbered in their sort order. A dictionary lasts for one build.
+//! The values of a dimension or a distinct count, numbered. A dictionary lasts for one build.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -28,6 +28,14 @@ const ENTRY_BYTES: usize = 64;
 const WIDEST_SPAN: u64 = 1 << 20;
 const UNKNOWN: u32 = u32::MAX;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Ids sort as their values do.
+    Grouping,
+    /// For distinct counts of values that are not integers. Any order will do.
+    Counting,
+}
+
 #[derive(Debug)]
 pub struct Dictionary {
     /// By id. 0 is NULL.
@@ -48,9 +56,12 @@ impl Dictionary {
         context: &Context,
         rows: LogicalPlanBuilder,
         expression: Expr,
+        purpose: Purpose,
     ) -> Result<Option<Self>> {
         let compute = &context.engine.compute;
-        let most = (compute.memory() / MEMORY_PER_VALUE).min(UNKNOWN as usize - 2);
+        let most = (compute.memory()
+            / if purpose == Purpose::Grouping { MEMORY_PER_VALUE } else { ENTRY_BYTES })
+        .min(UNKNOWN as usize - 2);
         let plan = rows.project([expression.alias("value")])?.filter(ident("value").is_not_null())?;
         let plan = plan.distinct()?.limit(0, Some(most + 1))?.build()?;
         let mut batches = run_plan(context, plan, Lane::Parallel).await?;
@@ -65,7 +76,8 @@ impl Dictionary {
             }
             parts.push(part);
         }
-        let values = sort(&concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?, None)?;
+        let values = concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?;
+        let values = if purpose == Purpose::Grouping { sort(&values, None)? } else { values };
         Ok(Some(Self { index: Index::of(&values)?, values, _memory: memory }))
     }
 

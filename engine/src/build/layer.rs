@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::flat;
 use super::input::{Dictionaries, Input};
 use super::scan::{self, can_pack, in_task};
 use super::steps::Steps;
-use crate::catalog::{CubeDefinition, ItemId};
+use super::write::write_cuboid;
+use crate::catalog::{CubeDefinition, DataFile, ItemId};
 use crate::compute::Lane;
-use crate::cube::{BuiltCuboid, Manifest};
+use crate::cube::{BuiltCuboid, Manifest, Reach};
 use crate::error::Result;
 use crate::execute::run_plan;
 use crate::storage::{Draft, Layout, write_parquet};
@@ -72,7 +74,7 @@ impl Builder<'_> {
 
         let (context, mut built) = (self.source.context, Vec::new());
         let mut paths =
-            (so_far.cuboids.len()..).map(|number| format!("{}/cuboid-{number}.parquet", self.draft.relative));
+            (so_far.cuboids.len()..).map(|number| format!("{}/cuboid-{number}", self.draft.relative));
         for (place, cuboids) in by_parent {
             let input = Input { parent: parent_at(&place), ..self.source };
             let (packed, plain): (Vec<_>, _) =
@@ -83,29 +85,77 @@ impl Builder<'_> {
                 let spills = Vec::from_iter(grouped.iter().map(scan::Grouped::spills));
                 let writes = Vec::from_iter(grouped.into_iter().zip(&mut paths).enumerate().map(
                     |(place, (grouped, path))| {
-                        let warehouse = context.engine.warehouse.clone();
+                        let (warehouse, dimensions) =
+                            (context.engine.warehouse.clone(), cuboids[place].clone());
                         in_task(async move {
                             Ok((
                                 place,
-                                write_parquet(&warehouse, path, Layout::Cuboid, grouped.into_rows()?).await?,
+                                write_cuboid(&warehouse, path, dimensions, grouped.into_rows()?).await?,
                             ))
                         })
                     },
                 ));
                 let mut files = stream::iter(writes).buffer_unordered(context.engine.compute.threads);
-                while let Some((place, file)) = files.try_next().await? {
-                    built.push(BuiltCuboid { dimensions: cuboids[place].clone(), files: vec![file] });
+                while let Some((place, cuboid)) = files.try_next().await? {
+                    built.push(cuboid);
                     steps.note(&self.describe(&built[built.len() - 1], input, spills[place]));
                 }
             }
             for (dimensions, path) in plain.into_iter().zip(&mut paths) {
                 let rows = run_plan(context, input.grouped(&dimensions)?, Lane::Parallel).await?;
-                let file = write_parquet(&context.engine.warehouse, path, Layout::Cuboid, rows).await?;
-                built.push(BuiltCuboid { dimensions, files: vec![file] });
+                built.push(write_cuboid(&context.engine.warehouse, path, dimensions, rows).await?);
                 steps.note(&self.describe(&built[built.len() - 1], input, 0));
             }
         }
         Ok(built)
+    }
+
+    /// For each `TOP_N` measure, one beside each cuboid that lacks its key. Lists of segments could not be merged,
+    /// so these are of the whole cube.
+    pub async fn rankings(&self, built: &[BuiltCuboid]) -> Result<Vec<(ItemId, BuiltCuboid)>> {
+        let (Input { context, model, .. }, mut rankings) = (self.source, Vec::new());
+        for ranking in &model.rankings {
+            for within in
+                self.definition.cuboids_to_build().iter().filter(|cuboid| !cuboid.contains(&ranking.key))
+            {
+                let dimensions = [&within[..], &[ranking.key]].concat();
+                let parent = built
+                    .iter()
+                    .filter(|parent| contains(&parent.dimensions, &dimensions))
+                    .min_by_key(|parent| parent.rows());
+                let rows = run_plan(
+                    context,
+                    Input { parent, ..self.source }.ranked(within, ranking)?,
+                    Lane::Parallel,
+                )
+                .await?;
+                let stem = format!("{}/ranking-{}", self.draft.relative, rankings.len());
+                rankings.push((
+                    ranking.id,
+                    write_cuboid(&context.engine.warehouse, stem, dimensions, rows).await?,
+                ));
+            }
+        }
+        Ok(rankings)
+    }
+
+    /// Of each lookup that has one row for a key, where some cuboid has that key.
+    pub async fn snapshots(&self) -> Result<Vec<(usize, DataFile)>> {
+        let (Input { context, model, proofs, .. }, mut snapshots) = (self.source, Vec::new());
+        let is_unique = Vec::from_iter(proofs.iter().map(|proof| proof.at_most_once));
+        for position in 1..=model.joins.len() {
+            if model.cuboids.iter().any(|cuboid| Reach::new(model, proofs, &is_unique, cuboid).join(position))
+            {
+                let rows =
+                    run_plan(context, flat::scan(context, model, position)?.build()?, Lane::Parallel).await?;
+                let path = format!("{}/lookup-{position}.parquet", self.draft.relative);
+                snapshots.push((
+                    position,
+                    write_parquet(&context.engine.warehouse, path, Layout::Table, rows).await?,
+                ));
+            }
+        }
+        Ok(snapshots)
     }
 
     fn describe(&self, cuboid: &BuiltCuboid, input: Input, spills: usize) -> String {

@@ -10,7 +10,9 @@ mod layer;
 mod proofs;
 mod scan;
 mod steps;
+mod write;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -21,7 +23,7 @@ use self::layer::{Builder, dimensions_in, layers};
 use self::steps::Steps;
 use crate::catalog::{Catalog, Change, Cube, Segment};
 use crate::context::Context;
-use crate::cube::{Freshness, Manifest};
+use crate::cube::{Freshness, Manifest, SEGMENT};
 use crate::error::{Result, bail};
 use crate::source::{Coverage, Source};
 
@@ -34,7 +36,9 @@ pub async fn build(context: &Context, cube: &Cube, even_if_fresh: bool) -> Resul
         return Ok(());
     }
     let (warehouse, model) = (&context.engine.warehouse, context.engine.cubes.model(context, cube)?);
-    let layers = layers(cube.definition.cuboids_to_build());
+    // Sorted by their segment first, the rows of all segments come from one scan.
+    let leading = Vec::from_iter(cube.definition.partitioning.as_ref().map(|_| SEGMENT));
+    let layers = layers(model.cuboids.iter().map(|cuboid| [&leading[..], cuboid].concat()).collect());
     let mut steps = Steps::new(&context.operation, layers.len() + 3);
 
     let mut sources = Vec::new();
@@ -49,7 +53,10 @@ pub async fn build(context: &Context, cube: &Cube, even_if_fresh: bool) -> Resul
     steps.end(&proofs::summary(&model, fact_rows, &proofs));
 
     steps.begin("find the dimensions' values".to_owned());
-    let source = Input { context, model: &model, proofs: &proofs, parent: None };
+    let source =
+        Input { context, model: &model, proofs: &proofs, parent: None, counted_values: &BTreeMap::new() };
+    let counted_values = source.number_counted_values().await?;
+    let source = Input { counted_values: &counted_values, ..source };
     let dictionaries = source.dictionaries(&dimensions_in(&layers)).await?;
     let values = dictionaries.values().map(|dictionary| dictionary.values.len() - 1);
     steps.end(&format!("{} values of {} dimensions", values.sum::<usize>(), dictionaries.len()));
@@ -57,13 +64,16 @@ pub async fn build(context: &Context, cube: &Cube, even_if_fresh: bool) -> Resul
     let id = Uuid::new_v4();
     let draft = warehouse.draft(format!("cubes/{}/{id}", cube.origin.id))?;
     let builder = Builder { source, definition: &cube.definition, dictionaries, draft: &draft };
-    let mut manifest = Manifest { sources, fact_rows, proofs: proofs.clone(), cuboids: Vec::new() };
+    let (snapshots, cuboids, rankings) = (builder.snapshots().await?, Vec::new(), Vec::new());
+    let mut manifest = Manifest { sources, fact_rows, proofs: proofs.clone(), cuboids, rankings, snapshots };
     for (number, layer) in (1..).zip(layers) {
         steps.begin(format!("compute the cuboids of layer {number}"));
         let built = builder.build(layer, &manifest, &mut steps).await?;
         steps.end(&format!("{} rows in all", built.iter().map(|cuboid| cuboid.rows()).sum::<u64>()));
         manifest.cuboids.extend(built);
     }
+    manifest.rankings = builder.rankings(&manifest.cuboids).await?;
+    manifest.cuboids.iter_mut().for_each(|cuboid| cuboid.dimensions.retain(|id| *id != SEGMENT));
 
     steps.begin("commit".to_owned());
     manifest.write(warehouse, &draft.relative)?;

@@ -64,8 +64,7 @@ pub async fn group(
     let arguments = batches.schema().fields()[scanned.len()..].to_vec();
     let accumulate = aggregates(model.states.iter().map(|stored| input.state_of(stored).0), arguments)?;
     let states = Vec::from_iter(model.states.iter().map(|stored| stored.field.clone()));
-    let merge =
-        aggregates(model.states.iter().map(|stored| stored.state.kind.functions().1), states.clone())?;
+    let merge = aggregates(model.states.iter().map(|stored| (stored.state.kind.merge)()), states.clone())?;
 
     let sinks = cuboids.iter().map(|cuboid| {
         let ids = cuboid.iter().map(|id| Arc::new(Field::new(id.0.to_string(), DataType::UInt32, false)));

@@ -1,5 +1,6 @@
 //! What the catalog stores. These types are a stored format: see docs/storage.md before changing one.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -106,6 +107,8 @@ pub struct SqlSetting {
     pub time_zone: String,
     #[serde(default)]
     pub dialect: SqlDialect,
+    #[serde(default)]
+    pub postgres_strings: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -135,6 +138,28 @@ pub struct CubeDefinition {
     pub measures: Vec<CubeItem>,
     /// The dimension ids of each cuboid, in sort order. None leaves the choice to us.
     pub cuboids: Option<Vec<Vec<ItemId>>>,
+    /// Each stands for further cuboids.
+    #[serde(default)]
+    pub groups: Vec<AggregationGroup<ItemId>>,
+    #[serde(default)]
+    pub partitioning: Option<Partitioning>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AggregationGroup<T> {
+    pub include: Vec<T>,
+    pub mandatory: Vec<T>,
+    pub hierarchies: Vec<Vec<T>>,
+    pub joints: Vec<Vec<T>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Partitioning {
+    pub column: String,
+    /// A pattern of Java's, if the column is text or a number.
+    pub format: Option<String>,
+    /// `HOUR`, `DAY`, `MONTH` or `YEAR`.
+    pub every: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -179,9 +204,18 @@ impl CubeDefinition {
         format!("({})", names.map(|dimension| dimension.name.as_str()).collect::<Vec<_>>().join(", "))
     }
 
+    /// Each set of dimensions once.
     pub fn cuboids_to_build(&self) -> Vec<Vec<ItemId>> {
-        self.cuboids
-            .clone()
-            .unwrap_or_else(|| vec![self.dimensions.iter().map(|dimension| dimension.id).collect()])
+        if self.cuboids.is_none() && self.groups.is_empty() {
+            return vec![self.dimensions.iter().map(|dimension| dimension.id).collect()];
+        }
+        let mut seen = HashSet::new();
+        let all = self
+            .cuboids
+            .iter()
+            .flatten()
+            .cloned()
+            .chain(self.groups.iter().flat_map(AggregationGroup::cuboids));
+        all.filter(|cuboid| seen.insert(BTreeSet::from_iter(cuboid.clone()))).collect()
     }
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, NullEquality, TableReference};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Projection};
 
-use crate::catalog::Table;
+use crate::catalog::{Name, Table};
 use crate::source::{Source, provider_of};
 use crate::sql::is_stored_column;
 
@@ -23,12 +24,23 @@ pub struct Block {
     pub tables: Vec<Joined>,
     /// Of WHERE and of inner joins, which mean the same.
     pub conditions: Vec<Expr>,
+    /// The positions of the optional sides of outer joins, in the order in which they are joined.
+    pub optional: Vec<usize>,
 }
 
+/// A table, or a part of the plan that cannot be flattened and so counts as one.
 pub struct Joined {
-    pub table: Arc<Table>,
+    pub table: Result<Arc<Table>, Obstacle>,
+    /// Its columns have distinct names.
+    pub plan: LogicalPlan,
     /// The ON conditions, if the table is the optional side of an outer join.
     pub outer_on: Option<Vec<Expr>>,
+}
+
+impl Joined {
+    pub fn name(&self) -> Option<&Name> {
+        self.table.as_ref().ok().map(|table| &table.name)
+    }
 }
 
 /// The columns of a flattened plan, in the block's terms.
@@ -62,27 +74,56 @@ pub fn map_columns(expression: &Expr, replace: impl Fn(&Column) -> Option<Expr>)
 }
 
 impl Block {
-    pub fn flatten(plan: &LogicalPlan) -> Result<(Self, Outputs<'_>), Obstacle> {
+    pub fn flatten(plan: &LogicalPlan) -> (Self, Outputs<'_>) {
         let mut block = Self::default();
-        let outputs = block.add(plan)?;
-        Ok((block, outputs))
+        let outputs = block.add(plan, false);
+        (block, outputs)
     }
 
-    fn add<'a>(&mut self, plan: &'a LogicalPlan) -> Result<Outputs<'a>, Obstacle> {
-        let expressions = match plan {
+    /// `is_optional` is for the side of an outer join that gets padded.
+    fn add<'a>(&mut self, plan: &'a LogicalPlan, is_optional: bool) -> Outputs<'a> {
+        let (position, conditions) = (self.tables.len(), self.conditions.len());
+        let flattened = self.take_apart(plan).and_then(|outputs| {
+            // A filter or an expression there acts before unmatched rows are padded, so it cannot be moved out.
+            let is_plain = self.tables.len() == position + 1
+                && self.conditions.len() == conditions
+                && outputs.iter().all(is_stored_column);
+            if is_optional && !is_plain {
+                Err("an outer join to something other than a plain table")
+            } else {
+                Ok(outputs)
+            }
+        });
+        let expressions = flattened.unwrap_or_else(|obstacle| {
+            self.tables.truncate(position);
+            self.conditions.truncate(conditions);
+            self.optional.retain(|optional| *optional < position);
+            self.add_whole(with_distinct_names(plan), Err(obstacle))
+        });
+        Outputs { schema: plan.schema(), expressions }
+    }
+
+    fn add_whole(&mut self, plan: LogicalPlan, table: Result<Arc<Table>, Obstacle>) -> Vec<Expr> {
+        let alias = table_alias(self.tables.len());
+        let columns = plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| Column::new(Some(alias.clone()), field.name()).into())
+            .collect();
+        self.tables.push(Joined { table, plan, outer_on: None });
+        columns
+    }
+
+    fn take_apart(&mut self, plan: &LogicalPlan) -> Result<Vec<Expr>, Obstacle> {
+        Ok(match plan {
             LogicalPlan::TableScan(scan) => {
                 let source = provider_of::<Source>(scan).ok_or("something other than a table")?;
-                let alias = table_alias(self.tables.len());
-                self.tables.push(Joined { table: source.table.clone(), outer_on: None });
-                plan.schema()
-                    .fields()
-                    .iter()
-                    .map(|field| Column::new(Some(alias.clone()), field.name()).into())
-                    .collect()
+                self.add_whole(plan.clone(), Ok(source.table.clone()))
             }
-            LogicalPlan::SubqueryAlias(alias) => self.add(&alias.input)?.expressions,
+            LogicalPlan::SubqueryAlias(alias) => self.add(&alias.input, false).expressions,
             LogicalPlan::Projection(projection) => {
-                let input = self.add(&projection.input)?;
+                let input = self.add(&projection.input, false);
                 projection
                     .expr
                     .iter()
@@ -90,7 +131,7 @@ impl Block {
                     .collect::<Result<_, _>>()?
             }
             LogicalPlan::Filter(filter) => {
-                let input = self.add(&filter.input)?;
+                let input = self.add(&filter.input, false);
                 self.conditions.extend(split_conjunction_owned(input.resolve(&filter.predicate)?));
                 input.expressions
             }
@@ -100,8 +141,7 @@ impl Block {
             LogicalPlan::Window(_) => return Err("a window function"),
             LogicalPlan::Limit(_) | LogicalPlan::Sort(_) => return Err("ORDER BY or LIMIT"),
             _ => return Err("something other than tables, joins and filters"),
-        };
-        Ok(Outputs { schema: plan.schema(), expressions })
+        })
     }
 
     fn add_join(&mut self, join: &Join) -> Result<Vec<Expr>, Obstacle> {
@@ -110,8 +150,8 @@ impl Block {
         } else if join.null_equality != NullEquality::NullEqualsNothing {
             return Err("a join on which NULLs match");
         }
-        let (left, optional_left) = self.add_side(&join.left, join.join_type == JoinType::Right)?;
-        let (right, optional_right) = self.add_side(&join.right, join.join_type == JoinType::Left)?;
+        let (first, left) = (self.tables.len(), self.add(&join.left, join.join_type == JoinType::Right));
+        let (second, right) = (self.tables.len(), self.add(&join.right, join.join_type == JoinType::Left));
         let pairs = join
             .on
             .iter()
@@ -122,30 +162,29 @@ impl Block {
         if let Some(filter) = &join.filter {
             on.extend(split_conjunction_owned(both.resolve(filter)?));
         }
-        match optional_left.or(optional_right) {
-            Some(position) => self.tables[position].outer_on = Some(on),
-            None => self.conditions.extend(on),
+        if join.join_type == JoinType::Inner {
+            self.conditions.extend(on);
+        } else {
+            let optional = if join.join_type == JoinType::Left { second } else { first };
+            self.tables[optional].outer_on = Some(on);
+            self.optional.push(optional);
         }
         Ok(both.expressions)
     }
+}
 
-    /// Also returns the table's position if the side is optional.
-    fn add_side<'a>(
-        &mut self,
-        side: &'a LogicalPlan,
-        optional: bool,
-    ) -> Result<(Outputs<'a>, Option<usize>), Obstacle> {
-        let (position, conditions) = (self.tables.len(), self.conditions.len());
-        let outputs = self.add(side)?;
-        // A filter or an expression there acts before unmatched rows are padded, so it cannot be moved out.
-        let is_plain_table = self.tables.len() == position + 1
-            && self.conditions.len() == conditions
-            && outputs.expressions.iter().all(is_stored_column);
-        if optional && !is_plain_table {
-            return Err("an outer join to something other than a plain table");
-        }
-        Ok((outputs, optional.then_some(position)))
+fn with_distinct_names(plan: &LogicalPlan) -> LogicalPlan {
+    let columns = plan.schema().columns();
+    if columns.iter().map(|column| &column.name).collect::<BTreeSet<_>>().len() == columns.len() {
+        return plan.clone();
     }
+    let renamed = columns
+        .iter()
+        .enumerate()
+        .map(|(place, column)| Expr::from(column.clone()).alias(format!("{}#{place}", column.name)));
+    Projection::try_new(renamed.collect(), plan.clone().into())
+        .map(LogicalPlan::Projection)
+        .expect("they are the plan's own columns")
 }
 
 impl Outputs<'_> {
@@ -160,8 +199,13 @@ impl Outputs<'_> {
                 },
                 Expr::Alias(_) => return Ok(Transformed::yes(part.unalias())),
                 Expr::OuterReferenceColumn(..) => "a column of an enclosing query",
-                Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_) => {
-                    "a subquery"
+                Expr::ScalarSubquery(subquery)
+                | Expr::InSubquery(InSubquery { subquery, .. })
+                | Expr::Exists(Exists { subquery, .. })
+                | Expr::SetComparison(SetComparison { subquery, .. })
+                    if !subquery.outer_ref_columns.is_empty() =>
+                {
+                    "a correlated subquery"
                 }
                 Expr::GroupingSet(_) => "GROUPING SETS, ROLLUP or CUBE",
                 _ if part.is_volatile_node() => "a function whose value differs from row to row",

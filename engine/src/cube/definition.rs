@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::Model;
-use crate::catalog::{Cube, CubeDefinition, CubeItem, ItemId};
+use crate::catalog::{AggregationGroup, Cube, CubeDefinition, CubeItem, ItemId, Partitioning};
 use crate::context::Context;
 use crate::error::{Result, bail, suggestion};
-use crate::sql::{CreateCube, CuboidChoice, NamedSql, quote_name};
+use crate::sql::{CreateCube, CuboidChoice, NamedSql, quote_name, quote_text};
 
 const MOST_ITEMS: usize = 1000;
 const MOST_CUBOIDS: usize = 4096;
@@ -40,11 +40,28 @@ pub fn define(context: &Context, statement: &CreateCube) -> Result<CubeDefinitio
             .as_deref()
             .map(|choices| resolve_cuboids(choices, &dimensions))
             .transpose()?,
+        groups: statement
+            .groups
+            .iter()
+            .map(|group| resolve_group(group, &dimensions))
+            .collect::<Result<_>>()?,
+        partitioning: statement.partitioning.clone(),
         dimensions,
         measures,
     };
+    // Groups are counted first, since listing them could take for ever.
+    let largest = definition.groups.iter().map(AggregationGroup::count).fold(0.0, f64::max);
+    let count =
+        if largest > MOST_CUBOIDS as f64 { largest } else { definition.cuboids_to_build().len() as f64 };
+    if count > MOST_CUBOIDS as f64 {
+        let count = if count < 1e15 { count.to_string() } else { format!("{count:.1e}") };
+        bail!(
+            Exhausted,
+            "it would have {count} cuboids or more, and the limit is {MOST_CUBOIDS}; add MANDATORY, HIERARCHY or JOINT, or use smaller groups"
+        );
+    }
     let model = Model::bind(context, &definition)?;
-    for (index, dimension) in model.dimensions.iter().enumerate() {
+    for (index, dimension) in model.dimensions.iter().enumerate().take(definition.dimensions.len()) {
         if let Some(same) =
             model.dimensions[..index].iter().position(|earlier| earlier.expression == dimension.expression)
         {
@@ -56,22 +73,54 @@ pub fn define(context: &Context, statement: &CreateCube) -> Result<CubeDefinitio
     Ok(definition)
 }
 
-fn resolve_cuboids(choices: &[CuboidChoice], dimensions: &[CubeItem]) -> Result<Vec<Vec<ItemId>>> {
-    if !(1..=MOST_CUBOIDS).contains(&choices.len()) {
-        bail!(Invalid, "CUBOIDS lists 1 to {MOST_CUBOIDS} cuboids, not {}", choices.len());
-    }
+fn ids_of(names: &[String], dimensions: &[CubeItem], clause: &str) -> Result<Vec<ItemId>> {
     let id_of = |name: &String| match dimensions.iter().find(|dimension| dimension.name == *name) {
         Some(dimension) => Ok(dimension.id),
         None => {
             let hint = suggestion(name, dimensions.iter().map(|dimension| dimension.name.as_str()));
-            bail!(Invalid, "CUBOIDS names '{name}', which is not one of the DIMENSIONS{hint}")
+            bail!(Invalid, "{clause} names '{name}', which is not one of the DIMENSIONS{hint}")
         }
     };
+    names.iter().map(id_of).collect()
+}
+
+fn resolve_group(
+    named: &AggregationGroup<String>,
+    dimensions: &[CubeItem],
+) -> Result<AggregationGroup<ItemId>> {
+    let ids = |names: &Vec<String>| ids_of(names, dimensions, "AGGREGATION GROUP");
+    let group = AggregationGroup {
+        include: ids(&named.include)?,
+        mandatory: ids(&named.mandatory)?,
+        hierarchies: named.hierarchies.iter().map(ids).collect::<Result<_>>()?,
+        joints: named.joints.iter().map(ids).collect::<Result<_>>()?,
+    };
+    for CubeItem { id, name, .. } in dimensions {
+        match (
+            group.include.iter().filter(|it| *it == id).count(),
+            group.ruled().filter(|it| *it == id).count(),
+        ) {
+            (0, 1..) => {
+                bail!(Invalid, "AGGREGATION GROUP has a rule for '{name}', which is not in its INCLUDE")
+            }
+            (2.., _) | (_, 2..) => {
+                bail!(Invalid, "AGGREGATION GROUP has '{name}' twice in INCLUDE, or in two rules")
+            }
+            _ => {}
+        }
+    }
+    Ok(group)
+}
+
+fn resolve_cuboids(choices: &[CuboidChoice], dimensions: &[CubeItem]) -> Result<Vec<Vec<ItemId>>> {
+    if !(1..=MOST_CUBOIDS).contains(&choices.len()) {
+        bail!(Invalid, "CUBOIDS lists 1 to {MOST_CUBOIDS} cuboids, not {}", choices.len());
+    }
     let (mut cuboids, mut seen) = (Vec::new(), HashSet::new());
     for choice in choices {
         let cuboid: Vec<_> = match choice {
             CuboidChoice::Base => dimensions.iter().map(|dimension| dimension.id).collect(),
-            CuboidChoice::Dimensions(names) => names.iter().map(id_of).collect::<Result<_>>()?,
+            CuboidChoice::Dimensions(names) => ids_of(names, dimensions, "CUBOIDS")?,
         };
         let set: BTreeSet<_> = cuboid.iter().copied().collect();
         if set.len() < cuboid.len() {
@@ -102,14 +151,27 @@ pub fn show_create(cube: &Cube) -> String {
     if !definition.measures.is_empty() {
         sql += &format!("\nMEASURES ({})", list(&definition.measures));
     }
+    if let Some(Partitioning { column, format, every }) = &definition.partitioning {
+        let format =
+            format.as_ref().map(|format| format!(" FORMAT {}", quote_text(format))).unwrap_or_default();
+        sql += &format!("\nPARTITION BY {column}{format} EVERY {every}");
+    }
+    let name_of = |id: &ItemId| {
+        definition.dimensions.iter().find(|item| item.id == *id).map(|item| quote_name(&item.name))
+    };
+    let names =
+        |ids: &Vec<ItemId>| format!("({})", Vec::from_iter(ids.iter().filter_map(name_of)).join(", "));
     if let Some(cuboids) = &definition.cuboids {
-        let name_of = |id: &ItemId| {
-            definition.dimensions.iter().find(|item| item.id == *id).map(|item| quote_name(&item.name))
-        };
-        let cuboids = cuboids
-            .iter()
-            .map(|cuboid| format!("({})", cuboid.iter().filter_map(name_of).collect::<Vec<_>>().join(", ")));
-        sql += &format!("\nCUBOIDS ({})", cuboids.collect::<Vec<_>>().join(", "));
+        sql += &format!("\nCUBOIDS ({})", Vec::from_iter(cuboids.iter().map(names)).join(", "));
+    }
+    for AggregationGroup { include, mandatory, hierarchies, joints } in &definition.groups {
+        let rules =
+            [("MANDATORY", std::slice::from_ref(mandatory)), ("HIERARCHY", hierarchies), ("JOINT", joints)];
+        let rules = rules
+            .into_iter()
+            .flat_map(|(rule, lists)| lists.iter().filter(|ids| !ids.is_empty()).map(move |ids| (rule, ids)));
+        let rules = String::from_iter(rules.map(|(rule, ids)| format!(" {rule} {}", names(ids))));
+        sql += &format!("\nAGGREGATION GROUP (INCLUDE {}{rules})", names(include));
     }
     sql
 }

@@ -18,7 +18,12 @@ impl Freshness {
     pub fn of(context: &Context, cube: &Cube) -> Self {
         let Some(segment) = cube.segments.first() else { return Self::Unbuilt };
         let manifest = match context.engine.cubes.manifest(context, segment) {
-            Ok(manifest) if manifest.sources.len() == cube.definition.tables.len() => manifest,
+            Ok(manifest)
+                if [manifest.sources.len(), manifest.proofs.len() + 1]
+                    == [cube.definition.tables.len(); 2] =>
+            {
+                manifest
+            }
             Ok(_) => return Self::Damaged(format!("the manifest in {} is not this cube's", segment.folder)),
             Err(error) => return Self::Damaged(for_client(&error).message),
         };
@@ -42,11 +47,7 @@ impl Freshness {
     pub fn of_all_files(context: &Context, cube: &Cube) -> Self {
         let freshness = Self::of(context, cube);
         let Self::Ready(manifest) = &freshness else { return freshness };
-        manifest
-            .cuboids
-            .iter()
-            .find_map(|cuboid| cuboid.damage(&context.engine.warehouse))
-            .map_or(freshness, Self::Damaged)
+        context.engine.warehouse.damage(manifest.files()).map_or(freshness, Self::Damaged)
     }
 
     pub fn status(&self) -> &'static str {

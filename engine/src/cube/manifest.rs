@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use chrono::NaiveDateTime;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -19,6 +20,12 @@ pub struct Manifest {
     /// One for each of the model's joins.
     pub proofs: Vec<JoinProof>,
     pub cuboids: Vec<BuiltCuboid>,
+    /// For `TOP_N` measures: cuboids with the key as their last dimension, and only the greatest sums.
+    #[serde(default)]
+    pub rankings: Vec<(ItemId, BuiltCuboid)>,
+    /// Copies of lookups, by their positions in the model.
+    #[serde(default)]
+    pub snapshots: Vec<(usize, DataFile)>,
 }
 
 /// How a join treated the fact rows, before any filter.
@@ -35,6 +42,16 @@ pub struct BuiltCuboid {
     /// In sort order.
     pub dimensions: Vec<ItemId>,
     pub files: Vec<DataFile>,
+    /// One for each file, if the cube is partitioned and has rows.
+    #[serde(default)]
+    pub ranges: Vec<FileRange>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FileRange {
+    /// None for the rows whose time is NULL.
+    pub start: Option<NaiveDateTime>,
+    pub joined_rows: u64,
 }
 
 impl JoinProof {
@@ -52,16 +69,6 @@ impl BuiltCuboid {
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
     }
-
-    /// Says which file is gone or has another size, if one is.
-    pub fn damage(&self, warehouse: &Warehouse) -> Option<String> {
-        self.files.iter().find_map(|file| {
-            let path = warehouse.path(&file.path);
-            let size = std::fs::metadata(&path).map(|found| found.len());
-            (size.ok() != Some(file.size))
-                .then(|| format!("its file {} is missing or damaged", path.display()))
-        })
-    }
 }
 
 fn path_in(warehouse: &Warehouse, folder: &str) -> PathBuf {
@@ -78,7 +85,16 @@ impl Manifest {
         create_json(&path_in(warehouse, folder), self).map(drop)
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &DataFile> {
+        let cuboids = self.cuboids.iter().chain(self.rankings.iter().map(|(_, cuboid)| cuboid));
+        cuboids.flat_map(|cuboid| &cuboid.files).chain(self.snapshots.iter().map(|(_, file)| file))
+    }
+
     pub fn bytes(&self) -> u64 {
-        self.cuboids.iter().map(BuiltCuboid::bytes).sum()
+        self.files().map(|file| file.size).sum()
+    }
+
+    pub fn snapshot(&self, position: usize) -> Option<&DataFile> {
+        self.snapshots.iter().find(|(of, _)| *of == position).map(|(_, file)| file)
     }
 }

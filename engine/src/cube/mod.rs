@@ -3,9 +3,14 @@
 pub mod block;
 mod cuboid_table;
 mod definition;
+pub mod expressions;
 mod freshness;
+mod grain;
+mod groups;
+mod items;
 mod manifest;
 mod model;
+mod reach;
 
 use std::sync::Arc;
 
@@ -15,8 +20,10 @@ use uuid::Uuid;
 pub use cuboid_table::{CuboidTable, dimension_column};
 pub use definition::{define, show_create};
 pub use freshness::Freshness;
-pub use manifest::{BuiltCuboid, JoinProof, Manifest};
-pub use model::{Dimension, Join, JoinKind, Model, StoredState};
+pub use items::SEGMENT;
+pub use manifest::{BuiltCuboid, FileRange, JoinProof, Manifest};
+pub use model::{Dimension, Join, JoinKind, Model, Ranking, StoredState};
+pub use reach::Reach;
 
 use crate::catalog::{Catalog, Cube, Segment};
 use crate::context::Context;

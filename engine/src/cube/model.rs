@@ -7,24 +7,39 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{Field, Fields};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Volatility};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 
-use super::block::{Block, Obstacle, table_alias, tables_in};
-use super::dimension_column;
-use crate::catalog::{CubeDefinition, CubeItem, ItemId, Name};
+use super::block::{Block, table_alias, tables_in};
+use super::expressions::canonical;
+use super::items::{Binder, require_timeless, unfit};
+use crate::catalog::{CubeDefinition, ItemId, Name};
 use crate::context::Context;
-use crate::error::{Result, about, bail, failure};
-use crate::measure::{State, measure_of};
-use crate::sql::{Planner, is_zone_view, parse_query};
+use crate::error::{Result, about, bail};
+use crate::measure::State;
+use crate::sql::is_zone_view;
 
 pub struct Model {
     pub fact: Name,
     /// `joins[i]` brings in table `i + 1`.
     pub joins: Vec<Join>,
     pub filter: Vec<Expr>,
+    /// The declared ones, and those that measures and the partitioning add.
     pub dimensions: Vec<Dimension>,
     /// The row count comes first.
     pub states: Vec<StoredState>,
+    /// The dimensions of each, with the extended columns that they bring.
+    pub cuboids: Vec<Vec<ItemId>>,
+    pub rankings: Vec<Ranking>,
+    /// The columns of all its tables.
+    pub schema: DFSchema,
+}
+
+/// `TOP_N(sum, key, rows)`
+pub struct Ranking {
+    pub id: ItemId,
+    pub sum: State,
+    pub key: ItemId,
+    pub rows: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,36 +84,21 @@ impl Join {
 
 impl Model {
     pub fn bind(context: &Context, definition: &CubeDefinition) -> Result<Self> {
-        let select = |item: &str| {
-            let query =
-                parse_query(&format!("SELECT {item} FROM {}", definition.from), &definition.written_in)?;
-            Planner::for_stored(context, &definition.written_in).plan(&query)
-        };
-        let (block, schema) = bind_from(&select("1").map_err(|error| about("FROM", error))?)?;
-        let mut model = Self::from_block(block, &schema)?;
-        for CubeItem { id, name, sql } in &definition.dimensions {
-            let bound = select(&format!("({sql})")).and_then(|plan| bind_dimension(*id, &plan, &schema));
-            model.dimensions.push(bound.map_err(|error| about(&format!("dimension {name}"), error))?);
-        }
-        model.store(ItemId(0), State::row_count(), &schema)?;
-        for CubeItem { id, name, sql } in &definition.measures {
-            let states = select(&format!("({sql})")).and_then(|plan| bind_measure(&plan));
-            for state in states.map_err(|error| about(&format!("measure {name}"), error))? {
-                model.store(*id, state, &schema)?;
-            }
-        }
-        Ok(model)
+        let binder = Binder { context, definition };
+        let (block, schema) = bind_from(&binder.select("1").map_err(|error| about("FROM", error))?)?;
+        let mut model = Self::from_block(block, schema)?;
+        binder.add_items(&mut model).map(|()| model)
     }
 
-    fn from_block(block: Block, schema: &DFSchema) -> Result<Self> {
-        let Block { tables, conditions: mut filter } = block;
+    fn from_block(Block { tables, conditions: mut filter, .. }: Block, schema: DFSchema) -> Result<Self> {
+        let name = |position: usize| tables[position].name().cloned().expect("bind_from admits only tables");
         if tables[0].outer_on.is_some() {
             bail!(Invalid, "FROM: the fact table comes first, so a cube cannot have a RIGHT JOIN");
         }
         let mut joins = Vec::new();
         for (position, joined) in tables.iter().enumerate().skip(1) {
-            let (table, mut outer_on) = (joined.table.name.clone(), joined.outer_on.clone());
-            let keys = take_keys(outer_on.as_mut().unwrap_or(&mut filter), position, schema)?;
+            let (table, mut outer_on) = (name(position), joined.outer_on.clone());
+            let keys = take_keys(outer_on.as_mut().unwrap_or(&mut filter), position, &schema)?;
             if keys.is_empty() {
                 bail!(
                     Invalid,
@@ -118,22 +118,15 @@ impl Model {
             });
         }
         Ok(Self {
-            fact: tables[0].table.name.clone(),
-            joins,
-            filter,
+            fact: name(0),
+            filter: filter.into_iter().map(canonical).collect(),
             dimensions: Vec::new(),
             states: Vec::new(),
+            cuboids: Vec::new(),
+            rankings: Vec::new(),
+            joins,
+            schema,
         })
-    }
-
-    fn store(&mut self, measure: ItemId, state: State, schema: &DFSchema) -> Result<()> {
-        if self.stored(&state).is_none() {
-            let data_type = state.kind.accumulate(state.input.clone()).get_type(schema)?;
-            let field =
-                Arc::new(Field::new(format!("m{}_{}", measure.0, state.kind.name()), data_type, true));
-            self.states.push(StoredState { state, field });
-        }
-        Ok(())
     }
 
     pub fn stored(&self, state: &State) -> Option<&StoredState> {
@@ -155,17 +148,13 @@ impl Model {
     }
 }
 
-fn unfit(obstacle: Obstacle) -> datafusion::error::DataFusionError {
-    failure!(Invalid, "a cube cannot contain {obstacle}")
-}
-
 /// The block, and the columns of all its tables.
 fn bind_from(plan: &LogicalPlan) -> Result<(Block, DFSchema)> {
-    let (block, _) = Block::flatten(plan).map_err(|obstacle| about("FROM", unfit(obstacle)))?;
-    let mut schema = DFSchema::empty();
+    let (block, mut schema) = (Block::flatten(plan).0, DFSchema::empty());
     for (position, joined) in block.tables.iter().enumerate() {
-        schema = schema
-            .join(&DFSchema::try_from_qualified_schema(table_alias(position), &joined.table.schema())?)?;
+        let table = joined.table.as_ref().map_err(|obstacle| about("FROM", unfit(obstacle)))?;
+        schema =
+            schema.join(&DFSchema::try_from_qualified_schema(table_alias(position), &table.schema())?)?;
     }
     let outer_conditions = block.tables.iter().flat_map(|joined| joined.outer_on.iter().flatten());
     block
@@ -202,56 +191,14 @@ fn take_keys(conditions: &mut Vec<Expr>, position: usize, schema: &DFSchema) -> 
             Some((foreign, own)) => {
                 let key_type = own.get_type(schema)?;
                 let identical = key_type == foreign.get_type(schema)? && !key_type.is_floating();
-                keys.push(JoinKey { foreign: *foreign.clone(), own: *own.clone(), identical });
+                keys.push(JoinKey {
+                    foreign: canonical(*foreign.clone()),
+                    own: canonical(*own.clone()),
+                    identical,
+                });
             }
             None => conditions.push(condition),
         }
     }
     Ok(keys)
-}
-
-fn require_timeless(expression: &Expr) -> Result<()> {
-    let changes = |part: &Expr| matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable);
-    if expression.exists(|part| Ok(changes(part)))? {
-        return Err(unfit("a function whose value changes with the time or the session"));
-    }
-    Ok(())
-}
-
-fn bind_dimension(id: ItemId, plan: &LogicalPlan, schema: &DFSchema) -> Result<Dimension> {
-    if plan.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_))))? {
-        bail!(Invalid, "an aggregate belongs under MEASURES");
-    }
-    let expression = Block::flatten(plan).map_err(unfit)?.1.into_expressions().swap_remove(0);
-    require_timeless(&expression)?;
-    let data_type = expression.get_type(schema)?;
-    require_storable(&data_type)?;
-    Ok(Dimension { id, expression, field: Arc::new(Field::new(dimension_column(id), data_type, true)) })
-}
-
-fn require_storable(data_type: &datafusion::arrow::datatypes::DataType) -> Result<()> {
-    if data_type.is_nested()
-        || data_type.is_null()
-        || crate::catalog::ColumnType::from_arrow(data_type).is_err()
-    {
-        bail!(Unsupported, "a cube cannot store the type {}", cubegate_protocol::text::type_name(data_type));
-    }
-    Ok(())
-}
-
-fn bind_measure(plan: &LogicalPlan) -> Result<Vec<State>> {
-    let not_a_measure =
-        || failure!(Invalid, "a measure is one SUM, COUNT, MIN, MAX or AVG, without DISTINCT or FILTER");
-    let LogicalPlan::Projection(projection) = plan else { return Err(not_a_measure()) };
-    let (LogicalPlan::Aggregate(aggregate), Expr::Column(_)) =
-        (projection.input.as_ref(), projection.expr[0].clone().unalias_nested().data)
-    else {
-        return Err(not_a_measure());
-    };
-    let (_, input) = Block::flatten(&aggregate.input).map_err(unfit)?;
-    let call = input.resolve(&aggregate.aggr_expr[0]).map_err(unfit)?;
-    require_timeless(&call)?;
-    require_storable(aggregate.schema.field(0).data_type())?;
-    let Expr::AggregateFunction(call) = &call else { return Err(not_a_measure()) };
-    measure_of(call).map(|(measure, input)| measure.states(input)).ok_or_else(not_a_measure)
 }

@@ -43,13 +43,13 @@ pub async fn select(context: &Context, query: &Query, default_limit: Option<usiz
 
 /// Runs a user's query, from cubes as far as `cube.routing` and the cubes allow.
 pub async fn run_routed(context: &Context, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-    let Routed { plan, lane, report } = route(context, plan)?;
+    let Routed { plan, lane, report } = route(context, plan, false)?;
     let report = context.operation.route.get_or_init(|| report);
     if report.reads_facts && context.state.settings.get(&keys::CUBE_ROUTING) == Routing::Require {
         bail!(
             Invalid,
             "cube.routing is require, but the query would read the source: {}",
-            report.misses.join("; ")
+            Vec::from_iter(report.misses.iter().cloned().chain(report.advice_lines())).join("; ")
         );
     }
     for hit in &report.hits {
@@ -157,7 +157,7 @@ pub fn cast_stream(
 
 /// Under `require` it still explains, since that is when the reasons are wanted.
 pub async fn explain(context: &Context, query: &Query, analyze: bool) -> Result<RecordBatch> {
-    let Routed { plan, lane, report } = route(context, Planner::new(context).plan(query)?)?;
+    let Routed { plan, lane, report } = route(context, Planner::new(context).plan(query)?, true)?;
     let steps = if analyze {
         let (batches, physical) = context.engine.compute.run(plan, lane).await?;
         batches.try_for_each(async |_| Ok(())).await?;

@@ -15,6 +15,18 @@ pub enum Unit {
 }
 
 impl Unit {
+    pub const DAY: Self = Self::Nanoseconds(DAY);
+
+    /// Whether each span of this unit lies within one of the other.
+    pub fn nests_in(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Months(own), Self::Months(other)) | (Self::Nanoseconds(own), Self::Nanoseconds(other)) => {
+                other % own == 0
+            }
+            (own, _) => matches!(own, Self::Nanoseconds(..=DAY)),
+        }
+    }
+
     /// Also in the plural, and as JDBC and Spark spell it.
     pub fn named(name: &str) -> Result<Self> {
         let lower = name.to_lowercase();

@@ -97,6 +97,12 @@ pub fn converted(value: Expr, from: &DataType, to: &DataType) -> Expr {
     }
 }
 
+/// What a function casts to, if it is such a cast.
+pub fn converted_type(function: &ScalarUDF) -> Option<&DataType> {
+    let function: &dyn std::any::Any = function.inner().as_ref();
+    function.downcast_ref::<Convert>().filter(|cast| !cast.misfits_are_null).map(|cast| &cast.to)
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Convert {
     to: DataType,

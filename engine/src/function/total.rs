@@ -191,7 +191,7 @@ impl Finish {
                 cast_with_options(&states[0], result, &CastOptions { safe: false, ..Default::default() })
                     .map_err(|_| {
                         failure!(
-                            Data,
+                            OutOfRange,
                             "{} overflow in SUM; CAST its argument to a wider type",
                             type_name(result)
                         )

@@ -1,38 +1,56 @@
 //! Matches a query's tables to a model's by their join paths, so that one table can play two roles.
+//! Whatever else the query joins is an outsider, which is joined to the cuboid instead.
 
 use datafusion::common::Column;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 
 use super::Refusal;
+use super::implication::is_implied;
 use super::wording::as_written;
-use crate::cube::block::{Block, map_columns, position_of, table_alias};
+use crate::cube::block::{Block, map_columns, position_of, table_alias, tables_in};
+use crate::cube::expressions::{canonical, is_comparison, is_plain_column};
 use crate::cube::{Join, JoinKind, JoinProof, Model};
 
 pub struct Matched {
-    /// The model's position for each of the query's tables.
+    /// The model's position for each of the query's tables. Outsiders come after the model's last.
     positions: Vec<Option<usize>>,
     /// How the query makes each of the model's joins, if it does.
-    pub kinds: Vec<Option<JoinKind>>,
+    kinds: Vec<Option<JoinKind>>,
     /// The query's conditions that are neither the model's joins nor its filter, in the model's terms.
     pub conditions: Vec<Expr>,
+    /// In an order in which they can be joined.
+    pub outsiders: Vec<Outsider>,
 }
 
+#[derive(Clone)]
+pub struct Outsider {
+    pub position: usize,
+    /// In the user's words.
+    pub name: String,
+    pub plan: LogicalPlan,
+    pub outer_on: Option<Vec<Expr>>,
+}
+
+/// The match with the fewest outsiders.
 pub fn match_joins(model: &Model, block: &Block) -> Result<Matched, Refusal> {
-    let mut refusal = format!("the query has {} on the optional side of an outer join", model.fact);
-    for (fact, joined) in block.tables.iter().enumerate().rev() {
-        if joined.table.name == model.fact && joined.outer_on.is_none() {
-            match match_from(fact, model, block) {
-                Ok(matched) => return Ok(matched),
-                Err(reason) => refusal = reason,
-            }
-        }
-    }
-    Err(refusal)
+    let is_fact = |table: &usize| block.tables[*table].name() == Some(&model.fact);
+    let outcomes = (0..block.tables.len())
+        .filter(is_fact)
+        .filter(|fact| block.tables[*fact].outer_on.is_none())
+        .map(|fact| match_from(fact, model, block));
+    outcomes
+        .min_by_key(|outcome| outcome.as_ref().map_or(usize::MAX, |matched| matched.outsiders.len()))
+        .unwrap_or_else(|| {
+            Err(match (0..block.tables.len()).any(|table| is_fact(&table)) {
+                true => format!("the query has {} on the optional side of an outer join", model.fact),
+                false => format!("the query reads {} only in a subquery", model.fact),
+            })
+        })
 }
 
 fn match_from(fact: usize, model: &Model, block: &Block) -> Result<Matched, Refusal> {
-    let mut matched =
-        Matched { positions: vec![None; block.tables.len()], kinds: Vec::new(), conditions: Vec::new() };
+    let (kinds, conditions, outsiders) = Default::default();
+    let mut matched = Matched { positions: vec![None; block.tables.len()], kinds, conditions, outsiders };
     matched.positions[fact] = Some(0);
     let mut conditions = block.conditions.clone();
     for join in &model.joins {
@@ -40,35 +58,20 @@ fn match_from(fact: usize, model: &Model, block: &Block) -> Result<Matched, Refu
             (0..block.tables.len()).find_map(|table| matched.try_join(join, table, block, &mut conditions));
         matched.kinds.push(kind);
     }
-    if let Some(stranger) = matched.positions.iter().position(Option::is_none) {
-        let name = &block.tables[stranger].table.name;
-        return Err(
-            match model
-                .joins
-                .iter()
-                .zip(&matched.kinds)
-                .find(|(join, kind)| join.table == *name && kind.is_none())
-            {
-                Some((join, _)) => {
-                    let keys = join
-                        .keys
-                        .iter()
-                        .map(|key| format!("{} = {}", as_written(&key.foreign), as_written(&key.own)));
-                    format!(
-                        "it joins {name} on {}, and the query joins it in another way",
-                        keys.collect::<Vec<_>>().join(" AND ")
-                    )
-                }
-                None if model.tables().any(|table| table == name) => {
-                    format!("the query joins {name} more often than the cube")
-                }
-                None => format!("the query joins {name}, which is not in the cube"),
-            },
-        );
+    let inner = (0..block.tables.len()).filter(|table| block.tables[*table].outer_on.is_none());
+    let strangers = Vec::from_iter(
+        inner.chain(block.optional.iter().copied()).filter(|table| matched.positions[*table].is_none()),
+    );
+    let numbered = || strangers.iter().zip(model.joins.len() + 1..);
+    numbered().for_each(|(table, position)| matched.positions[*table] = Some(position));
+    for (table, position) in numbered() {
+        let joined = &block.tables[*table];
+        let outer_on = joined.outer_on.as_ref().map(|on| matched.translate_all(on));
+        let name = joined.name().map_or("a subquery".to_owned(), ToString::to_string);
+        matched.outsiders.push(Outsider { position, name, plan: joined.plan.clone(), outer_on });
     }
-    let mut conditions =
-        conditions.iter().map(|condition| matched.translate(condition)).collect::<Result<Vec<_>, _>>()?;
-    if let Some(missing) = model.filter.iter().find(|required| !conditions.contains(required)) {
+    let mut conditions = matched.translate_all(&conditions);
+    if let Some(missing) = model.filter.iter().find(|required| !is_implied(required, &conditions)) {
         return Err(format!(
             "it holds only rows where {}, and the query lacks that condition",
             as_written(missing)
@@ -88,7 +91,7 @@ impl Matched {
         conditions: &mut Vec<Expr>,
     ) -> Option<JoinKind> {
         let joined = &block.tables[table];
-        if self.positions[table].is_some() || joined.table.name != join.table {
+        if self.positions[table].is_some() || joined.name() != Some(&join.table) {
             return None;
         }
         self.positions[table] = Some(join.position);
@@ -119,39 +122,65 @@ impl Matched {
     }
 
     fn in_model_terms(&self, expression: &Expr) -> Option<Expr> {
-        map_columns(expression, |column| {
+        let mapped = map_columns(expression, |column| {
             let position = (*self.positions.get(position_of(column)?)?)?;
             Some(Column::new(Some(table_alias(position)), &column.name).into())
-        })
+        });
+        mapped.map(canonical)
     }
 
-    pub fn translate(&self, expression: &Expr) -> Result<Expr, Refusal> {
-        self.in_model_terms(expression)
-            .ok_or_else(|| format!("{} is not over its tables", as_written(expression)))
+    pub fn translate(&self, expression: &Expr) -> Expr {
+        self.in_model_terms(expression).expect("each table of the block has a position by now")
+    }
+
+    fn translate_all(&self, expressions: &[Expr]) -> Vec<Expr> {
+        expressions.iter().map(|expression| self.translate(expression)).collect()
     }
 
     /// Where the query's joins differ from the model's, the build must have shown that the rows do not.
-    pub fn check_proofs(&self, model: &Model, proofs: &[JoinProof]) -> Result<(), Refusal> {
-        for (index, (join, kind)) in model.joins.iter().zip(&self.kinds).enumerate() {
-            let (table, proof) =
-                (&join.table, proofs.get(index).ok_or("its manifest lacks the proof of a join")?);
-            return Err(match *kind {
+    /// Returns the left joins whose unmatched rows are still to be left out.
+    pub fn check_proofs<'a>(&self, model: &'a Model, proofs: &[JoinProof]) -> Result<Vec<&'a Join>, Refusal> {
+        let mut to_match = Vec::new();
+        for ((join, kind), proof) in model.joins.iter().zip(&self.kinds).zip(proofs) {
+            let table = &join.table;
+            let omits = match self.outsiders.iter().any(|outsider| outsider.name == table.to_string()) {
+                true => format!("the query lacks the cube's join to {table}"),
+                false => format!("the query omits {table}"),
+            };
+            match *kind {
                 None if !proof.at_most_once => {
-                    format!("the query omits {table}, whose duplicate keys multiplied the cube's rows")
+                    return Err(format!("{omits}, whose duplicate keys multiplied the cube's rows"));
                 }
                 None if !proof.allows_omitting(join) => {
-                    format!("the query omits {table}, and the cube lacks the rows that found no match there")
+                    return Err(format!("{omits}, and the cube lacks the rows that found no match there"));
                 }
-                Some(kind) if kind != join.kind && !proof.always_matched => {
-                    let [cube, query] = [join.kind, kind]
-                        .map(|kind| if kind == JoinKind::Left { "a left" } else { "an inner" });
-                    format!(
-                        "it has {cube} join to {table} and the query {query} join, and some rows found no match there"
-                    )
+                Some(kind) if kind == join.kind || proof.always_matched => {}
+                Some(JoinKind::Left) => {
+                    return Err(format!(
+                        "it has an inner join to {table} and the query a left join, and some rows found no match there"
+                    ));
                 }
-                _ => continue,
-            });
+                Some(JoinKind::Inner)
+                    if !self.conditions.iter().any(|condition| rejects_padding(condition, join.position)) =>
+                {
+                    to_match.push(join)
+                }
+                _ => {}
+            }
         }
-        Ok(())
+        Ok(to_match)
     }
+}
+
+/// Whether the condition cannot hold where the table at `position` had no partner.
+fn rejects_padding(condition: &Expr, position: usize) -> bool {
+    let operands = match condition {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => vec![left, right],
+        Expr::IsNotNull(operand) => vec![operand],
+        Expr::InList(within) => vec![&within.expr],
+        Expr::Between(range) => vec![&range.expr],
+        Expr::Like(like) => vec![&like.expr],
+        _ => Vec::new(),
+    };
+    operands.into_iter().any(|operand| is_plain_column(operand) && tables_in(operand).contains(&position))
 }

@@ -7,34 +7,35 @@
 //! FROM cuboid WHERE region = 'ASIA' GROUP BY d_year
 //! ```
 //!
-//! For each aggregate and cube the steps are [`joins`], [`rewrite`], the choice of a cuboid and freshness.
-//! Each can refuse, with a reason in the user's terms.
+//! For each aggregate and cube the steps are [`joins`], freshness, and the [`choice`] of the cheapest cuboid
+//! over which it can be [`rewrite`]n. Each can refuse, with a reason in the user's terms.
 
+mod advice;
+mod choice;
+mod demand;
+mod grouping;
+mod implication;
 mod joins;
 mod report;
 mod rewrite;
+mod states;
 mod wording;
 
-use std::sync::Arc;
-
 use cubegate_conf::{Routing, keys};
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::logical_expr::{Aggregate, LogicalPlan};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
 pub use report::{Hit, RouteReport};
 
-use self::joins::match_joins;
-use self::rewrite::{Grouping, Rewritten};
-use crate::catalog::{Cube, Name};
+use self::choice::choose;
+use self::demand::Demand;
+use self::grouping::Grouping;
+use crate::catalog::Name;
 use crate::compute::Lane;
 use crate::context::Context;
-use crate::cube::block::Block;
-use crate::cube::{BuiltCuboid, Freshness, Model};
-use crate::error::{Result, for_client};
+use crate::cube::block::Obstacle;
+use crate::error::Result;
 use crate::source::{Source, provider_of};
-
-/// Up to here one thread reads a whole cuboid about as fast as several can be set to work.
-const SMALL_CUBOID_ROWS: u64 = 200_000;
 
 /// Why a cube cannot answer.
 type Refusal = String;
@@ -45,31 +46,22 @@ pub struct Routed {
     pub report: RouteReport,
 }
 
-struct Candidate<'a> {
-    cube: &'a Cube,
-    model: Arc<Model>,
-    cuboid: BuiltCuboid,
-    rewritten: Rewritten,
-}
-
 struct Router<'a> {
     context: &'a Context,
     report: RouteReport,
     has_large_scan: bool,
+    /// Whether to say which cube would help even where there is none yet.
+    advises_always: bool,
 }
 
 /// Routes an analyzed plan. The result has the same column names and types.
-pub fn route(context: &Context, mut plan: LogicalPlan) -> Result<Routed> {
+pub fn route(context: &Context, mut plan: LogicalPlan, is_explained: bool) -> Result<Routed> {
     let routing = context.state.settings.get(&keys::CUBE_ROUTING);
-    let mut router = Router { context, report: RouteReport::default(), has_large_scan: false };
+    let advises_always = is_explained || routing == Routing::Require;
+    let mut router =
+        Router { context, report: RouteReport::default(), has_large_scan: false, advises_always };
     if routing != Routing::Off {
-        let rewrite = |node| match &node {
-            LogicalPlan::Aggregate(aggregate) => {
-                Ok(router.answer(aggregate)?.map_or_else(|| Transformed::no(node), Transformed::yes))
-            }
-            _ => Ok(Transformed::no(node)),
-        };
-        plan = plan.transform_down_with_subqueries(rewrite)?.data;
+        plan = router.route(plan, &Demand::All)?.data;
     }
     let Router { mut report, has_large_scan, .. } = router;
     let tables = tables_read(&plan)?;
@@ -108,79 +100,102 @@ fn no_cube_on(tables: &[Name]) -> String {
     )
 }
 
-impl<'a> Router<'a> {
-    fn answer(&mut self, aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
-        let context = self.context;
-        let tables = tables_read(&aggregate.input)?;
-        let cubes: Vec<_> =
-            context.catalog.cubes().filter(|cube| tables.contains(&cube.definition.tables[0])).collect();
-        if cubes.is_empty() {
+impl Router<'_> {
+    fn route(&mut self, plan: LogicalPlan, demand: &Demand) -> Result<Transformed<LogicalPlan>> {
+        if let Some(routed) = self.answer(&plan, demand)? {
+            return Ok(Transformed::yes(routed));
+        }
+        let of_inputs = demand.of_inputs(&plan);
+        self.route_subqueries_of(plan)?
+            .transform_data(|plan| plan.map_children(|input| self.route(input, &of_inputs)))
+    }
+
+    fn route_subqueries_of(&mut self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+        plan.map_expressions(|expression| self.route_subqueries(expression))
+    }
+
+    fn route_subqueries(&mut self, expression: Expr) -> Result<Transformed<Expr>> {
+        expression.transform_up(|mut part| {
+            let (subquery, demand) = match &mut part {
+                Expr::InSubquery(within) if within.subquery.outer_ref_columns.is_empty() => {
+                    (&mut within.subquery, Demand::DistinctRows)
+                }
+                Expr::InSubquery(within) => (&mut within.subquery, Demand::All),
+                Expr::SetComparison(comparison) => (&mut comparison.subquery, Demand::All),
+                Expr::Exists(exists) => (&mut exists.subquery, Demand::All),
+                Expr::ScalarSubquery(subquery) => (subquery, Demand::All),
+                _ => return Ok(Transformed::no(part)),
+            };
+            let routed = self.route(subquery.subquery.as_ref().clone(), &demand)?;
+            subquery.subquery = routed.data.into();
+            Ok(Transformed::new_transformed(part, routed.transformed))
+        })
+    }
+
+    /// A plan over a cuboid, if this one groups rows and a cube can do that.
+    fn answer(&mut self, plan: &LogicalPlan, demand: &Demand) -> Result<Option<LogicalPlan>> {
+        if !Grouping::is_asked_by(plan, demand) {
             return Ok(None);
         }
-        let flattened = Block::flatten(&aggregate.input)
-            .and_then(|(block, input)| Ok((Grouping::of(aggregate, &input)?, block)));
-        let (grouping, block) = match flattened {
-            Ok(flattened) => flattened,
-            Err(obstacle) => {
-                self.report.misses.push(format!("a cube cannot answer an aggregate over {obstacle}"));
-                return Ok(None);
-            }
-        };
-        let (mut candidates, mut refusals) = (Vec::new(), Vec::new());
+        let (context, tables) = (self.context, tables_read(plan)?);
+        let cubes = Vec::from_iter(
+            context.catalog.cubes().filter(|cube| tables.contains(&cube.definition.tables[0])),
+        );
+        if cubes.is_empty() && !self.advises_always {
+            return Ok(None);
+        }
+        let facts = Vec::from_iter(cubes.iter().map(|cube| &cube.definition.tables[0]));
+        let grouping =
+            match Grouping::of(plan, demand).and_then(|grouping| require_facts_in_sight(grouping, &facts)) {
+                Ok(grouping) => grouping,
+                Err(obstacle) => {
+                    let miss = obstacle
+                        .filter(|_| !cubes.is_empty())
+                        .map(|obstacle| format!("a cube cannot answer an aggregate over {obstacle}"));
+                    self.report.misses.extend(miss);
+                    return Ok(None);
+                }
+            };
+        let (mut choices, mut refusals) = (Vec::new(), Vec::new());
         for cube in cubes {
-            match self.consider(cube, &block, &grouping) {
-                Ok(candidate) => candidates.push(candidate),
+            match choose(context, cube, &grouping) {
+                Ok(choice) => choices.push(choice),
                 Err(refusal) => refusals.push(format!("cube {}: {refusal}", cube.name)),
             }
         }
-        let Some(Candidate { cube, model, cuboid, rewritten }) =
-            candidates.into_iter().min_by_key(|it| it.cuboid.rows())
-        else {
+        let Some(mut choice) = choices.into_iter().min_by_key(|choice| choice.cost) else {
             self.report.misses.extend(refusals);
+            self.report.advice.extend(advice::definition_for(&grouping, &facts));
             return Ok(None);
         };
         self.report.passed_over.extend(refusals);
-        self.has_large_scan |=
-            cuboid.rows() > SMALL_CUBOID_ROWS && !rewritten.filters_by(cuboid.dimensions.first());
-        self.report.hits.push(Hit {
-            cube: cube.name.clone(),
-            cuboid: cube.definition.cuboid_name(&cuboid.dimensions),
-            rows: cuboid.rows(),
-            segments: cube.segments.iter().map(|segment| segment.id).collect(),
-        });
-        rewritten.into_plan(&context.engine.warehouse, &model, &cuboid, &aggregate.schema).map(Some)
-    }
-
-    fn consider(
-        &self,
-        cube: &'a Cube,
-        block: &Block,
-        grouping: &Grouping,
-    ) -> std::result::Result<Candidate<'a>, Refusal> {
-        let context = self.context;
-        let model = context.engine.cubes.model(context, cube).map_err(|error| for_client(&error).message)?;
-        let matched = match_joins(&model, block)?;
-        let rewritten = Rewritten::new(&model, &matched, grouping)?;
-        let manifest = match Freshness::of(context, cube) {
-            Freshness::Ready(manifest) => manifest,
-            unfit => {
-                return Err(format!(
-                    "{}; run BUILD CUBE {}",
-                    unfit.reason().unwrap_or_default(),
-                    cube.name.sql()
-                ));
-            }
-        };
-        matched.check_proofs(&model, &manifest.proofs)?;
-        let needed = rewritten.dimensions();
-        let fitting =
-            manifest.cuboids.iter().filter(|cuboid| needed.iter().all(|id| cuboid.dimensions.contains(id)));
-        let Some(cuboid) = fitting.min_by_key(|cuboid| cuboid.rows()).cloned() else {
-            return Err(format!("no cuboid has all of {}", cube.definition.cuboid_name(&needed)));
-        };
-        match cuboid.damage(&context.engine.warehouse) {
-            Some(damage) => Err(format!("{damage}; run BUILD CUBE {}", cube.name.sql())),
-            None => Ok(Candidate { cube, model, cuboid, rewritten }),
+        self.has_large_scan |= choice.is_large_scan();
+        self.report.hits.push(choice.hit());
+        // What the query joins to the cuboid, or filters it by, may have aggregates of its own.
+        for outsider in &mut choice.rewritten.outsiders {
+            outsider.plan = self.route(std::mem::take(&mut outsider.plan), &Demand::All)?.data;
         }
+        for condition in &mut choice.rewritten.conditions {
+            *condition = self.route_subqueries(std::mem::take(condition))?.data;
+        }
+        choice.into_plan(&context.engine.warehouse, plan.schema()).map(Some)
     }
+}
+
+/// The error is what hides the fact table, or none if that is in a subquery, which is routed by itself.
+fn require_facts_in_sight(
+    grouping: Grouping,
+    facts: &[&Name],
+) -> std::result::Result<Grouping, Option<Obstacle>> {
+    let tables = &grouping.block.tables;
+    if facts.is_empty() || tables.iter().any(|joined| joined.name().is_some_and(|name| facts.contains(&name)))
+    {
+        return Ok(grouping);
+    }
+    let has_facts =
+        |plan| tables_read(plan).is_ok_and(|tables| tables.iter().any(|table| facts.contains(&table)));
+    Err(tables
+        .iter()
+        .find(|joined| has_facts(&joined.plan))
+        .and_then(|joined| joined.table.as_ref().err().copied()))
 }

@@ -10,6 +10,8 @@ pub struct RouteReport {
     pub misses: Vec<String>,
     /// Why cubes were refused for aggregates that another cube answers.
     pub passed_over: Vec<String>,
+    /// Definitions of cubes that would answer what was missed.
+    pub advice: Vec<String>,
     /// Whether fact rows come from the source. Without a hit, any table's rows count as facts.
     pub reads_facts: bool,
 }
@@ -20,6 +22,8 @@ pub struct Hit {
     pub cuboid: String,
     pub rows: u64,
     pub segments: Vec<Uuid>,
+    /// The lookups whose columns are derived from its keys.
+    pub snapshots: Vec<Name>,
 }
 
 impl RouteReport {
@@ -34,12 +38,21 @@ impl RouteReport {
     /// For EXPLAIN.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = vec![format!("route: {}", self.name())];
-        for Hit { cube, cuboid, rows, segments } in &self.hits {
+        for Hit { cube, cuboid, rows, segments, snapshots } in &self.hits {
             lines.push(format!("cube {cube}: cuboid {cuboid}, {rows} rows"));
             lines.extend(segments.iter().map(|segment| format!("  segment {segment}")));
+            lines.extend(snapshots.iter().map(|table| format!("  snapshot of {table}")));
         }
         let misses = self.misses.iter().filter(|_| self.reads_facts);
         lines.extend(misses.chain(&self.passed_over).map(|reason| format!("not used: {reason}")));
+        lines.extend(self.advice_lines());
         lines
+    }
+
+    pub fn advice_lines(&self) -> impl Iterator<Item = String> {
+        self.advice
+            .iter()
+            .filter(|_| self.reads_facts)
+            .map(|definition| format!("this would answer: {definition}"))
     }
 }

@@ -1,64 +1,170 @@
 //! Restates a query's conditions, keys and aggregates over a cuboid's columns.
 
-use std::collections::{BTreeSet, HashSet};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Aggregate, Cast, Expr, LogicalPlan, TryCast, ident};
+use datafusion::logical_expr::{
+    Aggregate, BinaryExpr, Cast, Expr, GroupingSet, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
+    TryCast, ident,
+};
 
 use super::Refusal;
-use super::joins::Matched;
+use super::grouping::{Grouping, set_key};
+use super::joins::{Matched, Outsider};
+use super::states::StateFinder;
 use super::wording::as_written;
-use crate::catalog::ItemId;
-use crate::cube::block::{Obstacle, Outputs};
-use crate::cube::{BuiltCuboid, CuboidTable, JoinKind, Model, dimension_column};
-use crate::measure::{ignores_duplicates, measure_of};
-use crate::storage::Warehouse;
+use crate::cube::block::{position_of, table_alias, tables_in};
+use crate::cube::expressions::is_plain_column;
+use crate::cube::{Join, Model, Reach, dimension_column};
+use crate::error::Result;
+use crate::measure::{ignores_duplicates, recipe_for};
 
-/// An aggregate's keys and calls in the terms of its block.
-pub struct Grouping {
-    keys: Vec<Expr>,
-    calls: Vec<(Expr, DataType)>,
-}
-
-impl Grouping {
-    pub fn of(aggregate: &Aggregate, input: &Outputs) -> Result<Self, Obstacle> {
-        // A key that is repeated has one column.
-        let mut seen = HashSet::new();
-        let keys = aggregate.group_expr.iter().filter(|key| seen.insert(*key));
-        let keys = keys.map(|key| input.resolve(key)).collect::<Result<Vec<_>, _>>()?;
-        let calls = aggregate.aggr_expr.iter().zip(&aggregate.schema.fields()[keys.len()..]);
-        let calls = calls.map(|(call, field)| Ok((input.resolve(call)?, field.data_type().clone())));
-        Ok(Self { calls: calls.collect::<Result<_, Obstacle>>()?, keys })
-    }
+/// A grouping in a model's terms.
+pub struct Question<'a> {
+    pub model: &'a Model,
+    pub matched: &'a Matched,
+    /// Left joins of the model that the query makes as inner ones.
+    pub to_match: Vec<&'a Join>,
+    pub keys: Vec<Expr>,
+    pub sets: Option<GroupingSet>,
+    pub calls: Vec<(Expr, DataType)>,
+    schema: Cow<'a, DFSchema>,
 }
 
 #[derive(Default)]
 pub struct Rewritten {
-    dimensions: BTreeSet<ItemId>,
-    filter: Option<Expr>,
-    keys: Vec<Expr>,
+    /// By position, with how each is joined.
+    pub lookups: BTreeMap<usize, (JoinType, Vec<Expr>)>,
+    pub outsiders: Vec<Outsider>,
+    pub conditions: Vec<Expr>,
+    pub keys: Vec<Expr>,
+    sets: Option<GroupingSet>,
     merges: Vec<Expr>,
-    /// The aggregate's own columns, from `keys` and `merges`.
-    outputs: Vec<Expr>,
+    /// The aggregates' values, from `merges`.
+    results: Vec<Expr>,
 }
 
-/// Each expression that a dimension's column can replace.
-type Replaceable<'a> = Vec<(&'a Expr, ItemId)>;
+impl<'a> Question<'a> {
+    pub fn new(
+        model: &'a Model,
+        matched: &'a Matched,
+        to_match: Vec<&'a Join>,
+        grouping: &Grouping,
+    ) -> Result<Self> {
+        let mut schema = Cow::Borrowed(&model.schema);
+        for Outsider { position, plan, .. } in &matched.outsiders {
+            schema = Cow::Owned(
+                schema.join(&plan.schema().as_ref().clone().replace_qualifier(table_alias(*position)))?,
+            );
+        }
+        Ok(Self {
+            keys: grouping.keys.iter().map(|key| matched.translate(key)).collect(),
+            calls: grouping
+                .calls
+                .iter()
+                .map(|(call, result)| (matched.translate(call), result.clone()))
+                .collect(),
+            sets: grouping.sets.clone(),
+            model,
+            matched,
+            to_match,
+            schema,
+        })
+    }
 
-fn replaceable<'a>(model: &'a Model, matched: &Matched) -> Replaceable<'a> {
-    let mut known: Vec<_> =
-        model.dimensions.iter().map(|dimension| (&dimension.expression, dimension.id)).collect();
-    let inner_joins =
-        model.joins.iter().zip(&matched.kinds).filter(|(_, kind)| **kind == Some(JoinKind::Inner));
-    for key in inner_joins.flat_map(|(join, _)| &join.keys).filter(|key| key.identical) {
-        for (one, other) in [(&key.foreign, &key.own), (&key.own, &key.foreign)] {
-            known.extend(known.iter().find(|(expression, _)| *expression == one).map(|(_, id)| (other, *id)));
+    pub fn rewrite(&self, mut reach: Reach<'a>) -> Result<Rewritten, Refusal> {
+        let mut rewritten = Rewritten {
+            outsiders: self.matched.outsiders.clone(),
+            sets: self.sets.clone(),
+            ..Default::default()
+        };
+        for join in &self.to_match {
+            let key = join
+                .keys
+                .iter()
+                .filter(|key| is_plain_column(&key.own))
+                .find_map(|key| reach.resolve(&key.own).ok());
+            let refusal = || {
+                let (table, key) = (&join.table, as_written(&join.keys[0].own));
+                format!(
+                    "it has a left join to {table} and the query an inner join, and it needs the dimension {key} to tell which rows found no match"
+                )
+            };
+            rewritten.conditions.push(key.ok_or_else(refusal)?.is_not_null());
+        }
+        for condition in &self.matched.conditions {
+            rewritten
+                .conditions
+                .push(reach.resolve(condition).map_err(|column| self.cannot_filter(condition, &column))?);
+        }
+        for condition in
+            rewritten.outsiders.iter_mut().flat_map(|outsider| outsider.outer_on.iter_mut().flatten())
+        {
+            *condition = reach.resolve(condition).map_err(|column| self.cannot_filter(condition, &column))?;
+        }
+        for key in &self.keys {
+            rewritten.keys.push(reach.resolve(key).map_err(|column| {
+                format!("the query groups by {}, which is not a dimension", column.name)
+            })?);
+        }
+        for (call, result) in &self.calls {
+            let value = self.rewrite_call(call, result, &mut reach, &mut rewritten.merges);
+            rewritten
+                .results
+                .push(value.ok_or_else(|| format!("it has no measure for {}", as_written(call)))?);
+        }
+        let kind = |position| if reach.always_matches(position) { JoinType::Inner } else { JoinType::Left };
+        rewritten.lookups =
+            reach.lookups.iter().map(|(position, on)| (*position, (kind(*position), on.clone()))).collect();
+        rewritten.require_blind_to_zeros(self.model).map(|()| rewritten)
+    }
+
+    fn cannot_filter(&self, condition: &Expr, Column { name, .. }: &Column) -> Refusal {
+        match self.matched.outsiders.iter().find(|outsider| tables_in(condition).contains(&outsider.position))
+        {
+            Some(outsider) => {
+                format!("the query joins {} on {name}, which is not a dimension", outsider.name)
+            }
+            None => format!("the query filters on {name}, which is not a dimension"),
         }
     }
-    known
+
+    fn rewrite_call(
+        &self,
+        call: &Expr,
+        result: &DataType,
+        reach: &mut Reach<'a>,
+        merges: &mut Vec<Expr>,
+    ) -> Option<Expr> {
+        let Expr::AggregateFunction(function) = call else { return None };
+        let mut trial = reach.clone();
+        if let Some(value) = self.by_states(function, result, &mut trial, merges) {
+            *reach = trial;
+            return Some(value);
+        }
+        let over_dimensions = ignores_duplicates(function).then(|| reach.resolve(call).ok())??;
+        Some(reference(merges, "merged", over_dimensions))
+    }
+
+    fn by_states(
+        &self,
+        call: &AggregateFunction,
+        result: &DataType,
+        reach: &mut Reach<'a>,
+        merges: &mut Vec<Expr>,
+    ) -> Option<Expr> {
+        let (recipe, mut finder) = (recipe_for(call)?, StateFinder::new(self.model, &self.schema, reach));
+        let merged =
+            recipe.states.iter().map(|state| Some((state.kind.merge)().call(vec![finder.find(state)?])));
+        let merged =
+            merged.collect::<Option<Vec<_>>>()?.into_iter().map(|merge| reference(merges, "merged", merge));
+        Some((recipe.finish)(merged.collect(), result))
+    }
 }
 
 /// A reference to `expression` among `computed`, where it is added if it is new.
@@ -85,7 +191,7 @@ fn named(prefix: &str, computed: Vec<Expr>) -> Vec<Expr> {
     named.collect()
 }
 
-/// Comparisons and arithmetic cannot, but a conversion to text can.
+/// Plain comparisons and arithmetic cannot, but a conversion to text can, and so can `<=>` in a join.
 fn may_tell_zeros_apart(expression: &Expr, float: &Expr) -> bool {
     const BLIND: [&str; 10] =
         ["abs", "add", "ceil", "divide", "floor", "isnan", "multiply", "negative", "round", "subtract"];
@@ -93,114 +199,82 @@ fn may_tell_zeros_apart(expression: &Expr, float: &Expr) -> bool {
         Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
             !field.data_type().is_numeric()
         }
-        Expr::ScalarFunction(call) => !BLIND.contains(&call.name()),
+        Expr::ScalarFunction(call) => !BLIND.contains(&call.name()) && !call.name().starts_with("times_rows"),
+        Expr::AggregateFunction(call) => call.func.name() == "collect_set",
+        Expr::BinaryExpr(BinaryExpr {
+            op: Operator::IsDistinctFrom | Operator::IsNotDistinctFrom, ..
+        }) => true,
         _ => false,
     };
     expression.exists(|part| Ok(may_tell(part) && part.exists(|inner| Ok(inner == float))?)).unwrap_or(true)
 }
 
 impl Rewritten {
-    pub fn new(model: &Model, matched: &Matched, grouping: &Grouping) -> Result<Self, Refusal> {
-        let (mut rewritten, known) = (Self::default(), replaceable(model, matched));
-        let mut conditions = Vec::new();
-        for condition in &matched.conditions {
-            let condition = rewritten.over_dimensions(condition, &known);
-            conditions.push(
-                condition
-                    .map_err(|column| format!("the query filters on {column}, which is not a dimension"))?,
-            );
-        }
-        rewritten.filter = conjunction(conditions);
-        for key in &grouping.keys {
-            let key = rewritten.over_dimensions(&matched.translate(key)?, &known);
-            let key =
-                key.map_err(|column| format!("the query groups by {column}, which is not a dimension"))?;
-            rewritten.outputs.push(reference(&mut rewritten.keys, "key", key));
-        }
-        for (call, result) in &grouping.calls {
-            let call = matched.translate(call)?;
-            let output = rewritten
-                .use_measure(model, &call, result)
-                .or_else(|| rewritten.use_dimensions(&call, &known));
-            rewritten
-                .outputs
-                .push(output.ok_or_else(|| format!("it has no measure for {}", as_written(&call)))?);
-        }
-        let floats = model.dimensions.iter().filter(|dimension| dimension.field.data_type().is_floating());
-        for float in floats {
-            let column = ident(dimension_column(float.id));
-            let mut computed = rewritten.filter.iter().chain(&rewritten.keys).chain(&rewritten.merges);
-            if computed.any(|expression| may_tell_zeros_apart(expression, &column)) {
+    fn require_blind_to_zeros(&self, model: &Model) -> Result<(), Refusal> {
+        for float in model.dimensions.iter().filter(|dimension| dimension.field.data_type().is_floating()) {
+            let outer_conditions =
+                self.outsiders.iter().flat_map(|outsider| outsider.outer_on.iter().flatten());
+            let mut computed =
+                self.conditions.iter().chain(&self.keys).chain(&self.merges).chain(outer_conditions);
+            if computed.any(|expression| may_tell_zeros_apart(expression, &ident(dimension_column(float.id))))
+            {
                 return Err(format!(
                     "the query could tell 0 from -0 in {}, which the cube holds as one",
                     as_written(&float.expression)
                 ));
             }
         }
-        Ok(rewritten)
+        Ok(())
     }
 
-    /// Replaces the largest parts that are dimensions. The error is a column that is left over.
-    fn over_dimensions(&mut self, expression: &Expr, known: &Replaceable) -> Result<Expr, String> {
-        let (mut used, mut left_over) = (Vec::new(), None);
-        let replaced = expression.clone().transform_down(|part| {
-            if let Some((_, id)) = known.iter().find(|(expression, _)| **expression == part) {
-                used.push(*id);
-                return Ok(Transformed::new(ident(dimension_column(*id)), true, TreeNodeRecursion::Jump));
-            } else if let Expr::Column(column) = &part {
-                left_over.get_or_insert_with(|| column.name.clone());
-            }
-            Ok(Transformed::no(part))
-        });
-        left_over.map_or(Ok(()), Err)?;
-        self.dimensions.extend(used);
-        replaced.map(|replaced| replaced.data).map_err(|_| as_written(expression))
-    }
-
-    fn use_measure(&mut self, model: &Model, call: &Expr, result: &DataType) -> Option<Expr> {
-        let Expr::AggregateFunction(call) = call else { return None };
-        let (measure, input) = measure_of(call)?;
-        let stored =
-            measure.states(input).iter().map(|state| model.stored(state)).collect::<Option<Vec<_>>>()?;
-        let merges = stored.into_iter().map(|stored| stored.state.kind.merge(ident(stored.field.name())));
-        Some(
-            measure
-                .finish(merges.map(|merge| reference(&mut self.merges, "merged", merge)).collect(), result),
-        )
-    }
-
-    fn use_dimensions(&mut self, call: &Expr, known: &Replaceable) -> Option<Expr> {
-        if !matches!(call, Expr::AggregateFunction(call) if ignores_duplicates(call)) {
-            return None;
-        }
-        let call = self.over_dimensions(call, known).ok()?;
-        Some(reference(&mut self.merges, "merged", call))
-    }
-
-    pub fn dimensions(&self) -> Vec<ItemId> {
-        self.dimensions.iter().copied().collect()
-    }
-
-    pub fn filters_by(&self, dimension: Option<&ItemId>) -> bool {
-        let both = self.filter.as_ref().zip(dimension.map(|id| dimension_column(*id)));
-        both.is_some_and(|(filter, name)| filter.column_refs().iter().any(|column| column.name == name))
+    /// Whether the conditions read this column of the cuboid.
+    pub fn filters_by(&self, name: &str) -> bool {
+        self.conditions
+            .iter()
+            .flat_map(Expr::column_refs)
+            .any(|column| column.name == name && position_of(column).is_none())
     }
 
     /// A plan with the columns of `schema`. It always groups again, as the cuboid may be finer than the query.
     pub fn into_plan(
         self,
-        warehouse: &Warehouse,
-        model: &Model,
-        cuboid: &BuiltCuboid,
+        mut rows: LogicalPlanBuilder,
+        snapshot: impl Fn(usize) -> Result<LogicalPlan>,
         schema: &DFSchema,
-    ) -> crate::error::Result<LogicalPlan> {
-        let mut plan = CuboidTable::plan(warehouse, model, cuboid)?;
-        if let Some(filter) = self.filter {
-            plan = plan.filter(filter)?;
+    ) -> Result<LogicalPlan> {
+        for (position, (kind, on)) in self.lookups {
+            rows = rows.join_on(snapshot(position)?, kind, on)?;
         }
-        let outputs = self.outputs.into_iter().zip(schema.iter());
+        for Outsider { position, plan, outer_on, .. } in self.outsiders {
+            let outsider = LogicalPlanBuilder::from(plan).alias(table_alias(position))?.build()?;
+            rows = match outer_on {
+                Some(on) => rows.join_on(outsider, JoinType::Left, on)?,
+                None => rows.cross_join(outsider)?,
+            };
+        }
+        if let Some(filter) = conjunction(self.conditions) {
+            rows = rows.filter(filter)?;
+        }
+        let (mut keys, mut outputs) = (Vec::new(), Vec::new());
+        if let Some(sets) = self.sets {
+            // Keys that have become the same must still be told apart.
+            outputs.extend(
+                (0..self.keys.len())
+                    .map(set_key)
+                    .chain([Aggregate::INTERNAL_GROUPING_ID.to_owned()])
+                    .map(ident),
+            );
+            let own_columns = self.keys.into_iter().enumerate().map(|(place, key)| key.alias(set_key(place)));
+            let columns =
+                Vec::from_iter(rows.schema().columns().into_iter().map(Expr::from).chain(own_columns));
+            (rows, keys) = (rows.project(columns)?, vec![Expr::GroupingSet(sets)]);
+        } else {
+            outputs.extend(self.keys.into_iter().map(|key| reference(&mut keys, "key", key)));
+            keys = named("key", keys);
+        }
+        let outputs = outputs.into_iter().chain(self.results).zip(schema.iter());
         let outputs = outputs
             .map(|(output, (qualifier, field))| output.alias_qualified(qualifier.cloned(), field.name()));
-        plan.aggregate(named("key", self.keys), named("merged", self.merges))?.project(outputs)?.build()
+        rows.aggregate(keys, named("merged", self.merges))?.project(outputs)?.build()
     }
 }

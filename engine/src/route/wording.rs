@@ -1,48 +1,138 @@
 //! Planned expressions in the words that a user would have written.
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, ident};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::Column;
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{Between, BinaryExpr, Case, Cast, Expr, TryCast};
 use datafusion::scalar::ScalarValue;
 
-use crate::sql::quote_text;
+use crate::catalog::ColumnType;
+use crate::function::converted_type;
+use crate::sql::{quote_text, type_sql};
 
-/// Leaves out table positions and the casts that planning adds.
+/// For messages. It leaves out tables, and the casts that planning adds.
 pub fn as_written(expression: &Expr) -> String {
-    let worded = expression.clone().transform_up(|part| {
-        let operand = |operand: &Expr| match operand.human_display().to_string() {
-            text if text.contains(' ') && !text.ends_with([')', '\'']) => format!("({text})"),
-            text => text,
-        };
-        Ok(Transformed::yes(match part {
-            Expr::Column(column) => ident(column.name),
-            Expr::Cast(cast) => *cast.expr,
-            Expr::Literal(ScalarValue::Utf8(Some(text)) | ScalarValue::Utf8View(Some(text)), _) => {
-                ident(quote_text(&text))
-            }
-            Expr::ScalarFunction(call) => ident(match (call.name(), call.args.as_slice()) {
-                ("add", [left, right]) => format!("{} + {}", operand(left), operand(right)),
-                ("subtract", [left, right]) => format!("{} - {}", operand(left), operand(right)),
-                ("multiply", [left, right]) => format!("{} * {}", operand(left), operand(right)),
-                ("divide", [left, right]) => format!("{} / {}", operand(left), operand(right)),
-                (name, arguments) => format!("{name}({})", listed(arguments)),
-            }),
-            Expr::AggregateFunction(call) => {
-                let distinct = if call.params.distinct { "DISTINCT " } else { "" };
-                let filter =
-                    call.params.filter.map(|filter| format!(" FILTER (WHERE {})", filter.human_display()));
-                ident(format!(
-                    "{}({distinct}{}){}",
-                    call.func.name().to_uppercase(),
-                    listed(&call.params.args),
-                    filter.unwrap_or_default()
-                ))
-            }
-            other => other,
-        }))
-    });
-    worded.map_or_else(|_| expression.to_string(), |worded| worded.data.human_display().to_string())
+    Wording { column: &|column| column.name.clone(), keeps_cast: &|_, _| false }.of(expression)
 }
 
-fn listed(arguments: &[Expr]) -> String {
-    arguments.iter().map(|argument| argument.human_display().to_string()).collect::<Vec<_>>().join(", ")
+pub struct Wording<'a> {
+    pub column: &'a dyn Fn(&Column) -> String,
+    pub keeps_cast: &'a dyn Fn(&Expr, &DataType) -> bool,
+}
+
+impl Wording<'_> {
+    pub fn of(&self, expression: &Expr) -> String {
+        let not = |negated: bool| if negated { " NOT" } else { "" };
+        match expression {
+            Expr::Column(column) => (self.column)(column),
+            Expr::Alias(alias) => self.of(&alias.expr),
+            Expr::Literal(value, _) => literal(value),
+            Expr::Cast(Cast { expr, field }) => self.cast("CAST", expr, field.data_type()),
+            Expr::TryCast(TryCast { expr, field }) => self.cast("TRY_CAST", expr, field.data_type()),
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+                format!("{} {op} {}", self.operand(left), self.operand(right))
+            }
+            Expr::Not(operand) => format!("NOT {}", self.operand(operand)),
+            Expr::IsNull(operand) => format!("{} IS NULL", self.operand(operand)),
+            Expr::IsNotNull(operand) => format!("{} IS NOT NULL", self.operand(operand)),
+            Expr::Like(like) => {
+                let keyword = if like.case_insensitive { "ILIKE" } else { "LIKE" };
+                format!(
+                    "{}{} {keyword} {}",
+                    self.operand(&like.expr),
+                    not(like.negated),
+                    self.operand(&like.pattern)
+                )
+            }
+            Expr::Between(Between { expr, negated, low, high }) => format!(
+                "{}{} BETWEEN {} AND {}",
+                self.operand(expr),
+                not(*negated),
+                self.operand(low),
+                self.operand(high)
+            ),
+            Expr::InList(within) => format!(
+                "{}{} IN ({})",
+                self.operand(&within.expr),
+                not(within.negated),
+                self.list(&within.list)
+            ),
+            Expr::Case(Case { expr, when_then_expr, else_expr }) => {
+                let whens = when_then_expr
+                    .iter()
+                    .map(|(when, then)| format!("WHEN {} THEN {}", self.of(when), self.of(then)));
+                let otherwise = else_expr.iter().map(|value| format!("ELSE {}", self.of(value)));
+                format!(
+                    "CASE {} END",
+                    Vec::from_iter(expr.iter().map(|operand| self.of(operand)).chain(whens).chain(otherwise))
+                        .join(" ")
+                )
+            }
+            Expr::ScalarFunction(call) => {
+                match (operator_of(call.name()), call.args.as_slice(), converted_type(&call.func)) {
+                    (Some(operator), [left, right], _) => {
+                        format!("{} {operator} {}", self.operand(left), self.operand(right))
+                    }
+                    (_, [value], Some(to)) => self.cast("CAST", value, to),
+                    _ => format!("{}({})", call.name(), self.list(&call.args)),
+                }
+            }
+            Expr::AggregateFunction(call) => self.aggregate(call),
+            other => other.human_display().to_string(),
+        }
+    }
+
+    fn operand(&self, operand: &Expr) -> String {
+        match operand {
+            Expr::Cast(Cast { expr, field }) if !(self.keeps_cast)(expr, field.data_type()) => {
+                self.operand(expr)
+            }
+            Expr::Column(_) | Expr::Literal(..) | Expr::Cast(_) | Expr::Case(_) => self.of(operand),
+            Expr::ScalarFunction(call) if operator_of(call.name()).is_none() => self.of(operand),
+            _ => format!("({})", self.of(operand)),
+        }
+    }
+
+    fn list(&self, items: &[Expr]) -> String {
+        Vec::from_iter(items.iter().map(|item| self.of(item))).join(", ")
+    }
+
+    fn cast(&self, keyword: &str, value: &Expr, to: &DataType) -> String {
+        match ColumnType::from_arrow(to).ok().filter(|_| (self.keeps_cast)(value, to)) {
+            Some(to) => format!("{keyword}({} AS {})", self.of(value), type_sql(&to).to_uppercase()),
+            None => self.of(value),
+        }
+    }
+
+    fn aggregate(&self, AggregateFunction { func, params }: &AggregateFunction) -> String {
+        let (distinct, arguments) = (if params.distinct { "DISTINCT " } else { "" }, self.list(&params.args));
+        let filter = params
+            .filter
+            .as_ref()
+            .map(|filter| format!(" FILTER (WHERE {})", self.of(filter)))
+            .unwrap_or_default();
+        match func.name() {
+            "distinct_sketch" => format!("APPROX_COUNT_DISTINCT({arguments}){filter}"),
+            "percentile_sketch" => format!("PERCENTILE_APPROX({arguments}, 0.5){filter}"),
+            "count_in_all" => format!("COUNT(DISTINCT {})", self.of(&params.args[0])),
+            name => format!("{}({distinct}{arguments}){filter}", name.to_uppercase()),
+        }
+    }
+}
+
+fn operator_of(function: &str) -> Option<&'static str> {
+    [("add", "+"), ("subtract", "-"), ("multiply", "*"), ("divide", "/")]
+        .into_iter()
+        .find(|(name, _)| *name == function)
+        .map(|(_, operator)| operator)
+}
+
+fn literal(value: &ScalarValue) -> String {
+    let text =
+        value.cast_to(&DataType::Utf8).ok().and_then(|text| text.try_as_str().flatten().map(str::to_owned));
+    match text {
+        None => "NULL".to_owned(),
+        Some(text) if value.data_type().is_numeric() || value.data_type() == DataType::Boolean => text,
+        Some(text) => quote_text(&text),
+    }
 }

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::syntax::{arguments_of, call, is_number, modifier_of, name_of, take, text, text_in};
 use super::templates::{Expander, synonym, template};
 use crate::catalog::SqlDialect;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, failure};
 use crate::function::{Builtin, DatePattern, Unit};
 
 const WITH_UNIT: [&str; 6] =
@@ -26,6 +26,12 @@ impl Expander<'_> {
         let (name, dialect, modifier) = (name_of(function), self.setting.dialect, modifier_of(function));
         if name == "group_concat" {
             return self.group_concat(function).map(Some);
+        } else if ["approx_count_distinct", "approx_distinct", "percentile_approx", "approx_percentile"]
+            .contains(&name.as_str())
+        {
+            return estimate(&name, function).map(Some);
+        } else if name == "intersect_count" {
+            return self.intersect_count(function).map(|()| None);
         } else if name == "count" {
             return self.count_combinations(function).map(|()| None);
         }
@@ -148,6 +154,28 @@ impl Expander<'_> {
         )))
     }
 
+    fn intersect_count(&mut self, function: &mut Function) -> Result<()> {
+        let misspelled =
+            || failure!(Invalid, "write INTERSECT_COUNT(value, dimension, array(first, second, …))");
+        let [value, dimension, listed] = arguments_of(function)
+            .and_then(|arguments| <[_; 3]>::try_from(arguments).ok())
+            .ok_or_else(misspelled)?;
+        let wanted = match listed {
+            Expr::Array(array) => std::mem::take(&mut array.elem),
+            Expr::Function(array) if name_of(array) == "make_array" => {
+                arguments_of(array).into_iter().flatten().map(take).collect()
+            }
+            _ => Vec::new(),
+        };
+        let mut arguments = vec![take(value)];
+        for wanted in Some(wanted).filter(|wanted| !wanted.is_empty()).ok_or_else(misspelled)? {
+            let dimension = self.copy(dimension)?;
+            arguments.push(self.expand("$1 = $2", [dimension, wanted])?);
+        }
+        replace_call(function, "count_in_all", arguments);
+        Ok(())
+    }
+
     /// `COUNT(DISTINCT a, b)` counts the combinations without a NULL.
     fn count_combinations(&mut self, function: &mut Function) -> Result<()> {
         let is_distinct = matches!(&function.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
@@ -155,16 +183,34 @@ impl Expander<'_> {
         else {
             return Ok(());
         };
-        let count = arguments.len();
-        let meaning = format!(
-            "CASE WHEN {} THEN struct({}) END",
-            each(count, " IS NOT NULL", " AND "),
-            each(count, "", ", ")
-        );
-        let combination = self.expand(&meaning, arguments.into_iter().map(take))?;
-        if let FunctionArguments::List(list) = &mut function.args {
-            list.args = vec![FunctionArg::Unnamed(combination.into())];
-        }
+        let combination = call("combination", arguments.into_iter().map(take));
+        replace_call(function, "count", vec![Expr::Function(combination)]);
         Ok(())
     }
+}
+
+/// Its clauses stay.
+fn replace_call(function: &mut Function, name: &str, arguments: Vec<Expr>) {
+    function.name = Ident::new(name).into();
+    if let FunctionArguments::List(list) = &mut function.args {
+        list.args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(argument.into())).collect();
+    }
+}
+
+/// The aggregate is a sketch, which is the same from a cube, and the estimate is a function of that.
+fn estimate(name: &str, function: &mut Function) -> Result<Expr> {
+    let mut arguments = Vec::from_iter(arguments_of(function).into_iter().flatten().map(take));
+    let (sketch, reading) = match (name.contains("percentile"), arguments.len()) {
+        (false, 1) => ("distinct_sketch", "distinct_in_sketch"),
+        (true, 2) => ("percentile_sketch", "percentile_in_sketch"),
+        _ => bail!(
+            Invalid,
+            "write APPROX_COUNT_DISTINCT(x) or PERCENTILE_APPROX(x, fraction); their accuracy is fixed"
+        ),
+    };
+    replace_call(function, sketch, vec![arguments.remove(0)]);
+    Ok(Expr::Function(call(
+        reading,
+        [Expr::Function(std::mem::replace(function, call("", [])))].into_iter().chain(arguments),
+    )))
 }

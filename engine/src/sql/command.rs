@@ -1,7 +1,7 @@
 //! A statement after parsing. Names are in lower case, and have their database filled in.
 
 use super::Query;
-use crate::catalog::{Column, FileFormat, Name};
+use crate::catalog::{AggregationGroup, Column, FileFormat, Name, Partitioning};
 
 pub enum Command {
     Query(Query),
@@ -136,7 +136,9 @@ pub struct CreateCube {
     pub from: String,
     pub dimensions: Vec<NamedSql>,
     pub measures: Vec<NamedSql>,
+    pub partitioning: Option<Partitioning>,
     pub cuboids: Option<Vec<CuboidChoice>>,
+    pub groups: Vec<AggregationGroup<String>>,
 }
 
 pub struct NamedSql {

@@ -59,6 +59,8 @@ impl Dialect for CubegateDialect {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         if parser.peek_keyword(Keyword::XOR) {
             return Some(Ok(self.prec_value(Precedence::Or) + 1));
+        } else if !self.is_mysql && parser.peek_token_ref().token == Token::StringConcat {
+            return Some(Ok(self.prec_value(Precedence::PlusMinus)));
         } else if self.is_mysql && parser.peek_token_ref().token == Token::Caret {
             return Some(Ok(self.prec_value(Precedence::MulDivModOp) + 1));
         }

@@ -23,6 +23,7 @@ mod variables;
 mod zones;
 
 pub use command::*;
+pub use cube_grammar::arguments_of_form;
 pub use grammar::{parse, parse_query};
 pub use normalize::Query;
 pub use plan::Planner;

@@ -196,6 +196,10 @@ impl ContextProvider for Planner<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        // DataFusion's own follow PostgreSQL.
+        if self.setting.postgres_strings && ["concat", "left", "right", "substring"].contains(&name) {
+            return self.state().scalar_functions().get(name).cloned();
+        }
         let builtin = Builtin::find(name, self.setting.dialect).map(|builtin| builtin.bind(self.setting));
         builtin
             .or_else(|| session_function(name, self.context, self.setting))
@@ -224,10 +228,14 @@ impl ContextProvider for Planner<'_> {
 
     fn udf_names(&self) -> Vec<String> {
         let builtins = Builtin::all(self.setting.dialect).flat_map(|builtin| builtin.names.iter().copied());
-        let ours = builtins
-            .chain(session_function_names())
-            .chain(template_names(self.setting.dialect))
-            .chain(["field", "group_concat"]);
+        let ours =
+            builtins.chain(session_function_names()).chain(template_names(self.setting.dialect)).chain([
+                "approx_count_distinct",
+                "field",
+                "group_concat",
+                "intersect_count",
+                "percentile_approx",
+            ]);
         self.state().scalar_functions().keys().cloned().chain(ours.map(String::from)).collect()
     }
 

@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use self::parquet::{Layout, write_parquet};
+pub use self::parquet::{Layout, ParquetFile, write_parquet};
 pub use versioned::{create_json, read_json};
 
+use crate::catalog::DataFile;
 use crate::error::{Result, on_file};
 
 #[derive(Clone, Debug)]
@@ -51,6 +52,16 @@ impl Warehouse {
             create_json(&path, &Identity { id: Uuid::new_v4() })?;
             sync_folder(&self.root).map_err(on_file("sync", &self.root))?;
         }
+    }
+
+    /// Says which file is gone or has another size, if one is.
+    pub fn damage<'a>(&self, files: impl IntoIterator<Item = &'a DataFile>) -> Option<String> {
+        files.into_iter().find_map(|file| {
+            let path = self.path(&file.path);
+            let size = std::fs::metadata(&path).map(|found| found.len());
+            (size.ok() != Some(file.size))
+                .then(|| format!("its file {} is missing or damaged", path.display()))
+        })
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {

@@ -1,5 +1,8 @@
 use std::fs::File;
+use std::path::PathBuf;
 
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
@@ -34,24 +37,55 @@ impl Layout {
     }
 }
 
-/// Writes and syncs one file, at a path from the warehouse's root.
+/// A file that is being written.
+pub struct ParquetFile {
+    writer: ArrowWriter<File>,
+    relative: String,
+    path: PathBuf,
+}
+
+impl ParquetFile {
+    /// At a path from the warehouse's root.
+    pub fn create(
+        warehouse: &Warehouse,
+        relative: String,
+        layout: Layout,
+        schema: SchemaRef,
+    ) -> Result<Self> {
+        let path = warehouse.path(&relative);
+        let file = File::create_new(&path).map_err(on_file("create", &path))?;
+        let writer =
+            ArrowWriter::try_new(file, schema, Some(layout.properties())).map_err(on_file("write", &path))?;
+        Ok(Self { writer, relative, path })
+    }
+
+    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.writer.write(batch).map_err(on_file("write", &self.path))?;
+        // A sorted input never pauses by itself, and the statement must stay cancellable.
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+
+    /// Also syncs it.
+    pub fn finish(self) -> Result<DataFile> {
+        let Self { mut writer, relative, path } = self;
+        let rows =
+            writer.finish().map_err(on_file("write", &path))?.file_metadata().num_rows().cast_unsigned();
+        let file = writer.inner();
+        let size = file.sync_all().and_then(|()| file.metadata()).map_err(on_file("sync", &path))?.len();
+        Ok(DataFile { path: relative, size, rows })
+    }
+}
+
 pub async fn write_parquet(
     warehouse: &Warehouse,
     relative: String,
     layout: Layout,
     mut batches: SendableRecordBatchStream,
 ) -> Result<DataFile> {
-    let (path, schema) = (warehouse.path(&relative), batches.schema());
-    let file = File::create_new(&path).map_err(on_file("create", &path))?;
-    let properties = layout.properties();
-    let mut writer =
-        ArrowWriter::try_new(&file, schema, Some(properties)).map_err(on_file("write", &path))?;
+    let mut file = ParquetFile::create(warehouse, relative, layout, batches.schema())?;
     while let Some(batch) = batches.try_next().await? {
-        writer.write(&batch).map_err(on_file("write", &path))?;
-        // A sorted input never pauses by itself, and the statement must stay cancellable.
-        tokio::task::yield_now().await;
+        file.write(&batch).await?;
     }
-    let rows = writer.close().map_err(on_file("write", &path))?.file_metadata().num_rows().cast_unsigned();
-    let size = file.sync_all().and_then(|()| file.metadata()).map_err(on_file("sync", &path))?.len();
-    Ok(DataFile { path: relative, size, rows })
+    file.finish()
 }

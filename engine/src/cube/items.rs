@@ -1,0 +1,186 @@
+//! Binds a cube's dimensions and measures to its tables.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Volatility};
+
+use super::block::{Block, Obstacle, Outputs};
+use super::expressions::{canonical, has_subquery};
+use super::model::Ranking;
+use super::{Dimension, Model, StoredState, dimension_column};
+use crate::catalog::{ColumnType, CubeDefinition, CubeItem, ItemId, Partitioning};
+use crate::context::Context;
+use crate::error::{Result, about, bail, failure};
+use crate::measure::{SUM, State, recipe_for};
+use crate::sql::{Planner, arguments_of_form, parse_query, quote_text};
+
+/// The dimension that holds the start of a row's segment. As a measure, it is the row count.
+pub const SEGMENT: ItemId = ItemId(0);
+
+pub struct Binder<'a> {
+    pub context: &'a Context,
+    pub definition: &'a CubeDefinition,
+}
+
+impl Binder<'_> {
+    pub fn select(&self, item: &str) -> Result<LogicalPlan> {
+        let CubeDefinition { from, written_in, .. } = self.definition;
+        Planner::for_stored(self.context, written_in)
+            .plan(&parse_query(&format!("SELECT ({item}\n) FROM {from}"), written_in)?)
+    }
+
+    pub fn add_items(&self, model: &mut Model) -> Result<()> {
+        for CubeItem { id, name, sql } in &self.definition.dimensions {
+            let bound = self
+                .dimension(*id, sql, model)
+                .map_err(|error| about(&format!("dimension {name}"), error))?;
+            model.dimensions.push(bound);
+        }
+        model.cuboids = self.definition.cuboids_to_build();
+        store(model, ItemId(0), State::row_count())?;
+        for measure in &self.definition.measures {
+            self.add_measure(measure, model)
+                .map_err(|error| about(&format!("measure {}", measure.name), error))?;
+        }
+        if let Some(Partitioning { column, format, every }) = &self.definition.partitioning {
+            let time = format
+                .as_ref()
+                .map_or(column.clone(), |format| format!("to_timestamp({column}, {})", quote_text(format)));
+            let start = self.dimension(SEGMENT, &format!("date_trunc('{every}', {time})"), model);
+            model.dimensions.push(start.map_err(|error| about("PARTITION BY", error))?);
+        }
+        Ok(())
+    }
+
+    fn dimension(&self, id: ItemId, sql: &str, model: &Model) -> Result<Dimension> {
+        let plan = self.select(sql)?;
+        if plan.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_))))? {
+            bail!(Invalid, "an aggregate belongs under MEASURES");
+        }
+        let expression = canonical(flattened(&plan)?.into_expressions().swap_remove(0));
+        require_timeless(&expression)?;
+        let data_type = expression.get_type(&model.schema)?;
+        require_storable(&data_type)?;
+        Ok(Dimension { id, expression, field: Arc::new(Field::new(dimension_column(id), data_type, true)) })
+    }
+
+    /// The dimension with this name or this value. If there is none, it is added under `id`.
+    fn find_or_add(&self, id: ItemId, sql: &str, model: &mut Model) -> Result<ItemId> {
+        if let Some(named) =
+            self.definition.dimensions.iter().find(|it| it.name == sql.trim_matches('`').to_lowercase())
+        {
+            return Ok(named.id);
+        }
+        let bound = self.dimension(id, sql, model)?;
+        let same =
+            model.dimensions.iter().find(|known| known.expression == bound.expression).map(|known| known.id);
+        model.dimensions.extend(same.is_none().then_some(bound));
+        Ok(same.unwrap_or(id))
+    }
+
+    fn add_measure(&self, CubeItem { id, sql, .. }: &CubeItem, model: &mut Model) -> Result<()> {
+        let form = |name| arguments_of_form(name, sql, &self.definition.written_in);
+        if let Some(arguments) = form("EXTENDED_COLUMN")? {
+            let [key, attribute] = arguments.as_slice() else {
+                bail!(Invalid, "write EXTENDED_COLUMN(dimension, attribute)")
+            };
+            let key_id = self.find_or_add(*id, key, model)?;
+            if !self.definition.dimensions.iter().any(|dimension| dimension.id == key_id) {
+                bail!(Invalid, "{key} is not one of the DIMENSIONS");
+            }
+            // It is grouped by like a dimension, so nothing goes wrong if a key has several attributes.
+            let attribute = self.find_or_add(*id, attribute, model)?;
+            model
+                .cuboids
+                .iter_mut()
+                .filter(|it| it.contains(&key_id) && !it.contains(&attribute))
+                .for_each(|it| it.push(attribute));
+        } else if let Some(arguments) = form("TOP_N")? {
+            let misspelled =
+                || failure!(Invalid, "write TOP_N(SUM(x), key, n), where n is a positive number");
+            let [sum, key, rows] = arguments.as_slice() else { return Err(misspelled()) };
+            let rows = rows.parse::<u32>().ok().filter(|rows| *rows > 0).ok_or_else(misspelled)? as usize;
+            let [sum] = self
+                .states(sum)?
+                .try_into()
+                .ok()
+                .filter(|[only]: &[State; 1]| *only.kind == SUM)
+                .ok_or_else(misspelled)?;
+            let key = self.find_or_add(*id, key, model)?;
+            store(model, *id, sum.clone())?;
+            model.rankings.push(Ranking { id: *id, sum, key, rows });
+        } else {
+            self.states(sql)?.into_iter().try_for_each(|state| store(model, *id, state))?;
+        }
+        Ok(())
+    }
+
+    /// Of all aggregates in the expression.
+    fn states(&self, sql: &str) -> Result<Vec<State>> {
+        let plan = self.select(sql)?;
+        let [LogicalPlan::Aggregate(aggregate)] = plan.inputs()[..] else {
+            bail!(Invalid, "a measure is an aggregate, such as SUM(x)")
+        };
+        let (input, mut states) = (flattened(&aggregate.input)?, Vec::new());
+        for call in &aggregate.aggr_expr {
+            let call = canonical(input.resolve(call).map_err(unfit)?);
+            require_timeless(&call)?;
+            let recipe = if let Expr::AggregateFunction(call) = &call { recipe_for(call) } else { None };
+            let unknown = "a cube stores SUM, COUNT, COUNT(DISTINCT), MIN, MAX, AVG, APPROX_COUNT_DISTINCT, PERCENTILE_APPROX, \
+                variances, deviations, CORR, COLLECT_SET, EXTENDED_COLUMN and TOP_N";
+            states.extend(recipe.ok_or_else(|| failure!(Invalid, "{unknown}"))?.states);
+        }
+        Ok(states)
+    }
+}
+
+fn store(model: &mut Model, measure: ItemId, state: State) -> Result<()> {
+    if model.stored(&state).is_some() {
+        return Ok(());
+    }
+    let data_type = state.accumulated().get_type(&model.schema)?;
+    match &data_type {
+        DataType::List(item) if state.kind.repeated.is_none() => require_storable(item.data_type())?,
+        DataType::Decimal256(..) => {}
+        other => require_storable(other)?,
+    }
+    let mut name = format!("m{}_{}", measure.0, state.kind.name);
+    if model.states.iter().any(|stored| *stored.field.name() == name) {
+        name = format!("{name}_{}", model.states.len());
+    }
+    model.states.push(StoredState { state, field: Arc::new(Field::new(name, data_type, true)) });
+    Ok(())
+}
+
+fn flattened(plan: &LogicalPlan) -> Result<Outputs<'_>> {
+    let (block, outputs) = Block::flatten(plan);
+    block
+        .tables
+        .iter()
+        .find_map(|joined| joined.table.as_ref().err())
+        .map_or(Ok(outputs), |obstacle| Err(unfit(obstacle)))
+}
+
+pub fn unfit(obstacle: Obstacle) -> DataFusionError {
+    failure!(Invalid, "a cube cannot contain {obstacle}")
+}
+
+pub fn require_timeless(expression: &Expr) -> Result<()> {
+    let changes = |part: &Expr| matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable);
+    if has_subquery(expression) {
+        return Err(unfit("a subquery"));
+    } else if expression.exists(|part| Ok(changes(part)))? {
+        return Err(unfit("a function whose value changes with the time or the session"));
+    }
+    Ok(())
+}
+
+fn require_storable(data_type: &DataType) -> Result<()> {
+    if data_type.is_nested() || data_type.is_null() || ColumnType::from_arrow(data_type).is_err() {
+        bail!(Unsupported, "a cube cannot store the type {}", cubegate_protocol::text::type_name(data_type));
+    }
+    Ok(())
+}

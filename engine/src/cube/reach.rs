@@ -1,0 +1,115 @@
+//! What a cuboid can tell about the source rows that each of its rows stands for: its dimensions, what is computed
+//! from them, and the columns of each lookup whose key it has.
+
+use std::collections::BTreeMap;
+
+use datafusion::common::Column;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, ident};
+
+use super::block::position_of;
+use super::expressions::is_plain_column;
+use super::grain::from_finer_grain;
+use super::{JoinKind, JoinProof, Model, dimension_column};
+use crate::catalog::ItemId;
+
+#[derive(Clone)]
+pub struct Reach<'a> {
+    model: &'a Model,
+    proofs: &'a [JoinProof],
+    /// For each join, whether its table may be joined to the cuboid.
+    has_snapshot: &'a [bool],
+    /// Each expression that a dimension's column can replace.
+    known: Vec<(&'a Expr, ItemId)>,
+    /// The lookups that are needed so far, by position, with the conditions that join them.
+    pub lookups: BTreeMap<usize, Vec<Expr>>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(
+        model: &'a Model,
+        proofs: &'a [JoinProof],
+        has_snapshot: &'a [bool],
+        cuboid: &'a [ItemId],
+    ) -> Self {
+        let known =
+            model.dimensions_of(cuboid).map(|dimension| (&dimension.expression, dimension.id)).collect();
+        let mut reach = Self { model, proofs, has_snapshot, known, lookups: BTreeMap::new() };
+        for join in model
+            .joins
+            .iter()
+            .filter(|join| join.kind == JoinKind::Inner || proofs[join.position - 1].always_matched)
+        {
+            for key in join.keys.iter().filter(|key| key.identical) {
+                for (one, other) in [(&key.foreign, &key.own), (&key.own, &key.foreign)] {
+                    reach.known.extend(reach.dimension_for(one).map(|id| (other, id)));
+                }
+            }
+        }
+        reach
+    }
+
+    /// Whether each row of the cube has a partner in the lookup.
+    pub fn always_matches(&self, position: usize) -> bool {
+        self.model.joins[position - 1].kind == JoinKind::Inner || self.proofs[position - 1].always_matched
+    }
+
+    fn dimension_for(&self, expression: &Expr) -> Option<ItemId> {
+        self.known.iter().find(|(known, _)| *known == expression).map(|(_, id)| *id)
+    }
+
+    /// The expression over the cuboid and its lookups. Columns of tables outside the model stay as they are.
+    /// The error is a column that is out of reach.
+    pub fn resolve(&mut self, expression: &Expr) -> Result<Expr, Column> {
+        let (resolved, left_over) = self.over_dimensions(expression);
+        let before = self.lookups.clone();
+        match left_over
+            .into_iter()
+            .find(|column| !position_of(column).is_some_and(|position| self.join(position)))
+        {
+            Some(missing) => {
+                self.lookups = before;
+                Err(missing)
+            }
+            None => Ok(resolved),
+        }
+    }
+
+    /// Replaces the largest parts that are dimensions, and also returns the columns that are left.
+    fn over_dimensions(&self, expression: &Expr) -> (Expr, Vec<Column>) {
+        let mut left_over = Vec::new();
+        let replaced = expression.clone().transform_down(|part| {
+            let own = self.dimension_for(&part).map(|id| ident(dimension_column(id)));
+            if let Some(replacement) =
+                own.or_else(|| from_finer_grain(&part, &self.known, &self.model.schema))
+            {
+                return Ok(Transformed::new(replacement, true, TreeNodeRecursion::Jump));
+            } else if let Expr::Column(column) = &part {
+                left_over.push(column.clone());
+            }
+            Ok(Transformed::no(part))
+        });
+        (replaced.expect("replacing cannot fail").data, left_over)
+    }
+
+    /// Makes the table at a position available, if it can be.
+    pub fn join(&mut self, position: usize) -> bool {
+        if position > self.model.joins.len() || self.lookups.contains_key(&position) {
+            return true;
+        } else if position == 0 || !self.has_snapshot[position - 1] {
+            return false;
+        }
+        let conditions = self.model.joins[position - 1].keys.iter().map(|key| {
+            // The lookup's own key is NULL where it had no partner, so it finds the same one.
+            let (own, left_over) = self.over_dimensions(&key.own);
+            let value = if left_over.is_empty() && is_plain_column(&key.own) {
+                own
+            } else {
+                self.resolve(&key.foreign).ok()?
+            };
+            Some(key.own.clone().eq(value))
+        });
+        let conditions: Option<Vec<_>> = conditions.collect();
+        conditions.map(|conditions| self.lookups.insert(position, conditions)).is_some()
+    }
+}

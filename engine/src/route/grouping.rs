@@ -1,0 +1,103 @@
+//! What a query asks of a set of joined rows: keys to group them by, and aggregates.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
+
+use super::demand::Demand;
+use crate::cube::block::{Block, Obstacle};
+use crate::cube::expressions::has_subquery;
+
+/// In the terms of its block.
+pub struct Grouping {
+    pub block: Block,
+    pub keys: Vec<Expr>,
+    /// ROLLUP, CUBE or GROUPING SETS, over the columns `set_key(0)`, `set_key(1)` and so on.
+    pub sets: Option<GroupingSet>,
+    pub calls: Vec<(Expr, DataType)>,
+    /// Only that many groups are needed: those with the greatest value of the call at that place.
+    pub greatest: Option<(usize, usize)>,
+}
+
+pub fn set_key(place: usize) -> String {
+    format!("key{place}")
+}
+
+impl Grouping {
+    pub fn is_asked_by(plan: &LogicalPlan, demand: &Demand) -> bool {
+        matches!(
+            (plan, demand),
+            (LogicalPlan::Aggregate(_), _) | (LogicalPlan::Projection(_), Demand::DistinctRows)
+        )
+    }
+
+    pub fn of(plan: &LogicalPlan, demand: &Demand) -> Result<Self, Option<Obstacle>> {
+        let grouping = match plan {
+            LogicalPlan::Aggregate(aggregate) => Self::of_aggregate(aggregate, demand)?,
+            _ => {
+                let (block, outputs) = Block::flatten(plan);
+                Self {
+                    block,
+                    keys: outputs.into_expressions(),
+                    sets: None,
+                    calls: Vec::new(),
+                    greatest: None,
+                }
+            }
+        };
+        let tables = &grouping.block.tables;
+        let outer_conditions = tables.iter().flat_map(|joined| joined.outer_on.iter().flatten());
+        if grouping
+            .keys
+            .iter()
+            .chain(grouping.calls.iter().map(|(call, _)| call))
+            .chain(outer_conditions)
+            .any(has_subquery)
+        {
+            return Err(Some("a subquery outside WHERE"));
+        } else if tables
+            .iter()
+            .any(|joined| joined.table.is_err() && !joined.plan.all_out_ref_exprs().is_empty())
+        {
+            return Err(Some("a correlated subquery"));
+        }
+        Ok(grouping)
+    }
+
+    fn of_aggregate(aggregate: &Aggregate, demand: &Demand) -> Result<Self, Obstacle> {
+        let (block, input) = Block::flatten(&aggregate.input);
+        // A key that is repeated has one column.
+        let written = grouping_set_to_exprlist(&aggregate.group_expr).map_err(|_| "these grouping sets")?;
+        let place_of = |key: &Expr| {
+            datafusion::logical_expr::ident(set_key(
+                written.iter().take_while(|known| **known != key).count(),
+            ))
+        };
+        let places = |keys: &Vec<Expr>| Vec::from_iter(keys.iter().map(place_of));
+        let sets = match aggregate.group_expr.as_slice() {
+            [Expr::GroupingSet(GroupingSet::Rollup(keys))] => Some(GroupingSet::Rollup(places(keys))),
+            [Expr::GroupingSet(GroupingSet::Cube(keys))] => Some(GroupingSet::Cube(places(keys))),
+            [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => {
+                Some(GroupingSet::GroupingSets(sets.iter().map(places).collect()))
+            }
+            _ => None,
+        };
+        let first_call = aggregate.schema.fields().len() - aggregate.aggr_expr.len();
+        let calls = aggregate.aggr_expr.iter().zip(&aggregate.schema.fields()[first_call..]);
+        let calls = calls.map(|(call, field)| Ok((input.resolve(call)?, field.data_type().clone())));
+        let greatest = match demand {
+            Demand::Greatest(rows, column) => aggregate
+                .schema
+                .maybe_index_of_column(column)
+                .and_then(|place| Some((*rows, place.checked_sub(first_call)?))),
+            _ => None,
+        };
+        Ok(Self {
+            keys: written.iter().map(|key| input.resolve(key)).collect::<Result<_, _>>()?,
+            calls: calls.collect::<Result<_, Obstacle>>()?,
+            block,
+            sets,
+            greatest,
+        })
+    }
+}

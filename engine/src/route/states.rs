@@ -1,0 +1,91 @@
+//! Gets a measure's state for each row of a cuboid: as stored, or made from dimensions and other states.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, cast, ident, lit};
+use datafusion::scalar::ScalarValue;
+
+use crate::cube::expressions::is_widening;
+use crate::cube::{Model, Reach, StoredState};
+use crate::measure::{State, StateKind};
+
+/// For the states of one aggregate call.
+pub struct StateFinder<'a, 'b> {
+    model: &'a Model,
+    /// Of the model's tables and the outsiders.
+    schema: &'b DFSchema,
+    reach: &'b mut Reach<'a>,
+    /// The column whose ids the call uses.
+    ids: Option<&'a str>,
+}
+
+impl<'a, 'b> StateFinder<'a, 'b> {
+    pub fn new(model: &'a Model, schema: &'b DFSchema, reach: &'b mut Reach<'a>) -> Self {
+        Self { model, schema, reach, ids: None }
+    }
+
+    pub fn find(&mut self, state: &State) -> Option<Expr> {
+        let wanted = match self.model.stored(state) {
+            Some(stored) => stored.field.data_type().clone(),
+            None => state.accumulated().get_type(self.schema).ok()?,
+        };
+        self.state_of(state.kind, &state.input, &wanted)
+    }
+
+    fn state_of(&mut self, kind: &'static StateKind, input: &Expr, wanted: &DataType) -> Option<Expr> {
+        if let Some(stored) = self.model.stored(&kind.of(input.clone())) {
+            return self.use_stored(stored, wanted);
+        } else if is_null(input) {
+            return ScalarValue::try_from(wanted).ok().map(lit);
+        } else if let Some(repeated) = kind.repeated
+            && let Ok(value) = self.reach.resolve(input)
+        {
+            return Some(repeated(value, ident(self.model.states[0].field.name()), wanted));
+        }
+        match input {
+            Expr::Cast(Cast { expr, field })
+                if kind.survives_widening
+                    && is_widening(&expr.get_type(self.schema).ok()?, field.data_type()) =>
+            {
+                self.state_of(kind, expr, wanted)
+            }
+            // All the source rows of a cuboid's row take the same branch.
+            Expr::Case(Case { expr, when_then_expr, else_expr }) => {
+                let (mut operand, mut branches, mut otherwise) = (None, Vec::new(), None);
+                if let Some(expr) = expr {
+                    operand = Some(self.reach.resolve(expr).ok()?.into());
+                }
+                for (when, then) in when_then_expr {
+                    branches.push((
+                        self.reach.resolve(when).ok()?.into(),
+                        self.state_of(kind, then, wanted)?.into(),
+                    ));
+                }
+                if let Some(expr) = else_expr {
+                    otherwise = Some(self.state_of(kind, expr, wanted)?.into());
+                }
+                Some(Expr::Case(Case::new(operand, branches, otherwise)))
+            }
+            _ => None,
+        }
+    }
+
+    fn use_stored(
+        &mut self,
+        StoredState { state, field }: &'a StoredState,
+        wanted: &DataType,
+    ) -> Option<Expr> {
+        if state.kind.holds_ids && *self.ids.get_or_insert(field.name()) != field.name() {
+            return None;
+        }
+        let column = ident(field.name());
+        Some(if field.data_type() == wanted { column } else { cast(column, wanted.clone()) })
+    }
+}
+
+fn is_null(expression: &Expr) -> bool {
+    match expression {
+        Expr::Cast(Cast { expr, .. }) => is_null(expr),
+        other => other.as_literal().is_some_and(ScalarValue::is_null),
+    }
+}
