@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import build, distinct, export, overhead, queries, streaming, tenancy
+from bench import build, catalog, distinct, export, overhead, queries, segments, streaming, tenancy
 from harness import ssb
 from harness.server import Gateway
 
@@ -21,8 +21,10 @@ PARTS = [
     "sessions",
     "idle-engines",
     "distinct",
+    "segments",
+    "catalog",
 ]
-PARTS_WITHOUT_CUBE = {"streaming", "export", "distinct"}
+PARTS_WITHOUT_CUBE = {"streaming", "export", "distinct", "segments", "catalog"}
 
 
 def main() -> None:
@@ -61,6 +63,10 @@ def main() -> None:
             tenancy.measure_idle_engines(gateway, reference)
         if "distinct" in options.only:
             distinct.measure(gateway, reference, options.runs)
+        if "segments" in options.only:
+            segments.measure(Path(folder) / "segments", data, options.runs)
+        if "catalog" in options.only:
+            catalog.measure(Path(folder) / "catalog", reference, options.scale, options.runs)
 
 
 main()
