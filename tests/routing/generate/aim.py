@@ -7,6 +7,7 @@ from routing.generate.aggregates import Call, draw_call, lookalike, served
 from routing.generate.cubes import Cube
 from routing.generate.dice import Dice
 from routing.generate.expressions import REFERENCE, Expr, comparison, condition, fallible, scalar
+from routing.generate.periods import Periods
 from routing.generate.schema import Schema, Table
 from routing.generate.sources import Source, roles_in
 
@@ -45,8 +46,9 @@ def _usable(cube: Cube, cuboid: list[str]) -> list[Expr]:
 class Aim:
     """If `is_strict`, no output is a float or can fail, so more can be computed from the outputs."""
 
-    def __init__(self, dice: Dice, schema: Schema, cube: Cube, is_strict: bool) -> None:
+    def __init__(self, dice: Dice, schema: Schema, cube: Cube, periods: Periods, is_strict: bool) -> None:
         self.dice, self.schema, self.cube, self.is_strict = dice, schema, cube, is_strict
+        self._periods = periods
         self.cuboid = dice.choice(cube.cuboids)
         self.dimensions = _usable(cube, self.cuboid)
         self.miss = dice.weighted(_MISSES) if dice.chance(0.2) else None
@@ -134,4 +136,4 @@ class Aim:
             at = dice.randrange(len(chosen))
             chosen[at] = joins.distort(dice, chosen[at])
         fact = _not_the_facts(dice, self.schema.fact.table) if self.miss == "facts" else "fact"
-        return Source(chosen, filters, fact)
+        return Source(chosen, filters, fact, periods=self._periods.filters(self.cube, self.dimensions))

@@ -26,6 +26,12 @@ class TopN:
 
 
 @dataclass
+class Partition:
+    column: Expr
+    unit: str
+
+
+@dataclass
 class Cube:
     name: str
     joins: list[Join]
@@ -38,6 +44,7 @@ class Cube:
     extended: dict[str, Expr] = field(default_factory=dict)
     # The names of the dimensions in some of its cuboids.
     cuboids: list[list[str]] = field(default_factory=list)
+    partition: Partition | None = None
     sql: str = ""
 
     def add_dimension(self, expr: Expr) -> str:
@@ -106,10 +113,12 @@ def _measures(dice: Dice, cube: Cube, fact: Role) -> list[str]:
     return measures
 
 
-def _partition(dice: Dice) -> str:
-    column = dice.choice(["@f.d", "@f.ts", "@f.ymd FORMAT 'yyyyMMdd'"])
-    units = ["DAY", "MONTH", "YEAR", "YEAR", *(["HOUR"] if column == "@f.ts" else [])]
-    return f"PARTITION BY {column}" + (f" EVERY {dice.choice(units)}" if dice.chance(0.8) else "")
+def _partition(dice: Dice, cube: Cube, fact: Role) -> str:
+    name = dice.choice(["d", "ts", "ymd"])
+    units = ["DAY", "MONTH", "YEAR", "YEAR", *(["HOUR"] if name == "ts" else [])]
+    unit = dice.choice(units) if dice.chance(0.8) else ""
+    cube.partition = Partition(fact.column(name), unit or "MONTH")
+    return f"PARTITION BY @f.{name}" + " FORMAT 'yyyyMMdd'" * (name == "ymd") + (unit and f" EVERY {unit}")
 
 
 def _group(dice: Dice, names: list[str]) -> str:
@@ -151,7 +160,7 @@ def draw_cube(dice: Dice, schema: Schema, name: str) -> Cube:
         *(f"{it.kind} {it.role.table.name} {it.role.name} ON {' AND '.join(it.terms)}" for it in joins),
         *([f"WHERE {cube.filter.sql}"] if cube.filter else []),
         f"DIMENSIONS ({', '.join(dimensions)}) MEASURES ({', '.join(measures)})",
-        *([_partition(dice)] if dice.chance(0.35) else []),
+        *([_partition(dice, cube, schema.fact)] if dice.chance(0.35) else []),
         *_cuboids(dice, cube),
     ]
     cube.sql = REFERENCE.sub(r"\1.\2", " ".join(clauses))

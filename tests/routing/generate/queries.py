@@ -7,13 +7,14 @@ from routing.generate.blocks import Block, draw_block, grouped
 from routing.generate.cubes import Cube
 from routing.generate.dice import Dice
 from routing.generate.expressions import Expr, condition
+from routing.generate.periods import Periods
 from routing.generate.schema import Schema
 from routing.generate.sources import select
 
 
 class Queries:
-    def __init__(self, dice: Dice, schema: Schema, cubes: list[Cube]) -> None:
-        self._dice, self._schema, self._cubes = dice, schema, cubes
+    def __init__(self, dice: Dice, schema: Schema, cubes: list[Cube], periods: Periods) -> None:
+        self._dice, self._schema, self._cubes, self._periods = dice, schema, cubes, periods
         self.views = {f"view_{at}": draw_block(self._aim()) for at in range(2)}
 
     def draw(self) -> str:
@@ -31,7 +32,7 @@ class Queries:
         return self._dice.weighted(shapes)()
 
     def _aim(self, is_strict: bool = True) -> Aim:
-        return Aim(self._dice, self._schema, self._dice.choice(self._cubes), is_strict)
+        return Aim(self._dice, self._schema, self._dice.choice(self._cubes), self._periods, is_strict)
 
     def _order(self, outputs: list[Expr]) -> str:
         directions = ["", "", " DESC", " DESC NULLS FIRST", " NULLS LAST"]
@@ -120,7 +121,8 @@ class Queries:
     def _top(self) -> str:
         """About half break a rule: they ask for too many rows or the smallest, or roll lists up."""
         dice = self._dice
-        aim = Aim(dice, self._schema, dice.choice([it for it in self._cubes if it.top]), is_strict=True)
+        cube = dice.choice([it for it in self._cubes if it.top])
+        aim = Aim(dice, self._schema, cube, self._periods, is_strict=True)
         top = aim.cube.top
         assert top
         keys, filters = [top.key], aim.model_filters()

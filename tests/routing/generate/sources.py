@@ -1,6 +1,6 @@
 """Writes a SELECT's tables and filters in one of the many ways that people and tools do."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from routing.generate.dice import Dice
 from routing.generate.expressions import REFERENCE
@@ -14,6 +14,8 @@ class Source:
     fact: str = "fact"
     # Joins to what is outside the model. Their columns are named o_….
     outside: list[str] = field(default_factory=list)
+    # Filters on the fact table that always end the WHERE, since placing them would take a throw of the dice.
+    periods: list[str] = field(default_factory=list)
 
 
 def roles_in(*parts: str) -> set[str]:
@@ -43,7 +45,9 @@ def _from(dice: Dice, source: Source) -> str:
     tables = [f"{fact} @f", *(f"{_table(dice, it.role.table.name)} @{it.role.name}" for it in joins)]
     terms = [[_term(dice, term) for term in dice.shuffled(it.terms)] for it in joins]
     if all(it.kind == "JOIN" for it in joins) and not source.outside and dice.chance(0.25):
-        return ", ".join(dice.shuffled(tables)) + _where([*(it for on in terms for it in on), *filters])
+        return ", ".join(dice.shuffled(tables)) + _where(
+            [*(it for on in terms for it in on), *filters, *source.periods]
+        )
     if joins and joins[-1].kind == "JOIN" and filters and not source.outside and dice.chance(0.1):
         terms[-1].append(filters.pop())
 
@@ -56,14 +60,14 @@ def _from(dice: Dice, source: Source) -> str:
         if sorted(terms[0]) == [f"@f.{it} = @{joins[0].role.name}.{it}" for it in key]:
             clauses[0] = f"USING ({', '.join(key)})"
     joined = (" ".join(it) for it in zip(kinds, tables[1:], clauses, strict=True))
-    return " ".join([tables[0], *joined, *source.outside]) + _where(filters)
+    return " ".join([tables[0], *joined, *source.outside]) + _where(filters + source.periods)
 
 
 def select(dice: Dice, outputs: str, source: Source, tail: str) -> str:
     """`tail` is what follows WHERE. The result has aliases in the place of roles."""
     if not source.outside and dice.chance(0.15):
         late = [it for it in source.filters if dice.chance(0.5)]
-        inner = Source(source.joins, [it for it in source.filters if it not in late], source.fact)
+        inner = replace(source, filters=[it for it in source.filters if it not in late])
         used = dict.fromkeys(REFERENCE.findall(" ".join([outputs, tail, *late, "@f.id"])))
         columns = ", ".join(f"@{role}.{name} AS {role}_{name}" for role, name in used)
         outputs, rest = (REFERENCE.sub(r"flat.\1_\2", it) for it in (outputs, _where(late) + tail))
