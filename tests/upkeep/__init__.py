@@ -1,0 +1,1 @@
+"""Jobs, schedules, folders of files, clean-up, backups and exports, on real processes."""
