@@ -1,12 +1,13 @@
 //! The declarations. After changing one, refresh the sample file and the reference: `UPDATE_EXPECTED=1 cargo test`.
 
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 
 use crate::{
-    Authentication, Declared, Dialect, DoubleQuotes, Hidden, Period, Protocol, Routing, Scope, Setting,
-    ShareLevel, StringFunctions, TimeZone, ZooKeeperAuth,
+    Authentication, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, Period, Protocol, Routing, Scope,
+    Setting, ShareLevel, StringFunctions, TimeZone, ZooKeeperAuth,
 };
 
 macro_rules! settings {
@@ -101,6 +102,23 @@ settings! {
         "An engine that does not answer for this long is given up, and killed.";
     ENGINE_LOG_TIMEOUT: Duration = "session.engine.log.timeout", "PT24H", Server,
         "How long the log of an engine that has ended is kept after its last line.";
+
+    ENGINE_MODE: EngineMode = "engine.mode", "all", User,
+        "all runs the jobs that its own sessions submit. query leaves them to the job engine. job is the job engine's mode.";
+    JOB_ENGINE: bool = "job.engine.enabled", "true", Server,
+        "Whether a gateway keeps the job engine alive. Without it there are no schedules, no clean-up and no takeovers.";
+    MOST_JOBS: NonZeroU16 = "job.max.parallel", "2", Server,
+        "The most jobs that run at a time in the deployment.";
+    STEP_ROWS: u64 = "job.step.rows", "20000000", Server,
+        "The fact rows after which a build commits its segments. A crash loses only the step that was running.";
+    JOB_LEASE: Period = "job.lease.timeout", "PT30S", Server,
+        "A job whose engine gives no sign of life for this long is taken over.";
+    WEBHOOK: Hidden = "job.webhook.url", "", Server,
+        "An HTTP or HTTPS address to which each finished or failed job is posted.";
+    CLEANUP_INTERVAL: Period = "cleanup.interval", "PT10M", Server,
+        "How often the job engine removes the files that nothing needs.";
+    CLEANUP_GRACE: Period = "cleanup.grace", "PT10M", Server,
+        "How long a file stays after the last commit that needs it, and how long a frozen engine keeps its files.";
 
     RESTRICTED: Vec<String> = "session.conf.restrict.list", "", User,
         "Keys that a client may not set: trying is an error. A key that ends in .* stands for all that start so.";

@@ -1,3 +1,4 @@
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -18,6 +19,18 @@ impl Value for String {
 impl Value for u16 {
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(|_| "a whole number from 0 to 65535".to_owned())
+    }
+}
+
+impl Value for u64 {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| "a whole number that is not negative".to_owned())
+    }
+}
+
+impl Value for NonZeroU16 {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| "a whole number from 1 to 65535".to_owned())
     }
 }
 
@@ -146,6 +159,10 @@ choice! {
 choice! {
     /// Who shares an engine.
     ShareLevel { Connection = "CONNECTION", User = "USER", Group = "GROUP", Server = "SERVER" }
+}
+choice! {
+    /// Which jobs an engine runs.
+    EngineMode { All = "all", Query = "query", Job = "job" }
 }
 choice! {
     Protocol { ThriftBinary = "THRIFT_BINARY", ThriftHttp = "THRIFT_HTTP", Mysql = "MYSQL" }

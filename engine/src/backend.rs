@@ -123,7 +123,7 @@ impl Backend for Engine {
                     });
                 }
             };
-            producer.run(work, record).await;
+            producer.run(&shared.log, work, record).await;
         });
         Ok(OperationHandle(handle))
     }

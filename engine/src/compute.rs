@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use datafusion::common::DFSchema;
 use datafusion::error::DataFusionError;
-
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults, TaskContext,
 };
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{Analyzer, OptimizerContext};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::operator_statistics::StatisticsRegistry;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -22,7 +23,8 @@ use crate::error::{Result, bail};
 use crate::estimate::KeyJoinEstimates;
 use crate::function;
 use crate::memory::Pool;
-use crate::settle::settle;
+use crate::mend::{PlainGroupingArguments, logical_rules, physical_rules, settle};
+use crate::source::expand_views;
 
 const LEAST_MEMORY: u64 = 32_000_000;
 
@@ -34,6 +36,8 @@ pub enum Lane {
     Parallel,
     /// For small scans, which take less time than spreading them over threads.
     Serial,
+    /// One thread, even if memory runs short, so that a file's rows come in order.
+    Ordered,
     /// Batches are small, and joins sort and merge. That is slower than hashing, but only it can spill.
     Frugal,
 }
@@ -48,7 +52,7 @@ pub struct Compute {
     pub threads: usize,
     pub scratch: PathBuf,
     pool_bytes: usize,
-    lanes: [OnceLock<Configured>; 3],
+    lanes: [OnceLock<Configured>; 4],
 }
 
 impl Compute {
@@ -74,13 +78,15 @@ impl Compute {
             let mut builder = SessionStateBuilder::new_with_default_features()
                 .with_config(self.config(lane))
                 .with_runtime_env(self.runtime.clone())
+                .with_optimizer_rules(logical_rules())
+                .with_physical_optimizer_rules(physical_rules())
                 .with_expr_planners(planners)
                 .with_statistics_registry(StatisticsRegistry::with_providers(vec![Arc::new(
                     KeyJoinEstimates,
                 )]))
                 .with_analyzer_rules(
                     [
-                        vec![Arc::new(function::CommonTypes) as _],
+                        vec![Arc::new(PlainGroupingArguments) as _, Arc::new(function::CommonTypes) as _],
                         Analyzer::new().rules,
                         vec![Arc::new(function::OwnCasts) as _],
                     ]
@@ -103,7 +109,7 @@ impl Compute {
         let options = config.options_mut();
         options.execution.target_partitions = match lane {
             Lane::Parallel => self.threads,
-            Lane::Serial => 1,
+            Lane::Serial | Lane::Ordered => 1,
             // With one partition DataFusion hashes whatever it is told.
             Lane::Frugal => self.threads.max(2),
         };
@@ -117,6 +123,8 @@ impl Compute {
         options.optimizer.use_statistics_registry = true;
         // Sharing one table of a lookup is far quicker than dealing all the facts out by key.
         options.optimizer.hash_join_single_partition_threshold_rows = SHARED_LOOKUP_ROWS;
+        // It would skip the files that one MIN or MAX has no use for, even if another aggregate has.
+        options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         options.execution.parquet.coerce_int96 = Some("us".to_owned());
         // Cuboid columns are nullable even where the expression that they stand for is not.
         options.execution.skip_physical_aggregate_schema_check = true;
@@ -142,11 +150,16 @@ impl Compute {
         self.state().analyzer().execute_and_check(plan, self.state().config_options(), |_, _| {})
     }
 
+    /// Of an analyzed expression.
+    pub fn physical(&self, expression: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+        self.state().create_physical_expr(expression.clone(), schema)
+    }
+
     /// Optimizes an analyzed plan.
     pub async fn physical_plan(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
         let state = &self.lane(lane).state;
         let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
-        let plan = settle(state.optimizer().optimize(plan, &as_of_now, |_, _| {})?)?;
+        let plan = settle(state.optimizer().optimize(expand_views(plan)?, &as_of_now, |_, _| {})?)?;
         state.query_planner().create_physical_plan(&plan, state).await
     }
 
@@ -160,7 +173,9 @@ impl Compute {
             let physical = self.physical_plan(plan.clone(), lane).await?;
             let mut batches = execute_stream(physical.clone(), self.lane(lane).task.clone())?;
             match batches.next().await.transpose() {
-                Err(error) if lane != Lane::Frugal && is_out_of_memory(&error) => lane = Lane::Frugal,
+                Err(error) if matches!(lane, Lane::Parallel | Lane::Serial) && is_out_of_memory(&error) => {
+                    lane = Lane::Frugal
+                }
                 Err(error) => return Err(error),
                 Ok(first) => {
                     let rest = first.is_some().then_some(batches);

@@ -5,22 +5,24 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use cubegate_conf::{Dialect, DoubleQuotes, Settings, StringFunctions, keys};
-use cubegate_protocol::Statement;
+use cubegate_protocol::{Statement, User};
 use datafusion::arrow::array::RecordBatch;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::Identity;
-use crate::catalog::{Catalog, CatalogLog, Origin, SqlDialect, SqlSetting, Table};
+use crate::catalog::{Catalog, CatalogLog, Name, Origin, SqlDialect, SqlSetting, Table};
 use crate::compute::Compute;
 use crate::cube::CubeCache;
-use crate::error::Result;
+use crate::error::{Result, wrap};
 use crate::history::History;
+use crate::job::Jobs;
 use crate::operation::Operation;
 use crate::session::{Session, SessionState, refused};
 use crate::source::Source;
+use crate::sql::Planner;
 use crate::startup::Preparation;
-use crate::storage::Warehouse;
+use crate::storage::{Area, Draft, Pins, Warehouse};
 
 pub struct Shared {
     pub identity: Identity,
@@ -31,6 +33,8 @@ pub struct Shared {
     pub log: CatalogLog,
     pub compute: Compute,
     pub cubes: CubeCache,
+    pub pins: Pins,
+    pub jobs: Jobs,
     pub history: History,
     pub preparation: Preparation,
 }
@@ -71,8 +75,10 @@ impl Context {
         };
         let postgres_strings = state.settings.get(&keys::STRING_FUNCTIONS) == StringFunctions::Postgres;
         let (database, time_zone) = (state.database.clone(), state.settings.get(&keys::TIME_ZONE).0);
+        let catalog = engine.log.current()?;
+        operation.hold(engine.pins.hold(catalog.version));
         Ok(Self {
-            catalog: engine.log.current()?,
+            catalog,
             started: Utc::now(),
             sql_setting: SqlSetting { database, double_quoted_strings, time_zone, dialect, postgres_strings },
             parameters: statement.parameters.clone(),
@@ -85,9 +91,47 @@ impl Context {
         })
     }
 
-    pub fn source(&self, table: &Arc<Table>) -> Arc<Source> {
-        let open = || Arc::new(Source::new(table.clone(), self.engine.warehouse.clone()));
-        self.sources.lock().entry(table.origin.id).or_insert_with(open).clone()
+    /// For work that no client waits for.
+    pub fn in_background(engine: &Arc<Shared>, user: &str) -> Result<Self> {
+        let session = Session::of_engine(User::new(user).map_err(wrap)?, engine.settings.clone());
+        let (operation, _) = Operation::new(Uuid::new_v4(), Arc::new(session), None);
+        Self::new(engine.clone(), operation, &Statement::default())
+    }
+
+    /// The same statement's view of another catalog.
+    pub fn with_catalog(&self, catalog: Catalog) -> Self {
+        Self {
+            engine: self.engine.clone(),
+            session: self.session.clone(),
+            operation: self.operation.clone(),
+            catalog: catalog.into(),
+            state: self.state.clone(),
+            sql_setting: self.sql_setting.clone(),
+            parameters: None,
+            sources: Mutex::default(),
+            ..*self
+        }
+    }
+
+    pub fn source(&self, name: &Name) -> Result<Arc<Source>> {
+        Planner::new(self).source(self.catalog.table(name)?)
+    }
+
+    pub fn open_once(&self, table: &Table, open: impl FnOnce() -> Result<Source>) -> Result<Arc<Source>> {
+        let known = self.sources.lock().get(&table.origin.id).cloned();
+        // Opening a view opens its tables, so the lock cannot be held.
+        let source = known.map_or_else(|| open().map(Arc::new), Ok)?;
+        Ok(self.sources.lock().entry(table.origin.id).or_insert(source).clone())
+    }
+
+    pub fn draft(&self, area: Area) -> Result<Draft> {
+        self.engine.warehouse.draft(area, self.catalog.version)
+    }
+
+    /// For the rare query that planning needs, since DataFusion plans without awaiting.
+    pub fn wait_for<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let work = self.operation.unless_canceled(work);
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work))
     }
 
     /// Whether this statement has referred to the table.

@@ -3,22 +3,27 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::Utc;
-use cubegate_conf::{Settings, keys};
+use cubegate_conf::{EngineMode, Settings, keys};
+use cubegate_ha::Registry;
 use cubegate_protocol::{EngineTag, Result, Secret, User};
 use futures::FutureExt;
 use tokio::runtime::Runtime;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::Sessions;
 use crate::catalog::CatalogLog;
 use crate::compute::Compute;
 use crate::context::Shared;
 use crate::error::{for_client, on_file, wrap};
+use crate::job::Jobs;
 use crate::session::Session;
 use crate::startup::prepare_engine;
-use crate::storage::Warehouse;
+use crate::storage::{Pins, Warehouse};
+use crate::upkeep;
 
 /// Plans are walked recursively. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -40,6 +45,8 @@ pub struct EngineSetup {
     /// With the owner's values on top. Each session has its own user's instead.
     pub settings: Settings,
     pub warehouse: PathBuf,
+    /// For the leases of jobs.
+    pub registry: Arc<dyn Registry>,
     /// For spilling. It is locked while the engine runs, and removed when it stops.
     pub scratch: PathBuf,
 }
@@ -53,6 +60,7 @@ pub struct Engine {
     /// Statements have their own threads, so that a busy engine still hears a cancel.
     pub(crate) workers: tokio::runtime::Handle,
     runtime: parking_lot::Mutex<Option<Runtime>>,
+    watch: AbortOnDropHandle<()>,
     _scratch_lock: File,
 }
 
@@ -71,13 +79,14 @@ impl Engine {
     }
 
     fn assemble(setup: EngineSetup) -> crate::error::Result<Self> {
-        let EngineSetup { identity, secret, settings, warehouse, scratch } = setup;
+        let EngineSetup { identity, secret, settings, warehouse, registry, scratch } = setup;
         let threads = match settings.get(&keys::ENGINE_THREADS) {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads.into(),
         };
         let warehouse = Warehouse::open(&warehouse)?;
         let log = CatalogLog::open(&warehouse)?;
+        warehouse.create_folder("catalog")?;
         let folder = std::fs::create_dir_all(&scratch).and_then(|()| File::open(&scratch));
         let _scratch_lock =
             folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(on_file("create", &scratch))?;
@@ -99,6 +108,8 @@ impl Engine {
             identity,
             started: Utc::now(),
             settings: settings.clone(),
+            pins: Pins::new(&warehouse),
+            jobs: Jobs::new(registry, runtime.handle().clone()),
             warehouse,
             log,
             compute,
@@ -115,6 +126,10 @@ impl Engine {
         }
         let sessions = Arc::new(Sessions::new());
         runtime.spawn(close_idle(sessions.clone()));
+        if settings.get(&keys::ENGINE_MODE) == EngineMode::Job {
+            runtime.spawn(upkeep::do_chores(shared.clone()));
+        }
+        let watch = AbortOnDropHandle::new(tokio::spawn(upkeep::keep_watch(shared.clone())));
         let workers = runtime.handle().clone();
         Ok(Self {
             sessions,
@@ -124,6 +139,7 @@ impl Engine {
             settings,
             workers,
             runtime: Some(runtime).into(),
+            watch,
             _scratch_lock,
         })
     }
@@ -133,8 +149,14 @@ impl Engine {
         self.shared.preparation.follow(|_| ()).await
     }
 
-    /// Abandons all statements and removes the scratch folder.
+    pub fn has_jobs(&self) -> bool {
+        !self.shared.jobs.is_idle()
+    }
+
+    /// Abandons all statements and jobs, and removes the scratch folder.
     pub async fn stop(&self) {
+        self.shared.jobs.is_stopping.store(true, Ordering::Relaxed);
+        self.watch.abort();
         let runtime = self.runtime.lock().take();
         let _ =
             tokio::task::spawn_blocking(|| runtime.map(|runtime| runtime.shutdown_timeout(STOP_WAIT))).await;

@@ -16,11 +16,13 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::activity::Activity;
+use crate::catalog::{CatalogLog, outlived_grace};
 use crate::cursor::Cursor;
-use crate::error::for_client;
+use crate::error::{for_client, wrap};
 use crate::execute::Outcome;
 use crate::route::RouteReport;
 use crate::session::Session;
+use crate::storage::Pin;
 
 /// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
 const READ_AHEAD: usize = 4;
@@ -46,6 +48,8 @@ pub struct Operation {
     has_lost_page: AtomicBool,
     canceled: CancellationToken,
     stopped: CancellationToken,
+    /// It keeps the files that the statement reads, until the last row is computed.
+    pin: Mutex<Option<Pin>>,
 }
 
 /// The working side of an operation.
@@ -73,8 +77,24 @@ impl Operation {
             cursor: Cursor::new(incoming).into(),
             canceled: CancellationToken::new(),
             stopped: CancellationToken::new(),
+            pin: Mutex::default(),
         });
         (operation.clone(), Producer { operation, batches, timeout, computed_for: Duration::ZERO })
+    }
+
+    pub fn hold(&self, pin: Pin) {
+        *self.pin.lock() = Some(pin);
+    }
+
+    pub fn release_pin(&self) {
+        self.pin.lock().take();
+    }
+
+    pub async fn unless_canceled<T>(
+        &self,
+        work: impl Future<Output = crate::error::Result<T>>,
+    ) -> crate::error::Result<T> {
+        self.canceled.run_until_cancelled(work).await.unwrap_or_else(|| Err(wrap(canceled())))
     }
 
     pub fn log(&self, line: String) {
@@ -169,13 +189,14 @@ impl Producer {
     /// Does the work and streams its rows. `record` hears the outcome before any client can.
     pub async fn run(
         mut self,
+        log: &CatalogLog,
         work: impl Future<Output = crate::error::Result<Outcome>>,
         record: impl FnOnce(Result<u64>),
     ) {
         let operation = self.operation.clone();
         let outcome = tokio::select! {
             biased;
-            () = operation.canceled.cancelled() => Err(ErrorKind::Canceled.error("the statement was canceled")),
+            () = operation.canceled.cancelled() => Err(canceled()),
             outcome = contain_panic(self.produce(work)) => outcome,
         };
         if let Err(error) = &outcome
@@ -183,6 +204,12 @@ impl Producer {
         {
             tracing::error!("operation {} failed: {error}", operation.id);
         }
+        let pin = operation.pin.lock().take();
+        let was_swept =
+            || pin.is_some_and(|pin| log.current().is_ok_and(|catalog| pin.version() < catalog.swept));
+        let outcome = outcome.map_err(|error| {
+            if error.kind == ErrorKind::Storage && was_swept() { outlived_grace() } else { error }
+        });
         record(outcome.clone());
         operation.status.send_modify(|status| {
             status.state = outcome.map_or_else(State::Failed, |_| State::Finished);
@@ -232,6 +259,10 @@ impl Producer {
         self.computed_for += started.elapsed();
         outcome.map_err(|_| timed_out())?.map_err(|error| for_client(&error))
     }
+}
+
+fn canceled() -> Error {
+    ErrorKind::Canceled.error("the statement was canceled")
 }
 
 pub async fn contain_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -1,16 +1,20 @@
 //! A gateway's time in the deployment: joining, no longer taking clients, and leaving.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use cubegate_conf::keys;
-use cubegate_ha::{Entry, Lease, Space};
-use cubegate_protocol::Result;
+use cubegate_ha::{EngineKey, Entry, Lease, Space};
+use cubegate_protocol::{Result, User};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::engines::Engines;
 use crate::process::stop_all;
 use crate::sweep::sweep;
 use crate::{Gateway, registry_failure};
+
+/// So that a job engine which dies at once does not keep a core busy.
+const RELAUNCH_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Membership {
     engines: Arc<Engines>,
@@ -55,7 +59,33 @@ async fn do_chores(engines: Arc<Engines>) {
             tokio::time::sleep(settings.get(&keys::PROBE_INTERVAL).0).await;
         }
     };
-    tokio::join!(follow, keep_sweeping);
+    tokio::join!(follow, keep_sweeping, keep_job_engine(&engines));
+}
+
+async fn keep_job_engine(engines: &Arc<Engines>) {
+    let (key, settings) = (EngineKey::of_job_engine(), &engines.launcher.settings);
+    while settings.get(&keys::JOB_ENGINE) {
+        let serve = async {
+            let link = engines.find_or_launch(&key, &User::operator()).await?;
+            let space = Space::Engines(key.clone());
+            // One that drains leaves its space long before it ends.
+            tokio::select! {
+                _ = link.fate() => Ok(()),
+                listed = engines.registry.watch(&space, std::slice::from_ref(&link.entry)) => {
+                    let is_listed = listed.map_err(registry_failure)?.iter().any(|entry| entry.id == link.entry.id);
+                    if is_listed { Ok(()) } else { engines.pass_over(&link.entry).await }
+                }
+            }
+        };
+        let outcome =
+            serve.await.inspect_err(|error| tracing::warn!("cannot keep the job engine alive: {error}"));
+        tokio::time::sleep(if outcome.is_ok() {
+            RELAUNCH_PAUSE
+        } else {
+            settings.get(&keys::PROBE_INTERVAL).0
+        })
+        .await;
+    }
 }
 
 impl Membership {

@@ -36,7 +36,8 @@ pub(crate) struct Process {
 impl Launcher {
     /// What holds for a whole engine comes from the operator, never from the client that caused its launch.
     pub fn settings_for(settings: &Settings, key: &EngineKey) -> Settings {
-        if key.level == ShareLevel::Server.name() { settings.clone() } else { settings.for_user(&key.owner) }
+        let is_nobodys = key.level == ShareLevel::Server.name() || *key == EngineKey::of_job_engine();
+        if is_nobodys { settings.clone() } else { settings.for_user(&key.owner) }
     }
 
     pub(crate) fn settings_of(&self, key: &EngineKey) -> Settings {

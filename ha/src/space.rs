@@ -11,6 +11,8 @@ pub enum Space {
     RunningEngines,
     /// Engines that are about to run, so that limits count them.
     Launches,
+    /// One entry for each job that an engine holds.
+    Jobs,
     /// The first engine here takes the key's new sessions. One that comes later, or is removed, drains.
     Engines(EngineKey),
 }
@@ -23,6 +25,13 @@ pub struct EngineKey {
     pub subdomain: String,
 }
 
+impl EngineKey {
+    /// No client can ask for this level.
+    pub fn of_job_engine() -> Self {
+        Self { level: "JOB".to_owned(), owner: "server".to_owned(), subdomain: "default".to_owned() }
+    }
+}
+
 impl Space {
     /// A name of ours, and the names below it.
     pub(crate) fn parts(&self) -> (&str, Vec<&str>) {
@@ -30,6 +39,7 @@ impl Space {
             Self::Gateways => ("gateways", Vec::new()),
             Self::RunningEngines => ("engines", Vec::new()),
             Self::RunningGateways => ("servers", Vec::new()),
+            Self::Jobs => ("jobs", Vec::new()),
             Self::Launches => ("launches", Vec::new()),
             Self::Engines(key) => (&key.level, vec![&key.owner, &key.subdomain]),
         }

@@ -98,7 +98,7 @@ async fn sum_and_route(session: &Session) -> String {
 }
 
 #[tokio::test]
-async fn any_change_to_the_files_sets_the_cube_aside() {
+async fn any_change_to_the_files_is_seen() {
     let site = site();
     let gateway = site.gateway(&[]);
     let session = gateway.session("ann").await;
@@ -110,15 +110,15 @@ async fn any_change_to_the_files_sets_the_cube_aside() {
         fs::write(&first, numbers([3, 4])).unwrap();
         fs::File::open(&first).unwrap().set_modified(modified).unwrap();
     };
-    let changes: [(&dyn Fn(), _); 3] = [
-        (&same_size_and_time, 7),
-        (&|| drop(site.write("data/more/b.parquet", numbers([100]))), 107),
-        (&|| fs::remove_file(&first).unwrap(), 100),
+    let changes: [(&dyn Fn(), _, _); 3] = [
+        (&same_size_and_time, 7, "source"),
+        (&|| drop(site.write("data/more/b.parquet", numbers([100]))), 107, "hybrid"),
+        (&|| fs::remove_file(&first).unwrap(), 100, "cube"),
     ];
     session.run("BUILD CUBE c").await;
-    for (change, sum) in changes {
+    for (change, sum, route) in changes {
         change();
-        assert_eq!(sum_and_route(&session).await, format!("{sum} source"));
+        assert_eq!(sum_and_route(&session).await, format!("{sum} {route}"));
         session.run("BUILD CUBE c").await;
         assert_eq!(sum_and_route(&session).await, format!("{sum} cube"));
     }
@@ -136,9 +136,11 @@ async fn a_damaged_cuboid_is_not_used() {
             "BUILD CUBE c",
         ])
         .await;
-    fs::write(&site.files("home/warehouse/cubes")[0], "cut short").unwrap();
+    let cuboid =
+        site.files("home/warehouse/cubes").into_iter().find(|file| file.ends_with("cuboid-0-0.parquet"));
+    fs::write(cuboid.unwrap(), "cut short").unwrap();
     assert_eq!(sum_and_route(&session).await, "5 source");
-    assert_contains(session.run("SHOW CUBES").await, "cuboid-0.parquet is missing or damaged");
+    assert_contains(session.run("SHOW CUBES").await, "cuboid-0-0.parquet is missing or damaged");
     session.run("BUILD CUBE c").await;
     assert_eq!(sum_and_route(&session).await, "5 cube");
 }
@@ -230,12 +232,12 @@ async fn csv_loses_no_column_or_value_in_silence() {
     let site = site();
     let gateway = site.gateway(&[]);
     let session = gateway.session("ann").await;
-    let (first, _) =
+    let (first, second) =
         (site.write("sales/1.csv", "amount\n1e60\n"), site.write("sales/2.csv", "amount,city\n1,Köln\n"));
     let folder = site.path("sales").display().to_string();
     assert_contains(
         session.fail(&external("t", "CSV", &folder)).await.message,
-        &format!("{first}, line 1: the header has no column 'city'"),
+        &format!("{second} has a column 'city' that {first} lacks"),
     );
     assert_contains(
         session.fail(&external("t (amount FLOAT)", "CSV", &first)).await.message,

@@ -200,11 +200,11 @@ async fn a_build_reports_its_steps_and_explain_its_route() {
         .await;
     let build = session.start("BUILD CUBE c").await.unwrap();
     let progress = session.client.status(&session.user, build, LONG).await.unwrap().progress.unwrap();
-    assert_eq!((progress.done, progress.total), (500, 500));
+    assert_eq!((progress.done, progress.total), (1000, 1000));
     let log = session.client.fetch_log(&session.user, build, Fetch::next(100)).await.unwrap().join("\n");
     for step in [
-        "60 fact rows",
-        "Step 3/5: compute the cuboids of layer 1\n  (a, b) from the source: 6 rows",
+        "Step 1: survey 1 new files",
+        "Step 2: build the rows\n  60 fact rows\n  (a, b) from the source: 6 rows",
         "(a) from (a, b): 2 rows",
     ] {
         assert_contains(&log, step);

@@ -104,18 +104,23 @@ macro_rules! sql_files {
 sql_files!(
     arithmetic,
     catalog,
+    cube_alter,
     cube_definitions,
     cube_freshness,
     cube_groups,
+    cube_hybrid,
     cube_joins,
     cube_measures,
     cube_routing,
+    cube_segments,
     cube_shapes,
     cube_sketches,
     dialect,
     forms,
     mysql_listings,
     mysql_session,
+    optimizer,
+    table_changes,
     time_zones,
     types
 );

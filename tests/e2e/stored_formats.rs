@@ -12,10 +12,10 @@ async fn format_1() {
     let gateway = site.gateway(&[&format!("warehouse={}", site.path("old").display())]);
     let session = gateway.session("ann").await;
     session.run("USE shop").await;
-    assert_eq!(session.run("SHOW TABLES").await, "flat\nsales\nstores");
+    assert_eq!(session.run("SHOW TABLES").await, "flat\nlater\nsales\nstores\ntowns\nvisits");
     assert_eq!(
         session.run("SELECT cube_name, status, owner FROM system.cubes").await,
-        "totals|ready|ann\nunbuilt|unbuilt|ann"
+        "people|partial|ann\ntotals|ready|ann\nunbuilt|unbuilt|ann"
     );
     assert_eq!(
         session.run("SELECT * FROM stores ORDER BY id").await,
@@ -35,6 +35,37 @@ async fn format_1() {
             "1"
         );
     }
-    session.run_all(&["INSERT INTO sales (quantity) VALUES (16)", "BUILD CUBE totals"]).await;
+    assert_eq!(
+        session.run("SELECT cube_name, state FROM system.jobs").await,
+        "totals|finished\npeople|finished"
+    );
+
+    // The states must merge with those that are made today, from the rows that were not built.
+    let people = "SELECT COUNT(DISTINCT name), COUNT(DISTINCT n), COUNT(DISTINCT name, store), APPROX_COUNT_DISTINCT(name), \
+        PERCENTILE_APPROX(n, 0.5), round(VAR_POP(n), 3), sort_array(COLLECT_SET(n)), MAX(n), COUNT(city) \
+        FROM visits LEFT JOIN towns ON store = id";
+    let route = "SELECT route FROM system.queries ORDER BY started DESC LIMIT 1";
+    for (before, taken) in [
+        ("SET cube.routing = off", "source"),
+        ("SET cube.routing = auto", "hybrid"),
+        ("BUILD CUBE people", "cube"),
+        ("MERGE CUBE people", "cube"),
+    ] {
+        session.run(before).await;
+        assert_eq!(session.run(people).await, "5|7|6|5|8.0|450.98|[1,2,4,8,16,32,64]|64|4");
+        assert_eq!(session.run(route).await, taken);
+    }
+    assert_eq!(
+        session.run("SELECT SUM(n), MAX(remark) FROM visits WHERE day >= '2024-01-01'").await,
+        "116|late"
+    );
+
+    session
+        .run_all(&[
+            "SET cube.routing = require",
+            "INSERT INTO sales (quantity) VALUES (16)",
+            "BUILD CUBE totals",
+        ])
+        .await;
     assert_eq!(session.run("SELECT SUM(quantity) FROM sales").await, "31");
 }

@@ -11,14 +11,12 @@ from functools import partial
 from pathlib import Path
 
 from harness.server import Gateway
-from routing.difference import Difference, difference
+from routing.difference import INTENDED_ERRORS, Difference, difference
 from routing.generate.scenario import draw_scenario
 from routing.session import Session
 from routing.trial import Trial
 
 SCENARIO_LENGTH = 100
-# Overflow and division by zero. No other error is meant to happen.
-_INTENDED_ERRORS = (1690, 1365)
 
 
 @dataclass(eq=False)
@@ -66,11 +64,11 @@ def _run_scenario(trial: Trial, seed: int, length: int, tally: Tally) -> None:
                 tally.findings.append(Finding(seed, done, query, found))
             if not on.error_number:
                 answered[tag] = bool(on.rows)
-            elif off.error_number in _INTENDED_ERRORS:
+            elif off.error_number in INTENDED_ERRORS:
                 tally.counts["failed"] += 1
             elif off.error_number:
                 tally.counts["rejected"] += 1
-                tally.rejected[re.sub(r"\d+", "0", off.error)[:50]] = (
+                tally.rejected[re.sub(r"\d+", "0", off.error)[:16]] = (
                     f"seed {seed}, error {off.error_number}: {off.error}\n  {query}"
                 )
         tally.counts["queries"] += len(phase.queries)
@@ -79,6 +77,7 @@ def _run_scenario(trial: Trial, seed: int, length: int, tally: Tally) -> None:
             if routes[tag].name == "cube":
                 tally.counts.update(["routed", "routed with rows"] if has_rows else ["routed"])
             else:
+                tally.counts[routes[tag].name] += 1
                 tally.reasons[routes[tag].kind_of_reason] += 1
 
 
@@ -157,6 +156,7 @@ def main() -> None:
     print(
         f"Routed: {counts['routed']}, {share:.1%} (target: over 50%), {counts['routed with rows']} with rows"
     )
+    print(f"Hybrid: {counts['hybrid']}")
     print(f"Differences: {len(tally.findings)} (target: 0)")
     raise SystemExit(1 if tally.findings or share <= 0.5 else 0)
 

@@ -12,6 +12,8 @@ from routing.generate.blocks import ESTIMATE
 from routing.session import Outcome
 
 Row = tuple[object, ...]
+# Overflow and division by zero. No other error is meant to happen.
+INTENDED_ERRORS = (1690, 1365)
 
 
 @dataclass
@@ -75,6 +77,9 @@ def _outline(outcome: Outcome) -> str:
 
 def difference(query: str, on: Outcome, off: Outcome) -> Difference | None:
     """Errors are compared by number, since a message may quote whichever value failed first."""
+    if {on.error_number, off.error_number} == set(INTENDED_ERRORS):
+        # It has both faults, and either can be met first.
+        return None
     outlines = f"on:  {_outline(on)}\noff: {_outline(off)}"
     if on.error_number != off.error_number or on.is_breakdown:
         return Difference(f"error {on.error_number or 'none'} for {off.error_number or 'none'}", outlines)

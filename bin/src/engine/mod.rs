@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use cubegate_conf::{ShareLevel, keys};
+use cubegate_conf::{EngineMode, ShareLevel, keys};
 use cubegate_engine::{Engine, EngineSetup, Identity};
 use cubegate_gateway::Launcher;
 use cubegate_ha::{EngineKey, Entry};
@@ -64,7 +64,11 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
         ),
     };
     let key = EngineKey { level: level.clone(), owner: owner.clone(), subdomain: subdomain.clone() };
-    let settings = Launcher::settings_for(&deployment.settings, &key);
+    let (mut settings, registry) =
+        (Launcher::settings_for(&deployment.settings, &key), deployment.registry()?);
+    if key == EngineKey::of_job_engine() {
+        settings.configure(keys::ENGINE_MODE.declared.key, EngineMode::Job.name())?;
+    }
 
     let serves_this_host = assignment.is_some() && !deployment.spans_hosts();
     let host = if serves_this_host { "127.0.0.1".to_owned() } else { settings.get(&keys::BIND_HOST) };
@@ -77,6 +81,7 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
         secret: deployment.secret.clone(),
         settings: settings.clone(),
         warehouse: deployment.home.warehouse(&settings),
+        registry: registry.clone(),
         scratch: deployment.home.scratch().join(&id),
     })?);
     let authenticator: Arc<dyn Authenticator> = match assignment {
@@ -88,7 +93,7 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
     ));
     println!("HiveServer2 is listening on {bound}");
 
-    let mut tenure = Tenure::new(deployment.registry()?, engine.clone(), settings);
+    let mut tenure = Tenure::new(registry, engine.clone(), settings);
     let serve = async {
         match assignment {
             Some(it) => tenure.serve(&entry.with(Entry::LAUNCHED_BY, &it.launched_by), it.deadline).await,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use cubegate_conf::{Settings, ShareLevel, keys};
 use cubegate_engine::Engine;
-use cubegate_ha::{Entry, Lease, Registry, Space};
+use cubegate_ha::{EngineKey, Entry, Lease, Registry, Space};
 use tokio::time::sleep;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -38,13 +38,15 @@ impl Tenure {
             bail!("it started too late: the gateway has given up waiting for it");
         }
         let presence = presence.insert(registry.register(&Space::RunningEngines, entry).await?);
+        let is_job_engine = entry.key() == EngineKey::of_job_engine();
         let live = async {
             let claimed = claim.insert(registry.register(&Space::Engines(entry.key()), entry).await?);
             let outcome = tokio::select! {
                 () = claimed.revoked() => Ok("its entry was deleted"),
                 superseded = superseded(registry.as_ref(), entry) => superseded.map(|()| "another engine has its key"),
                 () = sleep(zero_is_never(settings.get(&keys::ENGINE_LIFETIME))) => Ok("it reached session.engine.max.lifetime"),
-                vacant = vacant(engine, settings, entry) => vacant.map(|()| "it had no sessions"),
+                vacant = vacant(engine, settings, entry), if !is_job_engine => vacant.map(|()| "it had no sessions"),
+                alone = without_gateways(registry.as_ref(), engine, settings), if is_job_engine => alone.map(|()| "no gateway is left"),
             };
             engine.sessions.drain();
             tracing::info!(
@@ -54,7 +56,7 @@ impl Tenure {
             // It goes in the background, so that an unreachable registry delays nothing.
             drop(claim.take());
             let emptied = async {
-                while !engine.sessions.is_empty() {
+                while !engine.sessions.is_empty() || engine.has_jobs() {
                     sleep(CHECK_INTERVAL).await;
                 }
             };
@@ -90,9 +92,26 @@ async fn vacant(engine: &Engine, settings: &Settings, entry: &Entry) -> Result<(
         true => Duration::ZERO,
         false => zero_is_never(settings.get(&keys::ENGINE_IDLE_TIMEOUT)),
     };
-    while !engine.sessions.drain_if_vacant(zero_is_never(settings.get(&keys::ENGINE_FIRST_WAIT)), later_wait)
+    while engine.has_jobs()
+        || !engine.sessions.drain_if_vacant(zero_is_never(settings.get(&keys::ENGINE_FIRST_WAIT)), later_wait)
     {
         sleep(CHECK_INTERVAL).await;
     }
     Ok(())
+}
+
+/// Completes when the deployment has had no gateway for the idle timeout, and the engine has no job.
+async fn without_gateways(registry: &dyn Registry, engine: &Engine, settings: &Settings) -> Result<()> {
+    engine.started().await?;
+    let (space, patience) =
+        (Space::RunningGateways, zero_is_never(settings.get(&keys::ENGINE_IDLE_TIMEOUT)).max(CHECK_INTERVAL));
+    let mut seen = Vec::new();
+    loop {
+        let wait = if seen.is_empty() { patience } else { Duration::MAX };
+        match tokio::time::timeout(wait, registry.watch(&space, &seen)).await {
+            Ok(gateways) => seen = gateways?,
+            Err(_) if engine.has_jobs() => {}
+            Err(_) => return Ok(()),
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The values of a dimension or a distinct count, numbered. A dictionary lasts for one build.
+//! The values of a dimension, numbered in their order. A dictionary lasts for one step of a job.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -28,14 +28,6 @@ const ENTRY_BYTES: usize = 64;
 const WIDEST_SPAN: u64 = 1 << 20;
 const UNKNOWN: u32 = u32::MAX;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    /// Ids sort as their values do.
-    Grouping,
-    /// For distinct counts of values that are not integers. Any order will do.
-    Counting,
-}
-
 #[derive(Debug)]
 pub struct Dictionary {
     /// By id. 0 is NULL.
@@ -56,12 +48,9 @@ impl Dictionary {
         context: &Context,
         rows: LogicalPlanBuilder,
         expression: Expr,
-        purpose: Purpose,
     ) -> Result<Option<Self>> {
         let compute = &context.engine.compute;
-        let most = (compute.memory()
-            / if purpose == Purpose::Grouping { MEMORY_PER_VALUE } else { ENTRY_BYTES })
-        .min(UNKNOWN as usize - 2);
+        let most = (compute.memory() / MEMORY_PER_VALUE).min(UNKNOWN as usize - 2);
         let plan = rows.project([expression.alias("value")])?.filter(ident("value").is_not_null())?;
         let plan = plan.distinct()?.limit(0, Some(most + 1))?.build()?;
         let mut batches = run_plan(context, plan, Lane::Parallel).await?;
@@ -77,7 +66,7 @@ impl Dictionary {
             parts.push(part);
         }
         let values = concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?;
-        let values = if purpose == Purpose::Grouping { sort(&values, None)? } else { values };
+        let values = sort(&values, None)?;
         Ok(Some(Self { index: Index::of(&values)?, values, _memory: memory }))
     }
 
@@ -165,7 +154,7 @@ impl ScalarUDFImpl for Encode {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let ids = self.dictionary.index.ids(call.args[0].to_array(call.number_rows)?)?;
         if ids.contains(&UNKNOWN) {
-            return Err(failure!(Conflict, "a table changed while the cube was being built; build it again"));
+            return Err(failure!(Conflict, "a table changed while the cube was being built"));
         }
         Ok(ColumnarValue::Array(Arc::new(UInt32Array::from(ids))))
     }

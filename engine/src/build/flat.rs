@@ -1,14 +1,21 @@
 //! The fact table joined to some of the model's lookups.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, ident};
 
-use crate::context::Context;
 use crate::cube::block::table_alias;
-use crate::cube::{Join, JoinKind, Model};
+use crate::cube::{Join, JoinKind, JoinProof, Model, Numbering};
 use crate::error::Result;
+
+/// What one pass reads.
+pub struct Flat {
+    /// By position.
+    pub tables: Vec<LogicalPlanBuilder>,
+    pub proofs: Vec<JoinProof>,
+    /// By the names of the states whose values are not their own ids.
+    pub numberings: BTreeMap<String, Numbering>,
+}
 
 /// Adds the tables through which those in `positions` are reached.
 pub fn with_parents(model: &Model, mut positions: BTreeSet<usize>) -> BTreeSet<usize> {
@@ -20,24 +27,18 @@ pub fn with_parents(model: &Model, mut positions: BTreeSet<usize>) -> BTreeSet<u
     positions
 }
 
-/// The table at `position`, alone.
-pub fn scan(context: &Context, model: &Model, position: usize) -> Result<LogicalPlanBuilder> {
-    let name = position.checked_sub(1).map_or(&model.fact, |join| &model.joins[join].table);
-    LogicalPlanBuilder::scan("source", provider_as_source(context.source(context.catalog.table(name)?)), None)
-}
-
 /// Joins the tables at `positions`, which must include their parents. `added` gives further columns for
 /// the lookup at a position.
 pub fn join(
-    context: &Context,
     model: &Model,
+    Flat { tables, .. }: &Flat,
     positions: &BTreeSet<usize>,
     kind_of: impl Fn(&Join) -> JoinKind,
     added: impl Fn(usize) -> Vec<Expr>,
 ) -> Result<LogicalPlanBuilder> {
-    let mut flat = scan(context, model, 0)?.alias(table_alias(0))?;
+    let mut flat = tables[0].clone().alias(table_alias(0))?;
     for join in model.joins.iter().filter(|join| positions.contains(&join.position)) {
-        let lookup = scan(context, model, join.position)?;
+        let lookup = tables[join.position].clone();
         let columns: Vec<_> = lookup.schema().fields().iter().map(|field| ident(field.name())).collect();
         let lookup =
             lookup.project([columns, added(join.position)].concat())?.alias(table_alias(join.position))?;

@@ -4,23 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use datafusion::common::Column;
-use datafusion::functions::core::expr_fn::nullif;
 use datafusion::functions_window::rank::rank;
+use datafusion::functions_window::row_number::row_number;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, ExprFunctionExt, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit, when,
+    AggregateUDF, Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit, when,
 };
 
-use super::dictionary::{Dictionary, Purpose};
-use super::flat;
+use super::dictionary::Dictionary;
+use super::flat::{self, Flat};
 use crate::catalog::ItemId;
 use crate::context::Context;
 use crate::cube::block::{position_of, table_alias, tables_in};
-use crate::cube::{
-    BuiltCuboid, CuboidTable, Dimension, JoinProof, Model, Ranking, StoredState, dimension_column,
-};
-use crate::error::{Result, failure};
-use crate::measure::{State, is_own_id};
+use crate::cube::{BuiltCuboid, CuboidTable, Dimension, Model, Ranking, StoredState, dimension_column};
+use crate::error::Result;
+use crate::measure::State;
 
 pub type Dictionaries = BTreeMap<ItemId, Arc<Dictionary>>;
 
@@ -28,11 +26,13 @@ pub type Dictionaries = BTreeMap<ItemId, Arc<Dictionary>>;
 pub struct Input<'a> {
     pub context: &'a Context,
     pub model: &'a Model,
-    pub proofs: &'a [JoinProof],
-    /// None for the source.
-    pub parent: Option<&'a BuiltCuboid>,
-    /// By the place of their states, for values that are not their own ids.
-    pub counted_values: &'a BTreeMap<usize, Arc<Dictionary>>,
+    pub origin: Origin<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Source(&'a Flat),
+    Cuboid(&'a BuiltCuboid),
 }
 
 /// The position and the name of a table's column as it stands.
@@ -42,37 +42,36 @@ fn plain_column(expression: &Expr) -> Option<(usize, &str)> {
 }
 
 impl Input<'_> {
+    fn is_source(&self) -> bool {
+        matches!(self.origin, Origin::Source(_))
+    }
+
     fn value_of(&self, dimension: &Dimension) -> Expr {
-        self.parent.map_or_else(|| dimension.expression.clone(), |_| ident(dimension.field.name()))
+        if self.is_source() { dimension.expression.clone() } else { ident(dimension.field.name()) }
     }
 
     /// The aggregate that makes a state from these rows, and its argument.
     pub fn state_of(&self, stored: &StoredState) -> (Arc<AggregateUDF>, Expr) {
         let State { kind, input } = &stored.state;
-        if self.parent.is_some() {
-            return ((kind.merge)(), ident(stored.field.name()));
-        }
-        let place = self.model.states.iter().position(|other| other.field == stored.field);
-        (
-            (kind.accumulate)(),
-            match place.and_then(|place| self.counted_values.get(&place)) {
-                Some(dictionary) => nullif(dictionary.id_of(input.clone()), lit(0_u32)),
-                None => input.clone(),
-            },
-        )
+        let Origin::Source(flat) = self.origin else { return ((kind.merge)(), ident(stored.field.name())) };
+        let numbering = flat.numberings.get(stored.field.name());
+        ((kind.accumulate)(), numbering.map_or(input.clone(), |numbering| numbering.id_of(input.clone())))
     }
 
     /// The source joins only the lookups that are read, or that change which fact rows there are.
     /// `added` gives further columns for the lookup at a position.
     fn rows(&self, read: &[Expr], added: impl Fn(usize) -> Vec<Expr>) -> Result<LogicalPlanBuilder> {
-        let Self { context, model, proofs, parent, .. } = *self;
-        if let Some(parent) = parent {
-            return CuboidTable::plan(&context.engine.warehouse, model, parent);
-        }
+        let (model, flat) = match self.origin {
+            Origin::Source(flat) => (self.model, flat),
+            Origin::Cuboid(parent) => {
+                return CuboidTable::plan(&self.context.engine.warehouse, self.model, parent);
+            }
+        };
         let mut needed: BTreeSet<_> = read.iter().chain(&model.filter).flat_map(tables_in).collect();
-        let matters = model.joins.iter().zip(proofs).filter(|(join, proof)| !proof.allows_omitting(join));
+        let matters =
+            model.joins.iter().zip(&flat.proofs).filter(|(join, proof)| !proof.allows_omitting(join));
         needed.extend(matters.map(|(join, _)| join.position));
-        let flat = flat::join(context, model, &flat::with_parents(model, needed), |join| join.kind, added)?;
+        let flat = flat::join(model, flat, &flat::with_parents(model, needed), |join| join.kind, added)?;
         conjunction(model.filter.clone()).map_or(Ok(flat.clone()), |filter| flat.filter(filter))
     }
 
@@ -92,19 +91,24 @@ impl Input<'_> {
         sorted(self.group(dimensions)?, dimensions)
     }
 
-    /// For each combination of `within`, the keys with the greatest sums, and all that tie with the last.
-    pub fn ranked(&self, within: &[ItemId], ranking: &Ranking) -> Result<LogicalPlan> {
-        let (dimensions, sum) = ([within, &[ranking.key]].concat(), self.model.stored(&ranking.sum));
-        let order = Vec::from_iter(sum.map(|sum| ident(sum.field.name()).sort(false, false)));
-        let place = rank()
-            .partition_by(within.iter().map(|id| ident(dimension_column(*id))).collect())
-            .order_by(order)
-            .build()?;
-        let groups = self.group(&dimensions)?;
+    /// For each combination of the other dimensions, the keys with the greatest sums, and all that tie with the last.
+    pub fn ranked(&self, dimensions: &[ItemId], ranking: &Ranking) -> Result<LogicalPlan> {
+        let (within, sum) = (&dimensions[..dimensions.len() - 1], self.model.stored(&ranking.sum));
+        let by_sum = |numbering: Expr, is_ascending| {
+            let order = Vec::from_iter(sum.map(|sum| ident(sum.field.name()).sort(is_ascending, false)));
+            numbering
+                .partition_by(within.iter().map(|id| ident(dimension_column(*id))).collect())
+                .order_by(order)
+                .build()
+        };
+        let groups = self.group(dimensions)?;
         let columns = Vec::from_iter(groups.schema().columns().into_iter().map(Expr::from));
-        let greatest =
-            groups.window([place.alias("Place")])?.filter(ident("Place").lt_eq(lit(ranking.rows as u64)))?;
-        sorted(greatest.project(columns)?, &dimensions)
+        // The least sum stays too, so that a query overflows on it as it would on the source.
+        let greatest = groups
+            .window([by_sum(rank(), false)?.alias("Place")])?
+            .window([by_sum(row_number(), true)?.alias("FromLast")])?
+            .filter(ident("Place").lt_eq(lit(ranking.rows as u64)).or(ident("FromLast").eq(lit(1_u64))))?;
+        sorted(greatest.project(columns)?, dimensions)
     }
 
     /// The ids of `dimensions`, then each state's argument. A lookup's columns get their ids before the join.
@@ -113,7 +117,7 @@ impl Input<'_> {
         fn lookup_column(key: &Dimension) -> Option<(usize, &str)> {
             plain_column(&key.expression).filter(|(position, _)| *position > 0)
         }
-        let in_lookup = |key| lookup_column(key).filter(|_| self.parent.is_none());
+        let in_lookup = |key| lookup_column(key).filter(|_| self.is_source());
         // No user's column has such a name, as theirs are in lower case.
         let id_name = |key: &Dimension| format!("Id{}", key.id.0);
         let added = |lookup| {
@@ -136,44 +140,17 @@ impl Input<'_> {
         self.rows(&columns, added)?.project(named)?.build()
     }
 
-    /// A dictionary of the source's values for each of `dimensions` that can have one.
-    pub async fn dictionaries(&self, dimensions: &[ItemId]) -> Result<Dictionaries> {
-        let mut dictionaries = Dictionaries::new();
+    /// Of a dimension's values, if it can have one.
+    pub async fn dictionary(&self, id: ItemId) -> Result<Option<Arc<Dictionary>>> {
         // Finding distinct floats merges 0 and -0, which a lookup would then tell apart.
-        for dimension in self.model.dimensions_of(dimensions).filter(|it| !it.field.data_type().is_floating())
-        {
-            let dictionary = self.dictionary(&dimension.expression, Purpose::Grouping).await?;
-            dictionaries.extend(dictionary.map(|dictionary| (dimension.id, Arc::new(dictionary))));
-        }
-        Ok(dictionaries)
-    }
-
-    /// One for the whole build, so that an id means the same in all its cuboids and segments.
-    pub async fn number_counted_values(&self) -> Result<BTreeMap<usize, Arc<Dictionary>>> {
-        let mut dictionaries = BTreeMap::new();
-        for (place, StoredState { state, .. }) in self.model.states.iter().enumerate() {
-            if state.kind.holds_ids && !is_own_id(&state.input.get_type(&self.model.schema)?) {
-                let too_many = || {
-                    failure!(
-                        Exhausted,
-                        "the values of a COUNT(DISTINCT) need more memory than engine.memory allows"
-                    )
-                };
-                dictionaries.insert(
-                    place,
-                    Arc::new(self.dictionary(&state.input, Purpose::Counting).await?.ok_or_else(too_many)?),
-                );
-            }
-        }
-        Ok(dictionaries)
-    }
-
-    async fn dictionary(&self, expression: &Expr, purpose: Purpose) -> Result<Option<Dictionary>> {
-        let (rows, value) = match plain_column(expression) {
-            Some((position, name)) => (flat::scan(self.context, self.model, position)?, ident(name)),
-            None => (self.rows(std::slice::from_ref(expression), |_| Vec::new())?, expression.clone()),
+        let dimension =
+            self.model.dimensions.iter().find(|it| it.id == id && !it.field.data_type().is_floating());
+        let Some(value) = dimension.map(|dimension| self.value_of(dimension)) else { return Ok(None) };
+        let (rows, value) = match (self.origin, plain_column(&value)) {
+            (Origin::Source(flat), Some((position, name))) => (flat.tables[position].clone(), ident(name)),
+            _ => (self.rows(std::slice::from_ref(&value), |_| Vec::new())?, value.clone()),
         };
-        Dictionary::collect(self.context, rows, value, purpose).await
+        Ok(Dictionary::collect(self.context, rows, value).await?.map(Arc::new))
     }
 }
 

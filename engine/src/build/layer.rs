@@ -2,36 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::scalar::ScalarValue;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::flat;
-use super::input::{Dictionaries, Input};
+use super::flat::Flat;
+use super::input::{Dictionaries, Input, Origin};
 use super::scan::{self, can_pack, in_task};
-use super::steps::Steps;
-use super::write::write_cuboid;
 use crate::catalog::{CubeDefinition, DataFile, ItemId};
 use crate::compute::Lane;
-use crate::cube::{BuiltCuboid, Manifest, Reach};
-use crate::error::Result;
+use crate::context::Context;
+use crate::cube::partition::slot_in;
+use crate::cube::{BuiltCuboid, Model, Ranking, SEGMENT, Slot, Standing};
+use crate::error::{Result, failure};
 use crate::execute::run_plan;
-use crate::storage::{Draft, Layout, write_parquet};
+use crate::job::Steps;
+use crate::storage::{Draft, Layout, Warehouse, write_split};
 
 /// More cuboids than this would leave each too little memory, so their input is read again.
 const CUBOIDS_PER_SCAN: usize = 32;
 
 type Cuboid = Vec<ItemId>;
 
-fn contains(parent: &Cuboid, child: &Cuboid) -> bool {
-    child.iter().all(|id| parent.contains(id))
-}
-
 /// Each cuboid comes one layer after the last that contains it.
-pub fn layers(mut cuboids: Vec<Cuboid>) -> Vec<Vec<Cuboid>> {
+fn layers(mut cuboids: Vec<Cuboid>) -> Vec<Vec<Cuboid>> {
     cuboids.sort_by_key(|cuboid| std::cmp::Reverse(cuboid.len()));
     let mut layers: Vec<Vec<Cuboid>> = Vec::new();
     for cuboid in cuboids {
-        let last_parent =
-            layers.iter().rposition(|layer| layer.iter().any(|parent| contains(parent, &cuboid)));
+        let contains = |parent: &Cuboid| cuboid.iter().all(|id| parent.contains(id));
+        let last_parent = layers.iter().rposition(|layer| layer.iter().any(contains));
         match layers.get_mut(last_parent.map_or(0, |layer| layer + 1)) {
             Some(layer) => layer.push(cuboid),
             None => layers.push(vec![cuboid]),
@@ -40,127 +39,164 @@ pub fn layers(mut cuboids: Vec<Cuboid>) -> Vec<Vec<Cuboid>> {
     layers
 }
 
-pub fn dimensions_in(layers: &[Vec<Cuboid>]) -> Vec<ItemId> {
-    Vec::from_iter(BTreeSet::from_iter(layers.iter().flatten().flatten().copied()))
+/// For each `TOP_N` measure, one beside each cuboid that lacks its key, which comes last.
+pub fn ranked_cuboids<'a>(model: &'a Model, definition: &CubeDefinition) -> Vec<(&'a Ranking, Cuboid)> {
+    let beside = |ranking: &'a Ranking| {
+        let cuboids =
+            definition.cuboids_to_build().into_iter().filter(|cuboid| !cuboid.contains(&ranking.key));
+        cuboids.map(move |within| (ranking, [&within[..], &[ranking.key]].concat()))
+    };
+    model.rankings.iter().flat_map(beside).collect()
+}
+
+/// A cuboid with a file for each slot.
+pub struct Sliced {
+    pub whole: BuiltCuboid,
+    /// The place of each slot's file. It is empty if there is only one slot.
+    places: BTreeMap<Slot, usize>,
+}
+
+impl Sliced {
+    pub fn new(dimensions: Cuboid, files: Vec<(Vec<ScalarValue>, DataFile)>) -> Self {
+        let places = files
+            .iter()
+            .zip(0..)
+            .filter_map(|((key, _), place)| Some((slot_in(key.first()?), place)))
+            .collect();
+        Self {
+            whole: BuiltCuboid { dimensions, files: files.into_iter().map(|(_, file)| file).collect() },
+            places,
+        }
+    }
+
+    pub fn slice(&self, slot: Slot) -> BuiltCuboid {
+        let place = if self.places.is_empty() { Some(0) } else { self.places.get(&slot).copied() };
+        BuiltCuboid {
+            dimensions: self.whole.dimensions.iter().copied().filter(|id| *id != SEGMENT).collect(),
+            files: Vec::from_iter(place.and_then(|place| self.whole.files.get(place)).cloned()),
+        }
+    }
+}
+
+async fn write(
+    warehouse: Warehouse,
+    stem: String,
+    dimensions: Cuboid,
+    rows: SendableRecordBatchStream,
+) -> Result<Sliced> {
+    let keys = Vec::from_iter((dimensions.first() == Some(&SEGMENT)).then_some(0));
+    Ok(Sliced::new(dimensions, write_split(&warehouse, &stem, Layout::Cuboid, rows, &keys).await?))
 }
 
 pub struct Builder<'a> {
-    pub source: Input<'a>,
-    pub definition: &'a CubeDefinition,
-    pub dictionaries: Dictionaries,
+    pub context: &'a Context,
+    pub standing: &'a Standing,
     pub draft: &'a Draft,
+    /// None for a merge.
+    pub flat: Option<&'a Flat>,
+    /// For a merge, the files from which each cuboid can be made.
+    pub roots: Vec<BuiltCuboid>,
+    /// Whether the rows have several slots. Sorted by those first, all segments come from one scan.
+    pub is_sliced: bool,
 }
 
 impl Builder<'_> {
-    pub async fn build(
+    /// The cuboids, and the lists of `TOP_N`.
+    pub async fn build_all(&self, steps: &mut Steps) -> Result<(Vec<Sliced>, Vec<(ItemId, Sliced)>)> {
+        let (context, draft, model) = (self.context, self.draft, &self.standing.model);
+        let led = |cuboid: &Cuboid| {
+            Vec::from_iter(self.is_sliced.then_some(SEGMENT).into_iter().chain(cuboid.clone()))
+        };
+        let cuboids = Vec::from_iter(model.cuboids.iter().map(led));
+        let (mut dictionaries, mut built, mut rankings) = (Dictionaries::new(), Vec::new(), Vec::new());
+        for id in BTreeSet::from_iter(cuboids.iter().flatten().copied()) {
+            dictionaries
+                .extend(self.input(self.parent(&[id], &[]), &[])?.dictionary(id).await?.map(|it| (id, it)));
+        }
+        for layer in layers(cuboids) {
+            let next = self.build_layer(layer, &built, &dictionaries, steps).await?;
+            built.extend(next);
+        }
+        for (ranking, cuboid) in ranked_cuboids(model, &self.standing.cube.definition) {
+            let dimensions = led(&cuboid);
+            if let Ok(input) = self.input(self.parent(&dimensions, &built), &built) {
+                let rows = run_plan(context, input.ranked(&dimensions, ranking)?, Lane::Parallel).await?;
+                let stem = draft.file(format!("ranking-{}", rankings.len()));
+                rankings.push((
+                    ranking.id,
+                    write(context.engine.warehouse.clone(), stem, dimensions, rows).await?,
+                ));
+            }
+        }
+        Ok((built, rankings))
+    }
+
+    fn parents<'b>(&'b self, built: &'b [Sliced]) -> impl Iterator<Item = &'b BuiltCuboid> {
+        built.iter().map(|cuboid| &cuboid.whole).chain(&self.roots)
+    }
+
+    /// The place of the smallest.
+    fn parent(&self, cuboid: &[ItemId], built: &[Sliced]) -> Option<usize> {
+        let parents = self.parents(built).enumerate().filter(|(_, parent)| parent.contains(cuboid));
+        parents.min_by_key(|(_, parent)| parent.rows()).map(|(place, _)| place)
+    }
+
+    fn input<'b>(&'b self, parent: Option<usize>, built: &'b [Sliced]) -> Result<Input<'b>> {
+        let parent = parent.and_then(|place| self.parents(built).nth(place));
+        let origin = parent.map(Origin::Cuboid).or(self.flat.map(Origin::Source));
+        let origin =
+            origin.ok_or_else(|| failure!(Internal, "no cuboid of the segments has these dimensions"))?;
+        Ok(Input { context: self.context, model: &self.standing.model, origin })
+    }
+
+    async fn build_layer(
         &self,
         layer: Vec<Cuboid>,
-        so_far: &Manifest,
-        steps: &mut Steps<'_>,
-    ) -> Result<Vec<BuiltCuboid>> {
+        so_far: &[Sliced],
+        dictionaries: &Dictionaries,
+        steps: &mut Steps,
+    ) -> Result<Vec<Sliced>> {
         let mut by_parent: BTreeMap<Option<usize>, Vec<Cuboid>> = BTreeMap::new();
-        for cuboid in layer {
-            let parents =
-                so_far.cuboids.iter().enumerate().filter(|(_, parent)| contains(&parent.dimensions, &cuboid));
-            by_parent
-                .entry(parents.min_by_key(|(_, parent)| parent.rows()).map(|(place, _)| place))
-                .or_default()
-                .push(cuboid);
-        }
-        let parent_at = |place: &Option<usize>| place.map(|place| &so_far.cuboids[place]);
-        steps.expect_rows(
-            by_parent.keys().map(|place| parent_at(place).map_or(so_far.fact_rows, BuiltCuboid::rows)).sum(),
-        );
-
-        let (context, mut built) = (self.source.context, Vec::new());
-        let mut paths =
-            (so_far.cuboids.len()..).map(|number| format!("{}/cuboid-{number}", self.draft.relative));
-        for (place, cuboids) in by_parent {
-            let input = Input { parent: parent_at(&place), ..self.source };
+        layer
+            .into_iter()
+            .for_each(|cuboid| by_parent.entry(self.parent(&cuboid, so_far)).or_default().push(cuboid));
+        let (engine, mut built) = (&self.context.engine, Vec::new());
+        let mut stems = (so_far.len()..).map(|number| self.draft.file(format!("cuboid-{number}")));
+        for (parent, cuboids) in by_parent {
+            let input = self.input(parent, so_far)?;
             let (packed, plain): (Vec<_>, _) =
-                cuboids.into_iter().partition(|cuboid| can_pack(cuboid, &self.dictionaries));
+                cuboids.into_iter().partition(|cuboid| can_pack(cuboid, dictionaries));
             for cuboids in packed.chunks(CUBOIDS_PER_SCAN) {
                 let grouped =
-                    scan::group(input, cuboids, &self.dictionaries, |rows| steps.saw_rows(rows)).await?;
-                let spills = Vec::from_iter(grouped.iter().map(scan::Grouped::spills));
-                let writes = Vec::from_iter(grouped.into_iter().zip(&mut paths).enumerate().map(
-                    |(place, (grouped, path))| {
-                        let (warehouse, dimensions) =
-                            (context.engine.warehouse.clone(), cuboids[place].clone());
+                    scan::group(input, cuboids, dictionaries, |rows| steps.advance(rows as u64)).await?;
+                let writes = Vec::from_iter(grouped.into_iter().zip(cuboids.to_vec()).zip(&mut stems).map(
+                    |((grouped, cuboid), stem)| {
+                        let (warehouse, spills) = (engine.warehouse.clone(), grouped.spills());
                         in_task(async move {
-                            Ok((
-                                place,
-                                write_cuboid(&warehouse, path, dimensions, grouped.into_rows()?).await?,
-                            ))
+                            Ok((write(warehouse, stem, cuboid, grouped.into_rows()?).await?, spills))
                         })
                     },
                 ));
-                let mut files = stream::iter(writes).buffer_unordered(context.engine.compute.threads);
-                while let Some((place, cuboid)) = files.try_next().await? {
+                let mut files = stream::iter(writes).buffer_unordered(engine.compute.threads);
+                while let Some((cuboid, spills)) = files.try_next().await? {
+                    steps.note(&self.describe(&cuboid.whole, input, spills));
                     built.push(cuboid);
-                    steps.note(&self.describe(&built[built.len() - 1], input, spills[place]));
                 }
             }
-            for (dimensions, path) in plain.into_iter().zip(&mut paths) {
-                let rows = run_plan(context, input.grouped(&dimensions)?, Lane::Parallel).await?;
-                built.push(write_cuboid(&context.engine.warehouse, path, dimensions, rows).await?);
-                steps.note(&self.describe(&built[built.len() - 1], input, 0));
+            for (dimensions, stem) in plain.into_iter().zip(&mut stems) {
+                let rows = run_plan(self.context, input.grouped(&dimensions)?, Lane::Parallel).await?;
+                let cuboid = write(engine.warehouse.clone(), stem, dimensions, rows).await?;
+                steps.note(&self.describe(&cuboid.whole, input, 0));
+                built.push(cuboid);
             }
         }
         Ok(built)
     }
 
-    /// For each `TOP_N` measure, one beside each cuboid that lacks its key. Lists of segments could not be merged,
-    /// so these are of the whole cube.
-    pub async fn rankings(&self, built: &[BuiltCuboid]) -> Result<Vec<(ItemId, BuiltCuboid)>> {
-        let (Input { context, model, .. }, mut rankings) = (self.source, Vec::new());
-        for ranking in &model.rankings {
-            for within in
-                self.definition.cuboids_to_build().iter().filter(|cuboid| !cuboid.contains(&ranking.key))
-            {
-                let dimensions = [&within[..], &[ranking.key]].concat();
-                let parent = built
-                    .iter()
-                    .filter(|parent| contains(&parent.dimensions, &dimensions))
-                    .min_by_key(|parent| parent.rows());
-                let rows = run_plan(
-                    context,
-                    Input { parent, ..self.source }.ranked(within, ranking)?,
-                    Lane::Parallel,
-                )
-                .await?;
-                let stem = format!("{}/ranking-{}", self.draft.relative, rankings.len());
-                rankings.push((
-                    ranking.id,
-                    write_cuboid(&context.engine.warehouse, stem, dimensions, rows).await?,
-                ));
-            }
-        }
-        Ok(rankings)
-    }
-
-    /// Of each lookup that has one row for a key, where some cuboid has that key.
-    pub async fn snapshots(&self) -> Result<Vec<(usize, DataFile)>> {
-        let (Input { context, model, proofs, .. }, mut snapshots) = (self.source, Vec::new());
-        let is_unique = Vec::from_iter(proofs.iter().map(|proof| proof.at_most_once));
-        for position in 1..=model.joins.len() {
-            if model.cuboids.iter().any(|cuboid| Reach::new(model, proofs, &is_unique, cuboid).join(position))
-            {
-                let rows =
-                    run_plan(context, flat::scan(context, model, position)?.build()?, Lane::Parallel).await?;
-                let path = format!("{}/lookup-{position}.parquet", self.draft.relative);
-                snapshots.push((
-                    position,
-                    write_parquet(&context.engine.warehouse, path, Layout::Table, rows).await?,
-                ));
-            }
-        }
-        Ok(snapshots)
-    }
-
     fn describe(&self, cuboid: &BuiltCuboid, input: Input, spills: usize) -> String {
-        let name = |cuboid: &BuiltCuboid| self.definition.cuboid_name(&cuboid.dimensions);
-        let from = input.parent.map_or("the source".to_owned(), name);
+        let name = |cuboid: &BuiltCuboid| self.standing.cube.definition.cuboid_name(&cuboid.dimensions);
+        let from =
+            if let Origin::Cuboid(parent) = input.origin { name(parent) } else { "the source".to_owned() };
         let spilled = if spills == 0 { String::new() } else { format!(", after {spills} spills to disk") };
         format!("{} from {from}: {} rows{spilled}", name(cuboid), cuboid.rows())
     }

@@ -7,49 +7,73 @@ use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::Column;
 use datafusion::functions_aggregate::count::count;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use futures::TryStreamExt;
 
-use super::flat;
+use super::flat::{self, Flat};
 use crate::compute::Lane;
 use crate::context::Context;
 use crate::cube::block::table_alias;
-use crate::cube::{JoinKind, JoinProof, Model};
+use crate::cube::lookups::key_column;
+use crate::cube::{Join, JoinKind, JoinProof, Model, SEGMENT};
 use crate::error::{Result, failure};
 use crate::execute::run_plan;
 
 /// True where a lookup had a partner, else NULL. No user's column has this name, as theirs are in lower case.
 const MATCHED: &str = "Matched";
 
-/// The number of fact rows, and a proof for each join.
-pub async fn prove(context: &Context, model: &Model) -> Result<(u64, Vec<JoinProof>)> {
-    let fact_rows = count_left_joined(context, model, BTreeSet::new()).await?[0];
-    let all =
-        count_left_joined(context, model, model.joins.iter().map(|join| join.position).collect()).await?;
+/// One for each join.
+pub async fn prove(context: &Context, model: &Model, flat: &Flat, fact_rows: u64) -> Result<Vec<JoinProof>> {
+    if model.joins.is_empty() {
+        return Ok(Vec::new());
+    }
+    let all = count_left_joined(context, model, flat, model.joins.iter().map(|join| join.position).collect())
+        .await?;
     let mut proofs = Vec::new();
     for (join, matched_rows) in model.joins.iter().zip(&all[1..]) {
         // A left join never loses a row, so if all together added none, none did.
         let at_most_once = all[0] == fact_rows || {
-            let before = count_left_joined(context, model, join.parents()).await?[0];
-            count_left_joined(context, model, [join.position].into()).await?[0] == before
+            let before = count_left_joined(context, model, flat, join.parents()).await?[0];
+            count_left_joined(context, model, flat, [join.position].into()).await?[0] == before
         };
         proofs.push(JoinProof { at_most_once, always_matched: *matched_rows == all[0] });
     }
-    Ok((fact_rows, proofs))
+    Ok(proofs)
+}
+
+fn left_joined(model: &Model, flat: &Flat, positions: &BTreeSet<usize>) -> Result<LogicalPlanBuilder> {
+    flat::join(model, flat, positions, |_| JoinKind::Left, |_| vec![lit(true).alias(MATCHED)])
+}
+
+/// The keys for which facts found no partner, in order, and after their slot if `is_sliced`.
+pub fn unmatched_keys(model: &Model, flat: &Flat, join: &Join, is_sliced: bool) -> Result<LogicalPlan> {
+    let slot = model
+        .dimensions_of(&[SEGMENT])
+        .filter(|_| is_sliced)
+        .map(|slot| slot.expression.clone().alias("slot"));
+    let keys = join.keys.iter().enumerate().map(|(place, key)| key.foreign.clone().alias(key_column(place)));
+    let keys = left_joined(model, flat, &flat::with_parents(model, [join.position].into()))?
+        .filter(Expr::from(Column::new(Some(table_alias(join.position)), MATCHED)).is_null())?
+        .project(Vec::from_iter(slot.chain(keys)))?
+        .distinct()?;
+    let first = Expr::from(keys.schema().qualified_field(0));
+    keys.sort([first.sort(true, true)])?.build()
 }
 
 /// All rows, and then those that each of the joined tables matched.
-async fn count_left_joined(context: &Context, model: &Model, positions: BTreeSet<usize>) -> Result<Vec<u64>> {
+async fn count_left_joined(
+    context: &Context,
+    model: &Model,
+    flat: &Flat,
+    positions: BTreeSet<usize>,
+) -> Result<Vec<u64>> {
     let positions = flat::with_parents(model, positions);
     let matches = positions
         .iter()
         .filter(|position| **position > 0)
         .map(|position| Column::new(Some(table_alias(*position)), MATCHED).into());
     let counts = [lit(1_i64)].into_iter().chain(matches).map(count);
-    let plan =
-        flat::join(context, model, &positions, |_| JoinKind::Left, |_| vec![lit(true).alias(MATCHED)])?
-            .aggregate(Vec::<Expr>::new(), counts)?
-            .build()?;
+    let plan = left_joined(model, flat, &positions)?.aggregate(Vec::<Expr>::new(), counts)?.build()?;
     let batch = run_plan(context, plan, Lane::Parallel).await?.try_next().await?;
     let batch = batch.ok_or_else(|| failure!(Internal, "counting gave no row"))?;
     Ok(batch

@@ -1,12 +1,16 @@
 //! Databases, tables, views and cubes, shared by all engines through a log in the warehouse.
 
 mod column_type;
+mod cubes;
+mod jobs;
 mod log;
 mod objects;
 mod snapshot;
 
 pub use column_type::ColumnType;
-pub use log::CatalogLog;
+pub use cubes::*;
+pub use jobs::*;
+pub use log::{CatalogLog, outlived_grace};
 pub use objects::*;
 pub use snapshot::{Catalog, Change};
 

@@ -1,6 +1,5 @@
 //! What the catalog stores. These types are a stored format: see docs/storage.md before changing one.
 
-use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -46,6 +45,9 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub comment: Option<String>,
     pub content: Content,
+    /// The places of these columns. An external table has their values in its folders' names, and has them last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitioned_by: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,13 +56,16 @@ pub struct Column {
     #[serde(rename = "type")]
     pub column_type: ColumnType,
     pub comment: Option<String>,
+    /// Its name in a managed table's files, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored_as: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     Managed {
-        files: Vec<DataFile>,
+        files: Vec<TableFile>,
     },
     External {
         location: PathBuf,
@@ -82,14 +87,26 @@ pub struct DataFile {
     pub rows: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Rows that one write gave to a managed table. Cubes know them by `written`, wherever they are now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableFile {
+    pub written: DataFile,
+    /// The values of the table's partition columns, as text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partition: Vec<Option<String>>,
+    /// The file that now holds them, and the number of their first row there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<(DataFile, u64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileFormat {
     Parquet,
     Csv(CsvOptions),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CsvOptions {
     pub header: bool,
     /// None takes it from each file's first row.
@@ -119,68 +136,6 @@ pub enum SqlDialect {
     Mysql,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cube {
-    pub name: Name,
-    pub origin: Origin,
-    pub definition: CubeDefinition,
-    pub segments: Vec<Segment>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CubeDefinition {
-    pub written_in: SqlSetting,
-    /// The joins and the filter: all that follows FROM.
-    pub from: String,
-    /// The tables in `from`, the fact table first.
-    pub tables: Vec<Name>,
-    pub dimensions: Vec<CubeItem>,
-    pub measures: Vec<CubeItem>,
-    /// The dimension ids of each cuboid, in sort order. None leaves the choice to us.
-    pub cuboids: Option<Vec<Vec<ItemId>>>,
-    /// Each stands for further cuboids.
-    #[serde(default)]
-    pub groups: Vec<AggregationGroup<ItemId>>,
-    #[serde(default)]
-    pub partitioning: Option<Partitioning>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AggregationGroup<T> {
-    pub include: Vec<T>,
-    pub mandatory: Vec<T>,
-    pub hierarchies: Vec<Vec<T>>,
-    pub joints: Vec<Vec<T>>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Partitioning {
-    pub column: String,
-    /// A pattern of Java's, if the column is text or a number.
-    pub format: Option<String>,
-    /// `HOUR`, `DAY`, `MONTH` or `YEAR`.
-    pub every: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ItemId(pub u32);
-
-/// A dimension or a measure.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CubeItem {
-    pub id: ItemId,
-    pub name: String,
-    pub sql: String,
-}
-
-/// The result of one build. Its manifest, in `folder`, is read when it is first needed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Segment {
-    pub id: Uuid,
-    pub folder: String,
-    pub built: DateTime<Utc>,
-}
-
 impl Table {
     pub fn schema(&self) -> SchemaRef {
         schema_of(&self.columns)
@@ -189,33 +144,37 @@ impl Table {
     pub fn is_view(&self) -> bool {
         matches!(self.content, Content::View { .. })
     }
+
+    /// Empty unless it is managed.
+    pub fn files(&self) -> &[TableFile] {
+        if let Content::Managed { files } = &self.content { files } else { &[] }
+    }
+
+    pub fn partition_columns(&self) -> impl Iterator<Item = &Column> {
+        self.partitioned_by.iter().map(|place| &self.columns[*place])
+    }
+
+    /// With the names that its files have for them.
+    pub fn stored_columns(&self) -> Vec<Column> {
+        let stored =
+            |it: &Column| Column::new(it.stored_as.as_ref().unwrap_or(&it.name), it.column_type.clone());
+        self.columns.iter().map(stored).collect()
+    }
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, column_type: ColumnType) -> Self {
+        Self { name: name.into(), column_type, comment: None, stored_as: None }
+    }
+}
+
+impl TableFile {
+    pub fn holder(&self) -> &DataFile {
+        self.moved_to.as_ref().map_or(&self.written, |(file, _)| file)
+    }
 }
 
 pub fn schema_of(columns: &[Column]) -> SchemaRef {
     let fields = columns.iter().map(|column| Field::new(&column.name, column.column_type.to_arrow(), true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
-}
-
-impl CubeDefinition {
-    /// Such as `(d_year, c_region)`.
-    pub fn cuboid_name(&self, dimensions: &[ItemId]) -> String {
-        let names =
-            dimensions.iter().filter_map(|id| self.dimensions.iter().find(|dimension| dimension.id == *id));
-        format!("({})", names.map(|dimension| dimension.name.as_str()).collect::<Vec<_>>().join(", "))
-    }
-
-    /// Each set of dimensions once.
-    pub fn cuboids_to_build(&self) -> Vec<Vec<ItemId>> {
-        if self.cuboids.is_none() && self.groups.is_empty() {
-            return vec![self.dimensions.iter().map(|dimension| dimension.id).collect()];
-        }
-        let mut seen = HashSet::new();
-        let all = self
-            .cuboids
-            .iter()
-            .flatten()
-            .cloned()
-            .chain(self.groups.iter().flat_map(AggregationGroup::cuboids));
-        all.filter(|cuboid| seen.insert(BTreeSet::from_iter(cuboid.clone()))).collect()
-    }
 }

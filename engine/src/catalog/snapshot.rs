@@ -1,18 +1,22 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use super::{BUILT_IN_DATABASES, Content, Cube, DataFile, Database, Name, Segment, Table};
+use super::{BUILT_IN_DATABASES, Built, Content, Cube, Database, Job, Name, Table, TableFile};
 use crate::error::{Result, bail, failure, suggestion};
 
-/// The catalog as of one commit.
+/// The catalog as of one commit. It shares with its neighbours whatever that did not change.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     pub version: u64,
-    databases: BTreeMap<String, Database>,
-    tables: BTreeMap<Name, Arc<Table>>,
-    cubes: BTreeMap<Name, Arc<Cube>>,
+    /// Files that were written for an earlier version than this, and not committed, may be gone.
+    pub swept: u64,
+    databases: Arc<BTreeMap<String, Database>>,
+    tables: Arc<BTreeMap<Name, Arc<Table>>>,
+    cubes: Arc<BTreeMap<Name, Arc<Cube>>>,
+    jobs: Arc<BTreeMap<Uuid, Arc<Job>>>,
 }
 
 /// One step of a commit. This is a stored format.
@@ -23,35 +27,57 @@ pub enum Change {
     DropDatabase(String),
     PutTable(Arc<Table>),
     DropTable(Name),
-    WriteFiles { table: Name, overwrite: bool, files: Vec<DataFile> },
+    /// `removed` has the paths under which files were written.
+    WriteFiles {
+        table: Name,
+        removed: Vec<String>,
+        added: Vec<TableFile>,
+    },
     PutCube(Arc<Cube>),
     DropCube(Name),
-    SetSegments { cube: Name, segments: Vec<Segment> },
+    WriteSegments {
+        cube: Name,
+        removed: Vec<Uuid>,
+        added: Built,
+    },
+    PutJob(Arc<Job>),
+    DropJob(Uuid),
+    Sweep(u64),
 }
 
 impl Catalog {
     pub fn apply(&mut self, change: Change) -> Result<()> {
+        let Self { databases, tables, cubes, jobs, .. } = self;
         match change {
-            Change::PutDatabase(database) => drop(self.databases.insert(database.name.clone(), database)),
-            Change::DropDatabase(name) => drop(self.databases.remove(&name)),
-            Change::PutTable(table) => drop(self.tables.insert(table.name.clone(), table)),
-            Change::DropTable(name) => drop(self.tables.remove(&name)),
-            Change::PutCube(cube) => drop(self.cubes.insert(cube.name.clone(), cube)),
-            Change::DropCube(name) => drop(self.cubes.remove(&name)),
-            Change::WriteFiles { table, overwrite, files: written } => {
-                let content = self.tables.get_mut(&table).map(|table| &mut Arc::make_mut(table).content);
+            Change::PutDatabase(it) => drop(Arc::make_mut(databases).insert(it.name.clone(), it)),
+            Change::DropDatabase(name) => drop(Arc::make_mut(databases).remove(&name)),
+            Change::PutTable(table) => drop(Arc::make_mut(tables).insert(table.name.clone(), table)),
+            Change::DropTable(name) => drop(Arc::make_mut(tables).remove(&name)),
+            Change::PutCube(cube) => drop(Arc::make_mut(cubes).insert(cube.name.clone(), cube)),
+            Change::DropCube(name) => drop(Arc::make_mut(cubes).remove(&name)),
+            Change::PutJob(job) => drop(Arc::make_mut(jobs).insert(job.id, job)),
+            Change::DropJob(id) => drop(Arc::make_mut(jobs).remove(&id)),
+            Change::Sweep(version) => self.swept = self.swept.max(version),
+            Change::WriteFiles { table, removed, added } => {
+                let content = Arc::make_mut(tables).get_mut(&table).map(|it| &mut Arc::make_mut(it).content);
                 let Some(Content::Managed { files }) = content else {
                     bail!(Storage, "{table} is not a managed table")
                 };
-                if overwrite {
-                    files.clear();
-                }
-                files.extend(written);
+                let removed = HashSet::<_>::from_iter(removed);
+                files.retain(|file| !removed.contains(&file.written.path));
+                files.extend(added);
             }
-            Change::SetSegments { cube, segments } => match self.cubes.get_mut(&cube) {
-                Some(cube) => Arc::make_mut(cube).segments = segments,
-                None => bail!(Storage, "{cube} is not a cube"),
-            },
+            Change::WriteSegments { cube, removed, added } => {
+                let Some(Cube { built, .. }) = Arc::make_mut(cubes).get_mut(&cube).map(Arc::make_mut) else {
+                    bail!(Storage, "{cube} is not a cube")
+                };
+                built.segments.retain(|segment| !removed.contains(&segment.id));
+                built.segments.extend(added.segments);
+                built.survey = added.survey.or(built.survey.take());
+                for (state, files) in added.dictionaries {
+                    built.dictionaries.entry(state).or_default().extend(files);
+                }
+            }
         }
         Ok(())
     }
@@ -60,7 +86,17 @@ impl Catalog {
     pub fn as_changes(&self) -> Vec<Change> {
         let databases = self.databases.values().cloned().map(Change::PutDatabase);
         let tables = self.tables().cloned().map(Change::PutTable);
-        databases.chain(tables).chain(self.cubes().cloned().map(Change::PutCube)).collect()
+        let cubes = self.cubes().cloned().map(Change::PutCube);
+        let jobs = self.jobs().cloned().map(Change::PutJob);
+        databases.chain(tables).chain(cubes).chain(jobs).chain([Change::Sweep(self.swept)]).collect()
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.jobs.values()
+    }
+
+    pub fn job(&self, id: Uuid) -> Result<&Arc<Job>> {
+        self.jobs.get(&id).ok_or_else(|| failure!(Invalid, "job {id} not found"))
     }
 
     /// In order, with those that always exist.

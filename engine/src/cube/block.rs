@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, NullEquality, TableReference};
-use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Projection};
 
+use super::expressions::subquery_of;
 use crate::catalog::{Name, Table};
 use crate::source::{Source, provider_of};
 use crate::sql::is_stored_column;
@@ -199,12 +199,7 @@ impl Outputs<'_> {
                 },
                 Expr::Alias(_) => return Ok(Transformed::yes(part.unalias())),
                 Expr::OuterReferenceColumn(..) => "a column of an enclosing query",
-                Expr::ScalarSubquery(subquery)
-                | Expr::InSubquery(InSubquery { subquery, .. })
-                | Expr::Exists(Exists { subquery, .. })
-                | Expr::SetComparison(SetComparison { subquery, .. })
-                    if !subquery.outer_ref_columns.is_empty() =>
-                {
+                _ if subquery_of(&part).is_some_and(|it| !it.outer_ref_columns.is_empty()) => {
                     "a correlated subquery"
                 }
                 Expr::GroupingSet(_) => "GROUPING SETS, ROLLUP or CUBE",

@@ -1,4 +1,4 @@
-//! A built cuboid, or a lookup's snapshot, as a table that plans can scan.
+//! A segment's files, such as a cuboid or a lookup's snapshot, as a table that plans can scan.
 
 use std::sync::Arc;
 
@@ -7,15 +7,15 @@ use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{TableReference, project_schema};
 use datafusion::datasource::{TableType, provider_as_source};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::block::table_alias;
 use super::{BuiltCuboid, Model};
 use crate::catalog::{DataFile, ItemId};
 use crate::error::Result;
-use crate::source::FileVersion;
 use crate::source::parquet::scan_files;
+use crate::source::{FileVersion, Piece};
 use crate::storage::Warehouse;
 
 pub fn dimension_column(id: ItemId) -> String {
@@ -25,8 +25,8 @@ pub fn dimension_column(id: ItemId) -> String {
 #[derive(Debug)]
 pub struct CuboidTable {
     schema: SchemaRef,
-    pub files: Vec<FileVersion>,
-    rows: u64,
+    /// Each with its number of rows.
+    pub files: Vec<(Piece, usize)>,
 }
 
 impl CuboidTable {
@@ -39,25 +39,26 @@ impl CuboidTable {
         warehouse: &Warehouse,
         model: &Model,
         position: usize,
-        file: Option<&DataFile>,
-    ) -> Result<LogicalPlan> {
+        file: &DataFile,
+    ) -> Result<LogicalPlanBuilder> {
         let alias = table_alias(position);
         let fields =
             model.schema.iter().filter(|(table, _)| *table == Some(&alias)).map(|(_, field)| field.clone());
-        Self::scan_of(alias.clone(), fields.collect(), file.map_or(&[], std::slice::from_ref), warehouse)?
-            .build()
+        Self::scan_of(alias.clone(), fields.collect(), [file], warehouse)
     }
 
-    fn scan_of(
+    pub fn scan_of<'a>(
         name: TableReference,
         fields: Fields,
-        files: &[DataFile],
+        files: impl IntoIterator<Item = &'a DataFile>,
         warehouse: &Warehouse,
     ) -> Result<LogicalPlanBuilder> {
         let table = Self {
             schema: Arc::new(Schema::new(fields)),
-            files: files.iter().map(|file| FileVersion::from(file).located_in(warehouse)).collect(),
-            rows: files.iter().map(|file| file.rows).sum(),
+            files: files
+                .into_iter()
+                .map(|file| (FileVersion::from(file).located_in(warehouse).into(), file.rows as usize))
+                .collect(),
         };
         LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)
     }
@@ -80,6 +81,10 @@ impl TableProvider for CuboidTable {
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        scan_files(session, project_schema(&self.schema, projection)?, &self.files, self.rows as usize)
+        scan_files(
+            session,
+            project_schema(&self.schema, projection)?.into(),
+            self.files.iter().map(|(piece, rows)| (piece, *rows)),
+        )
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::Model;
 use crate::catalog::{AggregationGroup, Cube, CubeDefinition, CubeItem, ItemId, Partitioning};
 use crate::context::Context;
-use crate::error::{Result, bail, suggestion};
+use crate::error::{Result, about, bail, suggestion};
 use crate::sql::{CreateCube, CuboidChoice, NamedSql, quote_name, quote_text};
 
 const MOST_ITEMS: usize = 1000;
@@ -13,14 +13,6 @@ const MOST_CUBOIDS: usize = 4096;
 
 /// Checks the statement against the catalog. A cuboid that is listed twice is kept once.
 pub fn define(context: &Context, statement: &CreateCube) -> Result<CubeDefinition> {
-    let items = || statement.dimensions.iter().chain(&statement.measures);
-    if items().count() > MOST_ITEMS {
-        bail!(Exhausted, "a cube has at most {MOST_ITEMS} dimensions and measures");
-    }
-    let mut names = HashSet::new();
-    if let Some(twice) = items().find(|item| !names.insert(&item.name)) {
-        bail!(Invalid, "the name '{}' is used twice; give one of them another with AS", twice.name);
-    }
     // 0 is the row count that every cube has.
     let mut ids = (1..).map(ItemId);
     let mut number = |items: &[NamedSql]| -> Vec<CubeItem> {
@@ -46,9 +38,25 @@ pub fn define(context: &Context, statement: &CreateCube) -> Result<CubeDefinitio
             .map(|group| resolve_group(group, &dimensions))
             .collect::<Result<_>>()?,
         partitioning: statement.partitioning.clone(),
+        last_id: ItemId((dimensions.len() + measures.len()) as u32),
+        dropped_measures: Vec::new(),
+        revision: 0,
         dimensions,
         measures,
     };
+    definition.tables = check(context, &definition)?.tables().cloned().collect();
+    Ok(definition)
+}
+
+pub fn check(context: &Context, definition: &CubeDefinition) -> Result<Model> {
+    let items = || definition.dimensions.iter().chain(&definition.measures);
+    if items().count() > MOST_ITEMS {
+        bail!(Exhausted, "a cube has at most {MOST_ITEMS} dimensions and measures");
+    }
+    let mut names = HashSet::new();
+    if let Some(twice) = items().find(|item| !names.insert(&item.name)) {
+        bail!(Invalid, "the name '{}' is used twice; give one of them another with AS", twice.name);
+    }
     // Groups are counted first, since listing them could take for ever.
     let largest = definition.groups.iter().map(AggregationGroup::count).fold(0.0, f64::max);
     let count =
@@ -60,7 +68,7 @@ pub fn define(context: &Context, statement: &CreateCube) -> Result<CubeDefinitio
             "it would have {count} cuboids or more, and the limit is {MOST_CUBOIDS}; add MANDATORY, HIERARCHY or JOINT, or use smaller groups"
         );
     }
-    let model = Model::bind(context, &definition)?;
+    let model = Model::bind(context, definition)?;
     for (index, dimension) in model.dimensions.iter().enumerate().take(definition.dimensions.len()) {
         if let Some(same) =
             model.dimensions[..index].iter().position(|earlier| earlier.expression == dimension.expression)
@@ -69,8 +77,11 @@ pub fn define(context: &Context, statement: &CreateCube) -> Result<CubeDefinitio
             bail!(Invalid, "the dimensions {first} and {second} are the same");
         }
     }
-    definition.tables = model.tables().cloned().collect();
-    Ok(definition)
+    for join in &model.joins {
+        // A view may have none.
+        context.source(&join.table)?.version().map_err(|error| about("FROM", error))?;
+    }
+    Ok(model)
 }
 
 fn ids_of(names: &[String], dimensions: &[CubeItem], clause: &str) -> Result<Vec<ItemId>> {
@@ -112,7 +123,7 @@ fn resolve_group(
     Ok(group)
 }
 
-fn resolve_cuboids(choices: &[CuboidChoice], dimensions: &[CubeItem]) -> Result<Vec<Vec<ItemId>>> {
+pub fn resolve_cuboids(choices: &[CuboidChoice], dimensions: &[CubeItem]) -> Result<Vec<Vec<ItemId>>> {
     if !(1..=MOST_CUBOIDS).contains(&choices.len()) {
         bail!(Invalid, "CUBOIDS lists 1 to {MOST_CUBOIDS} cuboids, not {}", choices.len());
     }
@@ -172,6 +183,10 @@ pub fn show_create(cube: &Cube) -> String {
             .flat_map(|(rule, lists)| lists.iter().filter(|ids| !ids.is_empty()).map(move |ids| (rule, ids)));
         let rules = String::from_iter(rules.map(|(rule, ids)| format!(" {rule} {}", names(ids))));
         sql += &format!("\nAGGREGATION GROUP (INCLUDE {}{rules})", names(include));
+    }
+    if !cube.options.is_empty() {
+        let options = cube.options.iter().map(|(key, value)| format!("{key} = {}", quote_text(value)));
+        sql += &format!("\nOPTIONS ({})", Vec::from_iter(options).join(", "));
     }
     sql
 }

@@ -1,8 +1,11 @@
 //! What can be told from an expression's form.
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, Subquery};
+use datafusion::scalar::ScalarValue;
 
 use crate::function::digits;
 
@@ -61,12 +64,31 @@ pub fn is_comparison(operator: Operator) -> bool {
     matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq)
 }
 
+pub fn subquery_of(expression: &Expr) -> Option<&Subquery> {
+    match expression {
+        Expr::ScalarSubquery(subquery)
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::Exists(Exists { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) => Some(subquery),
+        _ => None,
+    }
+}
+
 pub fn has_subquery(expression: &Expr) -> bool {
-    let is_subquery = |part: &Expr| {
-        matches!(
-            part,
-            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_)
-        )
+    expression.exists(|part| Ok(subquery_of(part).is_some())).unwrap_or(true)
+}
+
+/// Floats are left out, since they are not ordered here as queries order them.
+pub fn constant(expression: &Expr) -> Option<ScalarValue> {
+    let value = match expression {
+        Expr::Literal(value, _) => value.clone(),
+        Expr::Cast(Cast { expr, field }) => expr.as_literal()?.cast_to(field.data_type()).ok()?,
+        _ => return None,
     };
-    expression.exists(|part| Ok(is_subquery(part))).unwrap_or(true)
+    (!value.is_null() && !value.data_type().is_floating()).then_some(value)
+}
+
+/// Whether a cast can change, or fail on, what the rows hold.
+pub fn changes_values(value: &Expr, to: &DataType, schema: &DFSchema) -> bool {
+    value.any_column_refs() && !value.get_type(schema).is_ok_and(|from| is_widening(&from, to))
 }

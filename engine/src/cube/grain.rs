@@ -1,10 +1,14 @@
-//! Gets a year or a month from a dimension that holds a finer grain of the same time.
+//! Gets a year, a month or a comparison from a dimension that holds a grain of the same time which is fine enough.
 
+use chrono::NaiveDateTime;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, ident};
+use datafusion::logical_expr::{Between, BinaryExpr, Cast, Expr, ExprSchemable, Operator, cast, ident};
+use datafusion::scalar::ScalarValue;
 
 use super::dimension_column;
+use super::expressions::constant;
+use super::partition::slot_in;
 use crate::catalog::ItemId;
 use crate::function::Unit;
 
@@ -34,23 +38,62 @@ fn grain_of(expression: &Expr) -> Option<(&Expr, Unit)> {
     }
 }
 
+/// The dimension that holds the start of a unit of `time`, if that unit `fits`.
+fn start_of(time: &Expr, fits: impl Fn(Unit) -> bool, dimensions: &[(&Expr, ItemId)]) -> Option<Expr> {
+    let is_start = |dimension: &Expr| !matches!(dimension, Expr::ScalarFunction(call) if !["date_trunc", "trunc_date"].contains(&call.name()));
+    let is_fit = |dimension: &Expr| {
+        is_start(dimension) && grain_of(dimension).is_some_and(|(of, unit)| of == time && fits(unit))
+    };
+    dimensions.iter().find(|(dimension, _)| is_fit(dimension)).map(|(_, id)| ident(dimension_column(*id)))
+}
+
+/// The moment at which `time operator bound` changes from true to false, or back.
+fn edge(operator: Operator, bound: &Expr) -> Option<NaiveDateTime> {
+    let (bound, is_before) = (constant(bound)?, matches!(operator, Operator::Lt | Operator::GtEq));
+    let moment = |ticks| slot_in(&ScalarValue::TimestampMicrosecond(Some(ticks), None));
+    match bound {
+        ScalarValue::Date32(Some(day)) if is_before || matches!(operator, Operator::LtEq | Operator::Gt) => {
+            moment((i64::from(day) + i64::from(!is_before)).checked_mul(86_400_000_000)?)
+        }
+        ScalarValue::TimestampMicrosecond(Some(micros), None) if is_before => moment(micros),
+        ScalarValue::TimestampNanosecond(Some(nanos), None) if is_before && nanos % 1000 == 0 => {
+            moment(nanos / 1000)
+        }
+        _ => None,
+    }
+}
+
+/// A comparison whose bounds lie between units is the same for a time as for the start of its unit.
+fn from_bounds(expression: &Expr, dimensions: &[(&Expr, ItemId)], schema: &DFSchema) -> Option<Expr> {
+    let mut replaced = expression.clone();
+    let (time, edges) = match &mut replaced {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => (left, vec![edge(*op, right)?]),
+        Expr::Between(Between { expr, low, high, .. }) => {
+            (expr, vec![edge(Operator::GtEq, low)?, edge(Operator::LtEq, high)?])
+        }
+        _ => return None,
+    };
+    let fits = |unit: Unit| edges.iter().all(|edge| unit.start_of(*edge).is_ok_and(|start| start == *edge));
+    **time = cast(start_of(time, fits, dimensions)?, time.get_type(schema).ok()?);
+    Some(replaced)
+}
+
 pub fn from_finer_grain(
     expression: &Expr,
     dimensions: &[(&Expr, ItemId)],
     schema: &DFSchema,
 ) -> Option<Expr> {
+    let is_time =
+        |time: &Expr| matches!(time.get_type(schema), Ok(DataType::Date32 | DataType::Timestamp(..)));
+    if let Expr::BinaryExpr(BinaryExpr { left: time, .. }) | Expr::Between(Between { expr: time, .. }) =
+        expression
+    {
+        return (matches!(**time, Expr::Column(_)) && is_time(time))
+            .then(|| from_bounds(expression, dimensions, schema))?;
+    }
     let (time, wanted) = grain_of(expression)?;
-    let is_time = |found: DataType| matches!(found, DataType::Date32 | DataType::Timestamp(..));
-    let is_start = |dimension: &Expr| !matches!(dimension, Expr::ScalarFunction(call) if !["date_trunc", "trunc_date"].contains(&call.name()));
-    let fits = |dimension: &Expr| {
-        is_start(dimension)
-            && grain_of(dimension).is_some_and(|(of, stored)| of == time && stored.nests_in(wanted))
-    };
-    let (_, id) = dimensions
-        .iter()
-        .find(|(dimension, _)| fits(dimension))
-        .filter(|_| time.get_type(schema).is_ok_and(is_time))?;
-    let (mut replaced, stored) = (expression.clone(), ident(dimension_column(*id)));
+    let stored = start_of(time, |unit| unit.nests_in(wanted), dimensions).filter(|_| is_time(time))?;
+    let mut replaced = expression.clone();
     match &mut replaced {
         Expr::ScalarFunction(call) => {
             let (place, _) = grain_of_call(call.name(), &call.args)?;

@@ -5,19 +5,22 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Volatility};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
-use super::block::{Block, Obstacle, Outputs};
+use super::block::{Block, Obstacle, Outputs, position_of};
 use super::expressions::{canonical, has_subquery};
 use super::model::Ranking;
+use super::partition::Partition;
 use super::{Dimension, Model, StoredState, dimension_column};
 use crate::catalog::{ColumnType, CubeDefinition, CubeItem, ItemId, Partitioning};
 use crate::context::Context;
 use crate::error::{Result, about, bail, failure};
+use crate::function::{DatePattern, Unit};
 use crate::measure::{SUM, State, recipe_for};
+use crate::source::is_timeless;
 use crate::sql::{Planner, arguments_of_form, parse_query, quote_text};
 
-/// The dimension that holds the start of a row's segment. As a measure, it is the row count.
+/// The dimension that holds the slot of a row. As a measure, it is the row count.
 pub const SEGMENT: ItemId = ItemId(0);
 
 pub struct Binder<'a> {
@@ -29,6 +32,7 @@ impl Binder<'_> {
     pub fn select(&self, item: &str) -> Result<LogicalPlan> {
         let CubeDefinition { from, written_in, .. } = self.definition;
         Planner::for_stored(self.context, written_in)
+            .keeping_views()
             .plan(&parse_query(&format!("SELECT ({item}\n) FROM {from}"), written_in)?)
     }
 
@@ -40,18 +44,57 @@ impl Binder<'_> {
             model.dimensions.push(bound);
         }
         model.cuboids = self.definition.cuboids_to_build();
-        store(model, ItemId(0), State::row_count())?;
-        for measure in &self.definition.measures {
-            self.add_measure(measure, model)
-                .map_err(|error| about(&format!("measure {}", measure.name), error))?;
+        store(model, ItemId(0), vec![State::row_count()])?;
+        // In the order in which they came, since the first to need a state gives it its name.
+        let CubeDefinition { measures, dropped_measures, .. } = self.definition;
+        let mut all = Vec::from_iter(
+            measures.iter().map(|it| (it, true)).chain(dropped_measures.iter().map(|it| (it, false))),
+        );
+        all.sort_by_key(|(measure, _)| measure.id);
+        let mut needed = vec![State::row_count()];
+        for (CubeItem { id, name, sql }, is_live) in all {
+            let states =
+                if is_live { self.add_measure(*id, sql, model) } else { self.states_of_dropped(sql) };
+            match states.and_then(|states| store(model, *id, states.clone()).map(|()| states)) {
+                Ok(states) if is_live => needed.extend(states),
+                Err(error) if is_live => return Err(about(&format!("measure {name}"), error)),
+                _ => {}
+            }
         }
-        if let Some(Partitioning { column, format, every }) = &self.definition.partitioning {
-            let time = format
-                .as_ref()
-                .map_or(column.clone(), |format| format!("to_timestamp({column}, {})", quote_text(format)));
-            let start = self.dimension(SEGMENT, &format!("date_trunc('{every}', {time})"), model);
-            model.dimensions.push(start.map_err(|error| about("PARTITION BY", error))?);
-        }
+        model.states.retain(|stored| needed.contains(&stored.state));
+        let partitioning = self.definition.partitioning.as_ref();
+        partitioning
+            .map_or(Ok(()), |it| self.add_partition(it, model).map_err(|error| about("PARTITION BY", error)))
+    }
+
+    fn add_partition(
+        &self,
+        Partitioning { column, format, every }: &Partitioning,
+        model: &mut Model,
+    ) -> Result<()> {
+        let value = self.dimension(SEGMENT, column, model)?.expression;
+        let Some(stored) = value.column_refs().into_iter().find(|it| position_of(it) == Some(0)).cloned()
+        else {
+            bail!(Invalid, "{column} is not a column of the fact table {}", model.fact)
+        };
+        let data_type = Expr::from(stored.clone()).get_type(&model.schema)?;
+        let time = match (format, &data_type) {
+            (None, DataType::Date32 | DataType::Timestamp(..)) => format!("CAST({column} AS TIMESTAMP)"),
+            (Some(format), _) if data_type.is_integer() || data_type.is_string() => {
+                DatePattern::java(format)?;
+                format!("to_timestamp({column}, {})", quote_text(format))
+            }
+            _ => bail!(
+                Invalid,
+                "{column} is {}; it must be a date or a timestamp, or an integer or a string with a FORMAT",
+                cubegate_protocol::text::type_name(&data_type)
+            ),
+        };
+        let start = self.dimension(SEGMENT, &format!("date_trunc('{every}', {time})"), model)?;
+        let partition =
+            Partition::new(self.context, stored.clone(), data_type, Unit::named(every)?, &start.expression)?;
+        model.dimensions.push(Dimension { expression: partition.slot_of(stored.into()), ..start });
+        model.partition = Some(partition);
         Ok(())
     }
 
@@ -81,23 +124,25 @@ impl Binder<'_> {
         Ok(same.unwrap_or(id))
     }
 
-    fn add_measure(&self, CubeItem { id, sql, .. }: &CubeItem, model: &mut Model) -> Result<()> {
+    /// Returns its states.
+    fn add_measure(&self, id: ItemId, sql: &str, model: &mut Model) -> Result<Vec<State>> {
         let form = |name| arguments_of_form(name, sql, &self.definition.written_in);
         if let Some(arguments) = form("EXTENDED_COLUMN")? {
             let [key, attribute] = arguments.as_slice() else {
                 bail!(Invalid, "write EXTENDED_COLUMN(dimension, attribute)")
             };
-            let key_id = self.find_or_add(*id, key, model)?;
+            let key_id = self.find_or_add(id, key, model)?;
             if !self.definition.dimensions.iter().any(|dimension| dimension.id == key_id) {
                 bail!(Invalid, "{key} is not one of the DIMENSIONS");
             }
             // It is grouped by like a dimension, so nothing goes wrong if a key has several attributes.
-            let attribute = self.find_or_add(*id, attribute, model)?;
+            let attribute = self.find_or_add(id, attribute, model)?;
             model
                 .cuboids
                 .iter_mut()
                 .filter(|it| it.contains(&key_id) && !it.contains(&attribute))
                 .for_each(|it| it.push(attribute));
+            Ok(Vec::new())
         } else if let Some(arguments) = form("TOP_N")? {
             let misspelled =
                 || failure!(Invalid, "write TOP_N(SUM(x), key, n), where n is a positive number");
@@ -109,13 +154,17 @@ impl Binder<'_> {
                 .ok()
                 .filter(|[only]: &[State; 1]| *only.kind == SUM)
                 .ok_or_else(misspelled)?;
-            let key = self.find_or_add(*id, key, model)?;
-            store(model, *id, sum.clone())?;
-            model.rankings.push(Ranking { id: *id, sum, key, rows });
+            let key = self.find_or_add(id, key, model)?;
+            model.rankings.push(Ranking { id, sum: sum.clone(), key, rows });
+            Ok(vec![sum])
         } else {
-            self.states(sql)?.into_iter().try_for_each(|state| store(model, *id, state))?;
+            self.states(sql)
         }
-        Ok(())
+    }
+
+    fn states_of_dropped(&self, sql: &str) -> Result<Vec<State>> {
+        let ranked = arguments_of_form("TOP_N", sql, &self.definition.written_in)?;
+        self.states(ranked.as_ref().and_then(|arguments| arguments.first()).map_or(sql, String::as_str))
     }
 
     /// Of all aggregates in the expression.
@@ -137,21 +186,29 @@ impl Binder<'_> {
     }
 }
 
-fn store(model: &mut Model, measure: ItemId, state: State) -> Result<()> {
-    if model.stored(&state).is_some() {
-        return Ok(());
+/// A state's name depends on nothing but the measure, so that it never comes to mean another.
+fn store(model: &mut Model, measure: ItemId, states: Vec<State>) -> Result<()> {
+    for (place, state) in states.iter().enumerate() {
+        if model.stored(state).is_some() {
+            continue;
+        }
+        let data_type = state.accumulated().get_type(&model.schema)?;
+        match &data_type {
+            DataType::List(item) if state.kind.repeated.is_none() => require_storable(item.data_type())?,
+            DataType::Decimal256(..) => {}
+            other => require_storable(other)?,
+        }
+        let is_first = states[..place].iter().all(|earlier| earlier.kind != state.kind);
+        let name = format!(
+            "m{}_{}{}",
+            measure.0,
+            state.kind.name,
+            if is_first { String::new() } else { format!("_{place}") }
+        );
+        model
+            .states
+            .push(StoredState { state: state.clone(), field: Arc::new(Field::new(name, data_type, true)) });
     }
-    let data_type = state.accumulated().get_type(&model.schema)?;
-    match &data_type {
-        DataType::List(item) if state.kind.repeated.is_none() => require_storable(item.data_type())?,
-        DataType::Decimal256(..) => {}
-        other => require_storable(other)?,
-    }
-    let mut name = format!("m{}_{}", measure.0, state.kind.name);
-    if model.states.iter().any(|stored| *stored.field.name() == name) {
-        name = format!("{name}_{}", model.states.len());
-    }
-    model.states.push(StoredState { state, field: Arc::new(Field::new(name, data_type, true)) });
     Ok(())
 }
 
@@ -169,10 +226,9 @@ pub fn unfit(obstacle: Obstacle) -> DataFusionError {
 }
 
 pub fn require_timeless(expression: &Expr) -> Result<()> {
-    let changes = |part: &Expr| matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable);
     if has_subquery(expression) {
         return Err(unfit("a subquery"));
-    } else if expression.exists(|part| Ok(changes(part)))? {
+    } else if !is_timeless(expression) {
         return Err(unfit("a function whose value changes with the time or the session"));
     }
     Ok(())

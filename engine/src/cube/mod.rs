@@ -1,68 +1,33 @@
-//! What a cube is: its model over the source tables, and the manifest of what was built.
+//! What a cube is: its model over the source tables, the manifests of what was built, and how far that still holds.
 
+mod alteration;
 pub mod block;
+mod cache;
 mod cuboid_table;
 mod definition;
 pub mod expressions;
-mod freshness;
 mod grain;
 mod groups;
 mod items;
+pub mod lookups;
 mod manifest;
 mod model;
+mod numbering;
+mod options;
+pub mod partition;
 mod reach;
+mod standing;
+mod survey;
 
-use std::sync::Arc;
-
-use dashmap::DashMap;
-use uuid::Uuid;
-
+pub use alteration::alter;
+pub use cache::{CubeCache, read_stored};
 pub use cuboid_table::{CuboidTable, dimension_column};
 pub use definition::{define, show_create};
-pub use freshness::Freshness;
 pub use items::SEGMENT;
-pub use manifest::{BuiltCuboid, FileRange, JoinProof, Manifest};
-pub use model::{Dimension, Join, JoinKind, Model, Ranking, StoredState};
+pub use manifest::{BuiltCuboid, JoinProof, Manifest, SeenLookup, Slot};
+pub use model::{Dimension, Join, JoinKey, JoinKind, Model, Ranking, StoredState};
+pub use numbering::Numbering;
+pub use options::{Options, UNITS, set_options};
 pub use reach::Reach;
-
-use crate::catalog::{Catalog, Cube, Segment};
-use crate::context::Context;
-use crate::error::Result;
-
-/// Models and manifests by id. Neither ever changes.
-#[derive(Default)]
-pub struct CubeCache {
-    models: DashMap<Uuid, Arc<Model>>,
-    manifests: DashMap<Uuid, Arc<Manifest>>,
-}
-
-impl CubeCache {
-    pub fn model(&self, context: &Context, cube: &Cube) -> Result<Arc<Model>> {
-        self.cached(&self.models, &context.catalog, cube.origin.id, || Model::bind(context, &cube.definition))
-    }
-
-    pub fn manifest(&self, context: &Context, segment: &Segment) -> Result<Arc<Manifest>> {
-        self.cached(&self.manifests, &context.catalog, segment.id, || {
-            Manifest::read(&context.engine.warehouse, segment)
-        })
-    }
-
-    fn cached<T>(
-        &self,
-        cache: &DashMap<Uuid, Arc<T>>,
-        catalog: &Catalog,
-        id: Uuid,
-        load: impl FnOnce() -> Result<T>,
-    ) -> Result<Arc<T>> {
-        if let Some(found) = cache.get(&id) {
-            return Ok(found.clone());
-        }
-        let loaded = Arc::new(load()?);
-        if cache.len() > 2 * catalog.cubes().count() {
-            // Most of it belongs to dropped cubes and replaced segments.
-            cache.clear();
-        }
-        cache.insert(id, loaded.clone());
-        Ok(loaded)
-    }
-}
+pub use standing::{Cell, Judged, Standing, Verdict};
+pub use survey::{Survey, Tally};

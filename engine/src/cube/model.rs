@@ -12,6 +12,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Ope
 use super::block::{Block, table_alias, tables_in};
 use super::expressions::canonical;
 use super::items::{Binder, require_timeless, unfit};
+use super::partition::Partition;
 use crate::catalog::{CubeDefinition, ItemId, Name};
 use crate::context::Context;
 use crate::error::{Result, about, bail};
@@ -30,6 +31,7 @@ pub struct Model {
     /// The dimensions of each, with the extended columns that they bring.
     pub cuboids: Vec<Vec<ItemId>>,
     pub rankings: Vec<Ranking>,
+    pub partition: Option<Partition>,
     /// The columns of all its tables.
     pub schema: DFSchema,
 }
@@ -124,6 +126,7 @@ impl Model {
             states: Vec::new(),
             cuboids: Vec::new(),
             rankings: Vec::new(),
+            partition: None,
             joins,
             schema,
         })
@@ -131,6 +134,10 @@ impl Model {
 
     pub fn stored(&self, state: &State) -> Option<&StoredState> {
         self.states.iter().find(|stored| stored.state == *state)
+    }
+
+    pub fn state_names(&self) -> Vec<String> {
+        self.states.iter().map(|stored| stored.field.name().clone()).collect()
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Name> {
@@ -153,8 +160,15 @@ fn bind_from(plan: &LogicalPlan) -> Result<(Block, DFSchema)> {
     let (block, mut schema) = (Block::flatten(plan).0, DFSchema::empty());
     for (position, joined) in block.tables.iter().enumerate() {
         let table = joined.table.as_ref().map_err(|obstacle| about("FROM", unfit(obstacle)))?;
+        if position == 0 && table.is_view() {
+            bail!(
+                Unsupported,
+                "FROM: {} is a view, and so can be a lookup but not the fact table",
+                table.name
+            );
+        }
         schema =
-            schema.join(&DFSchema::try_from_qualified_schema(table_alias(position), &table.schema())?)?;
+            schema.join(&joined.plan.schema().as_ref().clone().replace_qualifier(table_alias(position)))?;
     }
     let outer_conditions = block.tables.iter().flat_map(|joined| joined.outer_on.iter().flatten());
     block
@@ -163,14 +177,13 @@ fn bind_from(plan: &LogicalPlan) -> Result<(Block, DFSchema)> {
         .chain(outer_conditions)
         .try_for_each(require_timeless)
         .map_err(|error| about("FROM", error))?;
-    // A view or a subselect could later be redefined, or hide a table, behind the cube's back.
     let mut hides_tables = false;
     for input in plan.inputs() {
         hides_tables |=
             input.exists(|node| Ok(matches!(node, LogicalPlan::Projection(_)) && !is_zone_view(node)))?;
     }
     if hides_tables {
-        bail!(Unsupported, "FROM: a cube is built on tables, not on views or subqueries");
+        bail!(Unsupported, "FROM: a cube is built on tables and views, not on subqueries");
     }
     Ok((block, schema))
 }

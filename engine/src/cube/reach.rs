@@ -16,9 +16,7 @@ use crate::catalog::ItemId;
 #[derive(Clone)]
 pub struct Reach<'a> {
     model: &'a Model,
-    proofs: &'a [JoinProof],
-    /// For each join, whether its table may be joined to the cuboid.
-    has_snapshot: &'a [bool],
+    pub proofs: &'a [JoinProof],
     /// Each expression that a dimension's column can replace.
     known: Vec<(&'a Expr, ItemId)>,
     /// The lookups that are needed so far, by position, with the conditions that join them.
@@ -26,27 +24,27 @@ pub struct Reach<'a> {
 }
 
 impl<'a> Reach<'a> {
-    pub fn new(
-        model: &'a Model,
-        proofs: &'a [JoinProof],
-        has_snapshot: &'a [bool],
-        cuboid: &'a [ItemId],
-    ) -> Self {
+    pub fn new(model: &'a Model, proofs: &'a [JoinProof], cuboid: &'a [ItemId]) -> Self {
         let known =
             model.dimensions_of(cuboid).map(|dimension| (&dimension.expression, dimension.id)).collect();
-        let mut reach = Self { model, proofs, has_snapshot, known, lookups: BTreeMap::new() };
-        for join in model
-            .joins
-            .iter()
-            .filter(|join| join.kind == JoinKind::Inner || proofs[join.position - 1].always_matched)
-        {
-            for key in join.keys.iter().filter(|key| key.identical) {
-                for (one, other) in [(&key.foreign, &key.own), (&key.own, &key.foreign)] {
-                    reach.known.extend(reach.dimension_for(one).map(|id| (other, id)));
-                }
-            }
+        let mut reach = Self { model, proofs, known, lookups: BTreeMap::new() };
+        for (one, other) in reach.twins() {
+            reach.known.extend(reach.dimension_for(one).map(|id| (other, id)));
         }
         reach
+    }
+
+    /// The join keys that have the same value in each row of the cube, both ways round.
+    pub fn twins(&self) -> Vec<(&'a Expr, &'a Expr)> {
+        let keys = self
+            .model
+            .joins
+            .iter()
+            .filter(|join| self.always_matches(join.position))
+            .flat_map(|join| &join.keys);
+        keys.filter(|key| key.identical)
+            .flat_map(|key| [(&key.foreign, &key.own), (&key.own, &key.foreign)])
+            .collect()
     }
 
     /// Whether each row of the cube has a partner in the lookup.
@@ -96,7 +94,7 @@ impl<'a> Reach<'a> {
     pub fn join(&mut self, position: usize) -> bool {
         if position > self.model.joins.len() || self.lookups.contains_key(&position) {
             return true;
-        } else if position == 0 || !self.has_snapshot[position - 1] {
+        } else if position == 0 || !self.proofs[position - 1].at_most_once {
             return false;
         }
         let conditions = self.model.joins[position - 1].keys.iter().map(|key| {

@@ -13,13 +13,14 @@ use crate::catalog::{
     Catalog, Change, Column, ColumnType, Content, Cube, Database, Name, Table, require_changeable,
 };
 use crate::context::Context;
-use crate::error::{Result, about, bail};
-use crate::source::{list_files, reader_of};
+use crate::cube::{define, set_options};
+use crate::error::{Result, about, bail, failure};
+use crate::source::{folders, list_files, reader_of};
 use crate::sql::{CreateCube, CreateTable, CreateView, InitialRows, Planner, Query};
 
 const LONGEST_NAME: usize = 255;
 
-fn check_name(name: &str) -> Result<()> {
+pub fn check_name(name: &str) -> Result<()> {
     if name.chars().count() > LONGEST_NAME || name.contains(char::is_control) {
         bail!(Invalid, "a name has at most {LONGEST_NAME} characters, and no control characters");
     }
@@ -27,7 +28,7 @@ fn check_name(name: &str) -> Result<()> {
 }
 
 /// Whether to go on creating `name`. Tables, views and cubes share one set of names.
-fn is_free(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Result<bool> {
+pub fn is_free(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Result<bool> {
     check_name(&name.name)?;
     catalog.require_database(&name.database)?;
     require_changeable(&name.database)?;
@@ -51,24 +52,49 @@ pub fn database(context: &Context, name: String, if_not_exists: bool) -> Result<
 }
 
 pub async fn table(context: &Context, statement: CreateTable) -> Result<Outcome> {
-    let CreateTable { name, if_not_exists, columns, comment, rows } = statement;
+    let CreateTable { name, if_not_exists, columns, comment, partitioned_by, rows } = statement;
     if !is_free(&context.catalog, &name, if_not_exists)? {
         return Ok(DONE);
     }
     let content = Content::Managed { files: Vec::new() };
-    let mut table = Table { name, origin: context.origin(), columns, comment, content };
+    let mut table =
+        Table { name, origin: context.origin(), columns, comment, content, partitioned_by: Vec::new() };
     let (mut draft, mut outcome) = (None, DONE);
     check_distinct(&table.columns)?;
     match rows {
         InitialRows::None if table.columns.is_empty() => {
             bail!(Invalid, "a table needs columns, AS a query, or a LOCATION")
         }
-        InitialRows::None => {}
+        InitialRows::None => partition(&mut table, &partitioned_by)?,
         InitialRows::Files { location, format } => {
             let location = local_path(&location)?;
-            let (files, declared) = (list_files(&location)?, std::mem::take(&mut table.columns));
+            let (files, mut declared) = (list_files(&location)?, std::mem::take(&mut table.columns));
+            let (mut in_folders, is_guessed) =
+                (folders::columns_in(&location, &files), declared.is_empty() && partitioned_by.is_empty());
+            if !is_guessed {
+                let typed = partitioned_by.iter().map(|(name, column)| {
+                    let listed = declared.extract_if(.., |it| column.is_none() && it.name == *name).next();
+                    let found = column
+                        .clone()
+                        .or(listed)
+                        .or_else(|| in_folders.iter().find(|it| it.name == *name).cloned());
+                    found
+                        .ok_or_else(|| failure!(ColumnNotFound, "the partition column '{name}' needs a type"))
+                });
+                in_folders = typed.collect::<Result<_>>()?;
+            }
+            let has_declared = !declared.is_empty();
             table.columns =
                 reader_of(&format).columns(context.engine.compute.state(), &files, declared).await?;
+            // Some writers keep the values in the files as well.
+            if is_guessed {
+                in_folders.retain(|column| table.columns.iter().all(|own| own.name != column.name));
+            } else if !has_declared {
+                table.columns.retain(|own| in_folders.iter().all(|column| own.name != column.name));
+            }
+            files
+                .iter()
+                .try_for_each(|file| folders::values_of(&location, &file.path, &in_folders).map(drop))?;
             if table.columns.is_empty() {
                 bail!(
                     Invalid,
@@ -76,6 +102,10 @@ pub async fn table(context: &Context, statement: CreateTable) -> Result<Outcome>
                     location.display()
                 );
             }
+            partition(
+                &mut table,
+                &Vec::from_iter(in_folders.into_iter().map(|it| (it.name.clone(), Some(it)))),
+            )?;
             table.content = Content::External { location, format };
         }
         InitialRows::Query(query) => {
@@ -86,7 +116,12 @@ pub async fn table(context: &Context, statement: CreateTable) -> Result<Outcome>
             if table.columns.is_empty() {
                 table.columns = columns_of(&plan, &query, &[])?;
             }
-            let written = write_rows(context, &table, plan, &table.columns).await?;
+            let given = table.columns.clone();
+            if partitioned_by.iter().any(|(_, column)| column.is_some()) {
+                bail!(Invalid, "with AS, PARTITIONED BY names columns of the query, without types");
+            }
+            partition(&mut table, &partitioned_by)?;
+            let written = write_rows(context, &table, plan, &given, &[]).await?;
             (outcome, draft, table.content) =
                 (written.outcome(), written.draft, Content::Managed { files: written.files });
         }
@@ -100,14 +135,36 @@ pub async fn table(context: &Context, statement: CreateTable) -> Result<Outcome>
     Ok(outcome)
 }
 
-fn local_path(location: &str) -> Result<PathBuf> {
+/// Puts these columns last.
+fn partition(table: &mut Table, columns: &[(String, Option<Column>)]) -> Result<()> {
+    for (name, column) in columns {
+        let listed = table.columns.extract_if(.., |it| column.is_none() && it.name == *name).next();
+        let column = column
+            .clone()
+            .or(listed)
+            .ok_or_else(|| failure!(ColumnNotFound, "the partition column '{name}' not found"))?;
+        let data_type = column.column_type.to_arrow();
+        if data_type.is_nested() || data_type.is_floating() || data_type.is_binary() {
+            bail!(Unsupported, "a table cannot be partitioned by '{name}', which is {}", column.column_type);
+        }
+        table.columns.push(column);
+    }
+    check_distinct(&table.columns)?;
+    if columns.iter().map(|(name, _)| name).collect::<HashSet<_>>().len() < columns.len() {
+        bail!(Invalid, "PARTITIONED BY names a column twice");
+    }
+    table.partitioned_by = (table.columns.len() - columns.len()..table.columns.len()).collect();
+    Ok(())
+}
+
+pub fn local_path(location: &str) -> Result<PathBuf> {
     let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
     match path.split_once("://") {
         _ if path.starts_with('/') => {}
         Some((scheme, _)) => {
-            bail!(Unsupported, "a LOCATION is a local file or folder; {scheme}:// is not supported")
+            bail!(Unsupported, "a location is a local file or folder; {scheme}:// is not supported")
         }
-        None => bail!(Invalid, "the LOCATION '{location}' must be an absolute path on the engine's machine"),
+        None => bail!(Invalid, "the location '{location}' must be an absolute path on the engine's machine"),
     }
     let path = PathBuf::from(path);
     if path.components().any(|part| part == std::path::Component::ParentDir) {
@@ -116,7 +173,7 @@ fn local_path(location: &str) -> Result<PathBuf> {
     Ok(path.components().collect())
 }
 
-fn check_distinct(columns: &[Column]) -> Result<()> {
+pub fn check_distinct(columns: &[Column]) -> Result<()> {
     let mut names = HashSet::new();
     match columns.iter().find(|column| !names.insert(&column.name)) {
         Some(twice) => bail!(Invalid, "two columns are named '{}'", twice.name),
@@ -133,11 +190,8 @@ fn columns_of(plan: &LogicalPlan, query: &Query, names: &[String]) -> Result<Vec
     let columns = fields.iter().enumerate().map(|(index, field)| {
         let name = names.get(index).or(query.labels.get(field.name())).unwrap_or(field.name()).to_lowercase();
         let column_type = ColumnType::from_arrow(&client_type(field.data_type()));
-        Ok(Column {
-            column_type: column_type.map_err(|error| about(&format!("column '{name}'"), error))?,
-            name,
-            comment: None,
-        })
+        let column_type = column_type.map_err(|error| about(&format!("column '{name}'"), error))?;
+        Ok(Column::new(name, column_type))
     });
     let columns = columns.collect::<Result<Vec<_>>>()?;
     check_distinct(&columns).map(|()| columns)
@@ -154,7 +208,14 @@ pub fn view(context: &Context, statement: CreateView) -> Result<()> {
         bail!(Invalid, "the view's query has two columns named '{twice}'; give one another name with AS");
     }
     let content = Content::View { query: sql, written_in: context.sql_setting.clone(), selected };
-    let view = Arc::new(Table { name, origin: context.origin(), columns, comment, content });
+    let view = Arc::new(Table {
+        name,
+        origin: context.origin(),
+        columns,
+        comment,
+        content,
+        partitioned_by: Vec::new(),
+    });
     context.engine.log.commit(None, |catalog| {
         let replaces = or_replace && catalog.find_table(&view.name).is_some_and(|old| old.is_view());
         Ok(Vec::from_iter(
@@ -169,14 +230,19 @@ pub fn cube(context: &Context, statement: &CreateCube) -> Result<()> {
     if !is_free(&context.catalog, name, statement.if_not_exists)? {
         return Ok(());
     }
-    let definition =
-        crate::cube::define(context, statement).map_err(|error| about(&format!("cube {name}"), error))?;
-    let cube =
-        Arc::new(Cube { name: name.clone(), origin: context.origin(), definition, segments: Vec::new() });
+    let define = || {
+        let (definition, (options, is_disabled, built)) =
+            (define(context, statement)?.into(), Default::default());
+        let mut cube =
+            Cube { name: name.clone(), origin: context.origin(), definition, options, is_disabled, built };
+        set_options(&mut cube, &statement.options).map(|()| Arc::new(cube))
+    };
+    let cube = define().map_err(|error| about(&format!("cube {name}"), error))?;
     context.engine.log.commit(None, |catalog| {
         for table in &cube.definition.tables {
-            if catalog.table(table)?.origin.id != context.catalog.table(table)?.origin.id {
-                bail!(Conflict, "table {table} was replaced while cube {name} was being created");
+            let (now, before) = (catalog.table(table)?, context.catalog.table(table)?);
+            if now.origin.id != before.origin.id || now.columns != before.columns {
+                bail!(Conflict, "table {table} was replaced or altered while cube {name} was being created");
             }
         }
         Ok(Vec::from_iter(

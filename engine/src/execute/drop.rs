@@ -1,14 +1,19 @@
 //! DROP DATABASE, TABLE, VIEW and CUBE. A cube never outlives its tables.
 
-use crate::catalog::{BUILT_IN_DATABASES, Catalog, Change, Name, require_changeable};
+use crate::catalog::{BUILT_IN_DATABASES, Catalog, Change, Cube, Name, require_changeable};
 use crate::context::Context;
 use crate::error::{Result, bail};
+use crate::job::cancel_all;
 
-fn cubes_on(catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool) -> Vec<Name> {
+fn cubes_on(catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool) -> Vec<&Cube> {
     let cubes = catalog
         .cubes()
         .filter(|cube| is_dropped(&cube.name) || cube.definition.tables.iter().any(&is_dropped));
-    cubes.map(|cube| cube.name.clone()).collect()
+    cubes.map(AsRef::as_ref).collect()
+}
+
+fn dropping(catalog: &Catalog, cube: &Cube) -> Vec<Change> {
+    [cancel_all(catalog, cube), vec![Change::DropCube(cube.name.clone())]].concat()
 }
 
 pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -> Result<()> {
@@ -20,7 +25,9 @@ pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -
             return Ok(Vec::new());
         }
         catalog.require_database(name)?;
-        let cubes = cubes_on(catalog, |object| object.database == name).into_iter().map(Change::DropCube);
+        let cubes = cubes_on(catalog, |object| object.database == name)
+            .into_iter()
+            .flat_map(|cube| dropping(catalog, cube));
         let tables = catalog.tables().filter(|table| table.name.database == name);
         let mut changes: Vec<_> =
             cubes.chain(tables.map(|table| Change::DropTable(table.name.clone()))).collect();
@@ -48,15 +55,19 @@ pub fn table(context: &Context, name: &Name, is_view: bool, if_exists: bool, cas
         }
         let cubes = cubes_on(catalog, |object| object == name);
         if let Some(cube) = cubes.first().filter(|_| !cascade) {
-            bail!(Invalid, "cube {cube} is built on {name}; drop it first, or add CASCADE");
+            bail!(Invalid, "cube {} is built on {name}; drop it first, or add CASCADE", cube.name);
         }
-        Ok(cubes.into_iter().map(Change::DropCube).chain([Change::DropTable(name.clone())]).collect())
+        Ok(cubes
+            .into_iter()
+            .flat_map(|cube| dropping(catalog, cube))
+            .chain([Change::DropTable(name.clone())])
+            .collect())
     })
 }
 
 pub fn cube(context: &Context, name: &Name, if_exists: bool) -> Result<()> {
     context.engine.log.commit(None, |catalog| match catalog.cube(name) {
         Err(_) if if_exists => Ok(Vec::new()),
-        found => Ok(vec![Change::DropCube(found?.name.clone())]),
+        found => Ok(dropping(catalog, found?)),
     })
 }

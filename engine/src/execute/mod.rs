@@ -1,25 +1,32 @@
 //! Carries out statements.
 
+mod alter;
+mod compact;
 mod create;
+mod cubes;
+mod delete;
 mod drop;
+mod partitions;
 mod query;
 mod session;
 mod show;
 mod write;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 
-pub use query::run_plan;
+pub use query::{all_rows, run_plan};
 
-use crate::build::build;
+use self::create::local_path;
 use crate::catalog::SqlDialect;
 use crate::context::Context;
 use crate::error::Result;
 use crate::metadata::find_listed;
-use crate::rows::{TEXT, row, table};
+use crate::rows::{BIGINT, TEXT, row, table};
 use crate::sql::{Command, Subject, Write, parse, substitute};
+use crate::{job, upkeep};
 
 pub enum Outcome {
     Rows(SendableRecordBatchStream),
@@ -27,6 +34,8 @@ pub enum Outcome {
 }
 
 const DONE: Outcome = Outcome::Done { affected_rows: None };
+const JOB_ID: &[(&str, DataType)] = &[("job_id", TEXT)];
+const REMOVED: &[(&str, DataType)] = &[("files", BIGINT), ("bytes", BIGINT)];
 
 impl From<RecordBatch> for Outcome {
     fn from(batch: RecordBatch) -> Self {
@@ -69,6 +78,12 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
                 return table(&[("key", TEXT), ("value", TEXT)], [row![key, value]]).map(without_rows);
             }
         }
+        Command::Write(Write::StartJob { waits: false, .. }) if context.describe_only => {
+            return table(JOB_ID, []).map(Outcome::from);
+        }
+        Command::Write(Write::Vacuum) if context.describe_only => {
+            return table(REMOVED, []).map(Outcome::from);
+        }
         _ if context.describe_only => {}
         Command::Assign(assignments) => session::assign(context, assignments).await?,
         Command::Transaction(step) => session::transact(context, step)?,
@@ -92,9 +107,28 @@ async fn change(context: &Context, write: Write) -> Result<Outcome> {
         Write::CreateDatabase { name, if_not_exists } => create::database(context, name, if_not_exists)?,
         Write::CreateView(statement) => create::view(context, statement)?,
         Write::CreateCube(statement) => create::cube(context, &statement)?,
-        Write::BuildCube { name, even_if_fresh } => {
-            build(context, context.catalog.cube(&name)?, even_if_fresh).await?
+        Write::Delete(table, query) => return delete::delete(context, &table, &query).await,
+        Write::Truncate(table, partition) => delete::truncate(context, &table, &partition).await?,
+        Write::OptimizeTable(table) => compact::compact(context, &table).await?,
+        Write::AlterTable(table, change) => alter::alter(context, &table, &change).await?,
+        Write::StartJob { cube, task, waits } => {
+            let id = cubes::start_job(context, &cube, task).await?;
+            if !waits {
+                return table(JOB_ID, [row![id.to_string()]]).map(Outcome::from);
+            }
+            job::follow(context, id).await?
         }
+        Write::SteerJob(id, steering) => job::steer(&context.engine, id, steering).await?,
+        Write::AlterCube(name, change) => cubes::alter(context, &name, &change).await?,
+        Write::PurgeCube(name) => cubes::purge(context, &name)?,
+        Write::Vacuum => {
+            context.operation.release_pin();
+            let (files, bytes) = upkeep::clean_up(&context.engine).await?;
+            return table(REMOVED, [row![files, bytes]]).map(Outcome::from);
+        }
+        Write::Backup(folder) => upkeep::backup(context, &local_path(&folder)?).await?,
+        Write::ExportCube(name, folder) => upkeep::export(context, &name, &local_path(&folder)?).await?,
+        Write::ImportCube(folder) => upkeep::import(context, &local_path(&folder)?).await?,
         Write::DropDatabase { name, if_exists, cascade } => {
             drop::database(context, &name, if_exists, cascade)?
         }

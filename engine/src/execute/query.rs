@@ -1,6 +1,6 @@
 //! SELECT and EXPLAIN.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use cubegate_conf::{Routing, keys};
@@ -8,6 +8,7 @@ use cubegate_protocol::ErrorKind;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::utils::get_row_at_idx;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
@@ -24,8 +25,8 @@ use crate::cube::CuboidTable;
 use crate::error::{Result, about, bail, for_client};
 use crate::function::{convert, seen_from};
 use crate::route::{Routed, route};
-use crate::rows::text_column;
-use crate::source::{FileVersion, Source, parquet, provider_of};
+use crate::rows::{Row, text_column};
+use crate::source::{Piece, Source, parquet, provider_of};
 use crate::sql::{Planner, Query};
 
 /// `default_limit` holds unless the query has a LIMIT.
@@ -52,6 +53,9 @@ pub async fn run_routed(context: &Context, plan: LogicalPlan) -> Result<Sendable
             Vec::from_iter(report.misses.iter().cloned().chain(report.advice_lines())).join("; ")
         );
     }
+    for warning in BTreeSet::from_iter(&report.warnings) {
+        context.operation.warn(ErrorKind::Invalid.error(warning));
+    }
     for hit in &report.hits {
         context.operation.log(format!("Answering from cube {}, cuboid {}", hit.cube, hit.cuboid));
     }
@@ -72,26 +76,38 @@ pub async fn run_plan(context: &Context, plan: LogicalPlan, lane: Lane) -> Resul
     Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
 }
 
+/// For a small result.
+pub async fn all_rows(context: &Context, plan: LogicalPlan, lane: Lane) -> Result<Vec<Row>> {
+    let batches: Vec<_> = run_plan(context, plan, lane).await?.try_collect().await?;
+    let rows = batches
+        .iter()
+        .flat_map(|batch| (0..batch.num_rows()).map(move |row| get_row_at_idx(batch.columns(), row)));
+    rows.collect()
+}
+
 async fn name_damaged_file(plan: LogicalPlan, error: DataFusionError) -> DataFusionError {
     if matches!(error.find_root(), DataFusionError::External(_))
         || for_client(&error).kind != ErrorKind::Storage
     {
         return error;
     }
-    let mut suspects: Vec<(String, Vec<FileVersion>)> = Vec::new();
+    let mut suspects: Vec<(String, Vec<Piece>)> = Vec::new();
     let _ = plan.apply_with_subqueries(|node| {
         let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
-        if let Some(source) =
-            provider_of::<Source>(scan).filter(|source| matches!(source.format(), FileFormat::Parquet))
+        if let Some(source) = provider_of::<Source>(scan)
+            .filter(|source| !source.table.is_view() && *source.format() == FileFormat::Parquet)
         {
-            suspects.push((format!("table {}", source.table.name), source.files()?));
+            suspects.push((format!("table {}", source.table.name), source.pieces(&[])?));
         } else if let Some(cuboid) = provider_of::<CuboidTable>(scan) {
-            suspects.push(("a cube needs REFRESH CUBE".to_owned(), cuboid.files.clone()));
+            suspects.push((
+                "a cube needs REFRESH CUBE".to_owned(),
+                cuboid.files.iter().map(|(piece, _)| piece.clone()).collect(),
+            ));
         }
         Ok(TreeNodeRecursion::Continue)
     });
     for (subject, files) in suspects {
-        for file in files {
+        for Piece { file, .. } in files {
             if let Err(damage) = parquet::verify(&file).await {
                 return about(&subject, damage);
             }

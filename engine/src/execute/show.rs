@@ -74,8 +74,15 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
             text_column("field", find_listed(context, &name)?.columns.iter().map(|column| &column.name))
         }
         Show::Partitions(name) => {
-            find_listed(context, &name).and(Err(failure!(Invalid, "Table {name} is not a partitioned table")))
+            match find_listed(context, &name)?.stored.filter(|it| !it.partitioned_by.is_empty()) {
+                Some(table) => text_column("partition", super::partitions::names(context, &table)?),
+                None => Err(failure!(Invalid, "Table {name} is not a partitioned table")),
+            }
         }
+        // The logs, which come last, are too long for a listing.
+        Show::Jobs => system::JOBS
+            .read(context)
+            .and_then(|jobs| Ok(jobs.project(&Vec::from_iter(0..jobs.num_columns() - 1))?)),
         Show::Grants => mysql::grants(context),
         Show::CreateDatabase(name) => mysql::create_database(context, &name),
         Show::CreateTable(name) if context.sql_setting.dialect == SqlDialect::Mysql => {
@@ -154,8 +161,15 @@ fn show_create(table: &Table) -> String {
             comment(" ", &column.comment)
         ),
     });
+    let partitioned_by =
+        Vec::from_iter(table.partition_columns().map(|column| quote_name(&column.name))).join(", ");
+    let partitioned_by = if partitioned_by.is_empty() {
+        partitioned_by
+    } else {
+        format!("\nPARTITIONED BY ({partitioned_by})")
+    };
     let head = format!(
-        "{} (\n{}\n){}",
+        "{} (\n{}\n){}{partitioned_by}",
         table.name.sql(),
         columns.collect::<Vec<_>>().join(",\n"),
         comment("\n", &table.comment)

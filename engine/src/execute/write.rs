@@ -1,71 +1,96 @@
 //! Writes a query's rows into a managed table.
 
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
 use datafusion::arrow::compute::can_cast_types;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::SetExpr;
-use uuid::Uuid;
 
 use super::Outcome;
+use super::partitions::{Selection, text_of};
 use super::query::{cast_stream, run_routed};
-use crate::catalog::{Catalog, Change, Column, Content, DataFile, Table, schema_of};
+use crate::catalog::{
+    Catalog, Change, Column, Content, Name, Table, TableFile, require_changeable, schema_of,
+};
 use crate::context::Context;
 use crate::error::{Result, bail, failure, suggestion};
 use crate::sql::{Insert, Planner, Query};
-use crate::storage::{Draft, Layout, write_parquet};
+use crate::storage::{Area, Draft, Layout, write_split};
 
 pub struct Written {
     /// None if there were no rows.
     pub draft: Option<Draft>,
-    pub files: Vec<DataFile>,
+    pub files: Vec<TableFile>,
 }
 
 impl Written {
     pub fn outcome(&self) -> Outcome {
-        Outcome::Done { affected_rows: Some(self.files.iter().map(|file| file.rows).sum()) }
+        Outcome::Done { affected_rows: Some(self.files.iter().map(|file| file.written.rows).sum()) }
     }
 }
 
 pub async fn insert(context: &Context, insert: Insert) -> Result<Outcome> {
-    let table = context.catalog.table(&insert.table)?;
-    let files_before = managed_files(table)?;
+    let table = managed(&context.catalog, &insert.table)?;
+    let selection = Selection::of(context, table, &insert.partition).await?;
+    let is_fixed =
+        |column: &Column| selection.fixed.iter().any(|(place, _)| table.columns[*place].name == column.name);
     let given = match insert.columns.as_slice() {
-        [] => table.columns.clone(),
+        [] => table.columns.iter().filter(|column| !is_fixed(column)).cloned().collect(),
         names => named_columns(table, names)?,
     };
-    let written = write_rows(context, table, plan_rows(context, &insert.query, &given)?, &given).await?;
-    let outcome = written.outcome();
-    context.engine.log.commit(written.draft, |catalog: &Catalog| {
-        let Some(current) =
-            catalog.find_table(&table.name).filter(|current| current.origin.id == table.origin.id)
-        else {
-            bail!(Conflict, "table {} was dropped while rows were being written", table.name);
+    if let Some(twice) = given.iter().find(|column| is_fixed(column)) {
+        bail!(Invalid, "column '{}' gets its value from PARTITION, and cannot be named as well", twice.name);
+    }
+    let written =
+        write_rows(context, table, plan_rows(context, &insert.query, &given)?, &given, &selection.fixed)
+            .await?;
+    let (outcome, touched) =
+        (written.outcome(), HashSet::<_>::from_iter(written.files.iter().map(|file| &file.partition)));
+    let replaced = |table: &Table| {
+        let is_replaced = |file: &&TableFile| {
+            if selection.is_open { touched.contains(&file.partition) } else { selection.has(file) }
         };
+        let files = table.files().iter().filter(|_| insert.overwrite).filter(is_replaced);
+        BTreeSet::from_iter(files.map(|file| file.written.path.clone()))
+    };
+    context.engine.log.commit(written.draft, |catalog| {
+        let removed = replaced(still_there(catalog, table)?);
         // The new rows were made from the old ones, so they would silently replace what came since.
-        if insert.overwrite && context.has_read(table) && managed_files(current)? != files_before {
+        if context.has_read(table) && removed != replaced(table) {
             bail!(
                 Conflict,
                 "table {} changed while it was being overwritten from itself; try again",
                 table.name
             );
         }
-        let change = Change::WriteFiles {
-            table: table.name.clone(),
-            overwrite: insert.overwrite,
-            files: written.files.clone(),
-        };
-        Ok(if insert.overwrite || !written.files.is_empty() { vec![change] } else { Vec::new() })
+        Ok(writing(table, removed.into_iter().collect(), written.files.clone()))
     })?;
     Ok(outcome)
 }
 
-fn managed_files(table: &Table) -> Result<&[DataFile]> {
+/// No change, if there is nothing to do.
+pub fn writing(table: &Table, removed: Vec<String>, added: Vec<TableFile>) -> Vec<Change> {
+    let is_needed = !removed.is_empty() || !added.is_empty();
+    Vec::from_iter(is_needed.then(|| Change::WriteFiles { table: table.name.clone(), removed, added }))
+}
+
+/// The table as it is in a later catalog.
+pub fn still_there<'a>(catalog: &'a Catalog, table: &Table) -> Result<&'a Table> {
+    let current = catalog.find_table(&table.name).filter(|current| current.origin.id == table.origin.id);
+    Ok(current.ok_or_else(|| {
+        failure!(Conflict, "table {} was dropped or renamed while it was being changed", table.name)
+    })?)
+}
+
+pub fn managed<'a>(catalog: &'a Catalog, name: &Name) -> Result<&'a Arc<Table>> {
+    require_changeable(&name.database)?;
+    let table = catalog.table(name)?;
     match &table.content {
-        Content::Managed { files } => Ok(files),
-        Content::External { .. } => {
-            bail!(Invalid, "{} is an external table, and those are read-only", table.name)
-        }
-        Content::View { .. } => bail!(Invalid, "{} is a view, and those are read-only", table.name),
+        Content::Managed { .. } => Ok(table),
+        Content::External { .. } => bail!(Invalid, "{name} is an external table, and those are read-only"),
+        Content::View { .. } => bail!(Invalid, "{name} is a view, and those are read-only"),
     }
 }
 
@@ -107,29 +132,49 @@ pub fn plan_rows(context: &Context, query: &Query, columns: &[Column]) -> Result
     Ok(plan)
 }
 
-/// Writes the rows of `plan`, whose columns are `given`. The table's other columns are NULL.
+/// Writes the rows of `plan`, whose columns are `given`. The table's other columns are `fixed`, or NULL.
 pub async fn write_rows(
     context: &Context,
     table: &Table,
     plan: LogicalPlan,
     given: &[Column],
+    fixed: &[(usize, ScalarValue)],
 ) -> Result<Written> {
     let planned = plan.schema().columns();
     let values = table.columns.iter().enumerate().map(|(position, column)| {
         let value = match given.iter().position(|given| given.name == column.name) {
             Some(index) => Expr::Column(planned[index].clone()),
+            None if let Some((_, value)) = fixed.iter().find(|(place, _)| *place == position) => {
+                lit(value.clone())
+            }
             None => lit(ScalarValue::try_from(column.column_type.to_arrow())?),
         };
         Ok(value.alias(format!("Column{position}")))
     });
-    let plan = LogicalPlanBuilder::from(plan).project(values.collect::<Result<Vec<_>>>()?)?.build()?;
-    let rows = cast_stream(run_routed(context, plan).await?, table.schema(), context);
-    let warehouse = &context.engine.warehouse;
-    let draft = warehouse.draft(format!("tables/{}/{}", table.origin.id, Uuid::new_v4()))?;
-    let file =
-        write_parquet(warehouse, format!("{}/rows.parquet", draft.relative), Layout::Table, rows).await?;
-    Ok(match file.rows {
-        0 => Written { draft: None, files: Vec::new() },
-        _ => Written { draft: Some(draft), files: vec![file] },
-    })
+    let mut plan = LogicalPlanBuilder::from(plan).project(values.collect::<Result<Vec<_>>>()?)?;
+    if table.partitioned_by.len() > fixed.len() {
+        plan = plan.sort(
+            table.partitioned_by.iter().map(|place| ident(format!("Column{place}")).sort(true, true)),
+        )?;
+    }
+    let rows =
+        cast_stream(run_routed(context, plan.build()?).await?, schema_of(&table.stored_columns()), context);
+    let draft = context.draft(Area::Tables)?;
+    let files = write_split(
+        &context.engine.warehouse,
+        &draft.file("rows"),
+        Layout::Table,
+        rows,
+        &table.partitioned_by,
+    )
+    .await?;
+    let files = files.into_iter().map(|(values, written)| {
+        Ok(TableFile {
+            written,
+            partition: values.iter().map(text_of).collect::<Result<_>>()?,
+            moved_to: None,
+        })
+    });
+    let files = files.collect::<Result<Vec<_>>>()?;
+    Ok(Written { draft: Some(draft).filter(|_| !files.is_empty()), files })
 }

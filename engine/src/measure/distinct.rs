@@ -1,15 +1,15 @@
-//! Exact `COUNT(DISTINCT x)`, as a Roaring bitmap of ids. The build numbers the values that are not their own ids.
+//! Exact `COUNT(DISTINCT x)`, as a Roaring bitmap of ids. The cube's dictionary numbers the values that are not their own ids.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, BinaryArray, Int64Array, UInt64Array};
+use datafusion::arrow::array::{Array, ArrayRef, BinaryBuilder, Int64Array, UInt64Array};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_aggregate::count::Count;
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 use roaring::RoaringTreemap;
 
-use super::ids::{comparable_rows, own_ids};
+use super::ids::{lasting_bytes, own_ids};
 use super::summary::{Summary, damaged, each_decoded, scalar_function, state_kind};
 use super::{Call, Measure, Recipe, StateKind};
 use crate::error::Result;
@@ -35,13 +35,22 @@ impl Measure for DistinctCount {
     }
 }
 
-/// One value for each row of `COUNT(DISTINCT a, b)`, or NULL if it has one. These bytes are never stored.
+/// One value for each row of `COUNT(DISTINCT a, b)`, or NULL if it has one. Dictionaries store these bytes.
 fn combinations(columns: &[ArrayRef]) -> Result<ArrayRef> {
     let nulls = columns
         .iter()
         .fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref()));
-    let (offsets, bytes, _) = comparable_rows(columns)?.try_into_binary()?.into_parts();
-    Ok(Arc::new(BinaryArray::try_new(offsets, bytes, nulls)?))
+    let parts = columns.iter().map(lasting_bytes).collect::<Result<Vec<_>>>()?;
+    let (mut combined, mut bytes) = (BinaryBuilder::new(), Vec::new());
+    for row in 0..columns[0].len() {
+        bytes.clear();
+        for part in parts.iter().map(|part| part.value(row)) {
+            bytes.extend((part.len() as u32).to_le_bytes());
+            bytes.extend(part);
+        }
+        combined.append_option(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(&bytes));
+    }
+    Ok(Arc::new(combined.finish()))
 }
 
 /// The number of ids that all the merged bitmaps have.

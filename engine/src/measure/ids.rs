@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, UInt64Array};
+use cubegate_protocol::text::CellWriter;
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray, UInt64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt64Type};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 
-use crate::error::Result;
+use crate::error::{Result, wrap};
 
 pub fn is_own_id(data_type: &DataType) -> bool {
     use DataType::*;
@@ -26,6 +27,20 @@ pub fn own_ids(values: &ArrayRef) -> Result<UInt64Array> {
             .unary(|value| (value + 0.0).to_bits()),
         _ => cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().unary(i64::cast_unsigned),
     })
+}
+
+/// Bytes that are equal where the values are, and the same in every release.
+pub fn lasting_bytes(values: &ArrayRef) -> Result<BinaryArray> {
+    let data_type = values.data_type();
+    if is_own_id(data_type) {
+        return Ok(BinaryArray::from_iter_values(
+            own_ids(values)?.values().iter().map(|id| id.to_le_bytes()),
+        ));
+    } else if data_type.is_string() || data_type.is_binary() {
+        return Ok(cast(values, &DataType::Binary)?.as_binary().clone());
+    }
+    let writer = CellWriter::new(values).map_err(wrap)?;
+    (0..values.len()).map(|row| writer.text(row).map_err(wrap)).collect()
 }
 
 /// Bytes that are equal where the rows are.

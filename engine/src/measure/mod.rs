@@ -136,7 +136,7 @@ impl<'a> From<&'a AggregateFunction> for Call<'a> {
 }
 
 /// The value where the condition holds, and elsewhere NULL.
-fn only_where(condition: Expr, value: Expr) -> Expr {
+pub fn only_where(condition: Expr, value: Expr) -> Expr {
     Expr::Case(Case::new(None, vec![(condition.into(), value.into())], None))
 }
 

@@ -4,12 +4,14 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array};
-use datafusion::arrow::datatypes::{DataType, Float64Type};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type};
 use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::functions_aggregate::correlation::Correlation;
 use datafusion::functions_aggregate::covariance::{CovariancePopulation, CovarianceSample};
 use datafusion::functions_aggregate::stddev::{Stddev, StddevPop};
 use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSample};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, ScalarUDF, Signature};
 
 use super::summary::{Summary, damaged, each_decoded, scalar_function, state_kind};
 use super::{Call, Measure, Recipe, StateKind};
@@ -40,9 +42,39 @@ impl Measure for Spread {
             Stddev => |it| it.per_row(it.xy, 1.0).map(f64::sqrt),
             CovariancePopulation => |it| it.per_row(it.xy, 0.0),
             CovarianceSample => |it| it.per_row(it.xy, 1.0),
-            Correlation => Moments::correlation,
+            SteadyCorrelation => Moments::correlation,
         }
         None
+    }
+
+    fn functions(&self) -> (Vec<Arc<AggregateUDF>>, Vec<Arc<ScalarUDF>>) {
+        (vec![Arc::new(SteadyCorrelation(Correlation::new()).into())], Vec::new())
+    }
+}
+
+/// DataFusion's, without its accumulator for groups. That one sums squares, and so is far off for large values.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SteadyCorrelation(Correlation);
+
+impl AggregateUDFImpl for SteadyCorrelation {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        self.0.return_type(arguments)
+    }
+
+    fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        self.0.state_fields(arguments)
+    }
+
+    fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        self.0.accumulator(arguments)
     }
 }
 
@@ -110,6 +142,8 @@ impl Summary for Moments {
                 count: 1.0,
                 mean_x: xs.value(row),
                 mean_y: ys.value(row),
+                // An infinite value deviates from itself by NaN.
+                xy: 0.0 * xs.value(row) * ys.value(row),
                 ..Self::default()
             }),
             false => Ok(()),

@@ -124,8 +124,8 @@ fn table_row(table: &Listed) -> Row {
         .stored
         .as_ref()
         .and_then(|stored| if let Content::Managed { files } = &stored.content { Some(files) } else { None });
-    let rows = files.map(|files| files.iter().map(|file| file.rows).sum::<u64>());
-    let bytes = files.map(|files| files.iter().map(|file| file.size).sum::<u64>());
+    let rows = files.map(|files| files.iter().map(|file| file.written.rows).sum::<u64>());
+    let bytes = files.map(|files| files.iter().map(|file| file.written.size).sum::<u64>());
     let created = table.stored.as_ref().map(|stored| stored.origin.created.timestamp_micros());
     let sizes = row![rows, bytes.zip(rows).map(|(bytes, rows)| bytes / rows.max(1)), bytes, NULL, 0, 0];
     let rest =
@@ -142,7 +142,7 @@ fn view_row(table: &Listed) -> Option<Row> {
 }
 
 fn column_rows(table: &Listed) -> Vec<Row> {
-    let row_of = |(Column { name, column_type, comment }, position): (&Column, i64)| {
+    let row_of = |(Column { name, column_type, comment, .. }, position): (&Column, i64)| {
         let spelled = mysql_type(column_type);
         let (bare, comment) =
             (spelled.split('(').next().unwrap_or_default(), comment.as_deref().unwrap_or_default());

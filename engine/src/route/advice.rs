@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
 use super::grouping::Grouping;
 use super::wording::Wording;
 use crate::catalog::Name;
 use crate::cube::block::{Block, position_of, table_alias, tables_in};
-use crate::cube::expressions::is_widening;
+use crate::cube::expressions::changes_values;
 use crate::measure::{State, ignores_duplicates, recipe_for};
 use crate::sql::quote_name;
 
@@ -63,9 +63,7 @@ pub fn definition_for(grouping: &Grouping, facts: &[&Name]) -> Option<String> {
     };
     let wording = Wording {
         column: &|column| qualifier(column).unwrap_or_default() + &quote_name(&column.name),
-        keeps_cast: &|value, to| {
-            value.any_column_refs() && !value.get_type(&schema).is_ok_and(|from| is_widening(&from, to))
-        },
+        keeps_cast: &|value, to| changes_values(value, to, &schema),
     };
 
     let mut sql = "CREATE CUBE new_cube FROM".to_owned();

@@ -1,222 +1,310 @@
-//! Finds the cheapest way in which one cube can answer a grouping.
+//! Chooses the segments of one cube that answer a grouping, and leaves the other fact rows to the source.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, LogicalPlan, Operator, ident};
 
 use super::grouping::Grouping;
-use super::implication::constant;
+use super::hybrid::Remainder;
 use super::joins::match_joins;
+use super::pruning::slots_ruled_out;
 use super::rewrite::{Question, Rewritten};
-use super::{Hit, Refusal};
-use crate::catalog::{Cube, ItemId};
+use super::search::{Search, Way};
+use super::{Hit, Refusal, RouteReport};
+use crate::catalog::{Cube, DataFile};
 use crate::context::Context;
-use crate::cube::expressions::is_widening;
-use crate::cube::{BuiltCuboid, CuboidTable, Dimension, Freshness, Manifest, Model, Reach, dimension_column};
-use crate::error::{Result, for_client};
-use crate::measure::recipe_for;
-use crate::storage::Warehouse;
+use crate::cube::{
+    BuiltCuboid, Cell, JoinProof, Manifest, Options, Slot, Standing, Verdict, dimension_column,
+};
+use crate::error::for_client;
 
 /// Up to here one thread reads a whole cuboid about as fast as several can be set to work.
 const SMALL_ROWS: u64 = 200_000;
 const SMALL_BYTES: u64 = 16 << 20;
 
-pub struct Choice<'a> {
-    cube: &'a Cube,
-    model: Arc<Model>,
-    manifest: Arc<Manifest>,
-    cuboid: BuiltCuboid,
+pub struct Choice {
+    pub standing: Arc<Standing>,
+    /// By their places in the standing.
+    segments: BTreeSet<usize>,
+    /// With the files of all those segments.
+    pub cuboid: BuiltCuboid,
+    is_ranking: bool,
     pub rewritten: Rewritten,
-    /// The rows to be read.
-    pub cost: u64,
+    /// By position. A lookup without one is read as it is now.
+    pub snapshots: BTreeMap<usize, DataFile>,
+    pub remainder: Option<Remainder>,
+    shortfall: Option<Shortfall>,
+    /// The fact rows to be read, and then the cuboid's.
+    pub cost: (u64, u64),
 }
 
-pub fn choose<'a>(context: &Context, cube: &'a Cube, grouping: &Grouping) -> Result<Choice<'a>, Refusal> {
-    let model = context.engine.cubes.model(context, cube).map_err(|error| for_client(&error).message)?;
-    let matched = match_joins(&model, &grouping.block)?;
-    let rebuild = |reason: &str| format!("{reason}; run BUILD CUBE {}", cube.name.sql());
-    let manifest = match Freshness::of(context, cube) {
-        Freshness::Ready(manifest) => manifest,
-        unfit => return Err(rebuild(unfit.reason().unwrap_or_default())),
-    };
-    let to_match = matched.check_proofs(&model, &manifest.proofs)?;
-    let question =
-        Question::new(&model, &matched, to_match, grouping).map_err(|error| for_client(&error).message)?;
-    let has_snapshot =
-        Vec::from_iter((1..=model.joins.len()).map(|position| manifest.snapshot(position).is_some()));
-    let search = Search { question: &question, manifest: &manifest, has_snapshot: &has_snapshot };
-    let ranked = grouping.greatest.into_iter().flat_map(|greatest| search.rankings(greatest));
-    let Some((cost, cuboid, rewritten)) =
-        search.cheapest().into_iter().chain(ranked).min_by_key(|(cost, ..)| *cost)
-    else {
-        return Err(search.refusal(cube));
-    };
-    let snapshots = rewritten.lookups.keys().filter_map(|position| manifest.snapshot(*position));
-    match context.engine.warehouse.damage(cuboid.files.iter().chain(snapshots)) {
-        Some(damage) => Err(rebuild(&damage)),
-        None => Ok(Choice {
-            cube,
-            cuboid: cuboid.clone(),
-            model: model.clone(),
-            manifest: manifest.clone(),
-            rewritten,
-            cost,
-        }),
-    }
+/// Why fact rows come from the source.
+struct Shortfall {
+    reason: String,
+    is_staleness: bool,
 }
 
-struct Search<'a> {
+struct Chooser<'a> {
+    context: &'a Context,
+    standing: &'a Arc<Standing>,
     question: &'a Question<'a>,
-    manifest: &'a Manifest,
-    has_snapshot: &'a [bool],
+    is_as_built: bool,
+    ruled_out: BTreeSet<Slot>,
+    /// The segments that may have rows for the query, and can be used.
+    candidates: Vec<(usize, &'a Manifest)>,
 }
 
-/// With its cost.
-type Way<'a> = (u64, &'a BuiltCuboid, Rewritten);
-
-impl<'a> Search<'a> {
-    fn rewrite(&self, dimensions: &[ItemId]) -> Result<Rewritten, Refusal> {
-        self.question.rewrite(Reach::new(
-            self.question.model,
-            &self.manifest.proofs,
-            self.has_snapshot,
-            dimensions,
-        ))
+/// If it refuses only because of stale segments, it adds to `warnings`.
+pub fn choose(
+    context: &Context,
+    cube: &Arc<Cube>,
+    grouping: &Grouping,
+    warnings: &mut Vec<String>,
+) -> Result<Choice, Refusal> {
+    let message = |error| for_client(&error).message;
+    if cube.is_disabled {
+        return Err(format!("it is disabled; run ALTER CUBE {} ENABLE", cube.name.sql()));
+    } else if cube.built.survey.is_none() {
+        return Err(format!("it has not been built; run BUILD CUBE {}", cube.name.sql()));
     }
-
-    /// Those that read a column which the query, or a join, reads.
-    fn relevant_dimensions(&self) -> Vec<ItemId> {
-        let Question { model, matched, keys, calls, .. } = self.question;
-        let outer_conditions =
-            matched.outsiders.iter().flat_map(|outsider| outsider.outer_on.iter().flatten());
-        let join_keys =
-            model.joins.iter().flat_map(|join| &join.keys).flat_map(|key| [&key.foreign, &key.own]);
-        let expressions = keys.iter().chain(&matched.conditions).chain(calls.iter().map(|(call, _)| call));
-        let read: HashSet<_> =
-            expressions.chain(outer_conditions).chain(join_keys).flat_map(Expr::column_refs).collect();
-        model
-            .dimensions
-            .iter()
-            .filter(|dimension| dimension.expression.column_refs().is_subset(&read))
-            .map(|dimension| dimension.id)
-            .collect()
+    let standing = Standing::of(context, cube).map_err(message)?;
+    let (model, is_as_built) = (&*standing.model, Options::serves_as_built(&cube.options));
+    let matched = match_joins(model, &grouping.block)?;
+    let question = Question::new(model, &matched, grouping).map_err(message)?;
+    let ruled_out = if is_as_built { BTreeSet::new() } else { slots_ruled_out(context, &standing, &matched) };
+    let candidates = standing.segments.iter().enumerate().filter(|(_, it)| !it.slots.is_subset(&ruled_out));
+    let candidates = candidates.filter_map(|(place, judged)| match judged.verdict {
+        Verdict::Stale(_) if is_as_built => Some((place, &**judged.manifest.as_ref()?)),
+        _ => Some((place, &**judged.valid()?)),
+    });
+    let chooser = Chooser {
+        context,
+        standing: &standing,
+        question: &question,
+        is_as_built,
+        candidates: candidates.collect(),
+        ruled_out,
+    };
+    let mut choice =
+        chooser.cheapest(grouping).map_err(|refusal| refusal + &zone_hint(context, &standing))?;
+    let Some(shortfall) = &choice.shortfall else { return Ok(choice) };
+    let spares_nothing = choice.segments.is_empty()
+        && standing.cells.iter().all(|cell| !chooser.ruled_out.contains(&cell.slot));
+    if is_as_built || spares_nothing || standing.dictionary_damage(context).is_some() {
+        warnings.extend(shortfall.warning(cube));
+        return Err(shortfall.reason.clone());
     }
+    let (is_held, unsurveyed) =
+        (|cell: &Cell| cell.holder.is_some_and(|it| choice.segments.contains(&it)), &standing.unsurveyed);
+    let facts = standing.fact_rows(
+        context,
+        unsurveyed,
+        |cell| !is_held(cell) && !chooser.ruled_out.contains(&cell.slot),
+        is_held,
+    );
+    choice.remainder =
+        facts.map_err(message)?.map(|facts| Remainder::new(facts, &question, grouping)).transpose()?;
+    Ok(choice)
+}
 
-    fn cheapest(&self) -> Option<Way<'a>> {
-        let (relevant, mut cuboids) = (self.relevant_dimensions(), Vec::from_iter(&self.manifest.cuboids));
-        cuboids.sort_by_key(|cuboid| cuboid.rows());
-        let (mut tried, mut best) = (HashSet::new(), None::<Way>);
-        for cuboid in cuboids {
-            if best.as_ref().is_some_and(|(cost, ..)| *cost <= cuboid.rows()) {
-                break;
-            }
-            let useful = Vec::from_iter(relevant.iter().copied().filter(|id| cuboid.dimensions.contains(id)));
-            if tried.insert(useful.clone())
-                && let Ok(rewritten) = self.rewrite(&useful)
+fn zone_hint(context: &Context, standing: &Standing) -> String {
+    let (own, has_zone) = (&standing.cube.definition.written_in.time_zone, |it: &DataType| {
+        matches!(it, DataType::Timestamp(_, Some(_)))
+    });
+    match *own != context.sql_setting.time_zone
+        && standing.model.schema.fields().iter().any(|it| has_zone(it.data_type()))
+    {
+        true => format!(
+            " (it reads times in the zone {own}, and this session in {})",
+            context.sql_setting.time_zone
+        ),
+        false => String::new(),
+    }
+}
+
+impl Shortfall {
+    fn warning(&self, cube: &Cube) -> Option<String> {
+        self.is_staleness
+            .then(|| format!("stale segments of cube {} slow this query down: {}", cube.name, self.reason))
+    }
+}
+
+impl Chooser<'_> {
+    /// Segments differ in what they store and in what they proved. Each kind gets a turn to lead, and the others
+    /// take part if they can.
+    fn cheapest(&self, grouping: &Grouping) -> Result<Choice, Refusal> {
+        let (Standing { model, cube, .. }, question) = (&**self.standing, self.question);
+        let weakest =
+            JoinProof::common(model.joins.len(), self.candidates.iter().map(|(_, it)| &it.proofs[..]));
+        let mut leaders = Vec::<(&Manifest, &[JoinProof])>::new();
+        for (manifest, proofs) in
+            self.candidates.iter().flat_map(|(_, it)| [(*it, &weakest[..]), (*it, &it.proofs[..])])
+        {
+            match leaders
+                .iter_mut()
+                .find(|(known, same)| known.revision == manifest.revision && *same == proofs)
             {
-                let snapshots =
-                    rewritten.lookups.keys().filter_map(|position| self.manifest.snapshot(*position));
-                let cost = cuboid.rows() + snapshots.map(|file| file.rows).sum::<u64>();
-                best = best.filter(|(least, ..)| *least <= cost).or(Some((cost, cuboid, rewritten)));
+                Some((known, _)) if known.fact_rows < manifest.fact_rows => *known = manifest,
+                Some(_) => {}
+                None => leaders.push((manifest, proofs)),
             }
         }
-        best
+        let ways = leaders.iter().flat_map(|(manifest, proofs)| {
+            let search = Search { question, manifest, proofs };
+            let ranked = grouping.greatest.filter(|_| self.candidates.len() == 1).into_iter();
+            let ranked = Vec::from_iter(ranked.flat_map(|greatest| search.rankings(greatest)));
+            let ranked = ranked
+                .into_iter()
+                .map(|way| self.take_part(way, proofs, true))
+                .filter(|it| it.shortfall.is_none());
+            ranked.chain(search.cheapest().map(|way| self.take_part(way, proofs, false)))
+        });
+        if let Some(choice) = ways.min_by_key(|choice| choice.cost) {
+            return Ok(choice);
+        }
+        // No segment can. One without rows shows whether a new one could.
+        let cuboids =
+            model.cuboids.iter().map(|it| BuiltCuboid { dimensions: it.clone(), files: Vec::new() });
+        let manifest =
+            Manifest { states: model.state_names(), cuboids: cuboids.collect(), ..Manifest::default() };
+        let search = Search { question, manifest: &manifest, proofs: &weakest };
+        let way = search.cheapest().ok_or_else(|| search.refusal(&cube.definition))?;
+        Ok(self.take_part(way, &weakest, false))
     }
 
-    /// A list of the greatest sums answers only if it is neither added to another nor thinned out.
-    fn rankings(&self, (rows, call): (usize, usize)) -> impl Iterator<Item = Way<'a>> {
-        let Question { model, calls, sets, .. } = self.question;
-        let states = if let Expr::AggregateFunction(call) = &calls[call].0 {
-            recipe_for(call).map(|recipe| recipe.states)
-        } else {
-            None
-        };
-        self.manifest.rankings.iter().filter_map(move |(measure, cuboid)| {
-            let ranking = model.rankings.iter().find(|ranking| ranking.id == *measure && rows <= ranking.rows)?;
-            let rewritten = self.rewrite(&cuboid.dimensions).ok()?;
-            let is_whole = |dimension: &Dimension| {
-                let column = ident(dimension.field.name());
-                let fixes = |condition: &Expr| matches!(condition, Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if is_same_value(left, &column, dimension.field.data_type()) && constant(right).is_some());
-                rewritten.keys.contains(&column) || rewritten.conditions.iter().any(fixes)
-            };
-            let is_exact = states.as_deref() == Some(std::slice::from_ref(&ranking.sum))
-                && sets.is_none()
-                && rewritten.lookups.is_empty()
-                && rewritten.outsiders.is_empty()
-                && !rewritten.filters_by(&dimension_column(ranking.key))
-                && model.dimensions_of(&cuboid.dimensions).all(is_whole);
-            is_exact.then(|| (cuboid.rows(), cuboid, rewritten))
-        })
-    }
-
-    /// What even a cuboid of all dimensions would lack, or else the least cuboid that would do.
-    fn refusal(&self, cube: &Cube) -> Refusal {
-        let declared = BTreeSet::from_iter(
-            self.question
-                .model
-                .cuboids
-                .iter()
-                .flatten()
-                .chain(cube.definition.dimensions.iter().map(|it| &it.id)),
+    fn take_part(&self, (_, lead, rewritten): Way, proofs: &[JoinProof], is_ranking: bool) -> Choice {
+        let (standing, warehouse, columns) =
+            (self.standing, &self.context.engine.warehouse, rewritten.columns());
+        let needed = Vec::from_iter(
+            lead.dimensions.iter().copied().filter(|id| columns.contains(dimension_column(*id).as_str())),
         );
-        let mut needed =
-            Vec::from_iter(self.relevant_dimensions().into_iter().filter(|id| declared.contains(id)));
-        let lookups = match self.rewrite(&needed) {
-            Ok(rewritten) => rewritten.lookups.len(),
-            Err(refusal) => return refusal,
-        };
-        for id in needed.clone() {
-            let fewer = Vec::from_iter(needed.iter().copied().filter(|kept| *kept != id));
-            if self.rewrite(&fewer).is_ok_and(|rewritten| rewritten.lookups.len() <= lookups) {
-                needed = fewer;
+        let states = Vec::from_iter(
+            standing.model.states.iter().map(|it| it.field.name()).filter(|it| columns.contains(it.as_str())),
+        );
+        let mut snapshots = BTreeMap::new();
+        for position in rewritten.lookups.keys().copied() {
+            let newest = self
+                .candidates
+                .iter()
+                .rev()
+                .flat_map(|(_, it)| &it.lookups)
+                .find(|seen| seen.position == position);
+            let present = || standing.snapshots(position).map(|(_, file)| file).next();
+            let file = if self.is_as_built { newest.map(|seen| &seen.snapshot) } else { present() };
+            snapshots.extend(
+                file.filter(|file| warehouse.damage([*file]).is_none()).map(|file| (position, file.clone())),
+            );
+        }
+        let (mut segments, mut files, mut damage) = (BTreeSet::new(), Vec::new(), None);
+        for (place, manifest) in &self.candidates {
+            // As built, a segment's rows go with the very lookup that it saw.
+            let has_other_lookup = manifest.lookups.iter().any(|seen| {
+                self.is_as_built
+                    && rewritten.lookups.contains_key(&seen.position)
+                    && snapshots.get(&seen.position) != Some(&seen.snapshot)
+            });
+            let is_able = manifest.proofs.iter().zip(proofs).all(|(own, needed)| own.implies(*needed))
+                && states.iter().all(|state| manifest.has_state(state))
+                && !has_other_lookup;
+            if let Some(cuboid) =
+                if is_ranking { Some(lead) } else { manifest.parent_of(&needed) }.filter(|_| is_able)
+            {
+                match warehouse.damage(&cuboid.files) {
+                    None => {
+                        segments.insert(*place);
+                        files.extend(cuboid.files.iter().cloned());
+                    }
+                    found => damage = found,
+                }
             }
         }
-        format!("no cuboid has all of {}", cube.definition.cuboid_name(&needed))
+        let cuboid = BuiltCuboid { dimensions: lead.dimensions.clone(), files };
+        let lookup_rows =
+            |position: &usize| self.candidates.first().map_or(0, |(_, it)| it.lookup_rows(*position));
+        let cost = (
+            self.rows_left(&segments),
+            cuboid.rows() + rewritten.lookups.keys().map(lookup_rows).sum::<u64>(),
+        );
+        let shortfall = (cost.0 > 0).then(|| self.shortfall(&segments, damage));
+        Choice {
+            standing: standing.clone(),
+            segments,
+            cuboid,
+            is_ranking,
+            rewritten,
+            snapshots,
+            remainder: None,
+            shortfall,
+            cost,
+        }
+    }
+
+    /// The fact rows that these segments lack. A file that no build has seen counts as one, for every cube alike.
+    fn rows_left(&self, segments: &BTreeSet<usize>) -> u64 {
+        let Standing { cells, unsurveyed, segments: all, .. } = &**self.standing;
+        if self.is_as_built {
+            return (all.len() - segments.len()) as u64;
+        }
+        let is_left = |cell: &&Cell| {
+            !cell.holder.is_some_and(|it| segments.contains(&it)) && !self.ruled_out.contains(&cell.slot)
+        };
+        cells.iter().filter(is_left).map(|cell| cell.rows).sum::<u64>() + unsurveyed.len() as u64
+    }
+
+    fn shortfall(&self, segments: &BTreeSet<usize>, damage: Option<String>) -> Shortfall {
+        let Standing { cube, model, segments: all, .. } = &**self.standing;
+        let unused = || {
+            all.iter().enumerate().filter(|(place, it)| {
+                !segments.contains(place) && (it.slots.is_empty() || !it.slots.is_subset(&self.ruled_out))
+            })
+        };
+        let objection = || unused().find_map(|(_, it)| it.verdict.objection().map(str::to_owned));
+        let stale = damage.or_else(objection).or_else(|| self.standing.dictionary_damage(self.context));
+        let (is_staleness, build) = (stale.is_some(), format!("run BUILD CUBE {}", cube.name.sql()));
+        let reason = match (stale, unused().map(|(_, judged)| &judged.verdict).max()) {
+            (Some(stale), _) => format!("{stale}; {build}"),
+            (_, Some(Verdict::Outdated)) => format!("segments were built before it was altered; wait for the backfill, or {build}"),
+            (_, Some(_)) => "in some segments, facts found no match or several in a join that the query makes in another way".to_owned(),
+            (_, None) => format!("table {} has rows that are not built; {build}", model.fact),
+        };
+        Shortfall { reason, is_staleness }
     }
 }
 
-fn is_same_value(operand: &Expr, column: &Expr, column_type: &DataType) -> bool {
-    match operand {
-        Expr::Cast(Cast { expr, field }) => **expr == *column && is_widening(column_type, field.data_type()),
-        _ => operand == column,
-    }
-}
-
-impl Choice<'_> {
+impl Choice {
     pub fn is_large_scan(&self) -> bool {
         let skips_most = self
             .cuboid
             .dimensions
             .first()
             .is_some_and(|first| self.rewritten.filters_by(&dimension_column(*first)));
-        (self.cost > SMALL_ROWS || self.cuboid.bytes() > SMALL_BYTES) && !skips_most
+        (self.cost.1 > SMALL_ROWS || self.cuboid.bytes() > SMALL_BYTES) && !skips_most
     }
 
-    pub fn hit(&self) -> Hit {
-        let definition = &self.cube.definition;
-        let is_ranking = self.manifest.rankings.iter().any(|(_, ranked)| ranked.files == self.cuboid.files);
-        Hit {
-            cube: self.cube.name.clone(),
-            cuboid: definition.cuboid_name(&self.cuboid.dimensions)
-                + if is_ranking { ", greatest sums" } else { "" },
+    pub fn report_to(&self, report: &mut RouteReport) {
+        let Standing { cube, segments, .. } = &*self.standing;
+        let as_built = Options::serves_as_built(&cube.options)
+            .then(|| "as built: later changes to its tables are left out".to_owned());
+        let used = self.segments.iter().map(|place| {
+            let range = self.standing.range_of(&segments[*place].slots);
+            let range = range.map(|range| format!(", {} to {}", range.start, range.end)).unwrap_or_default();
+            format!("segment {}{range}", segments[*place].segment.id)
+        });
+        let lookups = self.rewritten.lookups.keys().map(|position| {
+            let kind = if self.snapshots.contains_key(position) { "snapshot of" } else { "joined to" };
+            format!("{kind} {}", cube.definition.tables[*position])
+        });
+        report.hits.push(Hit {
+            cube: cube.name.clone(),
+            cuboid: cube.definition.cuboid_name(&self.cuboid.dimensions)
+                + if self.is_ranking { ", greatest sums" } else { "" },
             rows: self.cuboid.rows(),
-            segments: self.cube.segments.iter().map(|segment| segment.id).collect(),
-            snapshots: self
-                .rewritten
-                .lookups
-                .keys()
-                .map(|position| definition.tables[*position].clone())
-                .collect(),
+            details: as_built.into_iter().chain(used).chain(lookups).collect(),
+        });
+        if let Some(shortfall) = &self.shortfall {
+            report.misses.push(format!("cube {}, for some rows: {}", cube.name, shortfall.reason));
+            report.warnings.extend(shortfall.warning(cube));
         }
-    }
-
-    pub fn into_plan(self, warehouse: &Warehouse, schema: &DFSchema) -> Result<LogicalPlan> {
-        let Self { model, manifest, cuboid, rewritten, .. } = self;
-        let snapshot =
-            |position| CuboidTable::snapshot_plan(warehouse, &model, position, manifest.snapshot(position));
-        rewritten.into_plan(CuboidTable::plan(warehouse, &model, &cuboid)?, snapshot, schema)
     }
 }

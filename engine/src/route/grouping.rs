@@ -1,5 +1,7 @@
 //! What a query asks of a set of joined rows: keys to group them by, and aggregates.
 
+use std::collections::HashSet;
+
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
@@ -82,6 +84,12 @@ impl Grouping {
             }
             _ => None,
         };
+        // A cast has its operand's name, which only a grouping can hold twice.
+        if aggregate.schema.field_names().into_iter().collect::<HashSet<_>>().len()
+            < aggregate.schema.fields().len()
+        {
+            return Err("grouping sets with both a column and a cast of it");
+        }
         let first_call = aggregate.schema.fields().len() - aggregate.aggr_expr.len();
         let calls = aggregate.aggr_expr.iter().zip(&aggregate.schema.fields()[first_call..]);
         let calls = calls.map(|(call, field)| Ok((input.resolve(call)?, field.data_type().clone())));

@@ -2,30 +2,20 @@
 
 use std::cmp::Ordering;
 
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::scalar::ScalarValue;
 
-use crate::cube::expressions::is_comparison;
+use crate::cube::expressions::{constant, is_comparison};
 
 /// `subject` stands in this relation to one of the values.
-struct Test<'a> {
-    subject: &'a Expr,
+pub struct Test<'a> {
+    pub subject: &'a Expr,
     relation: Operator,
     values: Vec<ScalarValue>,
 }
 
-/// Floats are left out, since they are not ordered here as queries order them.
-pub fn constant(expression: &Expr) -> Option<ScalarValue> {
-    let value = match expression {
-        Expr::Literal(value, _) => value.clone(),
-        Expr::Cast(Cast { expr, field }) => expr.as_literal()?.cast_to(field.data_type()).ok()?,
-        _ => return None,
-    };
-    (!value.is_null() && !value.data_type().is_floating()).then_some(value)
-}
-
 /// The tests that together are the condition, if it is that simple. A constant stands on the right.
-fn tests_in(condition: &Expr) -> Option<Vec<Test<'_>>> {
+pub fn tests_in(condition: &Expr) -> Option<Vec<Test<'_>>> {
     let test = |subject, relation, value| Some(Test { subject, relation, values: vec![constant(value)?] });
     match condition {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
@@ -63,6 +53,18 @@ impl Test<'_> {
             _ => Ordering::is_ge,
         };
         Some(orders.collect::<Option<Vec<_>>>()?.into_iter().any(holds))
+    }
+
+    /// Whether a value from `least` to `greatest` could pass.
+    pub fn may_pass_between(&self, least: &ScalarValue, greatest: &ScalarValue) -> bool {
+        let is_comparable = |value: &ScalarValue| {
+            !least.is_null() && !greatest.is_null() && value.data_type() == least.data_type()
+        };
+        !self.values.iter().all(is_comparable)
+            || match self.relation {
+                Operator::Eq => self.values.iter().any(|value| least <= value && value <= greatest),
+                _ => [least, greatest].iter().any(|bound| self.passes(bound) != Some(false)),
+            }
     }
 
     fn implies(&self, other: &Self) -> bool {

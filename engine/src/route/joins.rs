@@ -129,11 +129,20 @@ impl Matched {
         mapped.map(canonical)
     }
 
+    pub fn is_inner(&self, join: &Join) -> bool {
+        self.kinds[join.position - 1] == Some(JoinKind::Inner)
+    }
+
+    /// The model's position for one of the query's tables.
+    pub fn position(&self, table: usize) -> usize {
+        self.positions[table].expect("each table of the block has a position by now")
+    }
+
     pub fn translate(&self, expression: &Expr) -> Expr {
         self.in_model_terms(expression).expect("each table of the block has a position by now")
     }
 
-    fn translate_all(&self, expressions: &[Expr]) -> Vec<Expr> {
+    pub fn translate_all(&self, expressions: &[Expr]) -> Vec<Expr> {
         expressions.iter().map(|expression| self.translate(expression)).collect()
     }
 
@@ -147,6 +156,8 @@ impl Matched {
                 true => format!("the query lacks the cube's join to {table}"),
                 false => format!("the query omits {table}"),
             };
+            let is_unpadded =
+                || self.conditions.iter().chain(&model.filter).any(|it| rejects_padding(it, join.position));
             match *kind {
                 None if !proof.at_most_once => {
                     return Err(format!("{omits}, whose duplicate keys multiplied the cube's rows"));
@@ -155,16 +166,13 @@ impl Matched {
                     return Err(format!("{omits}, and the cube lacks the rows that found no match there"));
                 }
                 Some(kind) if kind == join.kind || proof.always_matched => {}
+                Some(JoinKind::Left) if is_unpadded() => {}
                 Some(JoinKind::Left) => {
                     return Err(format!(
                         "it has an inner join to {table} and the query a left join, and some rows found no match there"
                     ));
                 }
-                Some(JoinKind::Inner)
-                    if !self.conditions.iter().any(|condition| rejects_padding(condition, join.position)) =>
-                {
-                    to_match.push(join)
-                }
+                Some(JoinKind::Inner) if !is_unpadded() => to_match.push(join),
                 _ => {}
             }
         }

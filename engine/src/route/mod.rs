@@ -7,17 +7,22 @@
 //! FROM cuboid WHERE region = 'ASIA' GROUP BY d_year
 //! ```
 //!
-//! For each aggregate and cube the steps are [`joins`], freshness, and the [`choice`] of the cheapest cuboid
-//! over which it can be [`rewrite`]n. Each can refuse, with a reason in the user's terms.
+//! For each aggregate and cube the steps are [`joins`], [`pruning`], the [`search`] for the cheapest cuboid over which it
+//! can be [`rewrite`]n, and the [`choice`] of the segments that have it. Each can refuse, with a reason in the user's
+//! terms. The [`assembly`] then adds, as a [`hybrid`], the fact rows that those segments lack.
 
 mod advice;
+mod assembly;
 mod choice;
 mod demand;
 mod grouping;
+mod hybrid;
 mod implication;
 mod joins;
+mod pruning;
 mod report;
 mod rewrite;
+mod search;
 mod states;
 mod wording;
 
@@ -156,21 +161,24 @@ impl Router<'_> {
                     return Ok(None);
                 }
             };
-        let (mut choices, mut refusals) = (Vec::new(), Vec::new());
+        let (mut choices, mut refusals, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for cube in cubes {
-            match choose(context, cube, &grouping) {
+            match choose(context, cube, &grouping, &mut warnings) {
                 Ok(choice) => choices.push(choice),
                 Err(refusal) => refusals.push(format!("cube {}: {refusal}", cube.name)),
             }
         }
         let Some(mut choice) = choices.into_iter().min_by_key(|choice| choice.cost) else {
             self.report.misses.extend(refusals);
-            self.report.advice.extend(advice::definition_for(&grouping, &facts));
+            self.report
+                .advice
+                .extend(advice::definition_for(&grouping, &facts).filter(|_| warnings.is_empty()));
+            self.report.warnings.extend(warnings);
             return Ok(None);
         };
         self.report.passed_over.extend(refusals);
         self.has_large_scan |= choice.is_large_scan();
-        self.report.hits.push(choice.hit());
+        choice.report_to(&mut self.report);
         // What the query joins to the cuboid, or filters it by, may have aggregates of its own.
         for outsider in &mut choice.rewritten.outsiders {
             outsider.plan = self.route(std::mem::take(&mut outsider.plan), &Demand::All)?.data;
@@ -178,7 +186,14 @@ impl Router<'_> {
         for condition in &mut choice.rewritten.conditions {
             *condition = self.route_subqueries(std::mem::take(condition))?.data;
         }
-        choice.into_plan(&context.engine.warehouse, plan.schema()).map(Some)
+        if let Some(remainder) = &mut choice.remainder {
+            let reported = std::mem::take(&mut self.report);
+            for condition in &mut remainder.conditions {
+                *condition = self.route_subqueries(std::mem::take(condition))?.data;
+            }
+            self.report = reported;
+        }
+        assembly::assemble(context, choice, plan.schema()).map(Some)
     }
 }
 

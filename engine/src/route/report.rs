@@ -1,5 +1,3 @@
-use uuid::Uuid;
-
 use crate::catalog::Name;
 
 /// Where a query's rows come from, and why.
@@ -12,6 +10,8 @@ pub struct RouteReport {
     pub passed_over: Vec<String>,
     /// Definitions of cubes that would answer what was missed.
     pub advice: Vec<String>,
+    /// Of stale segments that slow the query down.
+    pub warnings: Vec<String>,
     /// Whether fact rows come from the source. Without a hit, any table's rows count as facts.
     pub reads_facts: bool,
 }
@@ -21,9 +21,8 @@ pub struct Hit {
     pub cube: Name,
     pub cuboid: String,
     pub rows: u64,
-    pub segments: Vec<Uuid>,
-    /// The lookups whose columns are derived from its keys.
-    pub snapshots: Vec<Name>,
+    /// Its segments, and the lookups whose columns are derived from its keys.
+    pub details: Vec<String>,
 }
 
 impl RouteReport {
@@ -38,10 +37,9 @@ impl RouteReport {
     /// For EXPLAIN.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = vec![format!("route: {}", self.name())];
-        for Hit { cube, cuboid, rows, segments, snapshots } in &self.hits {
+        for Hit { cube, cuboid, rows, details } in &self.hits {
             lines.push(format!("cube {cube}: cuboid {cuboid}, {rows} rows"));
-            lines.extend(segments.iter().map(|segment| format!("  segment {segment}")));
-            lines.extend(snapshots.iter().map(|table| format!("  snapshot of {table}")));
+            lines.extend(details.iter().map(|detail| format!("  {detail}")));
         }
         let misses = self.misses.iter().filter(|_| self.reads_facts);
         lines.extend(misses.chain(&self.passed_over).map(|reason| format!("not used: {reason}")));

@@ -1,35 +1,29 @@
 //! Restates a query's conditions, keys and aggregates over a cuboid's columns.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Cast, Expr, GroupingSet, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
-    TryCast, ident,
-};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, GroupingSet, JoinType, Operator, TryCast, ident};
 
 use super::Refusal;
-use super::grouping::{Grouping, set_key};
+use super::grouping::Grouping;
 use super::joins::{Matched, Outsider};
 use super::states::StateFinder;
-use super::wording::as_written;
+use super::wording::{as_written, with_casts};
 use crate::cube::block::{position_of, table_alias, tables_in};
 use crate::cube::expressions::is_plain_column;
-use crate::cube::{Join, Model, Reach, dimension_column};
+use crate::cube::{Model, Reach, dimension_column};
 use crate::error::Result;
-use crate::measure::{ignores_duplicates, recipe_for};
+use crate::measure::{State, ignores_duplicates, only_where, recipe_for};
 
 /// A grouping in a model's terms.
 pub struct Question<'a> {
     pub model: &'a Model,
     pub matched: &'a Matched,
-    /// Left joins of the model that the query makes as inner ones.
-    pub to_match: Vec<&'a Join>,
     pub keys: Vec<Expr>,
     pub sets: Option<GroupingSet>,
     pub calls: Vec<(Expr, DataType)>,
@@ -43,19 +37,30 @@ pub struct Rewritten {
     pub outsiders: Vec<Outsider>,
     pub conditions: Vec<Expr>,
     pub keys: Vec<Expr>,
-    sets: Option<GroupingSet>,
-    merges: Vec<Expr>,
+    pub sets: Option<GroupingSet>,
+    pub merges: Vec<Merge>,
     /// The aggregates' values, from `merges`.
-    results: Vec<Expr>,
+    pub results: Vec<Expr>,
+}
+
+/// An aggregate over the cuboid, and what source rows would add to it.
+#[derive(PartialEq)]
+pub struct Merge {
+    pub call: Expr,
+    pub share: Share,
+}
+
+/// In the model's terms.
+#[derive(PartialEq)]
+pub enum Share {
+    /// With the name of the state whose ids its values must be given.
+    State(State, Option<String>),
+    /// The arguments of this call, which ignores duplicates.
+    Arguments(Expr),
 }
 
 impl<'a> Question<'a> {
-    pub fn new(
-        model: &'a Model,
-        matched: &'a Matched,
-        to_match: Vec<&'a Join>,
-        grouping: &Grouping,
-    ) -> Result<Self> {
+    pub fn new(model: &'a Model, matched: &'a Matched, grouping: &Grouping) -> Result<Self> {
         let mut schema = Cow::Borrowed(&model.schema);
         for Outsider { position, plan, .. } in &matched.outsiders {
             schema = Cow::Owned(
@@ -72,18 +77,18 @@ impl<'a> Question<'a> {
             sets: grouping.sets.clone(),
             model,
             matched,
-            to_match,
             schema,
         })
     }
 
-    pub fn rewrite(&self, mut reach: Reach<'a>) -> Result<Rewritten, Refusal> {
+    /// `stored` are the names of the states that the segment has.
+    pub fn rewrite(&self, mut reach: Reach<'a>, stored: &[String]) -> Result<Rewritten, Refusal> {
         let mut rewritten = Rewritten {
             outsiders: self.matched.outsiders.clone(),
             sets: self.sets.clone(),
             ..Default::default()
         };
-        for join in &self.to_match {
+        for join in self.matched.check_proofs(self.model, reach.proofs)? {
             let key = join
                 .keys
                 .iter()
@@ -113,10 +118,10 @@ impl<'a> Question<'a> {
             })?);
         }
         for (call, result) in &self.calls {
-            let value = self.rewrite_call(call, result, &mut reach, &mut rewritten.merges);
-            rewritten
-                .results
-                .push(value.ok_or_else(|| format!("it has no measure for {}", as_written(call)))?);
+            let value = self.rewrite_call(call, result, &mut reach, (stored, &mut rewritten.merges));
+            rewritten.results.push(
+                value.ok_or_else(|| format!("it has no measure for {}", with_casts(call, &self.schema)))?,
+            );
         }
         let kind = |position| if reach.always_matches(position) { JoinType::Inner } else { JoinType::Left };
         rewritten.lookups =
@@ -139,16 +144,16 @@ impl<'a> Question<'a> {
         call: &Expr,
         result: &DataType,
         reach: &mut Reach<'a>,
-        merges: &mut Vec<Expr>,
+        (stored, merges): (&[String], &mut Vec<Merge>),
     ) -> Option<Expr> {
         let Expr::AggregateFunction(function) = call else { return None };
         let mut trial = reach.clone();
-        if let Some(value) = self.by_states(function, result, &mut trial, merges) {
+        if let Some(value) = self.by_states(function, result, &mut trial, (stored, merges)) {
             *reach = trial;
             return Some(value);
         }
         let over_dimensions = ignores_duplicates(function).then(|| reach.resolve(call).ok())??;
-        Some(reference(merges, "merged", over_dimensions))
+        Some(reference(merges, Merge { call: over_dimensions, share: Share::Arguments(call.clone()) }))
     }
 
     fn by_states(
@@ -156,39 +161,35 @@ impl<'a> Question<'a> {
         call: &AggregateFunction,
         result: &DataType,
         reach: &mut Reach<'a>,
-        merges: &mut Vec<Expr>,
+        (stored, merges): (&[String], &mut Vec<Merge>),
     ) -> Option<Expr> {
-        let (recipe, mut finder) = (recipe_for(call)?, StateFinder::new(self.model, &self.schema, reach));
-        let merged =
-            recipe.states.iter().map(|state| Some((state.kind.merge)().call(vec![finder.find(state)?])));
-        let merged =
-            merged.collect::<Option<Vec<_>>>()?.into_iter().map(|merge| reference(merges, "merged", merge));
+        let (recipe, mut finder) =
+            (recipe_for(call)?, StateFinder::new(self.model, &self.schema, reach, stored));
+        let found = recipe.states.iter().map(|state| finder.find(state)).collect::<Option<Vec<_>>>()?;
+        let merged = recipe.states.into_iter().zip(found).map(|(State { kind, input }, found)| {
+            // The ids are those of the values before any cast.
+            let share = match finder.ids.clone().filter(|_| kind.holds_ids) {
+                Some((name, value)) if value == input => Share::State(kind.of(input), Some(name.to_owned())),
+                Some((name, value)) => {
+                    Share::State(kind.of(only_where(input.is_not_null(), value)), Some(name.to_owned()))
+                }
+                None => Share::State(kind.of(input), None),
+            };
+            reference(merges, Merge { call: (kind.merge)().call(vec![found]), share })
+        });
         Some((recipe.finish)(merged.collect(), result))
     }
 }
 
-/// A reference to `expression` among `computed`, where it is added if it is new.
-fn reference(computed: &mut Vec<Expr>, prefix: &str, expression: Expr) -> Expr {
-    let index = computed.iter().position(|known| *known == expression).unwrap_or(computed.len());
-    if index == computed.len() {
-        computed.push(expression);
-    }
-    name_in(prefix, index, &computed[index]).map_or_else(|| computed[index].clone(), ident)
+/// A reference to the merge's result. It is added if it is new.
+fn reference(merges: &mut Vec<Merge>, merge: Merge) -> Expr {
+    let place = merges.iter().take_while(|known| **known != merge).count();
+    merges.extend((place == merges.len()).then_some(merge));
+    ident(merge_name(place))
 }
 
-/// A plain column keeps its own name.
-fn name_in(prefix: &str, index: usize, expression: &Expr) -> Option<String> {
-    (!matches!(expression, Expr::Column(_))).then(|| format!("{prefix}{index}"))
-}
-
-fn named(prefix: &str, computed: Vec<Expr>) -> Vec<Expr> {
-    let named = computed.into_iter().enumerate().map(|(index, expression)| {
-        match name_in(prefix, index, &expression) {
-            Some(name) => expression.alias(name),
-            None => expression,
-        }
-    });
-    named.collect()
+pub fn merge_name(place: usize) -> String {
+    format!("merged{place}")
 }
 
 /// Plain comparisons and arithmetic cannot, but a conversion to text can, and so can `<=>` in a join.
@@ -212,11 +213,9 @@ fn may_tell_zeros_apart(expression: &Expr, float: &Expr) -> bool {
 impl Rewritten {
     fn require_blind_to_zeros(&self, model: &Model) -> Result<(), Refusal> {
         for float in model.dimensions.iter().filter(|dimension| dimension.field.data_type().is_floating()) {
-            let outer_conditions =
-                self.outsiders.iter().flat_map(|outsider| outsider.outer_on.iter().flatten());
-            let mut computed =
-                self.conditions.iter().chain(&self.keys).chain(&self.merges).chain(outer_conditions);
-            if computed.any(|expression| may_tell_zeros_apart(expression, &ident(dimension_column(float.id))))
+            if self
+                .computed()
+                .any(|expression| may_tell_zeros_apart(expression, &ident(dimension_column(float.id))))
             {
                 return Err(format!(
                     "the query could tell 0 from -0 in {}, which the cube holds as one",
@@ -235,46 +234,19 @@ impl Rewritten {
             .any(|column| column.name == name && position_of(column).is_none())
     }
 
-    /// A plan with the columns of `schema`. It always groups again, as the cuboid may be finer than the query.
-    pub fn into_plan(
-        self,
-        mut rows: LogicalPlanBuilder,
-        snapshot: impl Fn(usize) -> Result<LogicalPlan>,
-        schema: &DFSchema,
-    ) -> Result<LogicalPlan> {
-        for (position, (kind, on)) in self.lookups {
-            rows = rows.join_on(snapshot(position)?, kind, on)?;
-        }
-        for Outsider { position, plan, outer_on, .. } in self.outsiders {
-            let outsider = LogicalPlanBuilder::from(plan).alias(table_alias(position))?.build()?;
-            rows = match outer_on {
-                Some(on) => rows.join_on(outsider, JoinType::Left, on)?,
-                None => rows.cross_join(outsider)?,
-            };
-        }
-        if let Some(filter) = conjunction(self.conditions) {
-            rows = rows.filter(filter)?;
-        }
-        let (mut keys, mut outputs) = (Vec::new(), Vec::new());
-        if let Some(sets) = self.sets {
-            // Keys that have become the same must still be told apart.
-            outputs.extend(
-                (0..self.keys.len())
-                    .map(set_key)
-                    .chain([Aggregate::INTERNAL_GROUPING_ID.to_owned()])
-                    .map(ident),
-            );
-            let own_columns = self.keys.into_iter().enumerate().map(|(place, key)| key.alias(set_key(place)));
-            let columns =
-                Vec::from_iter(rows.schema().columns().into_iter().map(Expr::from).chain(own_columns));
-            (rows, keys) = (rows.project(columns)?, vec![Expr::GroupingSet(sets)]);
-        } else {
-            outputs.extend(self.keys.into_iter().map(|key| reference(&mut keys, "key", key)));
-            keys = named("key", keys);
-        }
-        let outputs = outputs.into_iter().chain(self.results).zip(schema.iter());
-        let outputs = outputs
-            .map(|(output, (qualifier, field))| output.alias_qualified(qualifier.cloned(), field.name()));
-        rows.aggregate(keys, named("merged", self.merges))?.project(outputs)?.build()
+    /// The names of the cuboid's columns that it reads.
+    pub fn columns(&self) -> HashSet<&str> {
+        let on = self.lookups.values().flat_map(|(_, on)| on);
+        let all = self.computed().chain(on).flat_map(Expr::column_refs);
+        all.filter(|column| column.relation.is_none()).map(|column| column.name.as_str()).collect()
+    }
+
+    fn computed(&self) -> impl Iterator<Item = &Expr> {
+        let outer_conditions = self.outsiders.iter().flat_map(|outsider| outsider.outer_on.iter().flatten());
+        self.conditions
+            .iter()
+            .chain(&self.keys)
+            .chain(self.merges.iter().map(|merge| &merge.call))
+            .chain(outer_conditions)
     }
 }

@@ -15,13 +15,20 @@ pub struct StateFinder<'a, 'b> {
     /// Of the model's tables and the outsiders.
     schema: &'b DFSchema,
     reach: &'b mut Reach<'a>,
-    /// The column whose ids the call uses.
-    ids: Option<&'a str>,
+    /// The names of those that the segment has.
+    stored: &'b [String],
+    /// The column whose ids the call uses, and the query's expression for their values.
+    pub ids: Option<(&'a str, Expr)>,
 }
 
 impl<'a, 'b> StateFinder<'a, 'b> {
-    pub fn new(model: &'a Model, schema: &'b DFSchema, reach: &'b mut Reach<'a>) -> Self {
-        Self { model, schema, reach, ids: None }
+    pub fn new(
+        model: &'a Model,
+        schema: &'b DFSchema,
+        reach: &'b mut Reach<'a>,
+        stored: &'b [String],
+    ) -> Self {
+        Self { model, schema, reach, stored, ids: None }
     }
 
     pub fn find(&mut self, state: &State) -> Option<Expr> {
@@ -33,8 +40,11 @@ impl<'a, 'b> StateFinder<'a, 'b> {
     }
 
     fn state_of(&mut self, kind: &'static StateKind, input: &Expr, wanted: &DataType) -> Option<Expr> {
-        if let Some(stored) = self.model.stored(&kind.of(input.clone())) {
-            return self.use_stored(stored, wanted);
+        let twins = self.reach.twins().into_iter().filter(|(one, _)| *one == input).map(|(_, other)| other);
+        let mut stored =
+            [input].into_iter().chain(twins).filter_map(|input| self.model.stored(&kind.of(input.clone())));
+        if let Some(stored) = stored.find(|stored| self.stored.contains(stored.field.name())) {
+            return self.use_stored(stored, input, wanted);
         } else if is_null(input) {
             return ScalarValue::try_from(wanted).ok().map(lit);
         } else if let Some(repeated) = kind.repeated
@@ -48,6 +58,13 @@ impl<'a, 'b> StateFinder<'a, 'b> {
                     && is_widening(&expr.get_type(self.schema).ok()?, field.data_type()) =>
             {
                 self.state_of(kind, expr, wanted)
+            }
+            Expr::Cast(Cast { expr, field }) if let Expr::Case(case) = &**expr => {
+                let mut case = case.clone();
+                for value in case.when_then_expr.iter_mut().map(|(_, then)| then).chain(&mut case.else_expr) {
+                    **value = cast(std::mem::take(value), field.data_type().clone());
+                }
+                self.state_of(kind, &Expr::Case(case), wanted)
             }
             // All the source rows of a cuboid's row take the same branch.
             Expr::Case(Case { expr, when_then_expr, else_expr }) => {
@@ -73,9 +90,11 @@ impl<'a, 'b> StateFinder<'a, 'b> {
     fn use_stored(
         &mut self,
         StoredState { state, field }: &'a StoredState,
+        input: &Expr,
         wanted: &DataType,
     ) -> Option<Expr> {
-        if state.kind.holds_ids && *self.ids.get_or_insert(field.name()) != field.name() {
+        let ids = (field.name().as_str(), input.clone());
+        if state.kind.holds_ids && *self.ids.get_or_insert_with(|| ids.clone()) != ids {
             return None;
         }
         let column = ident(field.name());

@@ -1,18 +1,28 @@
 //! Planned expressions in the words that a user would have written.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::Column;
+use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Between, BinaryExpr, Case, Cast, Expr, TryCast};
 use datafusion::scalar::ScalarValue;
 
 use crate::catalog::ColumnType;
+use crate::cube::expressions::changes_values;
 use crate::function::converted_type;
 use crate::sql::{quote_text, type_sql};
 
 /// For messages. It leaves out tables, and the casts that planning adds.
 pub fn as_written(expression: &Expr) -> String {
     Wording { column: &|column| column.name.clone(), keeps_cast: &|_, _| false }.of(expression)
+}
+
+/// The same, with the casts that change a value.
+pub fn with_casts(expression: &Expr, schema: &DFSchema) -> String {
+    Wording {
+        column: &|column| column.name.clone(),
+        keeps_cast: &|value, to| changes_values(value, to, schema),
+    }
+    .of(expression)
 }
 
 pub struct Wording<'a> {

@@ -1,8 +1,10 @@
 //! CSV files as a table.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -13,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::csv_columns::{CsvColumns, TypeGuess, name_at, named_width};
 use super::csv_rows::CsvRows;
-use super::{FileVersion, Format};
+use super::{FileVersion, Format, Piece, Reading};
 use crate::catalog::{Column, ColumnType, CsvOptions, schema_of};
 use crate::error::{Result, bail};
 
@@ -44,9 +46,9 @@ impl CsvOptions {
         CsvColumns::new(CsvRows::open(&file.path, self)?, self, columns, projection)
     }
 
-    /// The columns of all headers, or of the first row, as strings.
+    /// The columns of the headers, or of the first row, as strings.
     fn text_columns(&self, files: &[FileVersion]) -> Result<Vec<Column>> {
-        let mut names = Vec::new();
+        let (mut names, mut first) = (Vec::new(), None::<&PathBuf>);
         for file in files {
             let mut rows = CsvRows::open(&file.path, self)?;
             let (header, width) = match rows.header.take() {
@@ -57,12 +59,18 @@ impl CsvOptions {
             let new = Vec::from_iter(
                 (0..width).map(|place| name_at(&header, place)).filter(|name| !names.contains(name)),
             );
+            if let (Some(name), Some(first)) = (new.first(), first) {
+                bail!(
+                    Invalid,
+                    "{} has a column '{name}' that {} lacks; mend its header, or list the table's columns",
+                    file.path.display(),
+                    first.display()
+                );
+            }
+            first.get_or_insert(&file.path);
             names.extend(new);
         }
-        Ok(names
-            .into_iter()
-            .map(|name| Column { name, column_type: ColumnType::String, comment: None })
-            .collect())
+        Ok(names.into_iter().map(|name| Column::new(name, ColumnType::String)).collect())
     }
 }
 
@@ -104,20 +112,17 @@ impl Format for CsvOptions {
         Ok(columns)
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        files: &[FileVersion],
-        columns: &[Column],
-        projection: &[usize],
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = Arc::new(schema_of(columns).project(projection)?);
+    async fn scan(&self, session: &dyn Session, reading: Reading<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        let Reading { pieces, columns, projection, constants, .. } = reading;
+        let schema = schema_of(&Vec::from_iter(
+            projection.iter().map(|place| &columns[*place]).chain(constants).cloned(),
+        ));
         let partitions =
-            files.chunks(files.len().div_ceil(session.config().target_partitions())).map(|files| {
+            pieces.chunks(pieces.len().div_ceil(session.config().target_partitions())).map(|pieces| {
                 let (columns, projection) = (columns.to_vec(), projection.to_vec());
                 Arc::new(CsvPartition {
                     schema: schema.clone(),
-                    files: files.to_vec(),
+                    pieces: pieces.to_vec(),
                     options: self.clone(),
                     columns,
                     projection,
@@ -137,7 +142,7 @@ impl Format for CsvOptions {
 #[derive(Clone, Debug)]
 struct CsvPartition {
     schema: SchemaRef,
-    files: Vec<FileVersion>,
+    pieces: Vec<Piece>,
     options: CsvOptions,
     columns: Vec<Column>,
     projection: Vec<usize>,
@@ -149,12 +154,24 @@ impl PartitionStream for CsvPartition {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let Self { schema, files, options, columns, projection } = self.clone();
-        let batches_of = |mut reader: CsvColumns| {
-            stream::iter(std::iter::from_fn(move || reader.next_batch().transpose()))
+        let Self { schema, pieces, options, columns, projection } = self.clone();
+        let batches_of = move |Piece { file, constants, .. }| {
+            let (mut reader, schema) = (options.read(&file, &columns, &projection)?, schema.clone());
+            let complete = move |batch: Result<RecordBatch>| {
+                let (_, mut arrays, rows) = batch?.into_parts();
+                for value in &constants {
+                    arrays.push(value.to_array_of_size(rows)?);
+                }
+                let options = RecordBatchOptions::new().with_row_count(Some(rows));
+                Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+            };
+            Result::<_>::Ok(stream::iter(
+                std::iter::from_fn(move || reader.next_batch().transpose()).map(complete),
+            ))
         };
-        let batches =
-            stream::iter(files).map(move |file| options.read(&file, &columns, &projection).map(batches_of));
-        Box::pin(RecordBatchStreamAdapter::new(schema, batches.try_flatten()))
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema.clone(),
+            stream::iter(pieces).map(batches_of).try_flatten(),
+        ))
     }
 }

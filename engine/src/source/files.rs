@@ -11,14 +11,8 @@ use crate::storage::Warehouse;
 /// Deeper than any real layout, and what ends a loop of links.
 const DEEPEST_FOLDER: usize = 32;
 
-/// Exactly which data a table held. Equal coverage means equal rows. This is a stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Coverage {
-    Files(Vec<FileVersion>),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Equal versions hold equal rows. This is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileVersion {
     /// Absolute, or from the warehouse's root.
     pub path: PathBuf,

@@ -4,26 +4,29 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::catalog::Session;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
+use datafusion::datasource::physical_plan::parquet::{CachedParquetFileReaderFactory, ParquetRowSelection};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::object_store::{ObjectMeta, path::Path as ObjectPath};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, expressions};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 
-use super::{FileVersion, Format, column_name};
-use crate::catalog::{Column, ColumnType};
+use super::{FileVersion, Format, Piece, Reading, column_name, rearrange};
+use crate::catalog::{Column, ColumnType, schema_of};
 use crate::error::{Result, about, bail, failure, for_client, on_file, suggestion};
 
 pub struct Parquet;
@@ -47,7 +50,7 @@ fn object(file: &FileVersion) -> Result<ObjectMeta> {
     })
 }
 
-async fn footers<'a>(session: &dyn Session, files: &'a [FileVersion]) -> Result<Vec<Footer<'a>>> {
+async fn footers<'a>(session: &dyn Session, files: Vec<&'a FileVersion>) -> Result<Vec<Footer<'a>>> {
     let runtime = session.runtime_env();
     let store = runtime.object_store(ObjectStoreUrl::local_filesystem())?;
     let mut footers = Vec::with_capacity(files.len());
@@ -116,7 +119,7 @@ impl Format for Parquet {
         files: &[FileVersion],
         declared: Vec<Column>,
     ) -> Result<Vec<Column>> {
-        let footers = footers(session, files).await?;
+        let footers = footers(session, files.iter().collect()).await?;
         let mut columns = declared;
         if columns.is_empty() {
             let fields = footers
@@ -135,7 +138,7 @@ impl Format for Parquet {
                     }
                     Some(_) => {}
                     None => {
-                        columns.push(Column { name, column_type: found, comment: None });
+                        columns.push(Column::new(name, found));
                         typed.push(has_type);
                     }
                 }
@@ -145,42 +148,28 @@ impl Format for Parquet {
         Ok(columns)
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        files: &[FileVersion],
-        columns: &[Column],
-        projection: &[usize],
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let footers = footers(session, files).await?;
+    async fn scan(&self, session: &dyn Session, reading: Reading<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        let Reading { pieces, columns, projection, constants, is_strict } = reading;
+        let footers = footers(session, pieces.iter().map(|piece| &piece.file).collect()).await?;
         let columns: Vec<_> = projection.iter().map(|index| &columns[*index]).collect();
-        columns.iter().try_for_each(|column| check(column, &footers))?;
+        columns.iter().filter(|_| is_strict).try_for_each(|column| check(column, &footers))?;
 
         // DataFusion matches names exactly, so files that spell them alike are scanned together and renamed.
-        let mut by_spelling: BTreeMap<Vec<&String>, Vec<&Footer>> = BTreeMap::new();
-        for footer in &footers {
+        let mut by_spelling: BTreeMap<Vec<&String>, Vec<(&Piece, usize)>> = BTreeMap::new();
+        for (footer, piece) in footers.iter().zip(pieces) {
             let names =
                 columns.iter().map(|column| Ok(footer.field(column)?.map_or(&column.name, Field::name)));
-            by_spelling.entry(names.collect::<Result<_>>()?).or_default().push(footer);
+            by_spelling.entry(names.collect::<Result<_>>()?).or_default().push((piece, footer.rows));
         }
-        let scans = by_spelling.into_iter().map(|(names, footers)| {
+        let scans = by_spelling.into_iter().map(|(names, pieces)| {
             let fields = names
                 .iter()
                 .zip(&columns)
                 .map(|(name, column)| Field::new(*name, column.column_type.to_arrow(), true));
-            let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-            let rows = footers.iter().map(|footer| footer.rows).sum();
-            let scan = scan_files(session, schema, footers.iter().map(|footer| footer.file), rows)?;
-            if names.iter().zip(&columns).all(|(name, column)| **name == column.name) {
-                return Ok(scan);
-            }
-            let renamed = names.iter().zip(&columns).enumerate().map(|(index, (name, column))| {
-                (
-                    Arc::new(expressions::Column::new(name, index)) as Arc<dyn PhysicalExpr>,
-                    column.name.clone(),
-                )
-            });
-            Ok(Arc::new(ProjectionExec::try_new(renamed.collect::<Vec<_>>(), scan)?) as _)
+            let schema = TableSchema::builder(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+                .with_table_partition_cols(schema_of(constants).fields().clone());
+            let names = columns.iter().copied().chain(constants).map(|column| column.name.as_str());
+            rearrange(scan_files(session, schema.build(), pieces)?, names.enumerate())
         });
         UnionExec::try_new(scans.collect::<Result<_>>()?)
     }
@@ -194,13 +183,32 @@ fn is_narrower(so_far: &ColumnType, found: &ColumnType) -> bool {
     so_far.reads_as(found) && (!found.reads_as(so_far) || width(so_far) < width(found))
 }
 
-/// Scans the columns of `schema` from files that hold `rows` rows together.
+/// Each piece comes with the number of rows in its file.
 pub fn scan_files<'a>(
     session: &dyn Session,
-    schema: SchemaRef,
-    files: impl IntoIterator<Item = &'a FileVersion>,
-    rows: usize,
+    schema: TableSchema,
+    pieces: impl IntoIterator<Item = (&'a Piece, usize)>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
+    let (mut files, mut rows) = (Vec::new(), 0);
+    for (piece, in_file) in pieces {
+        let mut file = PartitionedFile::new_from_meta(object(&piece.file)?)
+            .with_partition_values(piece.constants.clone());
+        let read =
+            piece.rows.as_ref().map_or(in_file, |ranges| ranges.iter().map(ExactSizeIterator::len).sum());
+        if let Some(mut ranges) = piece.rows.clone().filter(|_| read != in_file) {
+            ranges.sort_by_key(|range| range.start);
+            if ranges.last().is_some_and(|last| last.end > in_file) {
+                return Err(unreadable(&piece.file, &"it has fewer rows than were written"));
+            }
+            let selection = RowSelection::from_consecutive_ranges(ranges.into_iter(), in_file);
+            file = file.with_extension(ParquetRowSelection::from(selection));
+        }
+        files.push(file);
+        rows += read;
+    }
+    if files.is_empty() {
+        return Ok(Arc::new(EmptyExec::new(schema.table_schema().clone())));
+    }
     let (runtime, url) = (session.runtime_env(), ObjectStoreUrl::local_filesystem());
     let footer_cache = runtime.cache_manager.get_file_metadata_cache();
     let readers = CachedParquetFileReaderFactory::new(runtime.object_store(&url)?, footer_cache);
@@ -209,11 +217,9 @@ pub fn scan_files<'a>(
     let source = ParquetSource::new(schema.clone())
         .with_table_parquet_options(options)
         .with_parquet_file_reader_factory(Arc::new(readers));
-    let files = files.into_iter().map(|file| object(file).map(PartitionedFile::new_from_meta));
-    let groups =
-        FileGroup::new(files.collect::<Result<_>>()?).split_files(session.config().target_partitions());
+    let groups = FileGroup::new(files).split_files(session.config().target_partitions());
     // Row counts choose the side of a join that is held in memory.
-    let statistics = Statistics::new_unknown(&schema).with_num_rows(Precision::Exact(rows));
+    let statistics = Statistics::new_unknown(schema.table_schema()).with_num_rows(Precision::Exact(rows));
     let scan = FileScanConfigBuilder::new(url, Arc::new(source))
         .with_file_groups(groups)
         .with_statistics(statistics);
@@ -245,12 +251,19 @@ fn hide_float_bounds(scan: Arc<dyn ExecutionPlan>, session: &dyn Session) -> Res
     Ok(Arc::new(ProjectionExec::try_new(columns.collect::<Result<Vec<_>>>()?, scan)?))
 }
 
-/// Decodes a whole file. A scan's own error does not say which file failed.
-pub async fn verify(file: &FileVersion) -> Result<()> {
+/// A whole file, in order.
+pub fn read(file: &FileVersion) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
     let opened = std::fs::File::open(&file.path).map_err(on_file("read", &file.path))?;
     let batches = ParquetRecordBatchReaderBuilder::try_new(opened).and_then(|reader| reader.build());
-    for batch in batches.map_err(|cause| unreadable(file, &cause))? {
-        batch.map_err(|cause| unreadable(file, &cause))?;
+    Ok(batches
+        .map_err(|cause| unreadable(file, &cause))?
+        .map(|batch| batch.map_err(|cause| unreadable(file, &cause))))
+}
+
+/// A scan's own error does not say which file failed.
+pub async fn verify(file: &FileVersion) -> Result<()> {
+    for batch in read(file)? {
+        batch?;
         tokio::task::consume_budget().await;
     }
     Ok(())

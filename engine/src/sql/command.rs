@@ -1,7 +1,9 @@
 //! A statement after parsing. Names are in lower case, and have their database filled in.
 
+use uuid::Uuid;
+
 use super::Query;
-use crate::catalog::{AggregationGroup, Column, FileFormat, Name, Partitioning};
+use crate::catalog::{AggregationGroup, Column, FileFormat, Name, Partitioning, Task};
 
 pub enum Command {
     Query(Query),
@@ -46,16 +48,56 @@ pub enum Write {
         cascade: bool,
     },
     CreateCube(CreateCube),
-    /// REFRESH sets `even_if_fresh`.
-    BuildCube {
-        name: Name,
-        even_if_fresh: bool,
+    /// BUILD, REFRESH and MERGE.
+    StartJob {
+        cube: Name,
+        task: Task,
+        waits: bool,
     },
+    SteerJob(Uuid, Steering),
+    AlterCube(Name, CubeChange),
+    PurgeCube(Name),
+    AlterTable(Name, TableChange),
+    /// The query selects from the table what is to go.
+    Delete(Name, Query),
+    Truncate(Name, PartitionSpec),
+    OptimizeTable(Name),
+    Vacuum,
+    Backup(String),
+    ExportCube(Name, String),
+    ImportCube(String),
     DropCube {
         name: Name,
         if_exists: bool,
     },
 }
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Steering {
+    Pause,
+    Resume,
+    Cancel,
+}
+
+pub enum CubeChange {
+    AddDimension(NamedSql),
+    AddMeasure(NamedSql),
+    AddCuboid(CuboidChoice),
+    DropDimension(String),
+    DropMeasure(String),
+    DropCuboid(CuboidChoice),
+    Enable(bool),
+    SetOptions(Vec<(String, String)>),
+}
+
+pub enum TableChange {
+    AddColumns(Vec<Column>),
+    RenameColumn { from: String, to: String },
+    Rename(Name),
+}
+
+/// Partition columns, each with the query that gives its value if that is fixed.
+pub type PartitionSpec = Vec<(String, Option<Query>)>;
 
 pub enum Subject {
     Database(String),
@@ -96,12 +138,14 @@ pub enum Show {
     CreateCube(Name),
     Cuboids(Name),
     Segments(Name),
+    Jobs,
     Settings { key: Option<String> },
 }
 
 pub struct Insert {
     pub table: Name,
     pub overwrite: bool,
+    pub partition: PartitionSpec,
     pub columns: Vec<String>,
     pub query: Query,
 }
@@ -111,6 +155,8 @@ pub struct CreateTable {
     pub if_not_exists: bool,
     pub columns: Vec<Column>,
     pub comment: Option<String>,
+    /// Each by its name alone, if it is among the other columns.
+    pub partitioned_by: Vec<(String, Option<Column>)>,
     pub rows: InitialRows,
 }
 
@@ -139,6 +185,7 @@ pub struct CreateCube {
     pub partitioning: Option<Partitioning>,
     pub cuboids: Option<Vec<CuboidChoice>>,
     pub groups: Vec<AggregationGroup<String>>,
+    pub options: Vec<(String, String)>,
 }
 
 pub struct NamedSql {

@@ -16,6 +16,7 @@ mod selects;
 mod session_grammar;
 mod strings;
 mod syntax;
+mod table_grammar;
 mod templates;
 mod tuples;
 mod types;
@@ -23,7 +24,7 @@ mod variables;
 mod zones;
 
 pub use command::*;
-pub use cube_grammar::arguments_of_form;
+pub use cube_grammar::{arguments_of_form, with_renamed_table};
 pub use grammar::{parse, parse_query};
 pub use normalize::Query;
 pub use plan::Planner;

@@ -30,6 +30,7 @@ use crate::catalog::{Content, Name, SqlSetting, Table};
 use crate::context::Context;
 use crate::error::{Result, about, bail, failure};
 use crate::function::{Builtin, session_function, session_function_names};
+use crate::source::Source;
 use crate::system;
 
 const DEEPEST_VIEW: usize = 64;
@@ -41,6 +42,8 @@ pub struct Planner<'a> {
     views: Vec<Name>,
     parameters: Option<&'a RecordBatch>,
     values_for: Option<SchemaRef>,
+    /// Whether every view passes for a table, and not only those that are lookups.
+    keeps_views: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -50,7 +53,29 @@ impl<'a> Planner<'a> {
     }
 
     pub fn for_stored(context: &'a Context, written_in: &'a SqlSetting) -> Self {
-        Self { context, setting: written_in, views: Vec::new(), parameters: None, values_for: None }
+        Self {
+            context,
+            setting: written_in,
+            views: Vec::new(),
+            parameters: None,
+            values_for: None,
+            keeps_views: false,
+        }
+    }
+
+    pub fn keeping_views(self) -> Self {
+        Self { keeps_views: true, ..self }
+    }
+
+    /// A table, or a view that passes for one.
+    pub fn source(&self, table: &Arc<Table>) -> Result<Arc<Source>> {
+        let (warehouse, compute) = (self.context.engine.warehouse.clone(), &self.context.engine.compute);
+        self.context.open_once(table, || match table.is_view() {
+            true => {
+                Ok(Source::of_view(table.clone(), warehouse, compute.analyze(self.expand(table, true)?)?))
+            }
+            false => Ok(Source::new(table.clone(), warehouse)),
+        })
     }
 
     pub fn defining_view(self, view: &Name) -> Self {
@@ -115,20 +140,21 @@ impl<'a> Planner<'a> {
         given.iter().map(|column| ScalarValue::try_from_array(column, 0)).collect()
     }
 
-    fn expand(
-        &self,
-        view: &Table,
-        sql: &str,
-        written_in: &SqlSetting,
-        selected: &[String],
-    ) -> Result<LogicalPlan> {
+    fn expand(&self, view: &Table, keeps_views: bool) -> Result<LogicalPlan> {
+        self.select_columns(view, keeps_views).map_err(|error| about(&format!("view {}", view.name), error))
+    }
+
+    fn select_columns(&self, view: &Table, keeps_views: bool) -> Result<LogicalPlan> {
+        let Content::View { query: sql, written_in, selected } = &view.content else {
+            bail!(Internal, "it is a table")
+        };
         if self.views.contains(&view.name) {
             bail!(Invalid, "view {} would refer to itself", view.name);
         } else if self.views.len() == DEEPEST_VIEW {
             bail!(Exhausted, "views are nested more than {DEEPEST_VIEW} deep");
         }
         let views = self.views.iter().chain([&view.name]).cloned().collect();
-        let plan = Planner { views, ..Planner::for_stored(self.context, written_in) }
+        let plan = Planner { views, keeps_views, ..Planner::for_stored(self.context, written_in) }
             .translate(&parse_query(sql, written_in)?)?;
         let columns = selected.iter().zip(&view.columns).map(|(selected, column)| {
             let found = Expr::from(plan.schema().qualified_field_with_unqualified_name(selected)?);
@@ -157,12 +183,10 @@ impl ContextProvider for Planner<'_> {
             return Ok(provider_as_source(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)));
         }
         let table = self.context.catalog.table(&name)?;
-        let provider: Arc<dyn TableProvider> = match &table.content {
-            Content::View { query, written_in, selected } => {
-                let plan = self.expand(table, query, written_in, selected);
-                Arc::new(ViewTable::new(plan.map_err(|error| about(&format!("view {name}"), error))?, None))
-            }
-            _ => self.context.source(table),
+        let is_lookup = || self.context.catalog.cubes().any(|cube| cube.definition.tables.contains(&name));
+        let provider: Arc<dyn TableProvider> = match table.is_view() && !self.keeps_views && !is_lookup() {
+            true => Arc::new(ViewTable::new(self.expand(table, false)?, None)),
+            false => self.source(table)?,
         };
         zones::view_from(&self.setting.time_zone, provider).map(provider_as_source)
     }

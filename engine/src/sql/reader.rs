@@ -188,6 +188,25 @@ impl<'a> Reader<'a> {
         normalize(query, &self.spellings, self.parameters, self.setting)
     }
 
+    /// The query that `opening` makes with the tokens that `step` consumes.
+    pub fn query_around(
+        &mut self,
+        opening: &str,
+        step: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Query> {
+        let (first, dialect) = (self.parser.index(), CubegateDialect::get(self.setting));
+        step(self)?;
+        let mut tokens =
+            Tokenizer::new(dialect, opening).tokenize_with_location().map_err(ParserError::from)?;
+        tokens.extend((first..self.parser.index()).map(|index| self.parser.token_at(index).clone()));
+        let parser =
+            Parser::new(dialect).with_recursion_limit(DEEPEST_NESTING).with_tokens_with_locations(tokens);
+        let own = std::mem::replace(&mut self.parser, parser);
+        let query = self.query().and_then(|query| self.finish().map(|()| query));
+        self.parser = own;
+        query
+    }
+
     /// Runs `step`, and also returns the text that it consumed.
     pub fn with_text<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, String)> {
         let (first, start) = (self.parser.index(), self.parser.peek_token_ref().span.start);
@@ -211,7 +230,7 @@ impl<'a> Reader<'a> {
         self.with_text(skip).map(|((), text)| text)
     }
 
-    fn offset(&self, location: Location) -> usize {
+    pub fn offset(&self, location: Location) -> usize {
         let lines_before = self.sql.split_inclusive('\n').take((location.line as usize).saturating_sub(1));
         let start: usize = lines_before.map(str::len).sum();
         let characters = self.sql[start..].chars().take((location.column as usize).saturating_sub(1));

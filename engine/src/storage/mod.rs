@@ -1,6 +1,7 @@
 //! The warehouse folder. Its files are written once, synced, and only then named by a commit.
 
 mod parquet;
+mod pins;
 mod versioned;
 
 use std::fs::{self, File};
@@ -10,8 +11,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use self::parquet::{Layout, ParquetFile, write_parquet};
-pub use versioned::{create_json, read_json};
+pub use self::parquet::{Layout, ParquetFile, write_parquet, write_split};
+pub use pins::{Pin, Pins};
+pub use versioned::{create_json, digest, read_json};
 
 use crate::catalog::DataFile;
 use crate::error::{Result, on_file};
@@ -24,7 +26,9 @@ pub struct Warehouse {
 /// A new folder of the warehouse, removed again unless a commit keeps it.
 pub struct Draft {
     /// From the warehouse's root.
-    pub relative: String,
+    relative: String,
+    /// The version of the catalog that it is written for. Its name starts with this, for the clean-up.
+    pub base: u64,
     path: PathBuf,
     kept: bool,
 }
@@ -78,14 +82,36 @@ impl Warehouse {
         Ok(path)
     }
 
-    pub fn draft(&self, relative: String) -> Result<Draft> {
-        Ok(Draft { path: self.create_folder(&relative)?, relative, kept: false })
+    pub fn draft(&self, area: Area, base: u64) -> Result<Draft> {
+        let relative = format!("{}/{base}-{}", area.folder(), Uuid::new_v4());
+        Ok(Draft { path: self.create_folder(&relative)?, relative, base, kept: false })
+    }
+}
+
+/// Where drafts are made.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Area {
+    Tables,
+    Cubes,
+}
+
+impl Area {
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Tables => "tables",
+            Self::Cubes => "cubes",
+        }
     }
 }
 
 impl Draft {
     pub fn sync(&self) -> Result<()> {
         sync_folder(&self.path).map_err(on_file("sync", &self.path))
+    }
+
+    /// From the warehouse's root.
+    pub fn file(&self, name: impl std::fmt::Display) -> String {
+        format!("{}/{name}", self.relative)
     }
 
     pub fn keep(mut self) {
@@ -103,4 +129,26 @@ impl Drop for Draft {
 
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+/// What a folder holds. One that is missing holds nothing.
+pub fn entries_of(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    match listed {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        other => other.map_err(on_file("list", folder)),
+    }
+}
+
+/// The number that a name starts with, and the rest of it.
+pub fn numbered(path: &Path) -> Option<(u64, &str)> {
+    let name = path.file_name()?.to_str()?;
+    let (digits, rest) = name.split_at(name.find(|c: char| !c.is_ascii_digit()).unwrap_or(name.len()));
+    Some((digits.parse().ok()?, rest))
+}
+
+/// False also if that cannot be told.
+pub fn is_older_than(age: std::time::Duration, path: &Path) -> bool {
+    let modified = path.metadata().and_then(|found| found.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|since| since > age))
 }

@@ -2,8 +2,10 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::partition;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -11,10 +13,12 @@ use parquet::file::properties::WriterProperties;
 
 use super::Warehouse;
 use crate::catalog::DataFile;
-use crate::error::{Result, on_file};
+use crate::error::{Result, bail, on_file};
 
 /// A row group is buffered whole, so wide rows close one early.
 const LARGEST_ROW_GROUP_BYTES: usize = 64 << 20;
+
+const MOST_PARTITIONS: usize = 10_000;
 
 #[derive(Clone, Copy)]
 pub enum Layout {
@@ -88,4 +92,46 @@ pub async fn write_parquet(
         file.write(&batch).await?;
     }
     file.finish()
+}
+
+/// Writes a file for each run of rows that are equal in the columns at `keys`, and so none if there are no rows.
+/// `stem` is the files' path without its ending.
+pub async fn write_split(
+    warehouse: &Warehouse,
+    stem: &str,
+    layout: Layout,
+    mut batches: SendableRecordBatchStream,
+    keys: &[usize],
+) -> Result<Vec<(Vec<ScalarValue>, DataFile)>> {
+    let (mut written, mut open) = (Vec::new(), None::<(Vec<ScalarValue>, ParquetFile)>);
+    while let Some(batch) = batches.try_next().await? {
+        let columns = Vec::from_iter(keys.iter().map(|key| batch.column(*key).clone()));
+        let runs = if keys.is_empty() {
+            Vec::from_iter(Some(0..batch.num_rows()))
+        } else {
+            partition(&columns)?.ranges()
+        };
+        for run in runs.into_iter().filter(|run| !run.is_empty()) {
+            let key = columns.iter().map(|column| ScalarValue::try_from_array(column, run.start));
+            let key = key.collect::<Result<Vec<_>>>()?;
+            if let Some((last, file)) = open.take_if(|(last, _)| *last != key) {
+                written.push((last, file.finish()?));
+            }
+            let (_, file) = match &mut open {
+                Some(open) => open,
+                None if written.len() == MOST_PARTITIONS => {
+                    bail!(Exhausted, "one write makes at most {MOST_PARTITIONS} partitions")
+                }
+                None => {
+                    let path = format!("{stem}-{}.parquet", written.len());
+                    open.insert((key, ParquetFile::create(warehouse, path, layout, batch.schema())?))
+                }
+            };
+            file.write(&batch.slice(run.start, run.len())).await?;
+        }
+    }
+    if let Some((last, file)) = open {
+        written.push((last, file.finish()?));
+    }
+    Ok(written)
 }

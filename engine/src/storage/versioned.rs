@@ -1,4 +1,4 @@
-//! JSON files that carry the version of their format.
+//! JSON files that carry the version of their format, and a checksum.
 
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -6,22 +6,26 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use sha2::{Digest, Sha256};
 
 use crate::error::{Result, bail, failure, on_file};
 
 /// Raise it when older code would misread what is written, and keep reading the older numbers.
 const FORMAT: u32 = 1;
 
+/// All but `format` is optional, so that a later format is named as such whatever else it has.
 #[derive(Serialize, Deserialize)]
-struct Versioned<T> {
+struct Versioned<'a> {
     format: u32,
-    #[serde(flatten)]
-    content: T,
+    checksum: Option<serde_json::Value>,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
 }
 
-#[derive(Deserialize)]
-struct FormatOnly {
-    format: u32,
+/// The first half of SHA-256, in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..16])
 }
 
 /// Returns none if there is no such file.
@@ -31,7 +35,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         other => other.map_err(on_file("read", path))?,
     };
     let damaged = |cause| failure!(Storage, "{} is damaged: {cause}", path.display());
-    let FormatOnly { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
+    let Versioned { format, checksum, content } = serde_json::from_slice(&bytes).map_err(damaged)?;
     if format > FORMAT {
         bail!(
             Storage,
@@ -39,7 +43,10 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
             path.display()
         );
     }
-    Ok(Some(serde_json::from_slice::<Versioned<T>>(&bytes).map_err(damaged)?.content))
+    match content.map(RawValue::get).filter(|text| checksum == Some(digest(text).into())) {
+        Some(text) => serde_json::from_str(text).map(Some).map_err(damaged),
+        None => bail!(Storage, "{} is damaged: its checksum is wrong", path.display()),
+    }
 }
 
 /// Creates the file whole or not at all, and returns false if it exists. The caller syncs the folder.
@@ -48,7 +55,13 @@ pub fn create_json(path: &Path, content: &impl Serialize) -> Result<bool> {
         let subject_to_umask = std::fs::Permissions::from_mode(0o666);
         let mut draft =
             tempfile::Builder::new().permissions(subject_to_umask).tempfile_in(path.with_file_name(""))?;
-        draft.write_all(&serde_json::to_vec(&Versioned { format: FORMAT, content })?)?;
+        let content = to_raw_value(content)?;
+        let checksum = Some(digest(content.get()).into());
+        draft.write_all(&serde_json::to_vec(&Versioned {
+            format: FORMAT,
+            checksum,
+            content: Some(&content),
+        })?)?;
         draft.as_file().sync_all()?;
         draft.persist_noclobber(path).map_err(|lost| lost.error)
     };

@@ -1,0 +1,65 @@
+//! Makes one segment of several, or brings one up to the cube's definition, from their cuboids alone.
+
+use std::collections::HashMap;
+
+use super::layer::{Builder, ranked_cuboids};
+use super::{Written, write_manifest};
+use crate::catalog::{Built, ItemId, Job};
+use crate::context::Context;
+use crate::cube::{BuiltCuboid, JoinProof, Judged, Manifest, SeenLookup, Slot, Standing};
+use crate::error::Result;
+use crate::job::Steps;
+use crate::source::FileVersion;
+use crate::storage::Area;
+
+pub async fn merge(
+    context: &Context,
+    standing: &Standing,
+    job: &Job,
+    parts: &[&Judged],
+    steps: &mut Steps,
+) -> Result<Written> {
+    let (model, definition) = (&standing.model, &standing.cube.definition);
+    let manifests = Vec::from_iter(parts.iter().filter_map(|judged| judged.valid()));
+    let root = |dimensions: Vec<ItemId>| {
+        let parents = manifests.iter().map(|it| it.parent_of(&dimensions)).collect::<Option<Vec<_>>>()?;
+        Some(BuiltCuboid {
+            files: parents.into_iter().flat_map(|parent| parent.files.clone()).collect(),
+            dimensions,
+        })
+    };
+    let ranked = ranked_cuboids(model, definition).into_iter().map(|(_, cuboid)| cuboid);
+    let roots = Vec::from_iter(model.cuboids.iter().cloned().chain(ranked).filter_map(root));
+    steps.expect(roots.iter().map(BuiltCuboid::rows).sum());
+    let draft = context.draft(Area::Cubes)?;
+    let (cuboids, rankings) =
+        Builder { context, standing, draft: &draft, flat: None, roots, is_sliced: false }
+            .build_all(steps)
+            .await?;
+
+    let (mut covers, mut lookups) = (HashMap::<FileVersion, Vec<Slot>>::new(), Vec::<SeenLookup>::new());
+    for (file, slots) in manifests.iter().flat_map(|manifest| &manifest.covers) {
+        covers.entry(file.clone()).or_default().extend(slots);
+    }
+    for seen in manifests.iter().flat_map(|manifest| &manifest.lookups) {
+        match lookups.iter_mut().find(|it| {
+            (it.position, &it.snapshot, &it.columns) == (seen.position, &seen.snapshot, &seen.columns)
+        }) {
+            Some(same) => same.unmatched.extend(seen.unmatched.clone()),
+            None => lookups.push(seen.clone()),
+        }
+    }
+    let manifest = Manifest {
+        revision: definition.revision,
+        covers: covers.into_iter().collect(),
+        fact_rows: manifests.iter().map(|manifest| manifest.fact_rows).sum(),
+        proofs: JoinProof::common(model.joins.len(), manifests.iter().map(|manifest| &manifest.proofs[..])),
+        lookups,
+        states: model.state_names(),
+        cuboids: cuboids.into_iter().map(|cuboid| cuboid.whole).collect(),
+        rankings: rankings.into_iter().map(|(id, cuboid)| (id, cuboid.whole)).collect(),
+    };
+    let added =
+        Built { segments: vec![write_manifest(context, &draft, &manifest, job.id)?], ..Built::default() };
+    Ok(Written { draft: Some(draft), removed: parts.iter().map(|judged| judged.segment.id).collect(), added })
+}

@@ -1,0 +1,116 @@
+//! What the catalog stores of a cube. These types are a stored format.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{DataFile, Name, Origin, SqlSetting};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cube {
+    pub name: Name,
+    pub origin: Origin,
+    pub definition: Arc<CubeDefinition>,
+    pub options: CubeOptions,
+    pub is_disabled: bool,
+    pub built: Built,
+}
+
+/// As the user wrote them.
+pub type CubeOptions = BTreeMap<String, String>;
+
+/// All that builds have made. In a change, it is what they add.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Built {
+    pub segments: Vec<Segment>,
+    /// The path of the file that says which ranges each fact file has rows in.
+    pub survey: Option<String>,
+    /// For each state that counts distinct values by their numbers, the values in that order. It only ever grows.
+    pub dictionaries: BTreeMap<String, Vec<DataFile>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CubeDefinition {
+    pub written_in: SqlSetting,
+    /// The joins and the filter: all that follows FROM.
+    pub from: String,
+    /// The tables in `from`, the fact table first.
+    pub tables: Vec<Name>,
+    pub dimensions: Vec<CubeItem>,
+    pub measures: Vec<CubeItem>,
+    /// They still lend their ids to the states that later measures share with them.
+    pub dropped_measures: Vec<CubeItem>,
+    /// Ids are never used again.
+    pub last_id: ItemId,
+    /// It rises whenever segments should have other cuboids or states.
+    pub revision: u32,
+    /// The dimension ids of each cuboid, in sort order. None leaves the choice to us.
+    pub cuboids: Option<Vec<Vec<ItemId>>>,
+    /// Each stands for further cuboids.
+    pub groups: Vec<AggregationGroup<ItemId>>,
+    pub partitioning: Option<Partitioning>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AggregationGroup<T> {
+    pub include: Vec<T>,
+    pub mandatory: Vec<T>,
+    pub hierarchies: Vec<Vec<T>>,
+    pub joints: Vec<Vec<T>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Partitioning {
+    pub column: String,
+    /// A pattern of Java's, if the column is text or a number.
+    pub format: Option<String>,
+    /// `HOUR`, `DAY`, `MONTH` or `YEAR`.
+    pub every: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ItemId(pub u32);
+
+/// A dimension or a measure.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CubeItem {
+    pub id: ItemId,
+    pub name: String,
+    pub sql: String,
+}
+
+/// Its manifest is read when it is first needed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub id: Uuid,
+    pub manifest: String,
+    pub built: DateTime<Utc>,
+    pub job: Uuid,
+}
+
+impl CubeDefinition {
+    /// Such as `(d_year, c_region)`.
+    pub fn cuboid_name(&self, dimensions: &[ItemId]) -> String {
+        let names =
+            dimensions.iter().filter_map(|id| self.dimensions.iter().find(|dimension| dimension.id == *id));
+        format!("({})", names.map(|dimension| dimension.name.as_str()).collect::<Vec<_>>().join(", "))
+    }
+
+    /// Each set of dimensions once.
+    pub fn cuboids_to_build(&self) -> Vec<Vec<ItemId>> {
+        if self.cuboids.is_none() && self.groups.is_empty() {
+            return vec![self.dimensions.iter().map(|dimension| dimension.id).collect()];
+        }
+        let mut seen = HashSet::new();
+        let all = self
+            .cuboids
+            .iter()
+            .flatten()
+            .cloned()
+            .chain(self.groups.iter().flat_map(AggregationGroup::cuboids));
+        all.filter(|cuboid| seen.insert(BTreeSet::from_iter(cuboid.clone()))).collect()
+    }
+}

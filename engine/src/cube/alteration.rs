@@ -1,0 +1,106 @@
+//! ALTER CUBE. Ids stay as they are, so that older segments still mean what they did.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::definition::{check, resolve_cuboids};
+use super::{Model, set_options};
+use crate::catalog::{Cube, CubeDefinition, CubeItem, ItemId};
+use crate::context::Context;
+use crate::error::{Result, bail, suggestion};
+use crate::sql::{CubeChange, NamedSql};
+
+pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube> {
+    let (mut altered, mut definition) = (cube.clone(), CubeDefinition::clone(&cube.definition));
+    match change {
+        CubeChange::Enable(is_enabled) => return Ok(Cube { is_disabled: !is_enabled, ..altered }),
+        CubeChange::SetOptions(pairs) => return set_options(&mut altered, pairs).map(|()| altered),
+        CubeChange::AddDimension(named) => {
+            let (item, others) = (new_item(&mut definition, named), definition.dimensions.len());
+            definition
+                .cuboids
+                .iter_mut()
+                .flatten()
+                .filter(|it| it.len() == others)
+                .for_each(|base| base.push(item.id));
+            definition.dimensions.push(item);
+        }
+        CubeChange::AddMeasure(named) => {
+            let item = new_item(&mut definition, named);
+            definition.measures.push(item);
+        }
+        CubeChange::DropDimension(name) => {
+            let id = take(&mut definition.dimensions, name, "dimension")?.id;
+            let in_groups = definition.groups.iter_mut().flat_map(|group| {
+                [&mut group.include, &mut group.mandatory]
+                    .into_iter()
+                    .chain(&mut group.hierarchies)
+                    .chain(&mut group.joints)
+            });
+            definition
+                .cuboids
+                .iter_mut()
+                .flatten()
+                .chain(in_groups)
+                .for_each(|ids| ids.retain(|other| *other != id));
+            for group in &mut definition.groups {
+                [&mut group.hierarchies, &mut group.joints]
+                    .into_iter()
+                    .for_each(|rules| rules.retain(|ids| !ids.is_empty()));
+            }
+        }
+        CubeChange::DropMeasure(name) => {
+            let item = take(&mut definition.measures, name, "measure")?;
+            definition.dropped_measures.push(item);
+        }
+        CubeChange::AddCuboid(choice) | CubeChange::DropCuboid(choice) => {
+            let cuboid =
+                resolve_cuboids(std::slice::from_ref(choice), &definition.dimensions)?.swap_remove(0);
+            let (mut all, name) = (definition.cuboids_to_build(), definition.cuboid_name(&cuboid));
+            let place =
+                all.iter().position(|other| BTreeSet::from_iter(other) == BTreeSet::from_iter(&cuboid));
+            match (change, place) {
+                (CubeChange::AddCuboid(_), Some(_)) => {
+                    bail!(AlreadyExists, "it has the cuboid {name} already")
+                }
+                (CubeChange::AddCuboid(_), None) if definition.groups.is_empty() => {
+                    definition.cuboids = Some([all, vec![cuboid]].concat())
+                }
+                (CubeChange::AddCuboid(_), None) => definition.cuboids.get_or_insert_default().push(cuboid),
+                (_, None) => bail!(Invalid, "it has no cuboid {name}"),
+                (_, Some(_)) if all.len() == 1 => bail!(Invalid, "{name} is its only cuboid"),
+                (_, Some(place)) => {
+                    all.remove(place);
+                    (definition.cuboids, definition.groups) = (Some(all), Vec::new());
+                }
+            }
+        }
+    }
+    // A model that no longer binds, which this may be mending, counts as another.
+    let before = Model::bind(context, &cube.definition).map(|model| shape(&model)).ok();
+    definition.revision += u32::from(Some(shape(&check(context, &definition)?)) != before);
+    Ok(Cube { definition: Arc::new(definition), ..altered })
+}
+
+/// What its segments store.
+fn shape(model: &Model) -> (Vec<Vec<ItemId>>, Vec<String>, Vec<[ItemId; 2]>) {
+    (model.cuboids.clone(), model.state_names(), model.rankings.iter().map(|it| [it.id, it.key]).collect())
+}
+
+fn new_item(definition: &mut CubeDefinition, NamedSql { name, sql }: &NamedSql) -> CubeItem {
+    definition.last_id.0 += 1;
+    CubeItem { id: definition.last_id, name: name.clone(), sql: sql.clone() }
+}
+
+fn take(items: &mut Vec<CubeItem>, name: &str, kind: &str) -> Result<CubeItem> {
+    let unspaced = |text: &str| text.to_lowercase().replace(char::is_whitespace, "");
+    let by_name = items.iter().position(|item| item.name == name);
+    match by_name.or_else(|| items.iter().position(|item| unspaced(&item.sql) == unspaced(name))) {
+        Some(place) => Ok(items.remove(place)),
+        None => bail!(
+            Invalid,
+            "it has no {kind} '{name}'{}",
+            suggestion(name, items.iter().map(|it| it.name.as_str()))
+        ),
+    }
+}

@@ -1,0 +1,77 @@
+//! What a cube's OPTIONS mean.
+
+use chrono::NaiveDateTime;
+use croner::Cron;
+
+use crate::catalog::{Cube, CubeOptions};
+use crate::error::{Result, about, bail, failure, suggestion};
+use crate::function::Unit;
+
+pub const UNITS: [&str; 4] = ["HOUR", "DAY", "MONTH", "YEAR"];
+
+#[derive(Default)]
+pub struct Options {
+    pub merge_tiers: Vec<Unit>,
+    retention: Option<(u16, Unit)>,
+    pub schedule: Option<Cron>,
+}
+
+fn unit(name: &str) -> Result<Unit> {
+    let known = UNITS.iter().find(|unit| name.trim().to_uppercase().trim_end_matches('S') == **unit);
+    Unit::named(known.ok_or_else(|| failure!(Invalid, "'{}' is not HOUR, DAY, MONTH or YEAR", name.trim()))?)
+}
+
+impl Options {
+    pub fn of(cube: &Cube) -> Result<Self> {
+        let mut options = Self::default();
+        for (key, value) in &cube.options {
+            options.set(key, value, cube).map_err(|error| about(&format!("option {key}"), error))?;
+        }
+        Ok(options)
+    }
+
+    /// Each query asks, so it leaves the others unread.
+    pub fn serves_as_built(options: &CubeOptions) -> bool {
+        options.get("freshness").is_some_and(|value| value.eq_ignore_ascii_case("as_built"))
+    }
+
+    fn set(&mut self, key: &str, value: &str, cube: &Cube) -> Result<()> {
+        match key {
+            "merge" | "retention" if cube.definition.partitioning.is_none() => {
+                bail!(Invalid, "it needs PARTITION BY")
+            }
+            "merge" => self.merge_tiers = value.split(',').map(unit).collect::<Result<_>>()?,
+            "retention" => match value.trim().split_once(' ').map(|(count, name)| (count.parse(), name)) {
+                Some((Ok(count), name)) => self.retention = Some((count, unit(name)?)),
+                _ => {
+                    bail!(Invalid, "write a number up to 65535 and a unit, such as '36 MONTH', not '{value}'")
+                }
+            },
+            "schedule" => {
+                let misspelled =
+                    |cause| failure!(Invalid, "'{value}' is no cron pattern, such as '0 3 * * *': {cause}");
+                self.schedule = Some(value.parse().map_err(misspelled)?);
+            }
+
+            "freshness" if Self::serves_as_built(&cube.options) || value.eq_ignore_ascii_case("exact") => {}
+            "freshness" => bail!(Invalid, "it is 'exact' or 'as_built', not '{value}'"),
+            _ => {
+                let hint = suggestion(key, ["freshness", "merge", "retention", "schedule"]);
+                bail!(Invalid, "the options are freshness, merge, retention and schedule{hint}")
+            }
+        }
+        Ok(())
+    }
+
+    /// Slots that start before this have expired.
+    pub fn horizon(&self, newest: NaiveDateTime) -> Option<NaiveDateTime> {
+        self.retention.and_then(|(count, unit)| unit.add(-i128::from(count), newest).ok())
+    }
+}
+
+/// An empty value restores the default.
+pub fn set_options(cube: &mut Cube, pairs: &[(String, String)]) -> Result<()> {
+    cube.options.extend(pairs.iter().cloned());
+    cube.options.retain(|_, value| !value.is_empty());
+    Options::of(cube).map(drop)
+}

@@ -1,0 +1,318 @@
+//! Which of a cube's segments are valid, and which fact rows they hold. It is checked anew for each statement.
+//!
+//! The unit is the cell: the rows that one fact file has in one slot. At most one valid segment holds each.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use chrono::{NaiveDateTime, Utc};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
+use datafusion::scalar::ScalarValue;
+
+use super::partition::slot_value;
+use super::{Manifest, Model, Options, Slot, Survey, lookups};
+use crate::catalog::{Cube, DataFile, Segment};
+use crate::context::Context;
+use crate::error::{Result, for_client};
+use crate::source::FileVersion;
+
+#[derive(Clone)]
+pub struct Standing {
+    pub cube: Arc<Cube>,
+    pub model: Arc<Model>,
+    /// The listing of the fact table.
+    pub files: Arc<[FileVersion]>,
+    /// Of each join's lookup.
+    pub versions: Vec<String>,
+    pub segments: Vec<Judged>,
+    pub cells: Vec<Cell>,
+    /// The files that no build has seen.
+    pub unsurveyed: Vec<usize>,
+    /// The least and the greatest value of the partition column in each slot of the cells.
+    pub bounds: BTreeMap<Slot, Option<(ScalarValue, ScalarValue)>>,
+    /// Whether a failure, which may pass, decided a verdict.
+    pub is_provisional: bool,
+}
+
+#[derive(Clone)]
+pub struct Cell {
+    pub file: usize,
+    pub slot: Slot,
+    pub rows: u64,
+    /// The valid segment.
+    pub holder: Option<usize>,
+}
+
+#[derive(Clone)]
+pub struct Judged {
+    pub segment: Segment,
+    pub manifest: Option<Arc<Manifest>>,
+    pub slots: BTreeSet<Slot>,
+    pub verdict: Verdict,
+}
+
+/// From best to worst.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Ready,
+    /// Valid, but built for an earlier definition.
+    Outdated,
+    Stale(String),
+    Damaged(String),
+}
+
+impl Verdict {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Outdated => "outdated",
+            Self::Stale(_) => "stale",
+            Self::Damaged(_) => "damaged",
+        }
+    }
+
+    /// Why the segment is not valid.
+    pub fn objection(&self) -> Option<&str> {
+        if let Self::Stale(reason) | Self::Damaged(reason) = self { Some(reason) } else { None }
+    }
+}
+
+impl Judged {
+    pub fn valid(&self) -> Option<&Arc<Manifest>> {
+        self.manifest.as_ref().filter(|_| self.verdict.objection().is_none())
+    }
+}
+
+impl Standing {
+    pub fn of(context: &Context, cube: &Arc<Cube>) -> Result<Arc<Self>> {
+        let (cache, model) = (&context.engine.cubes, context.engine.cubes.model(context, cube)?);
+        let files = context.source(&model.fact)?.listing()?.clone();
+        let versions = model
+            .joins
+            .iter()
+            .map(|join| context.source(&join.table)?.version())
+            .collect::<Result<Vec<_>>>()?;
+        let known = cache.standings.get(&cube.origin.id).map(|known| known.clone());
+        if let Some(known) = known.filter(|known| {
+            Arc::ptr_eq(&known.cube, cube)
+                && Arc::ptr_eq(&known.model, &model)
+                && known.files == files
+                && known.versions == versions
+                && !known.is_provisional
+        }) {
+            return Ok(known);
+        }
+        let (segments, cells, unsurveyed, bounds, is_provisional) = Default::default();
+        let mut standing = Self {
+            cube: cube.clone(),
+            model,
+            files,
+            versions,
+            segments,
+            cells,
+            unsurveyed,
+            bounds,
+            is_provisional,
+        };
+        standing.judge_all(context)?;
+        let standing = Arc::new(standing);
+        cache.standings.insert(cube.origin.id, standing.clone());
+        Ok(standing)
+    }
+
+    /// Also looks for all of each segment's files. A query looks only for those that it reads.
+    pub fn of_all_files(context: &Context, cube: &Arc<Cube>) -> Result<Self> {
+        let (mut standing, warehouse) = (Self::clone(&*Self::of(context, cube)?), &context.engine.warehouse);
+        let of_all = standing.dictionary_damage(context);
+        for (place, judged) in standing.segments.iter_mut().enumerate() {
+            let own = || Some(warehouse.damage(judged.manifest.as_ref()?.files())).flatten();
+            if let Some(damage) = of_all.clone().or_else(own) {
+                judged.verdict = Verdict::Damaged(damage);
+                standing.cells.iter_mut().for_each(|cell| _ = cell.holder.take_if(|holder| *holder == place));
+            }
+        }
+        Ok(standing)
+    }
+
+    pub fn dictionary_damage(&self, context: &Context) -> Option<String> {
+        context.engine.warehouse.damage(self.cube.built.dictionaries.values().flatten())
+    }
+
+    fn judge_all(&mut self, context: &Context) -> Result<()> {
+        let (cube, files, cache) = (self.cube.clone(), self.files.clone(), &context.engine.cubes);
+        let survey =
+            cube.built.survey.as_ref().map(|path| cache.survey(context, cube.origin.id, path)).transpose();
+        let survey = survey.map_err(|error| for_client(&error).message);
+        self.is_provisional = survey.is_err();
+        self.find_cells(survey.as_ref().ok().and_then(Option::as_deref).unwrap_or(&Survey::default()))?;
+        let places = HashMap::<_, _>::from_iter(
+            self.cells.iter().enumerate().map(|(place, cell)| ((&files[cell.file], cell.slot), place)),
+        );
+        for segment in &cube.built.segments {
+            let manifest = cache.manifest(context, segment).map_err(|error| for_client(&error).message);
+            let verdict = match (&survey, &manifest) {
+                (Err(damage), _) | (_, Err(damage)) => Verdict::Damaged(damage.clone()),
+                (_, Ok(manifest)) => self.judge(context, manifest, &places),
+            };
+            self.is_provisional |= manifest.is_err();
+            let (manifest, segment) = (manifest.ok(), segment.clone());
+            let slots = manifest.as_deref().map(Manifest::slots).unwrap_or_default();
+            self.segments.push(Judged { segment, manifest, slots, verdict });
+        }
+        Ok(())
+    }
+
+    fn find_cells(&mut self, survey: &Survey) -> Result<()> {
+        let surveyed = HashMap::<_, _>::from_iter(survey.files.iter().map(|(file, tallies)| (file, tallies)));
+        for (file, version) in self.files.iter().enumerate() {
+            self.unsurveyed.extend((!surveyed.contains_key(version)).then_some(file));
+            for tally in surveyed.get(version).copied().into_iter().flatten() {
+                self.cells.push(Cell { file, slot: tally.slot, rows: tally.rows, holder: None });
+                let bounds = self.bounds.entry(tally.slot).or_default();
+                if let Some(((least, greatest), partition)) =
+                    tally.bounds.as_ref().zip(self.model.partition.as_ref())
+                {
+                    let typed = |text: &str| ScalarValue::from(text).cast_to(&partition.data_type);
+                    let (least, greatest) = (typed(least)?, typed(greatest)?);
+                    *bounds = Some(match bounds.take() {
+                        Some((low, high)) => (
+                            if low < least { low } else { least },
+                            if high > greatest { high } else { greatest },
+                        ),
+                        None => (least, greatest),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// If the segment is valid, it becomes the holder of its cells.
+    fn judge(
+        &mut self,
+        context: &Context,
+        manifest: &Manifest,
+        places: &HashMap<(&FileVersion, Slot), usize>,
+    ) -> Verdict {
+        let cells = manifest
+            .covers
+            .iter()
+            .flat_map(|(file, slots)| slots.iter().map(move |slot| places.get(&(file, *slot))));
+        let Some(cells) = cells.collect::<Option<Vec<_>>>() else {
+            return Verdict::Stale(format!("table {} has changed since the cube was built", self.model.fact));
+        };
+        let is_foreign = manifest.proofs.len() != self.versions.len()
+            || manifest.lookups.iter().any(|seen| !(1..=self.versions.len()).contains(&seen.position));
+        if is_foreign || cells.iter().any(|cell| self.cells[**cell].holder.is_some()) {
+            return Verdict::Damaged("a manifest does not belong where it is".to_owned());
+        }
+        for seen in manifest.lookups.iter().filter(|seen| seen.version != self.versions[seen.position - 1]) {
+            let objection = lookups::objection(context, &self.model, seen, &self.versions[seen.position - 1]);
+            self.is_provisional |= objection.is_err();
+            if let Some(reason) = objection.unwrap_or_else(|error| Some(for_client(&error).message)) {
+                return Verdict::Stale(reason);
+            }
+        }
+        cells.into_iter().for_each(|cell| self.cells[*cell].holder = Some(self.segments.len()));
+        if manifest.revision == self.cube.definition.revision { Verdict::Ready } else { Verdict::Outdated }
+    }
+
+    /// The copies of the lookup at a position as it is now, each with the segment that has it.
+    pub fn snapshots(&self, position: usize) -> impl Iterator<Item = (&Segment, &DataFile)> {
+        self.segments.iter().flat_map(move |judged| {
+            let seen = judged.manifest.iter().flat_map(|manifest| &manifest.lookups);
+            seen.filter(move |seen| seen.position == position && seen.version == self.versions[position - 1])
+                .map(|seen| (&judged.segment, &seen.snapshot))
+        })
+    }
+
+    /// None if no slot has a time.
+    pub fn range_of(&self, slots: &BTreeSet<Slot>) -> Option<Range<NaiveDateTime>> {
+        let (first, last) = (*slots.iter().flatten().next()?, (*slots.last()?)?);
+        Some(first..self.model.partition.as_ref()?.unit.add(1, last).ok()?)
+    }
+
+    /// Slots that start before this have expired.
+    pub fn horizon(&self) -> Result<Option<NaiveDateTime>> {
+        let Some((Some(newest), partition)) = self.bounds.keys().last().zip(self.model.partition.as_ref())
+        else {
+            return Ok(None);
+        };
+        // One row that is dated far ahead must not expire all the others.
+        Ok(Options::of(&self.cube)?.horizon(partition.unit.start_of(Utc::now().naive_utc())?.min(*newest)))
+    }
+
+    /// The cube's status, and what it lacks.
+    pub fn summary(&self) -> Result<(&'static str, Option<String>)> {
+        let (worst, horizon) = (self.segments.iter().map(|judged| &judged.verdict).max(), self.horizon()?);
+        let is_owed = |cell: &Cell| cell.holder.is_none() && (cell.slot.is_none() || cell.slot >= horizon);
+        let is_whole =
+            self.cube.built.survey.is_some() && self.unsurveyed.is_empty() && !self.cells.iter().any(is_owed);
+        Ok(match worst {
+            Some(worst) if worst.objection().is_some() => {
+                (worst.name(), worst.objection().map(str::to_owned))
+            }
+            None if !is_whole => ("unbuilt", Some("it has not been built".to_owned())),
+            _ if !is_whole => {
+                ("partial", Some(format!("table {} has rows that are not built", self.model.fact)))
+            }
+            Some(Verdict::Outdated) => {
+                ("outdated", Some("segments were built before it was altered".to_owned()))
+            }
+            _ => ("ready", None),
+        })
+    }
+
+    /// The fact rows of the `whole` files and of the `wanted` cells. They may come with others, but with none of a
+    /// cell that is `barred`.
+    pub fn fact_rows(
+        &self,
+        context: &Context,
+        whole: &[usize],
+        wanted: impl Fn(&Cell) -> bool,
+        barred: impl Fn(&Cell) -> bool,
+    ) -> Result<Option<LogicalPlanBuilder>> {
+        // Files from which the same slots are picked are read together.
+        let mut by_slots = BTreeMap::<Option<Vec<Slot>>, Vec<usize>>::new();
+        whole.iter().for_each(|file| by_slots.entry(None).or_default().push(*file));
+        for cells in
+            self.cells.chunk_by(|one, other| one.file == other.file).filter(|cells| cells.iter().any(&wanted))
+        {
+            let slots = cells.iter().filter(|cell| wanted(cell)).map(|cell| cell.slot);
+            by_slots
+                .entry(cells.iter().any(&barred).then(|| slots.collect()))
+                .or_default()
+                .push(cells[0].file);
+        }
+        let (source, mut all) = (context.source(&self.model.fact)?, None::<LogicalPlanBuilder>);
+        for (slots, files) in by_slots {
+            let mut rows = source.only(files)?.plan()?;
+            if let Some(condition) = slots.and_then(|slots| self.is_in(&slots)) {
+                rows = rows.filter(condition)?;
+            }
+            all = Some(match all {
+                Some(all) => all.union(rows.build()?)?,
+                None => rows,
+            });
+        }
+        Ok(all)
+    }
+
+    fn is_in(&self, slots: &[Slot]) -> Option<Expr> {
+        let partition = self.model.partition.as_ref()?;
+        let column = ident(&partition.column.name);
+        let bounds = || slots.iter().filter_map(|slot| self.bounds.get(slot)?.as_ref());
+        let least =
+            bounds().map(|(least, _)| least).reduce(|one, other| if one < other { one } else { other });
+        let greatest =
+            bounds().map(|(_, greatest)| greatest).reduce(|one, other| if one > other { one } else { other });
+        let dated = least.zip(greatest).map(|(least, greatest)| {
+            let starts = slots.iter().filter(|slot| slot.is_some()).map(|slot| lit(slot_value(*slot)));
+            // The bounds add nothing, but they let a scan skip row groups.
+            let is_near = column.clone().between(lit(least.clone()), lit(greatest.clone()));
+            is_near.and(partition.slot_of(column.clone()).in_list(starts.collect(), false))
+        });
+        dated.into_iter().chain(slots.contains(&None).then(|| column.is_null())).reduce(Expr::or)
+    }
+}

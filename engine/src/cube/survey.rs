@@ -1,0 +1,20 @@
+//! In which slots each fact file has rows, so that it is known when segments cover all of one. This is a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use super::Slot;
+use crate::source::FileVersion;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Survey {
+    pub files: Vec<(FileVersion, Vec<Tally>)>,
+}
+
+/// Of the rows that one file has in one slot.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tally {
+    pub slot: Slot,
+    pub rows: u64,
+    /// The least and the greatest value of the partition column, as text.
+    pub bounds: Option<(String, String)>,
+}

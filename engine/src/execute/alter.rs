@@ -1,0 +1,97 @@
+//! ALTER TABLE. No file is rewritten, and no cube may be left broken.
+
+use std::sync::Arc;
+
+use super::create::{check_distinct, is_free};
+use super::write::{managed, still_there};
+use crate::catalog::{Catalog, Change, Column, Content, Cube, CubeDefinition, Name, Table};
+use crate::context::Context;
+use crate::cube::Model;
+use crate::error::{Result, about, failure};
+use crate::source::reader_of;
+use crate::sql::{TableChange, with_renamed_table};
+
+pub async fn alter(context: &Context, name: &Name, change: &TableChange) -> Result<()> {
+    let table = context.catalog.table(name)?;
+    match (change, &table.content) {
+        (TableChange::Rename(_), _) => {}
+        (TableChange::AddColumns(added), Content::External { format, .. }) => {
+            let (source, in_files) =
+                (context.source(name)?, &table.columns[..table.columns.len() - table.partitioned_by.len()]);
+            reader_of(format)
+                .columns(context.engine.compute.state(), source.listing()?, [in_files, added].concat())
+                .await?;
+        }
+        _ => drop(managed(&context.catalog, name)?),
+    }
+    context.engine.log.commit(None, |catalog| {
+        let altered = Arc::new(altered(still_there(catalog, table)?.clone(), change, catalog)?);
+        let mut changes = vec![Change::DropTable(name.clone()), Change::PutTable(altered.clone())];
+        for cube in catalog.cubes().filter(|cube| cube.definition.tables.contains(name)) {
+            changes.extend(following(cube, name, change)?.map(|cube| Change::PutCube(cube.into())));
+        }
+        require_sound_cubes(context, catalog, &changes, name).map(|()| changes)
+    })
+}
+
+fn altered(mut table: Table, change: &TableChange, catalog: &Catalog) -> Result<Table> {
+    match change {
+        TableChange::Rename(new) => table.name = is_free(catalog, new, false).map(|_| new.clone())?,
+        TableChange::RenameColumn { from, to } => {
+            let column = table.columns.iter_mut().find(|column| column.name == *from);
+            let column = column
+                .ok_or_else(|| failure!(ColumnNotFound, "column '{from}' not found in {}", table.name))?;
+            column.stored_as.get_or_insert(std::mem::replace(&mut column.name, to.clone()));
+        }
+        TableChange::AddColumns(added) => {
+            for column in added {
+                // A renamed column keeps its first name in the files.
+                let stored = table.stored_columns();
+                let is_taken = |name: &String| stored.iter().any(|other| other.name == *name);
+                let spare =
+                    || (2..).map(|number| format!("{}#{number}", column.name)).find(|name| !is_taken(name));
+                let place = table.columns.len() - table.partitioned_by.len();
+                table.columns.insert(
+                    place,
+                    Column { stored_as: is_taken(&column.name).then(spare).flatten(), ..column.clone() },
+                );
+                table.partitioned_by.iter_mut().for_each(|place| *place += 1);
+            }
+        }
+    }
+    check_distinct(&table.columns).map(|()| table)
+}
+
+/// The cube as it must be after the change to one of its tables, if it must be another.
+fn following(cube: &Cube, table: &Name, change: &TableChange) -> Result<Option<Cube>> {
+    let mut definition = CubeDefinition::clone(&cube.definition);
+    match change {
+        TableChange::Rename(new) => {
+            definition.from = with_renamed_table(&definition.from, &definition.written_in, (table, new))?;
+            definition.tables.iter_mut().filter(|it| *it == table).for_each(|it| *it = new.clone());
+        }
+        // The text of a dropped measure could come to mean another column.
+        TableChange::RenameColumn { from, .. } => {
+            let forgotten =
+                definition.dropped_measures.extract_if(.., |it| it.sql.to_lowercase().contains(from));
+            definition.revision += u32::from(forgotten.count() > 0);
+        }
+        _ => return Ok(None),
+    }
+    Ok(Some(Cube { definition: definition.into(), ..cube.clone() }))
+}
+
+fn require_sound_cubes(context: &Context, catalog: &Catalog, changes: &[Change], table: &Name) -> Result<()> {
+    let mut after = catalog.clone();
+    changes.iter().try_for_each(|change| after.apply(change.clone()))?;
+    let (before, after) = (context.with_catalog(catalog.clone()), context.with_catalog(after));
+    let may_read = |name: &Name| name == table || catalog.find_table(name).is_some_and(|it| it.is_view());
+    for cube in catalog.cubes().filter(|cube| cube.definition.tables.iter().any(may_read)) {
+        if let Err(error) = Model::bind(&after, &after.catalog.cube(&cube.name)?.definition)
+            && Model::bind(&before, &cube.definition).is_ok()
+        {
+            return Err(about(&format!("this would break cube {}", cube.name), error));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! BUILD, REFRESH, MERGE, ALTER and PURGE CUBE.
+
+use uuid::Uuid;
+
+use crate::catalog::{Built, Change, Cube, JobKind, JobState, Name, Task};
+use crate::context::Context;
+use crate::error::{Result, about, bail};
+use crate::function::Unit;
+use crate::job;
+use crate::sql::CubeChange;
+
+pub async fn start_job(context: &Context, name: &Name, task: Task) -> Result<Uuid> {
+    let cube = context.catalog.cube(name)?;
+    if let Some(range) = &task.range {
+        let Some(partitioning) = &cube.definition.partitioning else {
+            bail!(Invalid, "cube {name} has no PARTITION BY, and so no ranges")
+        };
+        for bound in [range.start, range.end] {
+            if Unit::named(&partitioning.every)?.start_of(bound)? != bound {
+                bail!(
+                    Invalid,
+                    "{bound} is not the start of a {}, by which cube {name} is partitioned",
+                    partitioning.every
+                );
+            }
+        }
+        if range.is_empty() {
+            bail!(Invalid, "the range is empty: TO is not included, and must be after FROM");
+        }
+    }
+    job::submit(context, cube, task).await
+}
+
+pub async fn alter(context: &Context, name: &Name, change: &CubeChange) -> Result<()> {
+    let is_of_shape = !matches!(change, CubeChange::Enable(_) | CubeChange::SetOptions(_));
+    let (id, hold) = (Uuid::new_v4(), if is_of_shape { job::hold(&context.engine).await? } else { None });
+    let mut backfills = false;
+    context.engine.log.commit(None, |catalog| {
+        let cube = catalog.cube(name)?;
+        let altered = crate::cube::alter(&context.with_catalog(catalog.clone()), cube, change);
+        let altered = altered.map_err(|error| about(&format!("cube {name}"), error))?;
+        let is_queued = catalog.jobs().any(|job| {
+            job.cube_id == cube.origin.id
+                && job.task.kind == JobKind::Backfill
+                && job.state == JobState::Pending
+        });
+        let has_segments = !cube.built.segments.is_empty() || job::is_busy(catalog, cube);
+        backfills = altered.definition.revision != cube.definition.revision && has_segments && !is_queued;
+        let backfill = || {
+            job::submission(
+                catalog,
+                cube,
+                (id, Task::whole(JobKind::Backfill)),
+                context.session.user.name(),
+                hold.as_ref(),
+            )
+        };
+        Ok(backfills
+            .then(backfill)
+            .transpose()?
+            .into_iter()
+            .chain([Change::PutCube(altered.into())])
+            .collect())
+    })?;
+    if backfills {
+        context.operation.log(format!("Job {id} brings the segments up to date"));
+        hold.into_iter().for_each(|hold| hold.attend(id));
+    }
+    Ok(())
+}
+
+pub fn purge(context: &Context, name: &Name) -> Result<()> {
+    context.engine.log.commit(None, |catalog| {
+        let cube = catalog.cube(name)?;
+        let purged = Change::PutCube(Cube { built: Built::default(), ..Cube::clone(cube) }.into());
+        Ok([job::cancel_all(catalog, cube), vec![purged]].concat())
+    })
+}

@@ -1,0 +1,88 @@
+//! Frees the jobs of engines that are gone, and takes up those that nobody holds.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use cubegate_conf::keys;
+use cubegate_ha::Space;
+use cubegate_protocol::ErrorKind;
+use uuid::Uuid;
+
+use super::Journal;
+use super::attend::{Hold, end};
+use crate::catalog::{Change, Job, JobState};
+use crate::context::Shared;
+use crate::error::Result;
+
+/// A job that kills each engine must not go round for ever.
+const MOST_LOSSES: u32 = 5;
+
+/// Each holder's last sign of life, and when this engine first saw it. Hosts' clocks then need not agree.
+#[derive(Default)]
+pub struct Lookout(HashMap<Uuid, (Option<SystemTime>, Instant)>);
+
+impl Lookout {
+    pub async fn free_orphans(&mut self, engine: &Shared) -> Result<()> {
+        let catalog = engine.log.current()?;
+        let foreign = catalog
+            .jobs()
+            .filter_map(|job| Some((job, job.holder.filter(|it| !engine.jobs.held.contains_key(it))?)));
+        let (foreign, known) = (Vec::from_iter(foreign), std::mem::take(&mut self.0));
+        if foreign.is_empty() {
+            return Ok(());
+        }
+        let leases = engine.jobs.registry.list(&Space::Jobs).await.ok();
+        for (job, holder) in foreign {
+            let life = Journal::of(&engine.warehouse, job.id).last_life();
+            let since = known
+                .get(&holder)
+                .filter(|(last, _)| *last == life)
+                .map_or_else(Instant::now, |(_, since)| *since);
+            self.0.insert(holder, (life, since));
+            if leases.as_ref().is_some_and(|leases| leases.iter().all(|lease| lease.id != holder.to_string()))
+            {
+                free(engine, job, "its engine has ended")?;
+            } else if since.elapsed() > engine.settings.get(&keys::JOB_LEASE).0 {
+                free(engine, job, "its engine gave no sign of life")?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn adopt(engine: &Arc<Shared>) -> Result<()> {
+        let is_free = |job: &&Arc<Job>| job.state == JobState::Pending && job.holder.is_none();
+        let (catalog, mut taken) = (engine.log.current()?, Vec::new());
+        for job in Vec::from_iter(catalog.jobs().filter(is_free)) {
+            taken.push((job.id, Hold::take(engine).await?));
+        }
+        engine.log.commit(None, |catalog| {
+            let held = taken.iter().filter_map(|(id, hold)| {
+                Some(Job { holder: Some(hold.id), ..Job::clone(catalog.job(*id).ok().filter(is_free)?) })
+            });
+            Ok(held.map(|job| Change::PutJob(job.into())).collect())
+        })?;
+        taken.into_iter().for_each(|(id, hold)| hold.attend(id));
+        Ok(())
+    }
+}
+
+fn free(engine: &Shared, seen: &Job, cause: &str) -> Result<()> {
+    let losses = seen.losses + u32::from(seen.state == JobState::Running);
+    if losses == MOST_LOSSES {
+        let error = ErrorKind::Unavailable
+            .error(format!("the job lost its engine {MOST_LOSSES} times; last, {cause}"));
+        return end(engine, seen.id, seen.holder, Some(&error));
+    }
+    let mut is_freed = false;
+    engine.log.commit(None, |catalog| {
+        let job = catalog.job(seen.id).ok().filter(|job| job.holder == seen.holder);
+        is_freed = job.is_some();
+        let freed = job.map(|job| Job { state: JobState::Pending, holder: None, losses, ..Job::clone(job) });
+        Ok(freed.into_iter().map(|job| Change::PutJob(job.into())).collect())
+    })?;
+    if is_freed {
+        Journal::of(&engine.warehouse, seen.id).log(&format!("Waiting for the job engine: {cause}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+
+use crate::error::Result;
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+pub fn physical_rules() -> Vec<Rule> {
+    let mended = PhysicalOptimizer::new().rules.into_iter().map(|rule| {
+        match rule.name().starts_with("FilterPushdown") {
+            true => Arc::new(NotPastNamesakes(rule)),
+            false => rule,
+        }
+    });
+    [Arc::new(ForgetAboveSets) as Rule].into_iter().chain(mended).collect()
+}
+
+/// Passes rows on. No rule moves anything through it.
+#[derive(Debug)]
+struct Fence {
+    input: Plan,
+    /// Whether it hides what is known of the rows: their order, and which columns are constant or equal.
+    forgets: bool,
+    properties: Arc<PlanProperties>,
+}
+
+impl Fence {
+    fn above(input: Plan, forgets: bool) -> Plan {
+        let mut properties = input.properties().clone();
+        if forgets {
+            let partitions = Partitioning::UnknownPartitioning(properties.partitioning.partition_count());
+            let unknown = EquivalenceProperties::new(input.schema());
+            properties = PlanProperties::clone(&properties)
+                .with_partitioning(partitions)
+                .with_eq_properties(unknown)
+                .into();
+        }
+        Arc::new(Self { input, forgets, properties })
+    }
+}
+
+impl DisplayAs for Fence {
+    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for Fence {
+    fn name(&self) -> &str {
+        "Fence"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        Ok(Self::above(children.swap_remove(0), self.forgets))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        self.input.execute(partition, context)
+    }
+}
+
+/// Keys that were constant or equal no longer are once grouping sets have put NULL in some. ORDER BY would skip them.
+#[derive(Debug)]
+struct ForgetAboveSets;
+
+impl PhysicalOptimizerRule for ForgetAboveSets {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let fenced = plan.transform_up(|node| {
+            match node.downcast_ref::<AggregateExec>().is_some_and(|it| it.group_expr().has_grouping_set()) {
+                true => Ok(Transformed::yes(Fence::above(node, true))),
+                false => Ok(Transformed::no(node)),
+            }
+        });
+        Ok(fenced?.data)
+    }
+
+    fn name(&self) -> &str {
+        "ForgetAboveSets"
+    }
+
+    fn schema_check(&self) -> bool {
+        false
+    }
+}
+
+/// That rule finds a filter's columns by name. Where a join has two of one name, it would filter the wrong table.
+#[derive(Debug)]
+struct NotPastNamesakes(Rule);
+
+impl PhysicalOptimizerRule for NotPastNamesakes {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let fenced = plan.transform_up(|node| {
+            let (schema, mut names) = (node.schema(), HashSet::new());
+            let has_namesakes = !schema.fields().iter().all(|field| names.insert(field.name()));
+            Ok(if has_namesakes {
+                Transformed::yes(Fence::above(node, false))
+            } else {
+                Transformed::no(node)
+            })
+        })?;
+        let optimized = self.0.optimize(fenced.data, config)?;
+        if !fenced.transformed {
+            return Ok(optimized);
+        }
+        let unfenced = optimized.transform_up(|node| {
+            match node.downcast_ref::<Fence>().filter(|fence| !fence.forgets) {
+                Some(fence) => Ok(Transformed::yes(fence.input.clone())),
+                None => Ok(Transformed::no(node)),
+            }
+        });
+        Ok(unfenced?.data)
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+}

@@ -1,0 +1,121 @@
+//! Finds the cheapest cuboid of one segment over which a grouping can be rewritten.
+
+use std::collections::{BTreeSet, HashSet};
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator, ident};
+
+use super::Refusal;
+use super::rewrite::{Question, Rewritten};
+use crate::catalog::{CubeDefinition, ItemId};
+use crate::cube::expressions::{constant, is_widening};
+use crate::cube::{BuiltCuboid, Dimension, JoinProof, Manifest, Reach, dimension_column};
+use crate::measure::recipe_for;
+
+pub struct Search<'a> {
+    pub question: &'a Question<'a>,
+    pub manifest: &'a Manifest,
+    /// They may be fewer than the manifest's, so that other segments can take part.
+    pub proofs: &'a [JoinProof],
+}
+
+/// With its cost.
+pub type Way<'a> = (u64, &'a BuiltCuboid, Rewritten);
+
+impl<'a> Search<'a> {
+    fn rewrite(&self, dimensions: &[ItemId]) -> Result<Rewritten, Refusal> {
+        self.question.rewrite(Reach::new(self.question.model, self.proofs, dimensions), &self.manifest.states)
+    }
+
+    /// Those that read a column which the query, or a join, reads.
+    fn relevant_dimensions(&self) -> Vec<ItemId> {
+        let Question { model, matched, keys, calls, .. } = self.question;
+        let outer_conditions =
+            matched.outsiders.iter().flat_map(|outsider| outsider.outer_on.iter().flatten());
+        let join_keys =
+            model.joins.iter().flat_map(|join| &join.keys).flat_map(|key| [&key.foreign, &key.own]);
+        let expressions = keys.iter().chain(&matched.conditions).chain(calls.iter().map(|(call, _)| call));
+        let read: HashSet<_> =
+            expressions.chain(outer_conditions).chain(join_keys).flat_map(Expr::column_refs).collect();
+        model
+            .dimensions
+            .iter()
+            .filter(|dimension| dimension.expression.column_refs().is_subset(&read))
+            .map(|dimension| dimension.id)
+            .collect()
+    }
+
+    pub fn cheapest(&self) -> Option<Way<'a>> {
+        let (relevant, mut cuboids) = (self.relevant_dimensions(), Vec::from_iter(&self.manifest.cuboids));
+        cuboids.sort_by_key(|cuboid| cuboid.rows());
+        let (mut tried, mut best) = (HashSet::new(), None::<Way>);
+        for cuboid in cuboids {
+            if best.as_ref().is_some_and(|(cost, ..)| *cost <= cuboid.rows()) {
+                break;
+            }
+            let useful = Vec::from_iter(relevant.iter().copied().filter(|id| cuboid.dimensions.contains(id)));
+            if tried.insert(useful.clone())
+                && let Ok(rewritten) = self.rewrite(&useful)
+            {
+                let cost = cuboid.rows()
+                    + rewritten.lookups.keys().map(|it| self.manifest.lookup_rows(*it)).sum::<u64>();
+                best = best.filter(|(least, ..)| *least <= cost).or(Some((cost, cuboid, rewritten)));
+            }
+        }
+        best
+    }
+
+    /// A list of the greatest sums answers only if it is neither added to another nor thinned out.
+    pub fn rankings(&self, (rows, call): (usize, usize)) -> impl Iterator<Item = Way<'a>> {
+        let Question { model, calls, sets, .. } = self.question;
+        let states = if let Expr::AggregateFunction(call) = &calls[call].0 {
+            recipe_for(call).map(|recipe| recipe.states)
+        } else {
+            None
+        };
+        self.manifest.rankings.iter().filter_map(move |(measure, cuboid)| {
+            let ranking = model.rankings.iter().find(|ranking| ranking.id == *measure && rows <= ranking.rows)?;
+            let rewritten = self.rewrite(&cuboid.dimensions).ok()?;
+            let is_whole = |dimension: &Dimension| {
+                let column = ident(dimension.field.name());
+                let fixes = |condition: &Expr| matches!(condition, Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if is_same_value(left, &column, dimension.field.data_type()) && constant(right).is_some());
+                rewritten.keys.contains(&column) || rewritten.conditions.iter().any(fixes)
+            };
+            let is_exact = states.as_deref() == Some(std::slice::from_ref(&ranking.sum))
+                && sets.is_none()
+                && rewritten.lookups.is_empty()
+                && rewritten.outsiders.is_empty()
+                && !rewritten.filters_by(&dimension_column(ranking.key))
+                && cuboid.dimensions.last() == Some(&ranking.key)
+                && model.dimensions_of(&cuboid.dimensions).filter(|it| is_whole(it)).count() == cuboid.dimensions.len();
+            is_exact.then(|| (cuboid.rows(), cuboid, rewritten))
+        })
+    }
+
+    /// What even a cuboid of all dimensions would lack, or else the least cuboid that would do.
+    pub fn refusal(&self, definition: &CubeDefinition) -> Refusal {
+        let declared = BTreeSet::from_iter(
+            self.question.model.cuboids.iter().flatten().chain(definition.dimensions.iter().map(|it| &it.id)),
+        );
+        let mut needed =
+            Vec::from_iter(self.relevant_dimensions().into_iter().filter(|id| declared.contains(id)));
+        let lookups = match self.rewrite(&needed) {
+            Ok(rewritten) => rewritten.lookups.len(),
+            Err(refusal) => return refusal,
+        };
+        for id in needed.clone() {
+            let fewer = Vec::from_iter(needed.iter().copied().filter(|kept| *kept != id));
+            if self.rewrite(&fewer).is_ok_and(|rewritten| rewritten.lookups.len() <= lookups) {
+                needed = fewer;
+            }
+        }
+        format!("no cuboid has all of {}", definition.cuboid_name(&needed))
+    }
+}
+
+fn is_same_value(operand: &Expr, column: &Expr, column_type: &DataType) -> bool {
+    match operand {
+        Expr::Cast(Cast { expr, field }) => **expr == *column && is_widening(column_type, field.data_type()),
+        _ => operand == column,
+    }
+}

@@ -1,0 +1,61 @@
+//! Columns whose values are in the names of folders, as in `day=2024-01-01/`.
+
+use std::path::Path;
+
+use datafusion::scalar::ScalarValue;
+use percent_encoding::percent_decode_str;
+
+use super::{FileVersion, column_name};
+use crate::catalog::{Column, ColumnType};
+use crate::error::{Result, failure};
+
+/// How Hive and Spark write NULL.
+pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+fn pairs(location: &Path, file: &Path) -> Vec<(String, Option<String>)> {
+    let folders = file.parent().and_then(|parent| parent.strip_prefix(location).ok()).into_iter().flatten();
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let pairs =
+        folders.filter_map(|folder| folder.to_str()?.split_once('=')).filter(|(key, _)| !key.is_empty());
+    pairs
+        .map(|(key, value)| (column_name(&decode(key)), (value != NULL_PARTITION).then(|| decode(value))))
+        .collect()
+}
+
+pub fn values_of(location: &Path, file: &Path, columns: &[Column]) -> Result<Vec<ScalarValue>> {
+    let (pairs, path) = (pairs(location, file), file.display());
+    let value = |Column { name, column_type, .. }: &Column| {
+        let (_, text) = pairs
+            .iter()
+            .rfind(|(key, _)| key == name)
+            .ok_or_else(|| failure!(Invalid, "{path} is in no folder named {name}=…"))?;
+        ScalarValue::Utf8(text.clone()).cast_to(&column_type.to_arrow()).map_err(|_| {
+            failure!(
+                Data,
+                "{path}: column '{name}': '{}' is not a valid {column_type}",
+                text.as_deref().unwrap_or_default()
+            )
+        })
+    };
+    columns.iter().map(value).collect()
+}
+
+/// Each has the first type that shows all its values as they are written, so that `007` stays text.
+pub fn columns_in(location: &Path, files: &[FileVersion]) -> Vec<Column> {
+    let (all, mut columns) =
+        (Vec::from_iter(files.iter().flat_map(|file| pairs(location, &file.path))), Vec::new());
+    for (name, _) in &all {
+        if columns.iter().all(|column: &Column| column.name != *name) {
+            let texts = || all.iter().filter(|(key, _)| key == name).filter_map(|(_, text)| text.as_deref());
+            let fits = |column_type: &ColumnType| {
+                let shown = |text: &str| {
+                    ScalarValue::from(text).cast_to(&column_type.to_arrow()).map(|it| it.to_string())
+                };
+                texts().next().is_some() && texts().all(|text| shown(text).is_ok_and(|shown| shown == text))
+            };
+            let found = [ColumnType::BigInt, ColumnType::Date].into_iter().find(fits);
+            columns.push(Column::new(name, found.unwrap_or(ColumnType::String)));
+        }
+    }
+    columns
+}

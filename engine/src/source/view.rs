@@ -1,0 +1,43 @@
+//! A view that is a cube's lookup. It passes for a table until its query is about to run.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::MemTable;
+use datafusion::logical_expr::{Expr, LogicalPlan, SubqueryAlias, Volatility};
+
+use super::{Source, provider_of};
+use crate::error::{Result, bail};
+
+pub fn expand_views(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let expanded = plan.transform_down_with_subqueries(|node| {
+        let LogicalPlan::TableScan(scan) = &node else { return Ok(Transformed::no(node)) };
+        let Some(view) = provider_of::<Source>(scan).and_then(|source| source.view.clone()) else {
+            return Ok(Transformed::no(node));
+        };
+        let aliased = SubqueryAlias::try_new(Arc::new(view), scan.table_name.clone())?;
+        Ok(Transformed::yes(LogicalPlan::SubqueryAlias(aliased)))
+    });
+    Ok(expanded?.data)
+}
+
+pub fn is_timeless(expression: &Expr) -> bool {
+    let changes = |part: &Expr| matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable);
+    !expression.exists(|part| Ok(changes(part))).unwrap_or(true)
+}
+
+/// The versions of the tables that a view reads. It fails if the rows depend on more than those.
+pub fn versions_behind(view: &LogicalPlan) -> Result<Vec<String>> {
+    let mut versions = Vec::new();
+    view.apply_with_subqueries(|node| {
+        let scan = if let LogicalPlan::TableScan(scan) = node { Some(scan) } else { None };
+        if scan.is_some_and(|scan| provider_of::<MemTable>(scan).is_some())
+            || !node.expressions().iter().all(is_timeless)
+        {
+            bail!(Invalid, "its rows change with the time, the session or chance");
+        }
+        versions.extend(scan.and_then(provider_of::<Source>).map(Source::version).transpose()?);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(versions)
+}

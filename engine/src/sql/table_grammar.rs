@@ -1,0 +1,178 @@
+//! The statements that create and change tables.
+
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::command::*;
+use super::grammar::sees_query;
+use super::reader::Reader;
+use super::types::column_type;
+use crate::catalog::{Column, CsvOptions, FileFormat};
+use crate::error::{Result, bail};
+
+/// None if another kind of statement comes.
+pub fn table_statement(reader: &mut Reader) -> Result<Option<Write>> {
+    Ok(Some(if reader.takes("INSERT") {
+        Write::Insert(insert(reader)?)
+    } else if reader.sees("DELETE FROM") {
+        delete(reader)?
+    } else if reader.takes("TRUNCATE") {
+        reader.takes("TABLE");
+        Write::Truncate(reader.name()?, partition(reader)?)
+    } else if reader.takes("OPTIMIZE TABLE") {
+        Write::OptimizeTable(reader.name()?)
+    } else if reader.takes("ALTER TABLE") {
+        alter(reader)?
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn delete(reader: &mut Reader) -> Result<Write> {
+    reader.expect("DELETE FROM")?;
+    let mut table = None;
+    let query = reader.query_around("SELECT 1 FROM", |reader| {
+        table = Some(reader.name()?);
+        if !reader.at_end() && !reader.sees("WHERE") {
+            reader.takes("AS");
+            reader.identifier()?;
+        }
+        if reader.takes("WHERE") {
+            reader.parser.parse_expr()?;
+        }
+        Ok(())
+    })?;
+    Ok(Write::Delete(table.expect("it has been read"), query))
+}
+
+fn alter(reader: &mut Reader) -> Result<Write> {
+    let table = reader.name()?;
+    let change = if reader.takes("ADD") {
+        let _ = reader.takes("COLUMNS") || reader.takes("COLUMN");
+        TableChange::AddColumns(if reader.sees_token(&Token::LParen) {
+            reader.list(column)?
+        } else {
+            vec![column(reader)?]
+        })
+    } else if reader.takes("RENAME COLUMN") {
+        TableChange::RenameColumn {
+            from: reader.identifier()?,
+            to: reader.expect("TO").and_then(|()| reader.identifier())?,
+        }
+    } else if reader.takes("RENAME TO") {
+        TableChange::Rename(reader.name()?)
+    } else if (reader.takes("DROP IF EXISTS") || reader.takes("DROP")) && reader.sees("PARTITION") {
+        return Ok(Write::Truncate(table, partition(reader)?));
+    } else {
+        return reader.expected("ADD COLUMNS, RENAME COLUMN, RENAME TO or DROP PARTITION");
+    };
+    Ok(Write::AlterTable(table, change))
+}
+
+fn partition(reader: &mut Reader) -> Result<PartitionSpec> {
+    let entry = |reader: &mut Reader| {
+        let (name, is_fixed) = (reader.identifier()?, reader.parser.consume_token(&Token::Eq));
+        let value = is_fixed
+            .then(|| reader.query_around("SELECT", |reader| Ok(reader.parser.parse_expr().map(drop)?)));
+        Ok((name, value.transpose()?))
+    };
+    if !reader.takes("PARTITION") {
+        return Ok(Vec::new());
+    }
+    let entries = reader.list(entry)?;
+    if entries.is_empty() { reader.expected("a column in PARTITION (…)") } else { Ok(entries) }
+}
+
+/// With a type, or by its name alone.
+fn partition_column(reader: &mut Reader) -> Result<(String, Option<Column>)> {
+    if matches!(reader.parser.peek_nth_token_ref(1).token, Token::Comma | Token::RParen) {
+        return Ok((reader.identifier()?, None));
+    }
+    column(reader).map(|column| (column.name.clone(), Some(column)))
+}
+
+fn insert(reader: &mut Reader) -> Result<Insert> {
+    let overwrite = reader.takes("OVERWRITE");
+    if !overwrite && !reader.takes("INTO") {
+        return reader.expected("INTO or OVERWRITE");
+    }
+    reader.takes("TABLE");
+    let (table, partition) = (reader.name()?, partition(reader)?);
+    let mut has_columns = reader.parser.consume_token(&Token::LParen);
+    if has_columns {
+        has_columns = !sees_query(reader);
+        reader.parser.prev_token();
+    }
+    let columns = if has_columns { reader.list(Reader::identifier)? } else { Vec::new() };
+    Ok(Insert { table, overwrite, partition, columns, query: reader.query()? })
+}
+
+pub fn create_table(reader: &mut Reader, external: bool) -> Result<CreateTable> {
+    let (if_not_exists, name) = (reader.takes("IF NOT EXISTS"), reader.name()?);
+    let columns = if reader.sees_token(&Token::LParen) { reader.list(column)? } else { Vec::new() };
+    let (mut comment, mut format, mut location, mut options) = (None, None, None, None);
+    let mut partitioned_by = Vec::new();
+    loop {
+        if partitioned_by.is_empty() && reader.takes("PARTITIONED BY") {
+            partitioned_by = reader.list(partition_column)?;
+        } else if comment.is_none() && reader.takes("COMMENT") {
+            comment = Some(reader.text()?);
+        } else if format.is_none() && (reader.takes("STORED AS") || reader.takes("USING")) {
+            format = Some(reader.identifier()?);
+        } else if location.is_none() && reader.takes("LOCATION") {
+            location = Some(reader.text()?);
+        } else if options.is_none() && reader.takes("OPTIONS") {
+            options = Some(reader.list(option)?);
+        } else {
+            break;
+        }
+    }
+    let query = reader.takes("AS").then(|| reader.query()).transpose()?;
+    reader.finish()?;
+    let format = match (format.as_deref(), options.unwrap_or_default().as_slice()) {
+        (None, _) if location.is_some() => {
+            bail!(Invalid, "a table with a LOCATION needs STORED AS PARQUET or STORED AS CSV")
+        }
+        (None | Some("parquet"), []) => FileFormat::Parquet,
+        (None | Some("parquet"), [(key, _), ..]) => bail!(Invalid, "a Parquet table has no option '{key}'"),
+        (Some("csv"), options) if location.is_some() => FileFormat::Csv(CsvOptions::from_pairs(options)?),
+        (Some("csv"), _) => {
+            bail!(Invalid, "a CSV table needs a LOCATION; managed tables are stored as Parquet")
+        }
+        (Some(other), _) => {
+            bail!(Unsupported, "a table cannot be stored as '{other}': the formats are PARQUET and CSV")
+        }
+    };
+    let rows = match (location, query) {
+        (Some(_), Some(_)) => {
+            bail!(Unsupported, "a table with a LOCATION is read-only, so it cannot be created AS a query")
+        }
+        (Some(location), None) => InitialRows::Files { location, format },
+        (None, _) if external => bail!(Invalid, "an external table needs a LOCATION"),
+        (None, Some(query)) => InitialRows::Query(query),
+        (None, None) => InitialRows::None,
+    };
+    Ok(CreateTable { name, if_not_exists, columns, comment, partitioned_by, rows })
+}
+
+fn column(reader: &mut Reader) -> Result<Column> {
+    let (name, column_type) = (reader.identifier()?, column_type(&reader.parser.parse_data_type()?)?);
+    if ["NOT NULL", "PRIMARY KEY", "UNIQUE", "DEFAULT", "REFERENCES", "CHECK"]
+        .iter()
+        .any(|words| reader.sees(words))
+    {
+        bail!(Unsupported, "column '{name}': constraints and defaults are not supported");
+    }
+    reader.takes("NULL");
+    Ok(Column { comment: reader.text_after("COMMENT")?, ..Column::new(name, column_type) })
+}
+
+/// `key = 'value'`. The key may be quoted, and a simple value need not be.
+pub fn option(reader: &mut Reader) -> Result<(String, String)> {
+    let key = reader.identifier().or_else(|_| reader.text())?.to_lowercase();
+    let _ = reader.parser.consume_token(&Token::Eq);
+    let value = match reader.parser.peek_token().token {
+        Token::Number(..) => reader.parser.next_token().to_string(),
+        _ => reader.text().or_else(|_| reader.identifier())?,
+    };
+    Ok((key, value))
+}

@@ -1,0 +1,74 @@
+//! BACKUP and EXPORT. Each writes a warehouse of its own, with all or some of the catalog's objects.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::Path;
+
+use super::cleanup::Named;
+use super::off_the_workers;
+use crate::catalog::{Catalog, CatalogLog, Change, Name};
+use crate::context::Context;
+use crate::cube::Model;
+use crate::error::{Result, bail, on_file};
+use crate::storage::{Warehouse, sync_folder};
+
+pub async fn backup(context: &Context, target: &Path) -> Result<()> {
+    write_warehouse(context, target, |change| !matches!(change, Change::PutJob(_))).await
+}
+
+pub async fn export(context: &Context, name: &Name, target: &Path) -> Result<()> {
+    // Binding opens its tables, and those behind its views.
+    Model::bind(context, &context.catalog.cube(name)?.definition)?;
+    let tables = context.catalog.tables().filter(|table| context.has_read(table));
+    let names = BTreeSet::from_iter(tables.map(|table| &table.name).chain([name]));
+    let is_wanted = |change: &Change| match change {
+        Change::PutDatabase(database) => names.iter().any(|name| name.database == database.name),
+        Change::PutTable(table) => names.contains(&table.name),
+        Change::PutCube(cube) => cube.name == *name,
+        _ => false,
+    };
+    write_warehouse(context, target, is_wanted).await
+}
+
+pub async fn copy_file(from: &Path, to: &Path) -> Result<()> {
+    let (from, to) = (from.to_owned(), to.to_owned());
+    off_the_workers(move || {
+        let copied = fs::copy(&from, &to).and_then(|_| File::open(&to)?.sync_all());
+        copied.map_err(on_file(&format!("copy {} to", from.display()), &to))
+    })
+    .await
+}
+
+async fn write_warehouse(
+    context: &Context,
+    target: &Path,
+    is_wanted: impl Fn(&Change) -> bool,
+) -> Result<()> {
+    let (source, parent) = (&context.engine.warehouse, target.parent().unwrap_or(target));
+    if target.symlink_metadata().is_ok() {
+        bail!(AlreadyExists, "{} exists already; name a new folder", target.display());
+    }
+    let created =
+        fs::create_dir_all(parent).and_then(|()| parent.canonicalize()).map_err(on_file("create", parent))?;
+    if created.starts_with(source.path("")) {
+        bail!(Invalid, "{} is inside the warehouse; name a folder elsewhere", target.display());
+    }
+    let unfinished =
+        tempfile::TempDir::with_prefix_in(".unfinished-", parent).map_err(on_file("write to", parent))?;
+    let (copy, changes) = (
+        Warehouse::open(unfinished.path())?,
+        Vec::from_iter(context.catalog.as_changes().into_iter().filter(is_wanted)),
+    );
+    for file in Named::by(&changes).all_files(source)? {
+        let folder = copy.create_folder(file.rsplit_once('/').unwrap_or_default().0)?;
+        copy_file(&source.path(&file), &copy.path(&file)).await?;
+        sync_folder(&folder).map_err(on_file("sync", &folder))?;
+    }
+    let mut catalog = Catalog::default();
+    catalog.version = context.catalog.version;
+    changes.into_iter().try_for_each(|change| catalog.apply(change))?;
+    CatalogLog::create(&copy, &catalog)?;
+    fs::rename(unfinished.path(), target)
+        .and_then(|()| sync_folder(parent))
+        .map_err(on_file("create", target))
+}

@@ -1,0 +1,152 @@
+//! Removes the files and log entries that no commit or running statement needs.
+//!
+//! It first commits the version below which it sweeps. A writer that began before that version can then no longer
+//! commit, so a file that is not named by then never will be.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cubegate_conf::keys;
+
+use super::off_the_workers;
+use crate::catalog::{Built, Change};
+use crate::context::Shared;
+use crate::cube::{Manifest, read_stored};
+use crate::error::Result;
+use crate::job::Journal;
+use crate::storage::{Area, Warehouse, entries_of, numbered};
+
+/// A file that the clean-up gives up if the disk is too full for its own commit.
+const RESERVE: &str = "reserve";
+const RESERVE_BYTES: usize = 64 << 10;
+
+/// The files that changes name, from the warehouse's root.
+#[derive(Default)]
+pub struct Named {
+    files: HashSet<String>,
+    manifests: HashSet<String>,
+}
+
+impl Named {
+    pub fn by(changes: &[Change]) -> Self {
+        let mut named = Self::default();
+        named.add(changes);
+        named
+    }
+
+    fn add(&mut self, changes: &[Change]) {
+        for change in changes {
+            match change {
+                Change::PutTable(table) => {
+                    self.files.extend(table.files().iter().map(|it| it.holder().path.clone()))
+                }
+                Change::WriteFiles { added, .. } => {
+                    self.files.extend(added.iter().map(|it| it.holder().path.clone()))
+                }
+                Change::PutCube(cube) => self.add_built(&cube.built),
+                Change::WriteSegments { added, .. } => self.add_built(added),
+                Change::PutDatabase(_)
+                | Change::DropDatabase(_)
+                | Change::DropTable(_)
+                | Change::DropCube(_)
+                | Change::PutJob(_)
+                | Change::DropJob(_)
+                | Change::Sweep(_) => {}
+            }
+        }
+    }
+
+    fn add_built(&mut self, Built { segments, survey, dictionaries }: &Built) {
+        self.manifests.extend(segments.iter().map(|segment| segment.manifest.clone()));
+        self.files
+            .extend(dictionaries.values().flatten().map(|file| file.path.clone()).chain(survey.clone()));
+    }
+
+    /// With those that the manifests name. If one cannot be read, it is not known what is needed.
+    pub fn all_files(mut self, warehouse: &Warehouse) -> Result<HashSet<String>> {
+        for path in self.manifests {
+            self.files
+                .extend(read_stored::<Manifest>(warehouse, &path)?.files().map(|file| file.path.clone()));
+            self.files.insert(path);
+        }
+        Ok(self.files)
+    }
+}
+
+/// The files that are not `needed`, and the empty folders, each with the version that it was written for.
+fn spare_files(warehouse: &Warehouse, needed: Named) -> Result<Vec<(u64, PathBuf)>> {
+    let (needed, mut spare) = (
+        HashSet::<_>::from_iter(needed.all_files(warehouse)?.iter().map(|it| warehouse.path(it))),
+        Vec::new(),
+    );
+    for area in [Area::Tables, Area::Cubes] {
+        for folder in entries_of(&warehouse.path(area.folder()))?.into_iter().filter(|entry| entry.is_dir()) {
+            let Some((base, _)) = numbered(&folder) else { continue };
+            let (kept, files): (Vec<_>, Vec<_>) =
+                entries_of(&folder)?.into_iter().partition(|file| needed.contains(file));
+            spare.extend(files.into_iter().chain(kept.is_empty().then_some(folder)).map(|path| (base, path)));
+        }
+    }
+    Ok(spare)
+}
+
+/// Returns how many files it has removed, and their bytes.
+pub async fn clean_up(engine: &Arc<Shared>) -> Result<(u64, u64)> {
+    let engine = engine.clone();
+    off_the_workers(move || {
+        let (removed, reserve) = (sweep(&engine), engine.warehouse.path(RESERVE));
+        if !reserve.exists() && fs::write(&reserve, vec![0; RESERVE_BYTES]).is_err() {
+            let _ = fs::remove_file(reserve);
+        }
+        removed
+    })
+    .await
+}
+
+fn sweep(engine: &Shared) -> Result<(u64, u64)> {
+    let (Shared { warehouse, log, pins, .. }, grace) = (engine, engine.settings.get(&keys::CLEANUP_GRACE).0);
+    let (settled, journals) = (log.version_before(grace)?, entries_of(&warehouse.path(Journal::FOLDER))?);
+    let (oldest, catalog) =
+        (pins.oldest(grace)?.map_or(settled, |pinned| pinned.min(settled)), log.current()?);
+    let mut doomed = Vec::new();
+    let spare = spare_files(warehouse, Named::by(&catalog.as_changes()))?;
+    // A commit that names no file still moves an idle warehouse past the version of an abandoned draft.
+    if spare.iter().any(|(base, _)| *base <= oldest) {
+        if oldest > catalog.swept || oldest == catalog.version {
+            let commit = || log.commit(None, |_| Ok(vec![Change::Sweep(oldest)]));
+            commit().or_else(|error| {
+                fs::remove_file(warehouse.path(RESERVE)).map_or(Err(error), |()| commit())
+            })?;
+        }
+        let mut needed = Named::default();
+        log.recount_since(oldest.max(catalog.swept), |changes| needed.add(changes))?;
+        doomed.extend(
+            spare_files(warehouse, needed)?
+                .into_iter()
+                .filter(|(base, _)| *base < oldest)
+                .map(|(_, path)| path),
+        );
+    }
+    let is_forgotten = |journal: &PathBuf| {
+        journal
+            .file_stem()
+            .and_then(|id| id.to_str()?.parse().ok())
+            .is_some_and(|id| catalog.job(id).is_err())
+    };
+    doomed.extend(journals.into_iter().filter(is_forgotten));
+    doomed.extend(log.raise_floor(oldest, grace)?);
+    let sizes = Vec::from_iter(doomed.iter().filter_map(|path| remove(path)));
+    Ok((sizes.len() as u64, sizes.iter().sum()))
+}
+
+/// The size, if it was a file and is gone.
+fn remove(path: &Path) -> Option<u64> {
+    let found = path.symlink_metadata().ok()?;
+    if found.is_dir() {
+        fs::remove_dir(path).ok().and(None)
+    } else {
+        fs::remove_file(path).ok().map(|()| found.len())
+    }
+}

@@ -1,0 +1,159 @@
+//! IMPORT CUBE: copies an export's files into drafts, and commits its objects under new ids.
+
+use std::collections::HashMap;
+use std::path::{Component, Path};
+use std::sync::Arc;
+
+use super::backup::copy_file;
+use crate::build::write_manifest;
+use crate::catalog::{Catalog, CatalogLog, Change, Content, Cube, DataFile, Database, Segment, Table};
+use crate::context::Context;
+use crate::cube::{Manifest, Model, read_stored};
+use crate::error::{Result, about, bail};
+use crate::storage::{Area, Draft, Warehouse};
+
+struct Mover<'a> {
+    context: &'a Context,
+    export: &'a Warehouse,
+    draft: Draft,
+    moved: HashMap<String, String>,
+}
+
+/// An export is a user's file, and must not name any outside its folder.
+fn inside(path: &str) -> Result<&str> {
+    if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_))) {
+        bail!(Invalid, "the export names the file {path}, which is outside it");
+    }
+    Ok(path)
+}
+
+impl Mover<'_> {
+    async fn move_path(&mut self, path: &mut String) -> Result<()> {
+        if !self.moved.contains_key(path) {
+            let copy = self.draft.file(format!(
+                "{}-{}",
+                self.moved.len(),
+                inside(path)?.rsplit('/').next().unwrap_or_default()
+            ));
+            copy_file(&self.export.path(path), &self.context.engine.warehouse.path(&copy)).await?;
+            self.moved.insert(path.clone(), copy);
+        }
+        *path = self.moved[path].clone();
+        Ok(())
+    }
+
+    async fn move_file(&mut self, file: &mut DataFile) -> Result<()> {
+        self.move_path(&mut file.path).await?;
+        if self.context.engine.warehouse.damage([&*file]).is_some() {
+            bail!(
+                Storage,
+                "the export is damaged: {} has another size than it had",
+                file.path.rsplit('/').next().unwrap_or_default()
+            );
+        }
+        Ok(())
+    }
+
+    async fn table(&mut self, table: &Table) -> Result<Table> {
+        let mut table = Table { origin: self.context.origin(), ..table.clone() };
+        if let Content::Managed { files } = &mut table.content {
+            // The segments know them by the paths under which they were written.
+            for file in files {
+                self.move_file(&mut file.moved_to.get_or_insert((file.written.clone(), 0)).0).await?;
+            }
+        }
+        Ok(table)
+    }
+
+    async fn cube(&mut self, cube: &Cube) -> Result<Cube> {
+        let mut cube = Cube { origin: self.context.origin(), ..cube.clone() };
+        if let Some(survey) = &mut cube.built.survey {
+            self.move_path(survey).await?;
+        }
+        for file in Vec::from_iter(cube.built.dictionaries.values_mut().flatten()) {
+            self.move_file(file).await?;
+        }
+        for segment in &mut cube.built.segments {
+            let mut manifest: Manifest = read_stored(self.export, inside(&segment.manifest)?)?;
+            for file in Vec::from_iter(manifest.files_mut()) {
+                self.move_file(file).await?;
+            }
+            *segment = Segment {
+                built: segment.built,
+                ..write_manifest(self.context, &self.draft, &manifest, segment.job)?
+            };
+        }
+        Ok(cube)
+    }
+}
+
+/// Whether the same files would give the same rows in both.
+fn reads_alike(present: &Table, exported: &Table) -> bool {
+    let shape = |table: &Table| {
+        let format = match &table.content {
+            Content::External { format, .. } => Some((format.clone(), table.partitioned_by.clone())),
+            _ => None,
+        };
+        (
+            Vec::from_iter(table.columns.iter().map(|it| it.name.clone())),
+            table.stored_columns(),
+            format,
+            table.is_view(),
+        )
+    };
+    shape(present) == shape(exported)
+}
+
+pub async fn import(context: &Context, folder: &Path) -> Result<()> {
+    if !folder.join("catalog").is_dir() {
+        bail!(Invalid, "{} is not a folder that EXPORT CUBE has written", folder.display());
+    }
+    let export = Warehouse::open(folder)?;
+    let exported = CatalogLog::open(&export)?.current()?;
+    let [cube] = Vec::from_iter(exported.cubes())[..] else {
+        bail!(
+            Invalid,
+            "{} holds {} cubes, and an export holds one",
+            folder.display(),
+            exported.cubes().count()
+        )
+    };
+    let mut mover =
+        Mover { context, export: &export, draft: context.draft(Area::Cubes)?, moved: HashMap::new() };
+    let mut tables = Vec::new();
+    for table in
+        Vec::from_iter(exported.tables().filter(|table| context.catalog.find_table(&table.name).is_none()))
+    {
+        tables.push(Arc::new(mover.table(table).await?));
+    }
+    let cube = Arc::new(mover.cube(cube).await?);
+    context.engine.log.commit(Some(mover.draft), |catalog| {
+        let databases = exported.database_names().into_iter().filter(|name| !catalog.has_database(name));
+        let databases = databases
+            .map(|name| Change::PutDatabase(Database { name: name.to_owned(), origin: context.origin() }));
+        let changes = Vec::from_iter(
+            databases
+                .chain(tables.iter().cloned().map(Change::PutTable))
+                .chain([Change::PutCube(cube.clone())]),
+        );
+        for name in tables.iter().map(|table| &table.name).chain([&cube.name]) {
+            if catalog.find_table(name).is_some() || catalog.find_cube(name).is_some() {
+                bail!(AlreadyExists, "{name} already exists");
+            }
+        }
+        let mut after = Catalog::clone(catalog);
+        changes.iter().try_for_each(|change| after.apply(change.clone()))?;
+        for table in exported.tables() {
+            if !reads_alike(after.table(&table.name)?, table) {
+                bail!(
+                    Invalid,
+                    "{} exists here with other columns, or in another format, than in the export",
+                    table.name
+                );
+            }
+        }
+        Model::bind(&context.with_catalog(after), &cube.definition)
+            .map_err(|error| about(&format!("cube {}", cube.name), error))?;
+        Ok(changes)
+    })
+}

@@ -1,0 +1,76 @@
+//! What an engine does besides statements, and what keeps a warehouse in order.
+
+mod backup;
+mod cleanup;
+mod import;
+mod schedule;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cubegate_conf::{EngineMode, keys};
+use datafusion::error::DataFusionError;
+use tokio::time::sleep;
+
+pub use backup::{backup, export};
+pub use cleanup::clean_up;
+pub use import::import;
+
+use self::schedule::Schedules;
+use crate::context::Shared;
+use crate::error::{Result, for_client};
+use crate::job::Lookout;
+
+const JOB_CHECK: Duration = Duration::from_millis(250);
+const SCHEDULE_CHECK: Duration = Duration::from_secs(1);
+const CACHE_CHECK: Duration = Duration::from_secs(60);
+
+async fn off_the_workers<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?
+}
+
+/// A failure is logged once, for as long as it stays the same.
+async fn every(interval: Duration, chore: &str, mut run: impl AsyncFnMut() -> Result<()>) {
+    let mut last = None;
+    loop {
+        sleep(interval).await;
+        let failure = run().await.err().map(|error| for_client(&error));
+        if let Some(error) = failure.as_ref().filter(|_| failure != last) {
+            tracing::warn!("cannot {chore}: {error}");
+        }
+        last = failure;
+    }
+}
+
+/// These are quick and must be punctual, so they do not belong on the workers. They run until they are dropped.
+pub async fn keep_watch(engine: Arc<Shared>) {
+    let (mode, grace) =
+        (engine.settings.get(&keys::ENGINE_MODE), engine.settings.get(&keys::CLEANUP_GRACE).0);
+    let (mut lookout, own) = (Lookout::default(), engine.clone());
+    let jobs = every(JOB_CHECK, "take over jobs", async move || {
+        // An engine that waits for its turn frees the jobs in its way, but leaves them to the job engine.
+        if mode == EngineMode::Job || !own.jobs.is_idle() {
+            lookout.free_orphans(&own).await?;
+        }
+        if mode == EngineMode::Job { Lookout::adopt(&own).await } else { Ok(()) }
+    });
+    let own = engine.clone();
+    let pins = every(grace / 4, "renew the pin", async move || own.pins.renew());
+    let cache = every(CACHE_CHECK, "trim the cache", async move || {
+        if !engine.cubes.is_empty() {
+            engine.cubes.trim(&*engine.log.current()?);
+        }
+        Ok(())
+    });
+    tokio::join!(jobs, pins, cache);
+}
+
+/// The job engine's, on its workers.
+pub async fn do_chores(engine: Arc<Shared>) {
+    let (mut schedules, own) = (Schedules::default(), engine.clone());
+    let builds =
+        every(SCHEDULE_CHECK, "start a scheduled build", async move || schedules.start_due(&own).await);
+    let interval = engine.settings.get(&keys::CLEANUP_INTERVAL).0;
+    let cleaning = every(interval, "clean up", async move || clean_up(&engine).await.map(drop));
+    tokio::join!(builds, cleaning);
+}
