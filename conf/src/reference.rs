@@ -13,7 +13,7 @@ fn who_sets(scope: Scope) -> &'static str {
 }
 
 fn require_current(relative: &str, text: String) {
-    let path = format!("{}/{relative}", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/{relative}", std::env::var("CARGO_MANIFEST_DIR").unwrap());
     if std::env::var_os("UPDATE_EXPECTED").is_some() {
         std::fs::write(&path, &text).unwrap();
     }

@@ -189,7 +189,7 @@ def test_errors_have_mysqls_numbers(shop, statement, error):
     "statement",
     [
         "UPDATE sales SET price = 0",
-        "DELETE FROM sales",
+        "DELETE FROM sales ORDER BY price LIMIT 1",
         "INSERT INTO sales VALUES (1, 1) ON DUPLICATE KEY UPDATE price = 0",
         "SELECT * FROM sales FOR UPDATE",
         "SELECT * FROM sales INTO OUTFILE 'sales.csv'",

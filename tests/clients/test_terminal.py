@@ -52,5 +52,5 @@ def test_a_build_shows_its_progress(gateway):
     terminal = prompt(gateway)
     terminal.send("BUILD CUBE c;\r")
     terminal.expect(r"\[[=> ]{24}\] +\d+%")
-    terminal.expect_exact("cube default.c is ready")
+    terminal.expect_exact("The build of cube default.c is done")
     terminal.close()

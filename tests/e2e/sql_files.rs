@@ -4,11 +4,9 @@
 //! give the same columns and rows, or the same error, with routing off. Text after a colon, as in
 //! `/* source: not a dimension */`, must be in the cuboid's name or in the reason.
 
-use std::path::Path;
-
 use async_trait::async_trait;
 use cubegate_protocol::{Error, Statement};
-use cubegate_tests::{Rows, Session, assert_contains};
+use cubegate_tests::{Rows, Session, assert_contains, test_file};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 struct Database(Session);
@@ -68,10 +66,8 @@ impl AsyncDB for Database {
     async fn shutdown(&mut self) {}
 }
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/sql");
-
 async fn run_file(name: &str) {
-    let (site, path) = (crate::site(), Path::new(FOLDER).join(format!("{name}.slt")));
+    let (site, path) = (crate::site(), test_file("sql").join(format!("{name}.slt")));
     let gateway = site.gateway(&[]);
     let mut runner = Runner::new(|| async { Ok(Database(gateway.session("tester").await)) });
     if std::env::var_os("UPDATE_EXPECTED").is_some() {
@@ -93,7 +89,7 @@ macro_rules! sql_files {
 
         #[test]
         fn every_file_is_listed() {
-            for file in std::fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().path()) {
+            for file in std::fs::read_dir(test_file("sql")).unwrap().map(|entry| entry.unwrap().path()) {
                 let is_listed = [$(stringify!($name)),+].iter().any(|name| file.file_stem().unwrap() == *name);
                 assert!(is_listed || file.extension().unwrap() != "slt", "{} is never run", file.display());
             }

@@ -7,8 +7,8 @@ use crate::site;
 #[tokio::test]
 async fn format_1() {
     let site = site();
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/format-1");
-    assert!(Command::new("cp").args(["-R", fixture]).arg(site.path("old")).status().unwrap().success());
+    let fixture = cubegate_tests::test_file("fixtures/format-1");
+    assert!(Command::new("cp").arg("-R").arg(fixture).arg(site.path("old")).status().unwrap().success());
     let gateway = site.gateway(&[&format!("warehouse={}", site.path("old").display())]);
     let session = gateway.session("ann").await;
     session.run("USE shop").await;

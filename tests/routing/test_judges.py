@@ -30,12 +30,16 @@ def _column(*values: object, name: str = "v", kind: int = FIELD_TYPE.DOUBLE) -> 
         (_column("[-1]", kind=FIELD_TYPE.JSON), _column("[1]", kind=FIELD_TYPE.JSON)),
         (_column(None, name="estimate0"), _column(1.0, name="estimate0")),
         (Outcome(error_number=1690), _column()),
-        (Outcome(error_number=1690), Outcome(error_number=1365)),
+        (Outcome(error_number=1690), Outcome(error_number=1064)),
         (Outcome(error_number=1815), Outcome(error_number=1815)),
     ],
 )
 def test_outcomes_differ(on: Outcome, off: Outcome) -> None:
     assert difference("SELECT v", on, off)
+
+
+def test_a_query_that_overflows_and_divides_by_zero_may_report_either() -> None:
+    assert not difference("SELECT v", Outcome(error_number=1690), Outcome(error_number=1365))
 
 
 def test_order_counts_only_where_the_query_asks_for_it() -> None:

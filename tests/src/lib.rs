@@ -5,6 +5,7 @@ mod process;
 mod session;
 mod zookeeper;
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use process::{Server, Site, is_running, signal};
@@ -16,6 +17,11 @@ pub const ENDLESS: &str = "SELECT MAX(value % 7) FROM generate_series(1, 9000000
 
 /// Only a test that is about to fail waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A path in `tests`. It is found at run time, since checkouts can share their build products.
+pub fn test_file(name: &str) -> PathBuf {
+    Path::new(&std::env::var("CARGO_MANIFEST_DIR").expect("cargo runs the tests")).join("../tests").join(name)
+}
 
 pub async fn wait_until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let started = Instant::now();

@@ -40,7 +40,7 @@ impl Ensemble {
             .map(|(number, [_, quorum, election])| format!("server.{number}=127.0.0.1:{quorum}:{election}"));
         let peers = Vec::from_iter(peers.filter(|_| self.ports.len() > 1));
         for (place, server) in self.servers.iter_mut().enumerate().filter(|(_, server)| server.is_none()) {
-            let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/zookeeper"));
+            let mut command = Command::new(crate::test_file("zookeeper"));
             command
                 .arg(self.folder.path().join(place.to_string()))
                 .args([self.ports[place][0].to_string(), (place + 1).to_string()]);

@@ -1,19 +1,22 @@
 //! Naming a table's partitions.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use cubegate_protocol::text::CellWriter;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
 
 use super::query::{cast_stream, run_plan};
 use super::write::plan_rows;
-use crate::catalog::{Content, Table, TableFile, schema_of};
+use crate::catalog::{Column, Content, Table, TableFile};
 use crate::compute::Lane;
 use crate::context::Context;
 use crate::error::{Result, bail, failure, wrap};
+use crate::function::convert;
 use crate::source::folders::NULL_PARTITION;
-use crate::sql::PartitionSpec;
+use crate::sql::{PartitionSpec, Query};
 
 /// What a PARTITION clause says. Without one, it has all files.
 pub struct Selection {
@@ -41,14 +44,7 @@ impl Selection {
                 bail!(Invalid, "PARTITION names '{name}' twice");
             }
             let Some(query) = query else { continue };
-            let column = std::slice::from_ref(&table.columns[table.partitioned_by[place]]);
-            let rows = run_plan(context, plan_rows(context, query, column)?, Lane::Serial).await?;
-            let row = cast_stream(rows, schema_of(column), context)
-                .try_next()
-                .await?
-                .filter(|row| row.num_rows() == 1);
-            let row = row.ok_or_else(|| failure!(Invalid, "PARTITION must give '{name}' one value"))?;
-            let value = ScalarValue::try_from_array(row.column(0), 0)?;
+            let value = exact_value(context, query, &table.columns[table.partitioned_by[place]]).await?;
             texts.push((place, text_of(&value)?));
             fixed.push((table.partitioned_by[place], value));
         }
@@ -58,6 +54,30 @@ impl Selection {
     pub fn has(&self, file: &TableFile) -> bool {
         self.texts.iter().all(|(place, text)| file.partition.get(*place) == Some(text))
     }
+}
+
+/// A value that had to be rounded would name another partition than the user wrote.
+async fn exact_value(context: &Context, query: &Query, column: &Column) -> Result<ScalarValue> {
+    let (plan, name) = (plan_rows(context, query, std::slice::from_ref(column))?, &column.name);
+    let value_as = async |data_type: DataType| {
+        let schema = Arc::new(Schema::new(vec![Field::new(name, data_type, true)]));
+        let mut rows = cast_stream(run_plan(context, plan.clone(), Lane::Serial).await?, schema, context);
+        let row = rows.try_next().await?.filter(|row| row.num_rows() == 1);
+        let row = row.ok_or_else(|| failure!(Invalid, "PARTITION must give '{name}' one value"))?;
+        ScalarValue::try_from_array(row.column(0), 0)
+    };
+    let value = value_as(column.column_type.to_arrow()).await?;
+    let finer = match value.data_type() {
+        DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, None),
+        number if number.is_numeric() => DataType::Float64,
+        _ => return Ok(value),
+    };
+    if value_as(finer.clone()).await?
+        != ScalarValue::try_from_array(&convert(&value.to_array()?, &finer)?, 0)?
+    {
+        bail!(Data, "PARTITION gives '{name}' a value that {} cannot hold exactly", column.column_type);
+    }
+    Ok(value)
 }
 
 /// Such as `year=2024/month=1`.

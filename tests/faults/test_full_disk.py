@@ -1,0 +1,120 @@
+"""A warehouse on a small file system that really fills up."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+from faults.deployment import Deployment, Refusal
+from faults.shop import Shop, Source, sales_of
+from harness import server
+
+NO_SPACE = "No space left on device"
+LAYOUT = ["1: 3", "2: 3", "3: 3"]
+
+
+@pytest.fixture
+def disk(deployment: Deployment, tmp_path: Path) -> Path:
+    """Starts the gateway in a mount namespace of its own, and gives its view of the warehouse."""
+    deployment.warehouse.mkdir(parents=True)
+    mount = shlex.join(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", str(deployment.warehouse)])
+    inside = shlex.join(["unshare", "-rm", "sh", "-c", f'{mount} && exec "$0" "$@"', server.PROGRAM])
+    launcher = tmp_path / "launcher"
+    launcher.write_text(f'#!/bin/sh\nexec {inside} "$@"\n')
+    launcher.chmod(0o755)
+    with patch.object(server, "PROGRAM", str(launcher)):
+        deployment.start("cleanup.grace=1s", "cleanup.interval=1h")
+    return Path(f"/proc/{deployment.gateway.process.pid}/root{deployment.warehouse}")
+
+
+@contextmanager
+def filled(disk: Path, free_blocks: int) -> Iterator[None]:
+    space, ballast = os.statvfs(disk), disk / "ballast"
+    assert space.f_blocks * space.f_frsize == 16 * 2**20, "this is not the small file system"
+    ballast.write_bytes(bytes((space.f_bavail - free_blocks) * space.f_frsize))
+    try:
+        yield
+    finally:
+        ballast.unlink()
+
+
+def test_a_build_fails_wherever_the_disk_fills_and_resumes_when_there_is_room(
+    deployment: Deployment, disk: Path
+) -> None:
+    ann, bob = deployment.session("ann"), deployment.session("bob")
+    segments_at_failure = set()
+    # Each file takes a block, so each round gets a little further.
+    for free_blocks in count(0, 2):
+        shop = Shop(ann, f"room{free_blocks}", sales_of(1, 2, 3))
+        with filled(disk, free_blocks):
+            try:
+                shop.run("BUILD CUBE totals")
+                break
+            except Refusal as refusal:
+                assert NO_SPACE in refusal.message
+            kept = shop.segments()
+            assert sorted(kept.values()) == LAYOUT[: len(kept)]
+            shop.check(session=bob)
+
+        jobs = ann.run(f"SELECT id FROM system.jobs WHERE database_name = '{shop.database}'")
+        if not jobs:
+            # There was no room even to submit it.
+            shop.run("BUILD CUBE totals")
+        elif (ended := ann.ended(job := jobs[0][0])).state != "finished":
+            assert ended.state == "failed" and NO_SPACE in str(ended.error), ended
+            segments_at_failure.add(len(kept))
+            bob.run(f"RESUME JOB '{job}'")
+            assert bob.ended(job).state == "finished"
+        assert shop.layout() == LAYOUT
+        assert kept.items() <= shop.segments().items()
+        shop.check("require")
+    shop.check("require")
+    assert segments_at_failure >= {0, 1, 2}
+
+
+def test_a_merge_on_a_full_disk_keeps_its_parts(deployment: Deployment, disk: Path) -> None:
+    ann = deployment.session("ann")
+    shop = Shop(ann, "shop", sales_of(1, 2, 3))
+    shop.run("BUILD CUBE totals")
+    parts = shop.segments()
+    # Enough to submit and start it, but not for its cuboids and manifest as well.
+    with filled(disk, 4):
+        with pytest.raises(Refusal, match=NO_SPACE):
+            shop.run("MERGE CUBE totals")
+        assert shop.segments() == parts
+        shop.check("require")
+    ((job,),) = ann.run("SELECT id FROM system.jobs WHERE kind = 'merge'")
+    failed = ann.ended(job)
+    assert failed.state == "failed" and NO_SPACE in str(failed.error), failed
+    ann.run(f"RESUME JOB '{job}'")
+    assert ann.ended(job).state == "finished"
+    assert shop.layout() == ["1+2+3: 9"]
+    shop.check("require")
+
+
+def test_writes_on_a_full_disk_happen_wholly_or_not_at_all(deployment: Deployment, disk: Path) -> None:
+    shop = Shop(deployment.session("ann"), "shop", sales_of(1, 2))
+    bob = deployment.session("bob")
+    writes: tuple[Callable[[], tuple[Source, str]], ...] = (
+        lambda: shop.source.append(sales_of(1, 2, tag="late")),
+        lambda: (shop.source, "OPTIMIZE TABLE sales"),
+        lambda: shop.source.delete("store = 2", lambda sale: sale.store == 2),
+        lambda: shop.source.overwrite(sales_of(1, 2, tag="corrected")),
+    )
+    for write in writes:
+        shop.run("BUILD CUBE totals")
+        for free_blocks in count():
+            with filled(disk, free_blocks):
+                try:
+                    shop.change(write())
+                    break
+                except Refusal as refusal:
+                    assert NO_SPACE in refusal.message
+                shop.check("require", bob)
+        assert free_blocks > 2, "it should have failed at each of its files, and at its commit"
+        shop.check(session=bob)
