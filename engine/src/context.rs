@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use chrono::{DateTime, Utc};
 use cubegate_conf::{Dialect, DoubleQuotes, Settings, StringFunctions, keys};
@@ -11,9 +12,9 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::Identity;
-use crate::catalog::{Catalog, CatalogLog, Name, Origin, SqlDialect, SqlSetting, Table};
+use crate::catalog::{Catalog, CatalogLog, Cube, Name, Origin, SqlDialect, SqlSetting, Table};
 use crate::compute::Compute;
-use crate::cube::CubeCache;
+use crate::cube::{CubeCache, Options};
 use crate::error::{Result, wrap};
 use crate::history::History;
 use crate::job::Jobs;
@@ -51,6 +52,8 @@ pub struct Context {
     pub sql_setting: SqlSetting,
     pub parameters: Option<RecordBatch>,
     pub describe_only: bool,
+    /// Then no cube answers as built: a write would make its stale rows last.
+    pub needs_exact_rows: AtomicBool,
     sources: Mutex<HashMap<Uuid, Arc<Source>>>,
 }
 
@@ -83,6 +86,7 @@ impl Context {
             sql_setting: SqlSetting { database, double_quoted_strings, time_zone, dialect, postgres_strings },
             parameters: statement.parameters.clone(),
             describe_only: statement.describe_only,
+            needs_exact_rows: false.into(),
             sources: Mutex::default(),
             engine,
             session,
@@ -108,6 +112,7 @@ impl Context {
             state: self.state.clone(),
             sql_setting: self.sql_setting.clone(),
             parameters: None,
+            needs_exact_rows: false.into(),
             sources: Mutex::default(),
             ..*self
         }
@@ -122,6 +127,10 @@ impl Context {
         // Opening a view opens its tables, so the lock cannot be held.
         let source = known.map_or_else(|| open().map(Arc::new), Ok)?;
         Ok(self.sources.lock().entry(table.origin.id).or_insert(source).clone())
+    }
+
+    pub fn takes_as_built(&self, cube: &Cube) -> bool {
+        Options::serves_as_built(&cube.options) && !self.needs_exact_rows.load(Ordering::Relaxed)
     }
 
     pub fn draft(&self, area: Area) -> Result<Draft> {

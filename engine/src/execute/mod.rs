@@ -12,6 +12,8 @@ mod session;
 mod show;
 mod write;
 
+use std::sync::atomic::Ordering;
+
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::execution::SendableRecordBatchStream;
@@ -93,6 +95,7 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
         }
         Command::Write(write) => {
             session::require_writable(context)?;
+            context.needs_exact_rows.store(true, Ordering::Relaxed);
             let outcome = change(context, write).await?;
             return session::note_write(context).map(|()| outcome);
         }

@@ -14,9 +14,7 @@ use super::search::{Search, Way};
 use super::{Hit, Refusal, RouteReport};
 use crate::catalog::{Cube, DataFile};
 use crate::context::Context;
-use crate::cube::{
-    BuiltCuboid, Cell, JoinProof, Manifest, Options, Slot, Standing, Verdict, dimension_column,
-};
+use crate::cube::{BuiltCuboid, Cell, JoinProof, Manifest, Slot, Standing, Verdict, dimension_column};
 use crate::error::for_client;
 
 /// Up to here one thread reads a whole cuboid about as fast as several can be set to work.
@@ -30,6 +28,7 @@ pub struct Choice {
     /// With the files of all those segments.
     pub cuboid: BuiltCuboid,
     is_ranking: bool,
+    is_as_built: bool,
     pub rewritten: Rewritten,
     /// By position. A lookup without one is read as it is now.
     pub snapshots: BTreeMap<usize, DataFile>,
@@ -69,7 +68,7 @@ pub fn choose(
         return Err(format!("it has not been built; run BUILD CUBE {}", cube.name.sql()));
     }
     let standing = Standing::of(context, cube).map_err(message)?;
-    let (model, is_as_built) = (&*standing.model, Options::serves_as_built(&cube.options));
+    let (model, is_as_built) = (&*standing.model, context.takes_as_built(cube));
     let matched = match_joins(model, &grouping.block)?;
     let question = Question::new(model, &matched, grouping).map_err(message)?;
     let ruled_out = if is_as_built { BTreeSet::new() } else { slots_ruled_out(context, &standing, &matched) };
@@ -232,6 +231,7 @@ impl Chooser<'_> {
             segments,
             cuboid,
             is_ranking,
+            is_as_built: self.is_as_built,
             rewritten,
             snapshots,
             remainder: None,
@@ -284,8 +284,8 @@ impl Choice {
 
     pub fn report_to(&self, report: &mut RouteReport) {
         let Standing { cube, segments, .. } = &*self.standing;
-        let as_built = Options::serves_as_built(&cube.options)
-            .then(|| "as built: later changes to its tables are left out".to_owned());
+        let as_built =
+            self.is_as_built.then(|| "as built: later changes to its tables are left out".to_owned());
         let used = self.segments.iter().map(|place| {
             let range = self.standing.range_of(&segments[*place].slots);
             let range = range.map(|range| format!(", {} to {}", range.start, range.end)).unwrap_or_default();
