@@ -155,7 +155,8 @@ class Shop:
     def check(self, routing: str = "auto", session: Session | None = None) -> None:
         """The table has each row once, and so has an answer, which with `require` is the cube's alone."""
         session = session or self.session
-        assert Counter(self.run("SELECT * FROM sales", session=session)) == Counter(self.source.sales)
+        stored = self.run("SET cube.routing = auto", "SELECT * FROM sales", session=session)
+        assert Counter(stored) == Counter(self.source.sales)
         session.run(f"SET cube.routing = {routing}")
         assert Counter(session.run(BY_REGION.text)) == BY_REGION.answer(self.source)
         session.run("SET cube.routing = auto")
