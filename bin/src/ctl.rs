@@ -75,7 +75,7 @@ pub async fn run(Arguments { action, deployment }: Arguments) -> Result<()> {
     }
 }
 
-fn print<const N: usize>(
+pub fn print<const N: usize>(
     format: Format,
     names: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -92,7 +92,7 @@ fn print<const N: usize>(
 
 impl Control {
     fn client(&self, engine: &Entry) -> Client {
-        Client::for_engine(&engine.address, &engine.id, self.secret.clone())
+        Client::for_engine(&engine.address, &engine.id, self.secret.clone(), false)
     }
 
     async fn report(&self, engine: &Entry) -> Result<EngineReport> {
@@ -221,7 +221,7 @@ impl Control {
             if let Some(session) =
                 report.unwrap_or_default().sessions.iter().find(|session| session.id.to_string() == id)
             {
-                let user = User::new(&session.user)?;
+                let user = User::new(&session.login)?;
                 self.client(&engine)
                     .close_session(&user, SessionHandle(Handle::sign(session.id, &user, &self.secret)))
                     .await?;

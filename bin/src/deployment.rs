@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use cubegate_conf::{Home, Settings, ZooKeeperAuth, keys};
-use cubegate_ha::{Entry, LocalRegistry, Registry, ZooKeeperOptions, ZooKeeperRegistry};
-use cubegate_protocol::Secret;
+use cubegate_conf::{Authentication, Home, Setting, Settings, ZooKeeperAuth, keys};
+use cubegate_gateway::{Ldap, UsersFile};
+use cubegate_ha::{Entry, LocalRegistry, Registry, ZooKeeperOptions, ZooKeeperRegistry, ZooKeeperTls};
+use cubegate_protocol::audit::Audit;
+use cubegate_protocol::{Anyone, Authenticator, Directory, Gate, Secret};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -78,9 +80,62 @@ impl Deployment {
             addresses: settings.get(&keys::HA_ADDRESSES).replace(' ', ""),
             namespace,
             digest: uses_digest.then_some(digest),
+            tls: settings.get(&keys::HA_TLS).then(|| self.zookeeper_tls()).transpose()?,
             session_timeout: settings.get(&keys::HA_SESSION_TIMEOUT),
             connection_timeout: settings.get(&keys::HA_CONNECTION_TIMEOUT),
         })))
+    }
+
+    fn zookeeper_tls(&self) -> Result<ZooKeeperTls> {
+        let read = |setting: &Setting<String>| {
+            let key = setting.declared.key;
+            let file = self
+                .home
+                .file(&self.settings, setting)
+                .with_context(|| format!("TLS to ZooKeeper needs {key}"))?;
+            std::fs::read_to_string(&file).with_context(|| format!("{key}: cannot read {}", file.display()))
+        };
+        let identity = match self.home.file(&self.settings, &keys::HA_CERTIFICATE) {
+            Some(_) => Some((read(&keys::HA_CERTIFICATE)?, read(&keys::HA_PRIVATE_KEY)?)),
+            None => None,
+        };
+        Ok(ZooKeeperTls { authorities: read(&keys::TRUSTED)?, identity })
+    }
+
+    pub fn users_file(&self) -> Result<UsersFile> {
+        self.home
+            .file(&self.settings, &keys::USERS_FILE)
+            .map(UsersFile::new)
+            .context("authentication.file is empty")
+    }
+
+    pub fn directory(&self) -> Result<Arc<Directory>> {
+        let authenticator: Box<dyn Authenticator> = match self.settings.get(&keys::AUTHENTICATION) {
+            Authentication::None | Authentication::NoSasl => Box::new(Anyone),
+            Authentication::File => {
+                let file = self.users_file()?;
+                file.list().map(|_| Box::new(file))?
+            }
+            Authentication::Ldap => Box::new(Ldap::new(&self.home, &self.settings)?),
+        };
+        Ok(Arc::new(Directory::new(authenticator, self.settings.clone())))
+    }
+
+    pub fn audit(&self) -> Audit {
+        Audit::new(self.settings.get(&keys::AUDIT).then(|| self.home.logs()))
+    }
+
+    /// For ports that clients connect to, of which `bound` is one.
+    pub fn gate(&self, directory: Arc<Directory>, bound: SocketAddr) -> Result<Gate> {
+        ensure!(
+            self.settings.checks_passwords()
+                || bound.ip().is_loopback()
+                || self.settings.get(&keys::OPEN_TO_NETWORK),
+            "anybody who reaches {} could log in as anybody; set authentication to FILE or LDAP, or {} to true",
+            bound.ip(),
+            keys::OPEN_TO_NETWORK.declared.key
+        );
+        Ok(Gate::for_clients(directory, self.secret.clone(), &self.home, self.audit())?)
     }
 
     /// The address under which others reach a port that is bound here.

@@ -1,11 +1,8 @@
-//! What a gateway and an engine share as servers: a Thrift port, a log, and a way to be stopped.
+//! What a gateway and an engine share as servers: a log, and a way to be stopped.
 
 use std::io::IsTerminal;
-use std::sync::Arc;
 
 use anyhow::Result;
-use cubegate_conf::{Settings, keys};
-use cubegate_protocol::{Authenticator, Backend, Server};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -16,17 +13,6 @@ pub fn prepare_process() {
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
-}
-
-pub fn server(
-    backend: Arc<dyn Backend>,
-    authenticator: Arc<dyn Authenticator>,
-    settings: &Settings,
-) -> Arc<Server> {
-    let max_message = settings.get(&keys::THRIFT_MAX_MESSAGE).as_u64().try_into().unwrap_or(usize::MAX);
-    let (status_wait, (draining, stopping, dependents)) =
-        (settings.get(&keys::STATUS_POLL), Default::default());
-    Arc::new(Server { backend, authenticator, max_message, status_wait, draining, stopping, dependents })
 }
 
 #[derive(PartialEq)]

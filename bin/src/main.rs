@@ -7,6 +7,7 @@ mod deployment;
 mod engine;
 mod front;
 mod serve;
+mod user;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -36,6 +37,8 @@ enum Command {
     Sql(client::Arguments),
     /// List or delete gateways, engines and sessions
     Ctl(ctl::Arguments),
+    /// Keep the users for authentication = FILE
+    User(user::Arguments),
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
@@ -45,6 +48,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Engine(arguments) => engine::run(arguments).await,
         Command::Sql(arguments) => client::run(arguments).await,
         Command::Ctl(arguments) => ctl::run(arguments).await,
+        Command::User(arguments) => user::run(arguments),
     }
 }
 

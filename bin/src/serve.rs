@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use cubegate_conf::{Protocol, Setting, keys};
 use cubegate_gateway::{Gateway, Launcher, Membership};
-use cubegate_protocol::{Anyone, Server, bind};
+use cubegate_protocol::{Server, bind};
 use tokio::task::JoinSet;
 
 use crate::deployment::{Arguments, Deployment};
@@ -51,6 +51,8 @@ impl RunningGateway {
         let (settings, host) = (deployment.settings.clone(), deployment.settings.get(&keys::BIND_HOST));
         let binary = bind(&host, settings.get(&keys::THRIFT_PORT)).await?;
         let (address, mut other_addresses) = (binary.local_addr()?, Vec::new());
+        let directory = deployment.directory()?;
+        let gate = deployment.gate(directory.clone(), address)?;
         let mut listen_for = async |protocol, name, port: &Setting<u16>| {
             if !settings.get(&keys::PROTOCOLS).contains(&protocol) {
                 return anyhow::Ok(None);
@@ -69,9 +71,9 @@ impl RunningGateway {
             home: deployment.home.clone(),
             settings: settings.clone(),
         };
-        let gateway = Arc::new(Gateway::new(deployment.registry()?, launcher, deployment.secret));
+        let gateway = Arc::new(Gateway::new(deployment.registry()?, launcher, deployment.secret, directory));
         let membership = gateway.join(&entry).await?;
-        let (server, mut listeners) = (front::server(gateway, Arc::new(Anyone), &settings), JoinSet::new());
+        let (server, mut listeners) = (Server::new(gateway, gate, &settings), JoinSet::new());
         listeners.spawn(server.clone().serve_thrift(binary));
         if let Some(http) = http {
             listeners.spawn(server.clone().serve_http(http, settings.get(&keys::HTTP_PATH)));

@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Settings, keys};
+use crate::{Setting, Settings, keys};
 
 const SHORTEST_SECRET: usize = 16;
 
@@ -45,6 +45,18 @@ impl Home {
 
     pub fn warehouse(&self, settings: &Settings) -> PathBuf {
         self.0.join(settings.get(&keys::WAREHOUSE))
+    }
+
+    /// The file that a setting names, if it names one.
+    pub fn file(&self, settings: &Settings, setting: &Setting<String>) -> Option<PathBuf> {
+        Some(settings.get(setting)).filter(|name| !name.is_empty()).map(|name| self.0.join(name))
+    }
+
+    /// What only administrators may name in SQL, wherever it is.
+    pub fn private_paths(&self, settings: &Settings) -> Vec<PathBuf> {
+        let files = [&keys::SECRET_FILE, &keys::USERS_FILE, &keys::PRIVATE_KEY, &keys::HA_PRIVATE_KEY];
+        let files = files.into_iter().filter_map(|setting| self.file(settings, setting));
+        files.chain([self.0.clone(), self.warehouse(settings)]).collect()
     }
 
     /// The secret that gateways and engines share. Without `secret.file`, the first process to ask makes it.

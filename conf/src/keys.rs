@@ -23,7 +23,9 @@ settings! {
     PROTOCOLS: Vec<Protocol> = "frontend.protocols", "THRIFT_BINARY,THRIFT_HTTP,MYSQL", Server,
         "What a gateway serves. THRIFT_BINARY is always served.";
     BIND_HOST: String = "frontend.bind.host", "127.0.0.1", Server,
-        "The address to listen on. Passwords are not checked, so widen it only on a trusted network.";
+        "The address to listen on.";
+    OPEN_TO_NETWORK: bool = "frontend.bind.unauthenticated", "false", Server,
+        "Whether a server that checks no passwords may listen beyond loopback.";
     ADVERTISED_HOST: String = "frontend.advertised.host", "", Server,
         "The name under which others reach this machine. If empty, the bind address, or the host name for 0.0.0.0.";
     THRIFT_PORT: u16 = "frontend.thrift.binary.bind.port", "10009", Server,
@@ -36,8 +38,6 @@ settings! {
         "The path of Thrift over HTTP.";
     THRIFT_MAX_MESSAGE: ByteSize = "frontend.thrift.max.message.size", "100MiB", Server,
         "The largest request that a client may send.";
-    AUTHENTICATION: Authentication = "authentication", "NONE", Server,
-        "NONE and NOSASL believe the name that a client gives. Either serves clients with SASL PLAIN and without SASL.";
     SECRET_FILE: String = "secret.file", "", Server,
         "A file of 16 or more characters that all gateways of a deployment share. If empty, one is made in the home folder.";
     WAREHOUSE: String = "warehouse", "warehouse", Server,
@@ -51,6 +51,63 @@ settings! {
     MOST_LAUNCHES: u16 = "server.limit.engine.startup", "16", Server,
         "The most engines that one gateway starts at a time. Further logins wait. 0 means no limit.";
 
+    AUTHENTICATION: Authentication = "authentication", "NONE", Server,
+        "FILE and LDAP check passwords. NONE and NOSASL believe the name that a client gives.";
+    USERS_FILE: String = "authentication.file", "users.json", Server,
+        "The file that 'cubegate user' keeps. A relative path starts at the home folder, as do all below.";
+    LDAP_URL: String = "authentication.ldap.url", "", Server,
+        "ldaps://host:port, or ldap://host:port.";
+    LDAP_STARTTLS: bool = "authentication.ldap.starttls", "true", Server,
+        "Whether an ldap:// connection must turn to TLS before it sends a password.";
+    LDAP_BIND_DN: String = "authentication.ldap.binddn", "", Server,
+        "The entry as which users and groups are searched. If empty, the search is anonymous.";
+    LDAP_BIND_PASSWORD: Hidden = "authentication.ldap.bindpw", "", Server,
+        "That entry's password.";
+    LDAP_BASE: String = "authentication.ldap.baseDN", "", Server,
+        "The entry below which users are.";
+    LDAP_NAME_KEY: String = "authentication.ldap.guidKey", "uid", Server,
+        "The attribute that holds a user's name.";
+    LDAP_GROUP_BASE: String = "authentication.ldap.groupBaseDN", "", Server,
+        "The entry below which groups are. If empty, the users' one.";
+    LDAP_GROUPS: Vec<String> = "authentication.ldap.groupFilter", "", Server,
+        "If not empty, only members of these groups may log in.";
+    LOGIN_MEMORY: Duration = "authentication.cache.time", "PT1M", Server,
+        "How long what LDAP said of a user, a password or groups is believed.";
+    TOKEN_LIFETIME: Period = "authentication.token.lifetime", "PT1H", Server,
+        "How long a bearer token is valid.";
+    ADMINISTRATORS: Vec<String> = "server.administrators", "", Server,
+        "The users, and @groups, who may do anything. If it is empty and no passwords are checked, that is everybody.";
+    PROXY_FOR: Vec<String> = "proxy.users", "", User,
+        "The users and @groups, or *, as whom a login may act with hive.server2.proxy.user. An administrator must be named.";
+    CREATORS: Vec<String> = "database.creators", "*", Server,
+        "The users and @groups, or *, who may create databases, and objects in the database default.";
+    ALLOWED_LOCATIONS: Vec<String> = "source.allowed.locations", "", User,
+        "The folders within which others than administrators may name files.";
+    CERTIFICATE: String = "frontend.ssl.certificate", "", Server,
+        "A PEM file with the server's certificate and its chain. It turns on TLS on all ports.";
+    PRIVATE_KEY: String = "frontend.ssl.key", "", Server,
+        "A PEM file with that certificate's private key.";
+    TLS_REQUIRED: bool = "frontend.ssl.required", "true", Server,
+        "Whether a server with a certificate refuses clients that do not use TLS.";
+    TRUSTED: String = "ssl.trusted.certificates", "", Server,
+        "A PEM file with the authorities that vouch for LDAP and ZooKeeper. For LDAP the default is the system's.";
+    AUDIT: bool = "audit.enabled", "true", Server,
+        "Whether logins and statements are written to logs/audit-DATE.jsonl.";
+    AUDIT_RETENTION: Period = "audit.retention", "P90D", Server,
+        "How long a day's audit log is kept.";
+    LOGIN_TIMEOUT: Period = "frontend.login.timeout", "PT30S", Server,
+        "How long a new connection may take to log in.";
+    MOST_CONNECTIONS_PER_ADDRESS: NonZeroU16 = "server.limit.connections.per.ipaddress", "10000", Server,
+        "The most connections that a gateway takes from one address.";
+    MOST_CONNECTIONS_PER_USER: NonZeroU16 = "server.limit.connections.per.user", "4000", User,
+        "The most connections that a user has to a gateway, and the most sessions in an engine.";
+    MOST_RUNNING: NonZeroU16 = "server.limit.statements.running", "16", User,
+        "The most statements of one user that compute in an engine at a time. Further ones wait.";
+    MOST_QUEUED: u16 = "server.limit.statements.queued", "1000", User,
+        "The most that wait. Further ones are refused.";
+    MOST_OPEN: NonZeroU16 = "server.limit.statements.open", "20000", User,
+        "The most statements that one user has in an engine and has not closed.";
+
     HA_ADDRESSES: String = "ha.addresses", "", Server,
         "ZooKeeper servers, as host:port,host:port. If empty, the registry is in the home folder.";
     HA_NAMESPACE: String = "ha.namespace", "cubegate", Server,
@@ -63,6 +120,12 @@ settings! {
         "NONE leaves nodes open to all. With DIGEST anyone can read them, and only the holder of the digest change them.";
     HA_AUTH_DIGEST: Hidden = "ha.zookeeper.auth.digest", "", Server,
         "The user:password for DIGEST.";
+    HA_TLS: bool = "ha.zookeeper.ssl.enabled", "false", Server,
+        "Whether ZooKeeper is reached by TLS.";
+    HA_CERTIFICATE: String = "ha.zookeeper.ssl.certificate", "", Server,
+        "A PEM file with a certificate to show to ZooKeeper, if it asks for one.";
+    HA_PRIVATE_KEY: String = "ha.zookeeper.ssl.key", "", Server,
+        "A PEM file with that certificate's private key.";
 
     SHARE_LEVEL: ShareLevel = "engine.share.level", "USER", Login,
         "Who shares an engine: CONNECTION, USER, GROUP or SERVER.";
@@ -75,7 +138,7 @@ settings! {
     LARGEST_POOL: u16 = "engine.pool.size.threshold", "9", User,
         "A larger pool size counts as this.";
     GROUP_MEMBERS: Vec<String> = "group.NAME.members", "", Server,
-        "The users of the group NAME. A user's group is the first by name that lists them, else their primary group in the OS, else their own name.";
+        "The users of the group NAME. For an engine, a user's group is the first by name that lists them, else their first in FILE or LDAP, else their primary group in the OS, else their own name.";
     ENGINE_MEMORY: ByteSize = "engine.memory", "4GB", User,
         "Memory for one engine's queries and builds, at least 32MB. Sorts, groupings and joins spill to disk beyond it.";
     ENGINE_THREADS: u16 = "engine.threads", "0", User,
@@ -130,7 +193,7 @@ settings! {
         "A statement that is neither polled nor fetched for this long is closed. 0 means never.";
     STATUS_POLL: Duration = "operation.status.polling.timeout", "PT1S", Server,
         "How long a status call waits for a statement to end. JDBC cannot cancel during that wait.";
-    QUERY_TIMEOUT: Duration = "operation.query.timeout", "0", Limit,
+    QUERY_TIMEOUT: Duration = "operation.query.timeout", "PT24H", Limit,
         "The longest that a statement may compute. 0 means no limit.";
     CUBE_ROUTING: Routing = "cube.routing", "auto", Session,
         "auto uses a cube where one fits. off reads the source. require fails unless cubes supply every fact row.";

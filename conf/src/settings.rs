@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{Declared, Scope, Setting, Value, keys};
+use crate::{Authentication, Declared, Scope, Setting, Value, keys};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfError {
@@ -78,12 +78,15 @@ impl Settings {
         if !is_given && self.get(&keys::THRIFT_PORT) == 0 { 0 } else { self.get(setting) }
     }
 
-    /// The first group of the settings that lists the user.
-    pub fn group_of(&self, user: &str) -> Option<&str> {
-        let mut groups = self.configured.groups.iter();
-        groups
-            .find(|(_, members)| members.iter().any(|member| member == user))
-            .map(|(group, _)| group.as_str())
+    /// The groups of the settings that list the user, in order.
+    pub fn groups_of(&self, user: &str) -> Vec<&str> {
+        let groups = self.configured.groups.iter();
+        let listing = groups.filter(|(_, members)| members.iter().any(|member| member == user));
+        listing.map(|(group, _)| group.as_str()).collect()
+    }
+
+    pub fn checks_passwords(&self) -> bool {
+        matches!(self.get(&keys::AUTHENTICATION), Authentication::File | Authentication::Ldap)
     }
 
     /// The operator's values with those for `user` on top, and no client's.
@@ -223,8 +226,11 @@ mod tests {
         settings.configure("___Bob___.engine.threads", "3").unwrap();
         settings.configure("group.a.b.members", "ann, Bob").unwrap();
         let read = loaded(&settings.to_properties().unwrap()).unwrap();
-        assert_eq!((read.for_user("Bob").get(&keys::ENGINE_THREADS), read.group_of("Bob")), (3, Some("a.b")));
-        assert_eq!((read.for_user("bob").get(&keys::ENGINE_THREADS), read.group_of("bob")), (0, None));
+        assert_eq!(
+            (read.for_user("Bob").get(&keys::ENGINE_THREADS), read.groups_of("Bob")),
+            (3, vec!["a.b"])
+        );
+        assert_eq!((read.for_user("bob").get(&keys::ENGINE_THREADS), read.groups_of("bob")), (0, vec![]));
         assert_eq!(loaded(&settings.to_properties().unwrap()).unwrap().get(&keys::WAREHOUSE), "a b\\c=#倉庫");
     }
 

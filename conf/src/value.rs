@@ -154,7 +154,7 @@ choice! {
 }
 choice! {
     /// How clients prove who they are.
-    Authentication { None = "NONE", NoSasl = "NOSASL" }
+    Authentication { None = "NONE", NoSasl = "NOSASL", File = "FILE", Ldap = "LDAP" }
 }
 choice! {
     /// Who shares an engine.

@@ -5,13 +5,13 @@ use async_trait::async_trait;
 use chrono::Utc;
 use cubegate_conf::keys;
 use cubegate_protocol::{
-    Backend, EngineReport, Fetch, Handle, OpenSession, OperationHandle, Page, Request, Result, SessionHandle,
-    Statement, Status, User,
+    Backend, EngineReport, ErrorKind, Fetch, Handle, OpenSession, OperationHandle, Page, Request, Result,
+    SessionHandle, Statement, Status, User,
 };
 use datafusion::arrow::datatypes::SchemaRef;
 
 use crate::context::Context;
-use crate::error::{for_client, wrap};
+use crate::error::{bail, for_client, wrap};
 use crate::execute::{Outcome, execute};
 use crate::history::PastQuery;
 use crate::operation::Operation;
@@ -43,7 +43,8 @@ impl Backend for Engine {
     async fn open_session(&self, caller: &User, request: OpenSession) -> Result<SessionHandle> {
         let is_starting = self.shared.preparation.outcome().transpose()?.is_none();
         let handle = Handle::issue(self.tag, caller, &self.secret);
-        let session = Session::open(handle.id, caller.clone(), request, &self.settings);
+        let user = self.shared.directory.session_user(caller, &request).await?.user;
+        let session = Session::open(handle.id, caller.clone(), user, request, &self.settings);
         let session = Arc::new(session.map_err(|error| for_client(&error))?);
         let is_first = self.sessions.admit(session.clone())?;
         let preparation = prepare_session(self.shared.clone(), session.clone(), is_first || is_starting);
@@ -99,15 +100,23 @@ impl Backend for Engine {
         self.sessions.add_operation(operation.clone())?;
         let (shared, started, clock) = (self.shared.clone(), Utc::now(), Instant::now());
         self.workers.spawn(async move {
+            let asked =
+                question.as_ref().map_or_else(|| statement.sql.clone(), |question| format!("{question:?}"));
+            operation.record_start(&shared.audit, &asked);
             let work = Box::pin(async {
                 session.preparation.report_to(&operation).await.map_err(wrap)?;
                 let context = Context::new(shared.clone(), operation.clone(), &statement)?;
+                if !context.who.exists {
+                    bail!(Forbidden, "user {} has been removed", session.user);
+                }
                 match question {
                     Some(question) => metadata::answer(&context, question).map(Outcome::from),
                     None => execute(&context, &statement.sql).await,
                 }
             });
-            let record = |outcome| {
+            let record = |outcome: Result<u64>| {
+                operation.record_end(&shared.audit, clock.elapsed(), &outcome);
+                let outcome = outcome.map_err(|error| operation.fit_for_user(error));
                 if let Some(route) = operation.route.get().cloned() {
                     let (id, user, statement) = (operation.id, session.user.clone(), statement.sql.clone());
                     let duration = clock.elapsed();
@@ -123,7 +132,7 @@ impl Backend for Engine {
                     });
                 }
             };
-            producer.run(&shared.log, work, record).await;
+            producer.run(&shared, work, record).await;
         });
         Ok(OperationHandle(handle))
     }
@@ -162,7 +171,10 @@ impl Backend for Engine {
         Ok(())
     }
 
-    async fn report(&self, _: &User) -> Result<EngineReport> {
+    async fn report(&self, caller: &User) -> Result<EngineReport> {
+        if !self.shared.directory.principal(caller).await?.is_administrator {
+            return Err(ErrorKind::Forbidden.error("only an administrator can list sessions"));
+        }
         let (is_starting, is_draining) =
             (self.shared.preparation.outcome().is_none(), self.sessions.is_draining());
         Ok(EngineReport { is_starting, is_draining, sessions: self.sessions.report() })

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -13,14 +14,13 @@ use datafusion::execution::{
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{Analyzer, OptimizerContext};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::operator_statistics::StatisticsRegistry;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, stream};
 
 use crate::error::{Result, bail};
-use crate::estimate::KeyJoinEstimates;
+use crate::estimate::estimates;
 use crate::function;
 use crate::memory::Pool;
 use crate::mend::{PlainGroupingArguments, logical_rules, physical_rules, settle};
@@ -81,9 +81,7 @@ impl Compute {
                 .with_optimizer_rules(logical_rules())
                 .with_physical_optimizer_rules(physical_rules())
                 .with_expr_planners(planners)
-                .with_statistics_registry(StatisticsRegistry::with_providers(vec![Arc::new(
-                    KeyJoinEstimates,
-                )]))
+                .with_statistics_registry(estimates())
                 .with_analyzer_rules(
                     [
                         vec![Arc::new(PlainGroupingArguments) as _, Arc::new(function::CommonTypes) as _],
@@ -130,6 +128,15 @@ impl Compute {
         options.execution.skip_physical_aggregate_schema_check = true;
 
         config
+    }
+
+    /// For a plan that is made while another is.
+    pub fn lane_of(&self, session: &dyn Session) -> Lane {
+        match (session.config_options().optimizer.prefer_hash_join, session.config().target_partitions()) {
+            (false, _) => Lane::Frugal,
+            (_, 1) => Lane::Serial,
+            _ => Lane::Parallel,
+        }
     }
 
     /// `engine.memory`, in bytes.

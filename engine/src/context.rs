@@ -1,21 +1,27 @@
 //! What statements work with: the engine's shared parts, and one statement's view of them.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use chrono::{DateTime, Utc};
 use cubegate_conf::{Dialect, DoubleQuotes, Settings, StringFunctions, keys};
-use cubegate_protocol::{Statement, User};
+use cubegate_protocol::audit::Audit;
+use cubegate_protocol::{Directory, ErrorKind, Principal, Statement, User};
 use datafusion::arrow::array::RecordBatch;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::Identity;
-use crate::catalog::{Catalog, CatalogLog, Cube, Name, Origin, SqlDialect, SqlSetting, Table};
+use crate::access::Rights;
+use crate::catalog::{
+    Catalog, CatalogLog, Change, Cube, Name, Object, Origin, SqlDialect, SqlSetting, Table,
+};
 use crate::compute::Compute;
 use crate::cube::{CubeCache, Options};
-use crate::error::{Result, wrap};
+use crate::error::{Result, bail, wrap};
 use crate::history::History;
 use crate::job::Jobs;
 use crate::operation::Operation;
@@ -24,6 +30,7 @@ use crate::source::Source;
 use crate::sql::Planner;
 use crate::startup::Preparation;
 use crate::storage::{Area, Draft, Pins, Warehouse};
+use crate::turns::Turns;
 
 pub struct Shared {
     pub identity: Identity,
@@ -38,12 +45,18 @@ pub struct Shared {
     pub jobs: Jobs,
     pub history: History,
     pub preparation: Preparation,
+    pub directory: Arc<Directory>,
+    pub audit: Audit,
+    pub private_paths: Vec<PathBuf>,
+    pub turns: Turns,
 }
 
 pub struct Context {
     pub engine: Arc<Shared>,
     pub session: Arc<Session>,
     pub operation: Arc<Operation>,
+    /// The session's user.
+    pub who: Arc<Principal>,
     /// As of the statement's start.
     pub catalog: Arc<Catalog>,
     pub started: DateTime<Utc>,
@@ -54,7 +67,24 @@ pub struct Context {
     pub describe_only: bool,
     /// Then no cube answers as built: a write would make its stale rows last.
     pub needs_exact_rows: AtomicBool,
-    sources: Mutex<HashMap<Uuid, Arc<Source>>>,
+    sources: Mutex<HashMap<SourceKey, Arc<Source>>>,
+    principals: Mutex<HashMap<String, Arc<Principal>>>,
+    /// The objects by which the statement was allowed, with their ids.
+    relied_on: Mutex<Vec<(Object, Option<Uuid>)>>,
+}
+
+/// A table's id, and for a view the users whose row filters apply within it.
+type SourceKey = (Uuid, Vec<User>);
+
+/// The answer is almost always at hand, and only LDAP makes it wait.
+fn look_up(engine: &Shared, operation: &Operation, user: &User) -> Result<Arc<Principal>> {
+    // As Unavailable it would be taken for this engine's failure.
+    let asking = engine
+        .directory
+        .principal(user)
+        .map(|found| found.map_err(|error| wrap(ErrorKind::Forbidden.error(error.message))));
+    let mut asking = Box::pin(asking);
+    asking.as_mut().now_or_never().unwrap_or_else(|| operation.wait_for(asking)).map(Arc::new)
 }
 
 impl Context {
@@ -78,9 +108,10 @@ impl Context {
         };
         let postgres_strings = state.settings.get(&keys::STRING_FUNCTIONS) == StringFunctions::Postgres;
         let (database, time_zone) = (state.database.clone(), state.settings.get(&keys::TIME_ZONE).0);
-        let catalog = engine.log.current()?;
+        let (who, catalog) = (look_up(&engine, &operation, &session.user)?, engine.log.current()?);
         operation.hold(engine.pins.hold(catalog.version));
         Ok(Self {
+            who,
             catalog,
             started: Utc::now(),
             sql_setting: SqlSetting { database, double_quoted_strings, time_zone, dialect, postgres_strings },
@@ -88,6 +119,8 @@ impl Context {
             describe_only: statement.describe_only,
             needs_exact_rows: false.into(),
             sources: Mutex::default(),
+            principals: Mutex::default(),
+            relied_on: Mutex::default(),
             engine,
             session,
             operation,
@@ -108,12 +141,15 @@ impl Context {
             engine: self.engine.clone(),
             session: self.session.clone(),
             operation: self.operation.clone(),
+            who: self.who.clone(),
             catalog: catalog.into(),
             state: self.state.clone(),
             sql_setting: self.sql_setting.clone(),
             parameters: None,
             needs_exact_rows: false.into(),
             sources: Mutex::default(),
+            principals: Mutex::default(),
+            relied_on: Mutex::default(),
             ..*self
         }
     }
@@ -122,15 +158,61 @@ impl Context {
         Planner::new(self).source(self.catalog.table(name)?)
     }
 
-    pub fn open_once(&self, table: &Table, open: impl FnOnce() -> Result<Source>) -> Result<Arc<Source>> {
-        let known = self.sources.lock().get(&table.origin.id).cloned();
+    pub fn open_once(
+        &self,
+        table: &Table,
+        viewers: Vec<User>,
+        open: impl FnOnce() -> Result<Source>,
+    ) -> Result<Arc<Source>> {
+        let key = (table.origin.id, viewers);
+        let known = self.sources.lock().get(&key).cloned();
         // Opening a view opens its tables, so the lock cannot be held.
         let source = known.map_or_else(|| open().map(Arc::new), Ok)?;
-        Ok(self.sources.lock().entry(table.origin.id).or_insert(source).clone())
+        Ok(self.sources.lock().entry(key).or_insert(source).clone())
     }
 
+    pub fn rights(&self) -> Rights<'_> {
+        Rights { catalog: &self.catalog, who: &self.who }
+    }
+
+    /// Such as an object's owner.
+    pub fn principal(&self, name: &str) -> Result<Arc<Principal>> {
+        let known =
+            self.principals.lock().get(name).or((name == self.who.user.name()).then_some(&self.who)).cloned();
+        let found = known
+            .map_or_else(|| look_up(&self.engine, &self.operation, &User::new(name).map_err(wrap)?), Ok)?;
+        Ok(self.principals.lock().entry(name.to_owned()).or_insert(found).clone())
+    }
+
+    /// The statement's commits then fail if the name has come to mean another object.
+    pub fn rely_on<'a>(&self, object: &'a Object) -> &'a Object {
+        self.operation.note_use(object);
+        if !self.who.is_administrator {
+            self.relied_on.lock().push((object.clone(), self.catalog.id_of(object)));
+        }
+        object
+    }
+
+    pub fn commit(
+        &self,
+        draft: Option<Draft>,
+        mut decide: impl FnMut(&Catalog) -> Result<Vec<Change>>,
+    ) -> Result<()> {
+        self.engine.log.commit(draft, |catalog| {
+            if let Some((object, _)) =
+                self.relied_on.lock().iter().find(|(object, id)| catalog.id_of(object) != *id)
+            {
+                bail!(Conflict, "{object} was dropped, renamed or replaced meanwhile; try again");
+            }
+            decide(catalog)
+        })
+    }
+
+    /// A row filter must judge the rows as they are now.
     pub fn takes_as_built(&self, cube: &Cube) -> bool {
-        Options::serves_as_built(&cube.options) && !self.needs_exact_rows.load(Ordering::Relaxed)
+        Options::serves_as_built(&cube.options)
+            && !self.needs_exact_rows.load(Ordering::Relaxed)
+            && !self.operation.is_concealed()
     }
 
     pub fn draft(&self, area: Area) -> Result<Draft> {
@@ -139,13 +221,12 @@ impl Context {
 
     /// For the rare query that planning needs, since DataFusion plans without awaiting.
     pub fn wait_for<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let work = self.operation.unless_canceled(work);
-        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work))
+        self.operation.wait_for(work)
     }
 
     /// Whether this statement has referred to the table.
     pub fn has_read(&self, table: &Table) -> bool {
-        self.sources.lock().contains_key(&table.origin.id)
+        self.sources.lock().keys().any(|(id, _)| *id == table.origin.id)
     }
 
     /// For an object that this statement creates.

@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::Utc;
-use cubegate_conf::{EngineMode, Settings, keys};
+use cubegate_conf::{EngineMode, Settings, ShareLevel, keys};
 use cubegate_ha::Registry;
-use cubegate_protocol::{EngineTag, Result, Secret, User};
+use cubegate_protocol::audit::Audit;
+use cubegate_protocol::{Directory, EngineTag, Result, Secret, User};
 use futures::FutureExt;
 use tokio::runtime::Runtime;
 use tokio_util::task::AbortOnDropHandle;
@@ -49,6 +50,10 @@ pub struct EngineSetup {
     pub registry: Arc<dyn Registry>,
     /// For spilling. It is locked while the engine runs, and removed when it stops.
     pub scratch: PathBuf,
+    pub directory: Arc<Directory>,
+    pub audit: Audit,
+    /// What only administrators may name.
+    pub private_paths: Vec<PathBuf>,
 }
 
 pub struct Engine {
@@ -79,7 +84,17 @@ impl Engine {
     }
 
     fn assemble(setup: EngineSetup) -> crate::error::Result<Self> {
-        let EngineSetup { identity, secret, settings, warehouse, registry, scratch } = setup;
+        let EngineSetup {
+            identity,
+            secret,
+            settings,
+            warehouse,
+            registry,
+            scratch,
+            directory,
+            audit,
+            private_paths,
+        } = setup;
         let threads = match settings.get(&keys::ENGINE_THREADS) {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads.into(),
@@ -91,7 +106,14 @@ impl Engine {
         let _scratch_lock =
             folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(on_file("create", &scratch))?;
         let compute = Compute::new(settings.get(&keys::ENGINE_MEMORY).as_u64(), threads, &scratch)?;
-        let owner = User::new(&identity.owner).map_err(wrap)?;
+        // A user who has the name of a group, or is called server, must not get what such an engine creates.
+        let is_personal = [ShareLevel::Connection, ShareLevel::User]
+            .iter()
+            .any(|level| level.name() == identity.share_level);
+        let owner = match is_personal || !directory.enforces_rights {
+            true => User::new(&identity.owner).map_err(wrap)?,
+            false => User::operator(),
+        };
         let own_session = Session::of_engine(owner, settings.clone());
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(threads)
@@ -103,7 +125,7 @@ impl Engine {
             .enable_time()
             .build()?;
 
-        let (tag, (cubes, history, preparation)) = (EngineTag::of(&identity.id), Default::default());
+        let (tag, (cubes, history, preparation, turns)) = (EngineTag::of(&identity.id), Default::default());
         let shared = Arc::new(Shared {
             identity,
             started: Utc::now(),
@@ -116,6 +138,10 @@ impl Engine {
             cubes,
             history,
             preparation,
+            directory,
+            audit,
+            private_paths,
+            turns,
         });
         let preparation = prepare_engine(shared.clone(), Arc::new(own_session));
         if settings.get(&keys::ENGINE_SQL).is_empty() {

@@ -3,6 +3,8 @@
 //! Without counts of distinct keys DataFusion expects a join to be as long as its shorter side, and so
 //! holds the facts in memory to look the next dimension up in them.
 
+use std::sync::Arc;
+
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::logical_expr::JoinType;
@@ -11,13 +13,22 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::operator_statistics::{
-    ExtendedStatistics, StatisticsProvider, StatisticsResult,
+    ExtendedStatistics, StatisticsProvider, StatisticsRegistry, StatisticsResult,
 };
 
 use crate::error::Result;
 
+pub fn estimates() -> StatisticsRegistry {
+    StatisticsRegistry::with_providers(vec![Arc::new(KeyJoinEstimates)])
+}
+
+/// Never exact, so that no answer is taken from it.
+pub fn rows_of(plan: &dyn ExecutionPlan) -> Precision<usize> {
+    estimates().compute(plan).map_or(Precision::Absent, |found| found.base().num_rows.to_inexact())
+}
+
 #[derive(Debug)]
-pub struct KeyJoinEstimates;
+struct KeyJoinEstimates;
 
 impl StatisticsProvider for KeyJoinEstimates {
     fn compute_statistics(

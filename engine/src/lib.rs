@@ -1,5 +1,6 @@
 //! A [`cubegate_protocol::Backend`] that executes SQL and builds cubes, on DataFusion.
 
+mod access;
 mod activity;
 mod backend;
 mod build;
@@ -31,6 +32,7 @@ mod sql;
 mod startup;
 mod storage;
 mod system;
+mod turns;
 mod upkeep;
 
 pub use engine::{Engine, EngineSetup, Identity, warehouse_id};

@@ -58,7 +58,8 @@ impl From<&SystemTable> for Listed {
 
 /// The tables whose database and name are `wanted`, in order.
 pub fn list_tables(context: &Context, wanted: impl Fn(&str, &str) -> bool) -> Vec<Listed> {
-    let stored = context.catalog.tables().filter(|table| wanted(&table.name.database, &table.name.name));
+    let visible = context.rights().visible();
+    let stored = visible.tables().filter(|table| wanted(&table.name.database, &table.name.name));
     let built_in = system::all().filter(|table| wanted(table.database, table.name));
     let mut listed = Vec::from_iter(stored.map(Listed::from).chain(built_in.map(Listed::from)));
     listed.sort_by(|left, right| (&left.database, &left.name).cmp(&(&right.database, &right.name)));
@@ -66,7 +67,8 @@ pub fn list_tables(context: &Context, wanted: impl Fn(&str, &str) -> bool) -> Ve
 }
 
 pub fn find_listed(context: &Context, name: &Name) -> Result<Listed> {
-    system::find(name).map_or_else(|| context.catalog.table(name).map(Listed::from), |table| Ok(table.into()))
+    system::find(name)
+        .map_or_else(|| context.rights().visible().table(name).map(Listed::from), |table| Ok(table.into()))
 }
 
 pub fn answer(context: &Context, question: Metadata) -> Result<RecordBatch> {
@@ -82,8 +84,12 @@ pub fn answer(context: &Context, question: Metadata) -> Result<RecordBatch> {
         Metadata::TableTypes => text_column("TABLE_TYPE", TABLE_TYPES),
         Metadata::TypeInfo => type_info(),
         Metadata::Schemas { schema } => {
-            let (schema, names) = (pattern(schema)?, context.catalog.database_names());
-            let rows = names.into_iter().filter(|name| schema.matches(name)).map(|name| row![name, ""]);
+            let (schema, visible) = (pattern(schema)?, context.rights().visible());
+            let rows = visible
+                .database_names()
+                .into_iter()
+                .filter(|name| schema.matches(name))
+                .map(|name| row![name, ""]);
             table(&layout("TABLE_SCHEM TABLE_CATALOG"), rows)
         }
         Metadata::Tables { schema, table: name, types } => {

@@ -1,6 +1,7 @@
 //! One running statement: its state, its log, and the rows on their way to the client.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -16,13 +17,15 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::activity::Activity;
-use crate::catalog::{CatalogLog, outlived_grace};
+use crate::catalog::{Content, Object, Table, outlived_grace};
+use crate::context::Shared;
 use crate::cursor::Cursor;
 use crate::error::{for_client, wrap};
 use crate::execute::Outcome;
 use crate::route::RouteReport;
 use crate::session::Session;
 use crate::storage::Pin;
+use crate::turns::{Turn, Turns};
 
 /// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
 const READ_AHEAD: usize = 4;
@@ -50,6 +53,11 @@ pub struct Operation {
     stopped: CancellationToken,
     /// It keeps the files that the statement reads, until the last row is computed.
     pin: Mutex<Option<Pin>>,
+    turn: Mutex<Option<Turn>>,
+    /// For the audit log.
+    pub used: Mutex<BTreeSet<String>>,
+    /// Set if it reads more than its user may see. It has the locations of such tables.
+    concealed: Mutex<Option<Vec<String>>>,
 }
 
 /// The working side of an operation.
@@ -78,6 +86,9 @@ impl Operation {
             canceled: CancellationToken::new(),
             stopped: CancellationToken::new(),
             pin: Mutex::default(),
+            turn: Mutex::default(),
+            used: Mutex::default(),
+            concealed: Mutex::default(),
         });
         (operation.clone(), Producer { operation, batches, timeout, computed_for: Duration::ZERO })
     }
@@ -86,15 +97,45 @@ impl Operation {
         *self.pin.lock() = Some(pin);
     }
 
-    pub fn release_pin(&self) {
+    /// For a statement that from now on only waits for work elsewhere.
+    pub fn stand_aside(&self) {
         self.pin.lock().take();
+        self.turn.lock().take();
     }
 
-    pub async fn unless_canceled<T>(
+    pub fn wait_for<T>(
         &self,
         work: impl Future<Output = crate::error::Result<T>>,
     ) -> crate::error::Result<T> {
-        self.canceled.run_until_cancelled(work).await.unwrap_or_else(|| Err(wrap(canceled())))
+        let work = self.canceled.run_until_cancelled(work);
+        let outcome = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work));
+        outcome.unwrap_or_else(|| Err(wrap(canceled())))
+    }
+
+    pub fn note_use(&self, object: &Object) {
+        self.used.lock().insert(object.to_string());
+    }
+
+    pub fn conceal(&self, table: &Table) {
+        let location =
+            if let Content::External { location, .. } = &table.content { location.to_str() } else { None };
+        self.concealed.lock().get_or_insert_default().extend(location.map(str::to_owned));
+    }
+
+    pub fn is_concealed(&self) -> bool {
+        self.concealed.lock().is_some()
+    }
+
+    /// An error about a file names it, and may quote any of its rows.
+    pub fn fit_for_user(&self, error: Error) -> Error {
+        let is_about_file = |locations: &Vec<String>| {
+            error.kind == ErrorKind::Storage
+                || locations.iter().any(|location| error.message.contains(location))
+        };
+        match self.concealed.lock().as_ref().is_some_and(is_about_file) {
+            true => ErrorKind::Storage.error("a table's files cannot be read; its owner can see why"),
+            false => error,
+        }
     }
 
     pub fn log(&self, line: String) {
@@ -189,7 +230,7 @@ impl Producer {
     /// Does the work and streams its rows. `record` hears the outcome before any client can.
     pub async fn run(
         mut self,
-        log: &CatalogLog,
+        engine: &Shared,
         work: impl Future<Output = crate::error::Result<Outcome>>,
         record: impl FnOnce(Result<u64>),
     ) {
@@ -197,7 +238,7 @@ impl Producer {
         let outcome = tokio::select! {
             biased;
             () = operation.canceled.cancelled() => Err(canceled()),
-            outcome = contain_panic(self.produce(work)) => outcome,
+            outcome = contain_panic(self.produce(&engine.turns, work)) => outcome,
         };
         if let Err(error) = &outcome
             && error.kind == ErrorKind::Internal
@@ -205,12 +246,14 @@ impl Producer {
             tracing::error!("operation {} failed: {error}", operation.id);
         }
         let pin = operation.pin.lock().take();
+        operation.stand_aside();
         let was_swept =
-            || pin.is_some_and(|pin| log.current().is_ok_and(|catalog| pin.version() < catalog.swept));
+            || pin.is_some_and(|pin| engine.log.current().is_ok_and(|catalog| pin.version() < catalog.swept));
         let outcome = outcome.map_err(|error| {
             if error.kind == ErrorKind::Storage && was_swept() { outlived_grace() } else { error }
         });
         record(outcome.clone());
+        let outcome = outcome.map_err(|error| operation.fit_for_user(error));
         operation.status.send_modify(|status| {
             status.state = outcome.map_or_else(State::Failed, |_| State::Finished);
             // Within the change, so whoever sees the stream end also sees why.
@@ -219,7 +262,14 @@ impl Producer {
         operation.stopped.cancel();
     }
 
-    async fn produce(&mut self, work: impl Future<Output = crate::error::Result<Outcome>>) -> Result<u64> {
+    async fn produce(
+        &mut self,
+        turns: &Turns,
+        work: impl Future<Output = crate::error::Result<Outcome>>,
+    ) -> Result<u64> {
+        let session = self.operation.session.clone();
+        let turn = self.compute(turns.take(&session, false)).await?;
+        *self.operation.turn.lock() = Some(turn);
         let mut stream = match self.compute(work).await? {
             Outcome::Rows(stream) => stream,
             Outcome::Done { affected_rows } => {
@@ -238,7 +288,9 @@ impl Producer {
                 continue;
             }
             rows += batch.num_rows() as u64;
-            if self.batches.capacity() == 0 {
+            let waits_for_client = self.batches.capacity() == 0;
+            if waits_for_client {
+                self.operation.turn.lock().take();
                 let finish = |status: &mut Status| {
                     std::mem::replace(&mut status.state, State::Finished) == State::Running
                 };
@@ -246,6 +298,10 @@ impl Producer {
             }
             // The receiver is in the operation, which we hold.
             let _ = self.batches.send(batch).await;
+            if waits_for_client {
+                let turn = self.compute(turns.take(&session, true)).await?;
+                *self.operation.turn.lock() = Some(turn);
+            }
         }
         Ok(rows)
     }

@@ -35,6 +35,8 @@ pub struct Transaction {
 pub struct Session {
     pub id: Uuid,
     pub user: User,
+    /// Who holds its handle. It is another if that one acts as the user.
+    pub login: User,
     pub activity: Activity,
     pub preparation: Preparation,
     pub closed: CancellationToken,
@@ -73,12 +75,18 @@ impl SessionState {
 }
 
 impl Session {
-    pub fn open(id: Uuid, user: User, request: OpenSession, configured: &Settings) -> Result<Self> {
+    pub fn open(
+        id: Uuid,
+        login: User,
+        user: User,
+        request: OpenSession,
+        configured: &Settings,
+    ) -> Result<Self> {
         let settings =
             configured.for_login(user.name(), &request.settings, &request.variables).map_err(refused)?;
         let database = request.database.map_or(DEFAULT_DATABASE.to_owned(), |name| name.to_lowercase());
         let state = SessionState::new(database, settings, request.variables);
-        state.require_room().map(|()| Self::with_state(id, user, state))
+        state.require_room().map(|()| Self { login, ..Self::with_state(id, user, state) })
     }
 
     /// The one in which an engine runs its initial SQL.
@@ -93,6 +101,7 @@ impl Session {
     fn with_state(id: Uuid, user: User, state: SessionState) -> Self {
         Self {
             id,
+            login: user.clone(),
             user,
             activity: Activity::new(),
             preparation: Preparation::default(),

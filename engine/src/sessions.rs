@@ -1,11 +1,12 @@
 //! An engine's open sessions and operations, and whether it takes more.
 
 use std::collections::HashMap;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cubegate_conf::keys;
-use cubegate_protocol::{Error, ErrorKind, Result, SessionReport};
+use cubegate_conf::{Setting, keys};
+use cubegate_protocol::{Error, ErrorKind, Result, SessionReport, Tally, Ticket, User};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
@@ -17,6 +18,9 @@ pub struct Sessions(Mutex<Open>);
 struct Open {
     sessions: HashMap<Uuid, Arc<Session>>,
     operations: HashMap<Uuid, Arc<Operation>>,
+    /// By the ids of both.
+    tickets: HashMap<Uuid, Ticket<(User, &'static str)>>,
+    tally: Tally<(User, &'static str)>,
     is_draining: bool,
     has_served: bool,
     /// When the last session closed, or else the engine started.
@@ -29,14 +33,30 @@ fn closed(what: &str, id: Uuid) -> Error {
 
 impl Open {
     fn close_operations(&mut self, should_close: impl Fn(&Operation) -> bool) {
-        self.operations
-            .extract_if(|_, operation| should_close(operation))
-            .for_each(|(_, operation)| operation.abandon());
+        self.operations.extract_if(|_, operation| should_close(operation)).for_each(|(id, operation)| {
+            self.tickets.remove(&id);
+            operation.abandon();
+        });
+    }
+
+    fn count(
+        &mut self,
+        id: Uuid,
+        session: &Session,
+        what: &'static str,
+        limit: &Setting<NonZeroU16>,
+    ) -> Result<()> {
+        let (user, key, most) = (&session.user, limit.declared.key, session.settings().get(limit));
+        let full =
+            || ErrorKind::Exhausted.error(format!("user {user} has too many open {what}: {key} is {most}"));
+        self.tickets.insert(id, self.tally.take(&(user.clone(), what), most.get().into()).ok_or_else(full)?);
+        Ok(())
     }
 
     fn close(&mut self, id: Uuid) {
         if let Some(session) = self.sessions.remove(&id) {
             session.closed.cancel();
+            self.tickets.remove(&id);
             self.close_operations(|operation| operation.session.id == id);
             self.vacated = Instant::now();
         }
@@ -53,10 +73,12 @@ impl Open {
 
 impl Sessions {
     pub(crate) fn new() -> Self {
-        let (sessions, operations) = Default::default();
+        let (sessions, operations, tickets, tally) = Default::default();
         Self(Mutex::new(Open {
             sessions,
             operations,
+            tickets,
+            tally,
             is_draining: false,
             has_served: false,
             vacated: Instant::now(),
@@ -69,6 +91,7 @@ impl Sessions {
         if open.is_draining {
             return Err(ErrorKind::Draining.error("this engine is draining, and takes no new sessions"));
         }
+        open.count(session.id, &session, "sessions", &keys::MOST_CONNECTIONS_PER_USER)?;
         open.sessions.insert(session.id, session);
         Ok(!std::mem::replace(&mut open.has_served, true))
     }
@@ -86,6 +109,7 @@ impl Sessions {
         if !open.sessions.contains_key(&operation.session.id) {
             return Err(closed("session", operation.session.id));
         }
+        open.count(operation.id, &operation.session, "statements", &keys::MOST_OPEN)?;
         open.operations.insert(operation.id, operation);
         Ok(())
     }
@@ -95,7 +119,10 @@ impl Sessions {
     }
 
     pub(crate) fn close_operation(&self, id: Uuid) {
-        let operation = self.0.lock().operations.remove(&id);
+        let operation = {
+            let mut open = self.0.lock();
+            open.operations.remove(&id).inspect(|_| drop(open.tickets.remove(&id)))
+        };
         operation.inspect(|operation| operation.abandon());
     }
 
@@ -124,6 +151,7 @@ impl Sessions {
         let reports = open.sessions.values().map(|session| SessionReport {
             id: session.id,
             user: session.user.to_string(),
+            login: session.login.to_string(),
             database: session.current().database,
             idle: session.activity.idle_for(),
             running_statements: running.get(&session.id).copied().unwrap_or(0),

@@ -10,6 +10,8 @@ use futures::TryStreamExt;
 use tokio::sync::watch;
 use uuid::Uuid;
 
+use crate::access::Rights;
+use crate::catalog::Object;
 use crate::context::{Context, Shared};
 use crate::error::for_client;
 use crate::execute::{Outcome, execute};
@@ -89,10 +91,12 @@ pub async fn prepare_session(engine: Arc<Shared>, session: Arc<Session>, hears_l
         };
         engine.preparation.follow(pass_on).await?;
         let state = session.current();
+        let (who, database) =
+            (&engine.directory.principal(&session.user).await?, Object::Database(state.database));
         engine
             .log
             .current()
-            .and_then(|catalog| catalog.require_database(&state.database))
+            .and_then(|catalog| Rights { catalog: &catalog, who }.require_visible(&database))
             .map_err(|error| for_client(&error))?;
         let script = state.settings.get(&keys::SESSION_SQL);
         run_script(&engine, &session, keys::SESSION_SQL.declared.key, &script, &|line| preparation.log(line))
@@ -116,10 +120,7 @@ async fn run_script(
     let run_all = async {
         for (number, statement) in (1..).zip(statements(script)) {
             log(format!("Running statement {number} of {key}"));
-            let outcome = contain_panic(async {
-                run(engine, session, statement.sql).await.map_err(|error| for_client(&error))
-            })
-            .await;
+            let outcome = contain_panic(run(engine, session, statement.sql)).await;
             outcome.map_err(|error| error.kind.error(format!("statement {number} of {key}: {error}")))?;
         }
         Ok(())
@@ -135,11 +136,21 @@ async fn run_script(
     })
 }
 
-async fn run(engine: &Arc<Shared>, session: &Arc<Session>, sql: &str) -> crate::error::Result<()> {
-    let (operation, _) = Operation::new(Uuid::new_v4(), session.clone(), None);
-    let context = Context::new(engine.clone(), operation, &Statement::default())?;
-    match Box::pin(execute(&context, sql)).await? {
-        Outcome::Rows(batches) => batches.try_for_each(async |_| Ok(())).await,
-        Outcome::Done { .. } => Ok(()),
-    }
+async fn run(engine: &Arc<Shared>, session: &Arc<Session>, sql: &str) -> Result<()> {
+    let ((operation, _), clock) =
+        (Operation::new(Uuid::new_v4(), session.clone(), None), std::time::Instant::now());
+    operation.record_start(&engine.audit, sql);
+    let work = async {
+        let _turn = engine.turns.take(session, false).await?;
+        let context = Context::new(engine.clone(), operation.clone(), &Statement::default())?;
+        match Box::pin(execute(&context, sql)).await? {
+            Outcome::Rows(batches) => {
+                batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await
+            }
+            Outcome::Done { affected_rows } => Ok(affected_rows.unwrap_or(0)),
+        }
+    };
+    let outcome = work.await.map_err(|error| for_client(&error));
+    operation.record_end(&engine.audit, clock.elapsed(), &outcome);
+    outcome.map(drop).map_err(|error| operation.fit_for_user(error))
 }

@@ -114,7 +114,8 @@ impl Engines {
         let tag = EngineTag::of(&entry.id);
         let connect = || {
             self.fate_of(tag).map_or(Ok(()), Err)?;
-            let link = Arc::new(Link::new(entry.clone(), self.secret.clone()));
+            let has_tls = !self.launcher.settings.get(&keys::CERTIFICATE).is_empty();
+            let link = Arc::new(Link::new(entry.clone(), self.secret.clone(), has_tls));
             tokio::spawn(self.clone().watch_over(link.clone()));
             Ok(link)
         };

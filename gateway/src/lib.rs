@@ -4,17 +4,21 @@
 
 mod engines;
 mod launch;
+mod ldap;
 mod link;
 mod membership;
 mod placement;
 mod process;
 mod relay;
 mod sweep;
+mod users;
 
 use cubegate_protocol::{Error, ErrorKind};
+pub use ldap::Ldap;
 pub use membership::Membership;
 pub use process::{Launcher, kill_if_local};
 pub use relay::Gateway;
+pub use users::UsersFile;
 
 fn registry_failure(error: cubegate_ha::RegistryError) -> Error {
     ErrorKind::Unavailable.error(error.to_string())

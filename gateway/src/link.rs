@@ -26,8 +26,8 @@ pub enum Ailment {
 }
 
 impl Link {
-    pub fn new(entry: Entry, secret: Secret) -> Self {
-        let client = Client::for_engine(&entry.address, &entry.id, secret);
+    pub fn new(entry: Entry, secret: Secret, always_encrypts: bool) -> Self {
+        let client = Client::for_engine(&entry.address, &entry.id, secret, always_encrypts);
         Self { entry, client, fate: watch::Sender::default(), suspicion: Notify::new() }
     }
 

@@ -54,8 +54,9 @@ async fn do_chores(engines: Arc<Engines>) {
     let keep_sweeping = async {
         loop {
             let (home, settings) = (engines.launcher.home.clone(), &engines.launcher.settings);
-            let log_age = settings.get(&keys::ENGINE_LOG_TIMEOUT);
-            let _ = tokio::task::spawn_blocking(move || sweep(&home, log_age)).await;
+            let (log_age, audit_age) =
+                (settings.get(&keys::ENGINE_LOG_TIMEOUT), settings.get(&keys::AUDIT_RETENTION).0);
+            let _ = tokio::task::spawn_blocking(move || sweep(&home, log_age, audit_age)).await;
             tokio::time::sleep(settings.get(&keys::PROBE_INTERVAL).0).await;
         }
     };

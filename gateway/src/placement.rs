@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cubegate_conf::{Settings, ShareLevel, keys};
 use cubegate_ha::EngineKey;
-use cubegate_protocol::{Backend, ErrorKind, Result, User};
+use cubegate_protocol::{Backend, ErrorKind, Principal, Result, User};
 use futures::future::join_all;
 
 use crate::engines::Engines;
@@ -14,9 +14,9 @@ const LONGEST_SUBDOMAIN: usize = 100;
 const FEW_SESSIONS: usize = 8;
 
 /// `settings` are the session's.
-pub async fn key_for(engines: &Arc<Engines>, user: &User, settings: &Settings) -> Result<EngineKey> {
+pub async fn key_for(engines: &Arc<Engines>, who: &Principal, settings: &Settings) -> Result<EngineKey> {
     let level = settings.get(&keys::SHARE_LEVEL);
-    let owner = owner_at(level, user, settings).await?;
+    let owner = owner_at(level, who).await?;
     let assigned = settings.without_client().get(&keys::SHARE_LEVEL);
     if level != assigned {
         let settings_at = |level: ShareLevel, owner| {
@@ -26,7 +26,7 @@ pub async fn key_for(engines: &Arc<Engines>, user: &User, settings: &Settings) -
                 subdomain: String::new(),
             })
         };
-        let own = settings_at(assigned, owner_at(assigned, user, settings).await?);
+        let own = settings_at(assigned, owner_at(assigned, who).await?);
         require_within(&own, &settings_at(level, owner.clone()), &engines.launcher.settings)?;
     }
     let key =
@@ -47,10 +47,10 @@ pub async fn key_for(engines: &Arc<Engines>, user: &User, settings: &Settings) -
     }
 }
 
-async fn owner_at(level: ShareLevel, user: &User, settings: &Settings) -> Result<String> {
+async fn owner_at(level: ShareLevel, who: &Principal) -> Result<String> {
     match level {
-        ShareLevel::Connection | ShareLevel::User => Ok(user.to_string()),
-        ShareLevel::Group => group_of(user, settings).await,
+        ShareLevel::Connection | ShareLevel::User => Ok(who.user.to_string()),
+        ShareLevel::Group => group_of(who).await,
         ShareLevel::Server => Ok("server".to_owned()),
     }
 }
@@ -83,8 +83,8 @@ fn subdomain(name: &str) -> Result<String> {
     Ok(name.to_lowercase())
 }
 
-async fn group_of(user: &User, settings: &Settings) -> Result<String> {
-    if let Some(group) = settings.group_of(user.name()) {
+async fn group_of(Principal { user, groups, .. }: &Principal) -> Result<String> {
+    if let Some(group) = groups.first() {
         return Ok(group.to_owned());
     }
     let name = user.to_string();

@@ -5,8 +5,8 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use cubegate_ha::Registry;
 use cubegate_protocol::{
-    Backend, EngineReport, ErrorKind, Fetch, OpenSession, OperationHandle, Page, Request, Result, Secret,
-    SessionHandle, Status, User,
+    Backend, Directory, EngineReport, ErrorKind, Fetch, OpenSession, OperationHandle, Page, Request, Result,
+    Secret, SessionHandle, Status, User,
 };
 
 use crate::Launcher;
@@ -18,11 +18,17 @@ const LOGIN_ATTEMPTS: usize = 4;
 
 pub struct Gateway {
     pub(crate) engines: Arc<Engines>,
+    directory: Arc<Directory>,
 }
 
 impl Gateway {
-    pub fn new(registry: Arc<dyn Registry>, launcher: Launcher, secret: Secret) -> Self {
-        Self { engines: Arc::new(Engines::new(registry, launcher, secret)) }
+    pub fn new(
+        registry: Arc<dyn Registry>,
+        launcher: Launcher,
+        secret: Secret,
+        directory: Arc<Directory>,
+    ) -> Self {
+        Self { engines: Arc::new(Engines::new(registry, launcher, secret)), directory }
     }
 }
 
@@ -38,13 +44,13 @@ macro_rules! relay {
 #[async_trait]
 impl Backend for Gateway {
     async fn open_session(&self, caller: &User, request: OpenSession) -> Result<SessionHandle> {
-        let engines = &self.engines;
+        let (engines, who) = (&self.engines, self.directory.session_user(caller, &request).await?);
         let settings =
-            engines.launcher.settings.for_login(caller.name(), &request.settings, &request.variables);
+            engines.launcher.settings.for_login(who.user.name(), &request.settings, &request.variables);
         let settings = settings.map_err(|error| ErrorKind::Invalid.error(error.to_string()))?;
         let mut attempts = 1..=LOGIN_ATTEMPTS;
         loop {
-            let link = engines.find_or_launch(&key_for(engines, caller, &settings).await?, caller).await?;
+            let link = engines.find_or_launch(&key_for(engines, &who, &settings).await?, &who.user).await?;
             match link.guard(link.client.open_session(caller, request.clone())).await {
                 outcome if attempts.next() == Some(LOGIN_ATTEMPTS) => return outcome,
                 Err(error) if error.kind == ErrorKind::Draining => engines.pass_over(&link.entry).await?,

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 pub use entry::Entry;
 pub use local::LocalRegistry;
 pub use space::{EngineKey, Space};
-pub use zookeeper::{ZooKeeperOptions, ZooKeeperRegistry};
+pub use zookeeper::{ZooKeeperOptions, ZooKeeperRegistry, ZooKeeperTls};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RegistryError {

@@ -3,8 +3,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use hmac::{Hmac, KeyInit, Mac};
-use mysql_common::scramble::{scramble_native, scramble_sha256};
-use sha2::Sha256;
+use serde::{Deserialize, Serialize};
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use crate::{ErrorKind, Result};
@@ -25,9 +26,9 @@ impl User {
         Ok(Self(if name.is_empty() { "anonymous" } else { name }.into()))
     }
 
-    /// For calls that are the deployment's own, not any client's.
+    /// For calls that are the deployment's own, not any client's. Nobody can log in under this name.
     pub fn operator() -> Self {
-        Self("operator".into())
+        Self("(operator)".into())
     }
 
     pub fn name(&self) -> &str {
@@ -52,24 +53,54 @@ pub enum Credential<'a> {
     },
 }
 
-impl Credential<'_> {
-    /// Whether the client knows `password`.
-    pub fn proves(self, password: &str) -> bool {
-        let password = password.as_bytes();
-        match self {
-            Self::Password(given) => given.as_bytes().ct_eq(password).into(),
-            Self::Scramble { answer: [], .. } => password.is_empty(),
-            Self::Scramble { nonce, answer } => {
-                scramble_sha256(nonce, password).is_some_and(|right| right.ct_eq(answer).into())
-                    || scramble_native(nonce, password).is_some_and(|right| right.ct_eq(answer).into())
-            }
+/// What checking a scramble takes: for each of MySQL's methods, the digest of the password's digest, in hexadecimal.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ScrambleKeys {
+    sha256: String,
+    sha1: String,
+}
+
+impl ScrambleKeys {
+    pub fn of(password: &str) -> Self {
+        Self {
+            sha256: hex::encode(Sha256::digest(Sha256::digest(password))),
+            sha1: hex::encode(Sha1::digest(Sha1::digest(password))),
         }
     }
+
+    /// An answer is the password's digest, under a mask that is made from the key and the nonce.
+    pub fn accept(&self, nonce: &[u8], answer: &[u8]) -> bool {
+        fn unmasks<D: Digest>(key: &[u8], mask: [&[u8]; 2], answer: &[u8]) -> bool {
+            let mask = D::digest(mask.concat());
+            let digest = Vec::from_iter(mask.iter().zip(answer).map(|(mask, answer)| mask ^ answer));
+            answer.len() == mask.len() && D::digest(digest)[..].ct_eq(key).into()
+        }
+        let [sha256, sha1] = [&self.sha256, &self.sha1].map(|key| hex::decode(key).unwrap_or_default());
+        unmasks::<Sha256>(&sha256, [&sha256, nonce], answer) || unmasks::<Sha1>(&sha1, [nonce, &sha1], answer)
+    }
+}
+
+#[derive(Clone)]
+pub struct Account {
+    /// As the authenticator spells it.
+    pub user: User,
+    pub groups: Vec<String>,
+    /// When it changes, the user's tokens and remembered logins end.
+    pub stamp: String,
 }
 
 #[async_trait]
 pub trait Authenticator: Send + Sync {
-    async fn authenticate(&self, user: &User, credential: Credential<'_>) -> Result<()>;
+    /// Whether the credential is right. An error means that this cannot be told.
+    async fn accepts(&self, user: &User, credential: Credential<'_>) -> Result<bool>;
+
+    /// None if there is no such user.
+    async fn account(&self, user: &User) -> Result<Option<Account>>;
+
+    /// If not, a MySQL client must send the password itself.
+    fn checks_scrambles(&self) -> bool {
+        true
+    }
 }
 
 /// Believes every name.
@@ -77,8 +108,12 @@ pub struct Anyone;
 
 #[async_trait]
 impl Authenticator for Anyone {
-    async fn authenticate(&self, _: &User, _: Credential<'_>) -> Result<()> {
-        Ok(())
+    async fn accepts(&self, _: &User, _: Credential<'_>) -> Result<bool> {
+        Ok(true)
+    }
+
+    async fn account(&self, user: &User) -> Result<Option<Account>> {
+        Ok(Some(Account { user: user.clone(), groups: Vec::new(), stamp: String::new() }))
     }
 }
 
@@ -102,28 +137,18 @@ impl Secret {
 
     /// The password with which a gateway acts for `user`. It opens no other engine, even at the same address.
     pub(crate) fn engine_password(&self, engine_id: &str, user: &User) -> String {
-        hex::encode(self.mac(format!("login to {engine_id}").as_bytes(), user).finalize().into_bytes())
+        hex::encode(self.sign(&format!("login to {engine_id}"), user))
     }
-}
 
-/// Admits a gateway to an engine, or an operator whose password is the secret itself.
-pub struct SecretHolders {
-    pub secret: Secret,
-    pub engine_id: String,
-}
+    /// Whether it is a gateway's password for that engine, or else the secret itself, as an operator gives it.
+    pub(crate) fn opens_engine(&self, engine_id: &str, user: &User, password: &str) -> bool {
+        let expected = self.engine_password(engine_id, user);
+        [password, &Self::new(password).engine_password(engine_id, user)]
+            .iter()
+            .any(|given| given.as_bytes().ct_eq(expected.as_bytes()).into())
+    }
 
-#[async_trait]
-impl Authenticator for SecretHolders {
-    async fn authenticate(&self, user: &User, credential: Credential<'_>) -> Result<()> {
-        let expected = self.secret.engine_password(&self.engine_id, user);
-        let is_secret = |given| {
-            Credential::Password(&Secret::new(given).engine_password(&self.engine_id, user)).proves(&expected)
-        };
-        if credential.proves(&expected)
-            || matches!(credential, Credential::Password(given) if is_secret(given))
-        {
-            return Ok(());
-        }
-        Err(ErrorKind::Denied.error("this engine serves only callers that hold the deployment's secret"))
+    pub(crate) fn sign(&self, purpose: &str, user: &User) -> [u8; 32] {
+        self.mac(purpose.as_bytes(), user).finalize().into_bytes().into()
     }
 }

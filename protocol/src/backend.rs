@@ -64,6 +64,8 @@ pub struct EngineReport {
 pub struct SessionReport {
     pub id: Uuid,
     pub user: String,
+    /// Who holds its handle. It is another if that one acts as the user.
+    pub login: String,
     pub database: String,
     pub idle: Duration,
     pub running_statements: usize,

@@ -48,7 +48,10 @@ error_kinds! {
     Storage = "58030",
     /// Another statement got in the way. Running this one again may succeed.
     Conflict = "40001",
+    /// The login is refused.
     Denied = "28000",
+    /// The user lacks a right.
+    Forbidden = "42501",
     /// A limit of size or memory was reached.
     Exhausted = "53000",
     Canceled = "HY008",

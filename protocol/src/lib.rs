@@ -1,24 +1,34 @@
 //! The [`Backend`] trait, and the wire protocols that are written against it.
 
+pub mod audit;
 mod auth;
 mod backend;
+mod directory;
 mod error;
+mod gate;
 mod handle;
 pub mod hive;
 pub mod mysql;
 pub mod script;
 mod server;
 mod socket;
+mod tally;
 pub mod text;
+mod throttle;
+pub mod tls;
+mod token;
 
-pub use auth::{Anyone, Authenticator, Credential, Secret, SecretHolders, User};
+pub use auth::{Account, Anyone, Authenticator, Credential, ScrambleKeys, Secret, User};
 pub use backend::{
     Backend, EngineReport, Fetch, Metadata, OpenSession, Page, Progress, Request, SessionReport,
     SessionStatus, State, Statement, Status,
 };
+pub use directory::{Directory, Principal};
 pub use error::{Error, ErrorKind, Result};
+pub use gate::Gate;
 pub use handle::{EngineTag, Handle, OperationHandle, SessionHandle};
 pub use server::{Server, bind};
+pub use tally::{Tally, Ticket};
 
 pub const PRODUCT: &str = "Cubegate";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

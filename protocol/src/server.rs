@@ -1,31 +1,33 @@
-//! What all fronts share: a backend, an authenticator, and a way to drain.
+//! What all fronts share: a backend, a gate, and a way to drain.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use cubegate_conf::{Settings, keys};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::{Authenticator, Backend, ErrorKind, Result};
+use crate::gate::Visit;
+use crate::socket::Socket;
+use crate::{Backend, ErrorKind, Gate, Result};
 
-const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(2);
 /// Accepting fails while descriptors are used up, and would otherwise spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Server {
-    pub backend: Arc<dyn Backend>,
-    pub authenticator: Arc<dyn Authenticator>,
+    pub(crate) backend: Arc<dyn Backend>,
+    gate: Arc<Gate>,
     /// Of Thrift.
-    pub max_message: usize,
+    pub(crate) max_message: usize,
     /// How long a status call is held while its operation runs.
-    pub status_wait: Duration,
-    pub draining: CancellationToken,
-    pub stopping: CancellationToken,
+    pub(crate) status_wait: Duration,
+    pub(crate) draining: CancellationToken,
+    pub(crate) stopping: CancellationToken,
     /// Sessions that would end with their connections, and HTTP connections.
-    pub dependents: TaskTracker,
+    pub(crate) dependents: TaskTracker,
 }
 
 pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
@@ -33,38 +35,53 @@ pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
     listener.map_err(|cause| ErrorKind::Unavailable.error(format!("cannot listen on {host}:{port}: {cause}")))
 }
 
-/// Runs `converse` for each connection, until this future is dropped.
-pub(crate) async fn accept<F>(listener: TcpListener, converse: impl Fn(TcpStream) -> F)
-where
-    F: Future<Output = Result<()>> + Send + 'static,
-{
-    loop {
-        match listener.accept().await {
-            Ok((socket, peer)) => {
-                let conversation = converse(socket);
-                tokio::spawn(async move {
-                    if let Err(error) = conversation.await {
-                        tracing::debug!("connection from {peer} ended: {error}");
-                    }
-                });
-            }
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
+impl Server {
+    pub fn new(backend: Arc<dyn Backend>, gate: Gate, settings: &Settings) -> Arc<Self> {
+        let max_message = settings.get(&keys::THRIFT_MAX_MESSAGE).as_u64().try_into().unwrap_or(usize::MAX);
+        let (status_wait, (draining, stopping, dependents)) =
+            (settings.get(&keys::STATUS_POLL), Default::default());
+        Arc::new(Self {
+            backend,
+            gate: gate.into(),
+            max_message,
+            status_wait,
+            draining,
+            stopping,
+            dependents,
+        })
+    }
+
+    /// Runs `converse` for each connection, until this future is dropped.
+    pub(crate) async fn accept<F>(
+        &self,
+        listener: TcpListener,
+        front: &'static str,
+        converse: impl Fn(Socket, Visit) -> F,
+    ) where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        loop {
+            match listener.accept().await {
+                Ok((stream, peer)) => {
+                    let (Ok(socket), Some(visit)) = (Socket::new(stream), self.gate.visit(front, peer))
+                    else {
+                        continue;
+                    };
+                    let conversation = converse(socket, visit);
+                    tokio::spawn(async move {
+                        if let Err(error) = conversation.await {
+                            tracing::debug!("connection from {peer} ended: {error}");
+                        }
+                    });
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
             }
         }
     }
-}
 
-/// Keeps a client that never finishes its login from holding a connection.
-pub(crate) async fn in_login_time<T, E: From<crate::Error>>(
-    login: impl Future<Output = std::result::Result<T, E>>,
-) -> std::result::Result<T, E> {
-    let outcome = tokio::time::timeout(LOGIN_TIMEOUT, login).await;
-    outcome.unwrap_or_else(|_| Err(ErrorKind::TimedOut.error("the login took too long").into()))
-}
-
-impl Server {
     /// A new session's hold on draining.
     pub(crate) fn admit(&self) -> Result<TaskTrackerToken> {
         let hold = self.dependents.token();

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use futures::FutureExt;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -12,8 +15,12 @@ pub const READ_SIZE: usize = 8 << 10;
 /// How long a refused peer may go on sending. Closing on unread bytes would discard our last words.
 const LINGER: Duration = Duration::from_secs(2);
 
+pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
+
 pub struct Socket {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     pub received: BytesMut,
 }
 
@@ -25,7 +32,29 @@ impl Socket {
     pub fn new(stream: TcpStream) -> Result<Self> {
         // With Nagle's algorithm each call could wait 40 ms for an acknowledgement.
         stream.set_nodelay(true).map_err(lost)?;
-        Ok(Self { stream, received: BytesMut::new() })
+        Ok(Self { stream: Box::new(stream), received: BytesMut::new() })
+    }
+
+    /// With the bytes that were received and not used. The socket is then closed.
+    pub fn take_stream(&mut self) -> impl Stream + use<> {
+        let (reading, writing) =
+            tokio::io::split(std::mem::replace(&mut self.stream, Box::new(tokio::io::empty())));
+        tokio::io::join(AsyncReadExt::chain(std::io::Cursor::new(self.received.split()), reading), writing)
+    }
+
+    pub async fn accept_tls(&mut self, acceptor: &TlsAcceptor) -> Result<()> {
+        self.stream = Box::new(acceptor.accept(self.take_stream()).await.map_err(lost)?);
+        Ok(())
+    }
+
+    /// It is a refusal if the peer is not the one that is wanted.
+    pub async fn connect_tls(&mut self, connector: &TlsConnector, name: ServerName<'static>) -> Result<()> {
+        let secured = connector.connect(name, self.take_stream()).await.map_err(|cause| match cause.kind() {
+            std::io::ErrorKind::InvalidData => ErrorKind::Denied.error(format!("TLS failed: {cause}")),
+            _ => lost(cause),
+        });
+        self.stream = Box::new(secured?);
+        Ok(())
     }
 
     /// Reads until the buffer holds `length` bytes.
@@ -51,16 +80,20 @@ impl Socket {
     }
 
     /// Whether a connection that should be silent has been closed by its peer.
-    pub fn is_stale(&self) -> bool {
-        !matches!(self.stream.try_read(&mut [0]), Err(error) if error.kind() == std::io::ErrorKind::WouldBlock)
+    pub fn is_stale(&mut self) -> bool {
+        tokio::task::unconstrained(self.stream.read(&mut [0])).now_or_never().is_some()
     }
 
     pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.stream.write_all(bytes).await.map_err(lost)
+        self.stream.write_all(bytes).await.map_err(lost)?;
+        self.stream.flush().await.map_err(lost)
     }
 
     pub async fn hang_up(&mut self) {
-        let _ = self.stream.shutdown().await;
-        let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
+        let linger = async {
+            self.stream.shutdown().await?;
+            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+        };
+        let _ = tokio::time::timeout(LINGER, linger).await;
     }
 }

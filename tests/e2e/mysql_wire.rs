@@ -1,47 +1,34 @@
 //! The MySQL front, packet by packet. `tests/clients` has it with real clients.
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
-use cubegate_protocol::hive::Client;
-use cubegate_protocol::{Authenticator, Credential, ErrorKind, Result, Server, User, bind};
 use cubegate_tests::assert_contains;
 use cubegate_tests::mysql::*;
 use mysql_common::scramble::{scramble_native, scramble_sha256};
 
 use crate::site;
 
-struct OnePassword;
-
-#[async_trait]
-impl Authenticator for OnePassword {
-    async fn authenticate(&self, _: &User, credential: Credential<'_>) -> Result<()> {
-        if credential.proves("right") { Ok(()) } else { Err(ErrorKind::Denied.error("wrong password")) }
-    }
-}
-
 #[tokio::test]
-async fn the_authenticator_judges_either_kind_of_answer() {
+async fn either_kind_of_answer_is_checked() {
     let site = site();
-    let (gateway, listener) = (site.gateway(&[]), bind("127.0.0.1", 0).await.unwrap());
-    let (address, (status_wait, draining, stopping, dependents)) =
-        (listener.local_addr().unwrap().to_string(), Default::default());
-    let (backend, authenticator) = (Arc::new(Client::new(&gateway.address, "x")), Arc::new(OnePassword));
-    let server =
-        Server { backend, authenticator, max_message: 0, status_wait, draining, stopping, dependents };
-    tokio::spawn(Arc::new(server).serve_mysql(listener));
-
-    for (password, expected) in
-        [("right", "OK"), ("wrong", "1045 wrong password"), ("", "1045 wrong password")]
+    for user in ["right", "wrong", "none"] {
+        let mut adding = site.command(&["user", "add", user, "--password-stdin"]);
+        std::fs::write(site.path("password"), "right").unwrap();
+        assert!(
+            adding.stdin(std::fs::File::open(site.path("password")).unwrap()).status().unwrap().success()
+        );
+    }
+    let gateway = site.gateway(&["authentication=FILE"]);
+    let (address, refused) = (&gateway.mysql_address, "1045 wrong user name or password");
+    for (user, password, expected) in
+        [("right", "right", "OK"), ("wrong", "wrong", refused), ("none", "", refused)]
     {
         for plugin in ["caching_sha2_password", "mysql_native_password", "sha256_password"] {
-            let mut peer = MysqlPeer::greeted(&address).await;
+            let mut peer = MysqlPeer::greeted(address).await;
             let answer = match plugin {
                 "mysql_native_password" => scramble_native(&peer.nonce, password.as_bytes()).map(Vec::from),
                 _ => scramble_sha256(&peer.nonce, password.as_bytes()).map(Vec::from),
             };
             let answer = answer.unwrap_or_default();
-            peer.send(login("ann", plugin, &answer)).await;
+            peer.send(login(user, plugin, &answer)).await;
             if plugin == "sha256_password" || plugin == "mysql_native_password" && password.is_empty() {
                 assert_eq!(peer.read().await[0], 0xfe, "the server names the method");
                 peer.send(packet(3, &answer)).await;

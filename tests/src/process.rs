@@ -49,6 +49,7 @@ impl Site {
         let (addresses, namespace, timeout) =
             (ensemble.addresses(), "cubegate".to_owned(), Duration::from_secs(30));
         let options = ZooKeeperOptions {
+            tls: None,
             addresses,
             namespace,
             digest: None,

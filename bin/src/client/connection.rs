@@ -23,7 +23,7 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(target: Target) -> Result<Self> {
-        let client = Client::new(&target.address, &target.password);
+        let client = Client::new(&target.address, &target.password).trusting(target.trust.clone());
         let session = client.open_session(&target.user, target.session.clone()).await?;
         Ok(Self { target, shows_progress: true, client, session })
     }

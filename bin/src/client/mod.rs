@@ -26,6 +26,9 @@ pub struct Arguments {
     /// Who to connect as [default: the URL's user, else your login name]
     #[arg(short = 'n', long, value_name = "USER")]
     user: Option<String>,
+    /// Ask for the password [default: the URL's, else CUBEGATE_PASSWORD]
+    #[arg(short = 'p', long)]
+    ask_password: bool,
     /// A value for ${NAME} in statements
     #[arg(long = "hivevar", value_name = "NAME=VALUE")]
     variables: Vec<String>,
@@ -68,6 +71,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     // A comment ends only at a line feed, which old Mac files do not have.
     let script = script.map(|script| if script.contains('\n') { script } else { script.replace('\r', "\n") });
     let mut target = Target::parse(&arguments.url, arguments.user)?;
+    if arguments.ask_password {
+        target.password = rpassword::prompt_password("Password: ").context("cannot ask for the password")?;
+    }
     for variable in &arguments.variables {
         let (name, value) = variable
             .split_once('=')

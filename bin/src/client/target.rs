@@ -1,6 +1,8 @@
 //! Where the client connects, as whom, and with which settings.
 
 use anyhow::{Context, Result, bail};
+use cubegate_protocol::audit::without_secrets;
+use cubegate_protocol::tls::Trust;
 use cubegate_protocol::{OpenSession, User};
 
 const DEFAULT_PORT: u16 = 10009;
@@ -10,11 +12,13 @@ pub struct Target {
     pub address: String,
     pub user: User,
     pub password: String,
+    /// None without TLS.
+    pub trust: Option<Trust>,
     pub session: OpenSession,
 }
 
 impl Target {
-    /// Reads `[jdbc:hive2://]host[:port][/database][;user=u;password=p][?key=value;…][#key=value;…]`.
+    /// Reads `[jdbc:hive2://]host[:port][/database][;user=u;password=p;ssl=true;sslTrustStore=ca.pem][?key=value;…][#key=value;…]`.
     pub fn parse(url: &str, user: Option<String>) -> Result<Self> {
         let rest = url.strip_prefix("jdbc:hive2://").or(url.strip_prefix("jdbc:kyuubi://")).unwrap_or(url);
         if rest.contains("://") {
@@ -35,17 +39,27 @@ impl Target {
             map.extend(pairs(list)?.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
         }
         let (mut user, mut password) = (user, std::env::var("CUBEGATE_PASSWORD").unwrap_or_default());
+        let (mut uses_tls, mut authorities) = (false, None);
         for (key, value) in pairs(options)? {
             match key {
                 "user" => user = user.or(Some(value.to_owned())),
                 "password" => password = value.to_owned(),
+                "ssl" => uses_tls = value.parse().context("ssl is true or false")?,
+                "sslTrustStore" => authorities = Some(std::path::Path::new(value)),
                 // The server takes SASL from this client whatever other clients use.
                 "auth" if value.eq_ignore_ascii_case("noSasl") => {}
                 "transportMode" if value == "binary" => {}
-                _ => bail!("this client does not support '{key}={value}' in a URL"),
+                _ => bail!(
+                    "this client does not support '{}' in a URL",
+                    without_secrets(&format!("{key}={value}"))
+                ),
             }
         }
-        Ok(Self { address, user: User::new(&user.unwrap_or_else(login_name))?, password, session })
+        if authorities.is_some() && !uses_tls {
+            bail!("sslTrustStore needs ssl=true");
+        }
+        let trust = uses_tls.then(|| Trust::in_authorities(authorities)).transpose()?;
+        Ok(Self { address, trust, user: User::new(&user.unwrap_or_else(login_name))?, password, session })
     }
 }
 
@@ -89,7 +103,7 @@ mod tests {
 
     #[test]
     fn options_that_would_be_ignored_are_refused() {
-        let refused = Target::parse("jdbc:hive2://host:1/;ssl=true", None).err().unwrap();
-        assert_eq!(refused.to_string(), "this client does not support 'ssl=true' in a URL");
+        let refused = Target::parse("jdbc:hive2://host:1/;twoWay=true", None).err().unwrap();
+        assert_eq!(refused.to_string(), "this client does not support 'twoWay=true' in a URL");
     }
 }

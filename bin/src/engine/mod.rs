@@ -10,7 +10,7 @@ use cubegate_conf::{EngineMode, ShareLevel, keys};
 use cubegate_engine::{Engine, EngineSetup, Identity};
 use cubegate_gateway::Launcher;
 use cubegate_ha::{EngineKey, Entry};
-use cubegate_protocol::{Anyone, Authenticator, SecretHolders, bind};
+use cubegate_protocol::{Gate, Server, bind};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::tenure::Tenure;
@@ -76,20 +76,24 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
     let bound = listener.local_addr()?;
     let address = if serves_this_host { bound.to_string() } else { deployment.advertised(bound)? };
     let entry = deployment.entry(id.clone(), address)?.with_key(&key);
+    let directory = deployment.directory()?;
+    let gate = match assignment {
+        Some(_) => Gate::for_gateways(directory.clone(), deployment.secret.clone(), &id),
+        None => deployment.gate(directory.clone(), bound)?,
+    };
     let engine = Arc::new(Engine::open(EngineSetup {
         identity: Identity { id: id.clone(), share_level: level, owner, subdomain },
         secret: deployment.secret.clone(),
         settings: settings.clone(),
         warehouse: deployment.home.warehouse(&settings),
         registry: registry.clone(),
+        directory,
+        audit: deployment.audit(),
+        private_paths: deployment.home.private_paths(&settings),
         scratch: deployment.home.scratch().join(&id),
     })?);
-    let authenticator: Arc<dyn Authenticator> = match assignment {
-        Some(_) => Arc::new(SecretHolders { secret: deployment.secret.clone(), engine_id: id }),
-        None => Arc::new(Anyone),
-    };
     let thrift = AbortOnDropHandle::new(tokio::spawn(
-        front::server(engine.clone(), authenticator, &settings).serve_thrift(listener),
+        Server::new(engine.clone(), gate, &settings).serve_thrift(listener),
     ));
     println!("HiveServer2 is listening on {bound}");
 

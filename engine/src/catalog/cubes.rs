@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{DataFile, Name, Origin, SqlSetting};
+use super::{DataFile, Name, Object, Origin, SqlSetting};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cube {
@@ -89,6 +89,12 @@ pub struct Segment {
     pub manifest: String,
     pub built: DateTime<Utc>,
     pub job: Uuid,
+}
+
+impl Cube {
+    pub fn object(&self) -> Object {
+        Object::Cube(self.name.clone())
+    }
 }
 
 impl CubeDefinition {

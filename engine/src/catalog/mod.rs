@@ -1,5 +1,6 @@
 //! Databases, tables, views and cubes, shared by all engines through a log in the warehouse.
 
+mod access;
 mod column_type;
 mod cubes;
 mod jobs;
@@ -7,6 +8,7 @@ mod log;
 mod objects;
 mod snapshot;
 
+pub use access::*;
 pub use column_type::ColumnType;
 pub use cubes::*;
 pub use jobs::*;

@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::ColumnType;
+use super::{ColumnType, Object};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Name {
@@ -139,6 +139,10 @@ pub enum SqlDialect {
 impl Table {
     pub fn schema(&self) -> SchemaRef {
         schema_of(&self.columns)
+    }
+
+    pub fn object(&self) -> Object {
+        Object::Table(self.name.clone())
     }
 
     pub fn is_view(&self) -> bool {

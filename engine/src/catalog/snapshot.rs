@@ -1,10 +1,13 @@
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{BUILT_IN_DATABASES, Built, Content, Cube, Database, Job, Name, Table, TableFile};
+use super::{
+    Access, BUILT_IN_DATABASES, Built, Content, Cube, DEFAULT_DATABASE, Database, Job, Name, Object, Origin,
+    Table, TableFile,
+};
 use crate::error::{Result, bail, failure, suggestion};
 
 /// The catalog as of one commit. It shares with its neighbours whatever that did not change.
@@ -17,6 +20,8 @@ pub struct Catalog {
     tables: Arc<BTreeMap<Name, Arc<Table>>>,
     cubes: Arc<BTreeMap<Name, Arc<Cube>>>,
     jobs: Arc<BTreeMap<Uuid, Arc<Job>>>,
+    /// By the object's id. What belongs to dropped objects goes at the next checkpoint.
+    access: Arc<BTreeMap<Uuid, Arc<Access>>>,
 }
 
 /// One step of a commit. This is a stored format.
@@ -43,6 +48,7 @@ pub enum Change {
     PutJob(Arc<Job>),
     DropJob(Uuid),
     Sweep(u64),
+    PutAccess(Uuid, Arc<Access>),
 }
 
 impl Catalog {
@@ -57,6 +63,7 @@ impl Catalog {
             Change::DropCube(name) => drop(Arc::make_mut(cubes).remove(&name)),
             Change::PutJob(job) => drop(Arc::make_mut(jobs).insert(job.id, job)),
             Change::DropJob(id) => drop(Arc::make_mut(jobs).remove(&id)),
+            Change::PutAccess(id, access) => drop(Arc::make_mut(&mut self.access).insert(id, access)),
             Change::Sweep(version) => self.swept = self.swept.max(version),
             Change::WriteFiles { table, removed, added } => {
                 let content = Arc::make_mut(tables).get_mut(&table).map(|it| &mut Arc::make_mut(it).content);
@@ -88,7 +95,60 @@ impl Catalog {
         let tables = self.tables().cloned().map(Change::PutTable);
         let cubes = self.cubes().cloned().map(Change::PutCube);
         let jobs = self.jobs().cloned().map(Change::PutJob);
-        databases.chain(tables).chain(cubes).chain(jobs).chain([Change::Sweep(self.swept)]).collect()
+        let ids = self.objects().filter_map(|object| self.id_of(&object));
+        let access = ids.filter_map(|id| Some(Change::PutAccess(id, self.access.get(&id)?.clone())));
+        databases
+            .chain(tables)
+            .chain(cubes)
+            .chain(jobs)
+            .chain(access)
+            .chain([Change::Sweep(self.swept)])
+            .collect()
+    }
+
+    /// With only the objects and jobs that are kept, and each table as `shown`.
+    pub fn narrowed(
+        &self,
+        keeps: impl Fn(&Object) -> bool,
+        keeps_job: impl Fn(&Job) -> bool,
+        shown: impl Fn(&Arc<Table>) -> Arc<Table>,
+    ) -> Self {
+        let mut narrowed = self.clone();
+        Arc::make_mut(&mut narrowed.databases).retain(|name, _| keeps(&Object::Database(name.clone())));
+        Arc::make_mut(&mut narrowed.cubes).retain(|_, cube| keeps(&cube.object()));
+        Arc::make_mut(&mut narrowed.jobs).retain(|_, job| keeps_job(job));
+        let tables = self.tables().filter(|table| keeps(&table.object()));
+        Self {
+            tables: Arc::new(tables.map(|table| (table.name.clone(), shown(table))).collect()),
+            ..narrowed
+        }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Object> {
+        let databases = self.database_names().into_iter().map(|name| Object::Database(name.to_owned()));
+        databases
+            .chain(self.tables().map(|table| table.object()))
+            .chain(self.cubes().map(|cube| cube.object()))
+    }
+
+    /// A database that always exists has none.
+    pub fn origin_of(&self, object: &Object) -> Option<&Origin> {
+        match object {
+            Object::Database(name) => self.databases.get(name).map(|database| &database.origin),
+            Object::Table(name) => self.tables.get(name).map(|table| &table.origin),
+            Object::Cube(name) => self.cubes.get(name).map(|cube| &cube.origin),
+        }
+    }
+
+    /// That of the database `default` is all zeros.
+    pub fn id_of(&self, object: &Object) -> Option<Uuid> {
+        let is_default = matches!(object, Object::Database(name) if name == DEFAULT_DATABASE);
+        self.origin_of(object).map(|origin| origin.id).or(is_default.then(Uuid::nil))
+    }
+
+    pub fn access(&self, object: &Object) -> &Access {
+        static NONE: Access = Access { grants: BTreeSet::new(), filters: BTreeMap::new() };
+        self.id_of(object).and_then(|id| self.access.get(&id)).map_or(&NONE, Arc::as_ref)
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &Arc<Job>> {

@@ -30,9 +30,9 @@ pub struct Binder<'a> {
 
 impl Binder<'_> {
     pub fn select(&self, item: &str) -> Result<LogicalPlan> {
-        let CubeDefinition { from, written_in, .. } = self.definition;
+        let CubeDefinition { from, written_in, tables, .. } = self.definition;
         Planner::for_stored(self.context, written_in)
-            .keeping_views()
+            .for_cube(tables)
             .plan(&parse_query(&format!("SELECT ({item}\n) FROM {from}"), written_in)?)
     }
 

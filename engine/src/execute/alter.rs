@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::create::{check_distinct, is_free};
 use super::write::{managed, still_there};
-use crate::catalog::{Catalog, Change, Column, Content, Cube, CubeDefinition, Name, Table};
+use crate::catalog::{Catalog, Change, Column, Content, Cube, CubeDefinition, Grant, Name, Table};
 use crate::context::Context;
 use crate::cube::Model;
 use crate::error::{Result, about, failure};
@@ -24,9 +24,10 @@ pub async fn alter(context: &Context, name: &Name, change: &TableChange) -> Resu
         }
         _ => drop(managed(&context.catalog, name)?),
     }
-    context.engine.log.commit(None, |catalog| {
+    context.commit(None, |catalog| {
         let altered = Arc::new(altered(still_there(catalog, table)?.clone(), change, catalog)?);
         let mut changes = vec![Change::DropTable(name.clone()), Change::PutTable(altered.clone())];
+        changes.extend(with_renamed_column(catalog, table, change));
         for cube in catalog.cubes().filter(|cube| cube.definition.tables.contains(name)) {
             changes.extend(following(cube, name, change)?.map(|cube| Change::PutCube(cube.into())));
         }
@@ -62,6 +63,15 @@ fn altered(mut table: Table, change: &TableChange, catalog: &Catalog) -> Result<
     check_distinct(&table.columns).map(|()| table)
 }
 
+/// Grants follow their column.
+fn with_renamed_column(catalog: &Catalog, table: &Table, change: &TableChange) -> Option<Change> {
+    let TableChange::RenameColumn { from, to } = change else { return None };
+    let mut access = catalog.access(&table.object()).clone();
+    let renamed = Vec::from_iter(access.grants.extract_if(.., |grant| grant.column.as_ref() == Some(from)));
+    access.grants.extend(renamed.iter().map(|grant| Grant { column: Some(to.clone()), ..grant.clone() }));
+    (!renamed.is_empty()).then(|| Change::PutAccess(table.origin.id, access.into()))
+}
+
 /// The cube as it must be after the change to one of its tables, if it must be another.
 fn following(cube: &Cube, table: &Name, change: &TableChange) -> Result<Option<Cube>> {
     let mut definition = CubeDefinition::clone(&cube.definition);
@@ -86,7 +96,9 @@ fn require_sound_cubes(context: &Context, catalog: &Catalog, changes: &[Change],
     changes.iter().try_for_each(|change| after.apply(change.clone()))?;
     let (before, after) = (context.with_catalog(catalog.clone()), context.with_catalog(after));
     let may_read = |name: &Name| name == table || catalog.find_table(name).is_some_and(|it| it.is_view());
-    for cube in catalog.cubes().filter(|cube| cube.definition.tables.iter().any(may_read)) {
+    // A stranger's cube must not tie the hands of a table's owner.
+    let cubes = catalog.cubes().filter(|cube| context.rights().sees(&cube.object()));
+    for cube in cubes.filter(|cube| cube.definition.tables.iter().any(may_read)) {
         if let Err(error) = Model::bind(&after, &after.catalog.cube(&cube.name)?.definition)
             && Model::bind(&before, &cube.definition).is_ok()
         {

@@ -1,7 +1,6 @@
 //! CREATE DATABASE, TABLE, VIEW and CUBE.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
@@ -9,6 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use super::query::client_type;
 use super::write::{plan_rows, write_rows};
 use super::{DONE, Outcome};
+use crate::access::{Fence, local_path, require_cube_sources};
 use crate::catalog::{
     Catalog, Change, Column, ColumnType, Content, Cube, Database, Name, Table, require_changeable,
 };
@@ -44,7 +44,7 @@ pub fn is_free(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Result<bo
 
 pub fn database(context: &Context, name: String, if_not_exists: bool) -> Result<()> {
     check_name(&name)?;
-    context.engine.log.commit(None, |catalog| match catalog.has_database(&name) {
+    context.commit(None, |catalog| match catalog.has_database(&name) {
         false => Ok(vec![Change::PutDatabase(Database { name: name.clone(), origin: context.origin() })]),
         true if if_not_exists => Ok(Vec::new()),
         true => bail!(DatabaseExists, "database {name} already exists"),
@@ -67,8 +67,10 @@ pub async fn table(context: &Context, statement: CreateTable) -> Result<Outcome>
         }
         InitialRows::None => partition(&mut table, &partitioned_by)?,
         InitialRows::Files { location, format } => {
-            let location = local_path(&location)?;
-            let (files, mut declared) = (list_files(&location)?, std::mem::take(&mut table.columns));
+            let location = local_path(context, &location)?;
+            let fence = Fence::around(&context.engine, &context.who);
+            let (files, mut declared) =
+                (list_files(&location, fence.as_ref())?, std::mem::take(&mut table.columns));
             let (mut in_folders, is_guessed) =
                 (folders::columns_in(&location, &files), declared.is_empty() && partitioned_by.is_empty());
             if !is_guessed {
@@ -127,7 +129,7 @@ pub async fn table(context: &Context, statement: CreateTable) -> Result<Outcome>
         }
     }
     let table = Arc::new(table);
-    context.engine.log.commit(draft, |catalog| {
+    context.commit(draft, |catalog| {
         Ok(Vec::from_iter(
             is_free(catalog, &table.name, if_not_exists)?.then(|| Change::PutTable(table.clone())),
         ))
@@ -155,22 +157,6 @@ fn partition(table: &mut Table, columns: &[(String, Option<Column>)]) -> Result<
     }
     table.partitioned_by = (table.columns.len() - columns.len()..table.columns.len()).collect();
     Ok(())
-}
-
-pub fn local_path(location: &str) -> Result<PathBuf> {
-    let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
-    match path.split_once("://") {
-        _ if path.starts_with('/') => {}
-        Some((scheme, _)) => {
-            bail!(Unsupported, "a location is a local file or folder; {scheme}:// is not supported")
-        }
-        None => bail!(Invalid, "the location '{location}' must be an absolute path on the engine's machine"),
-    }
-    let path = PathBuf::from(path);
-    if path.components().any(|part| part == std::path::Component::ParentDir) {
-        return path.canonicalize().map_err(crate::error::on_file("read", &path));
-    }
-    Ok(path.components().collect())
 }
 
 pub fn check_distinct(columns: &[Column]) -> Result<()> {
@@ -216,12 +202,14 @@ pub fn view(context: &Context, statement: CreateView) -> Result<()> {
         content,
         partitioned_by: Vec::new(),
     });
-    context.engine.log.commit(None, |catalog| {
+    context.commit(None, |catalog| {
         let replaces = or_replace && catalog.find_table(&view.name).is_some_and(|old| old.is_view());
-        Ok(Vec::from_iter(
-            (replaces || is_free(catalog, &view.name, if_not_exists)?)
-                .then(|| Change::PutTable(view.clone())),
-        ))
+        if !replaces && !is_free(catalog, &view.name, if_not_exists)? {
+            return Ok(Vec::new());
+        }
+        let access = Some(catalog.access(&view.object()).clone()).filter(|access| !access.grants.is_empty());
+        let kept = access.map(|access| Change::PutAccess(view.origin.id, access.into()));
+        Ok(kept.into_iter().chain([Change::PutTable(view.clone())]).collect())
     })
 }
 
@@ -235,10 +223,11 @@ pub fn cube(context: &Context, statement: &CreateCube) -> Result<()> {
             (define(context, statement)?.into(), Default::default());
         let mut cube =
             Cube { name: name.clone(), origin: context.origin(), definition, options, is_disabled, built };
-        set_options(&mut cube, &statement.options).map(|()| Arc::new(cube))
+        set_options(&mut cube, &statement.options)?;
+        require_cube_sources(context, &cube.definition, &cube.options).map(|()| Arc::new(cube))
     };
     let cube = define().map_err(|error| about(&format!("cube {name}"), error))?;
-    context.engine.log.commit(None, |catalog| {
+    context.commit(None, |catalog| {
         for table in &cube.definition.tables {
             let (now, before) = (catalog.table(table)?, context.catalog.table(table)?);
             if now.origin.id != before.origin.id || now.columns != before.columns {

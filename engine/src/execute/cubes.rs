@@ -35,7 +35,7 @@ pub async fn alter(context: &Context, name: &Name, change: &CubeChange) -> Resul
     let is_of_shape = !matches!(change, CubeChange::Enable(_) | CubeChange::SetOptions(_));
     let (id, hold) = (Uuid::new_v4(), if is_of_shape { job::hold(&context.engine).await? } else { None });
     let mut backfills = false;
-    context.engine.log.commit(None, |catalog| {
+    context.commit(None, |catalog| {
         let cube = catalog.cube(name)?;
         let altered = crate::cube::alter(&context.with_catalog(catalog.clone()), cube, change);
         let altered = altered.map_err(|error| about(&format!("cube {name}"), error))?;
@@ -70,7 +70,7 @@ pub async fn alter(context: &Context, name: &Name, change: &CubeChange) -> Resul
 }
 
 pub fn purge(context: &Context, name: &Name) -> Result<()> {
-    context.engine.log.commit(None, |catalog| {
+    context.commit(None, |catalog| {
         let cube = catalog.cube(name)?;
         let purged = Change::PutCube(Cube { built: Built::default(), ..Cube::clone(cube) }.into());
         Ok([job::cancel_all(catalog, cube), vec![purged]].concat())

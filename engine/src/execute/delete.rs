@@ -33,7 +33,7 @@ pub async fn truncate(context: &Context, name: &Name, spec: &PartitionSpec) -> R
         bail!(Invalid, "PARTITION must give '{name}' a value");
     }
     let selection = Selection::of(context, table, spec).await?;
-    context.engine.log.commit(None, |catalog| {
+    context.commit(None, |catalog| {
         let files = still_there(catalog, table)?.files().iter().filter(|file| selection.has(file));
         Ok(writing(table, files.map(|file| file.written.path.clone()).collect(), Vec::new()))
     })
@@ -77,7 +77,7 @@ pub fn replace_files(
     removed: Vec<String>,
     added: Vec<TableFile>,
 ) -> Result<()> {
-    context.engine.log.commit(draft, |catalog| {
+    context.commit(draft, |catalog| {
         let present = HashSet::<_>::from_iter(
             still_there(catalog, table)?.files().iter().map(|file| &file.written.path),
         );

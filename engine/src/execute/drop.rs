@@ -20,7 +20,7 @@ pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -
     if BUILT_IN_DATABASES.contains(&name) {
         bail!(Invalid, "the database {name} cannot be dropped");
     }
-    context.engine.log.commit(None, |catalog| {
+    context.commit(None, |catalog| {
         if if_exists && !catalog.has_database(name) {
             return Ok(Vec::new());
         }
@@ -44,7 +44,7 @@ pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -
 
 pub fn table(context: &Context, name: &Name, is_view: bool, if_exists: bool, cascade: bool) -> Result<()> {
     require_changeable(&name.database)?;
-    context.engine.log.commit(None, |catalog| {
+    context.commit(None, |catalog| {
         if if_exists && catalog.find_table(name).is_none() {
             return Ok(Vec::new());
         }
@@ -55,7 +55,14 @@ pub fn table(context: &Context, name: &Name, is_view: bool, if_exists: bool, cas
         }
         let cubes = cubes_on(catalog, |object| object == name);
         if let Some(cube) = cubes.first().filter(|_| !cascade) {
-            bail!(Invalid, "cube {} is built on {name}; drop it first, or add CASCADE", cube.name);
+            match context.rights().sees(&cube.object()) {
+                true => {
+                    bail!(Invalid, "cube {} is built on {name}; drop it first, or add CASCADE", cube.name)
+                }
+                false => {
+                    bail!(Invalid, "another user's cube is built on {name}; add CASCADE to drop that too")
+                }
+            }
         }
         Ok(cubes
             .into_iter()
@@ -66,7 +73,7 @@ pub fn table(context: &Context, name: &Name, is_view: bool, if_exists: bool, cas
 }
 
 pub fn cube(context: &Context, name: &Name, if_exists: bool) -> Result<()> {
-    context.engine.log.commit(None, |catalog| match catalog.cube(name) {
+    context.commit(None, |catalog| match catalog.cube(name) {
         Err(_) if if_exists => Ok(Vec::new()),
         found => Ok(dropping(catalog, found?)),
     })

@@ -6,6 +6,7 @@ mod create;
 mod cubes;
 mod delete;
 mod drop;
+mod grants;
 mod partitions;
 mod query;
 mod session;
@@ -21,8 +22,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 
 pub use query::{all_rows, run_plan};
 
-use self::create::local_path;
-use crate::catalog::SqlDialect;
+use crate::access::{authorize, local_path};
+use crate::catalog::{Object, SqlDialect};
 use crate::context::Context;
 use crate::error::Result;
 use crate::metadata::find_listed;
@@ -65,7 +66,7 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
         }
         Command::Listing { query, subject } => {
             match subject {
-                Some(Subject::Database(name)) => context.catalog.require_database(&name)?,
+                Some(Subject::Database(name)) => context.rights().require_visible(&Object::Database(name))?,
                 Some(Subject::Table(name)) => drop(find_listed(context, &name)?),
                 None => {}
             }
@@ -90,7 +91,7 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
         Command::Assign(assignments) => session::assign(context, assignments).await?,
         Command::Transaction(step) => session::transact(context, step)?,
         Command::Use(database) => {
-            context.catalog.require_database(&database)?;
+            context.rights().require_visible(&Object::Database(database.clone()))?;
             context.session.use_database(database);
         }
         Command::Write(write) => {
@@ -105,6 +106,8 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
 
 async fn change(context: &Context, write: Write) -> Result<Outcome> {
     match write {
+        _ if !authorize(context, &write)? => {}
+        Write::Access(object, change) => grants::change(context, &object, &change)?,
         Write::Insert(insert) => return write::insert(context, insert).await,
         Write::CreateTable(statement) => return create::table(context, statement).await,
         Write::CreateDatabase { name, if_not_exists } => create::database(context, name, if_not_exists)?,
@@ -125,13 +128,15 @@ async fn change(context: &Context, write: Write) -> Result<Outcome> {
         Write::AlterCube(name, change) => cubes::alter(context, &name, &change).await?,
         Write::PurgeCube(name) => cubes::purge(context, &name)?,
         Write::Vacuum => {
-            context.operation.release_pin();
+            context.operation.stand_aside();
             let (files, bytes) = upkeep::clean_up(&context.engine).await?;
             return table(REMOVED, [row![files, bytes]]).map(Outcome::from);
         }
-        Write::Backup(folder) => upkeep::backup(context, &local_path(&folder)?).await?,
-        Write::ExportCube(name, folder) => upkeep::export(context, &name, &local_path(&folder)?).await?,
-        Write::ImportCube(folder) => upkeep::import(context, &local_path(&folder)?).await?,
+        Write::Backup(folder) => upkeep::backup(context, &local_path(context, &folder)?).await?,
+        Write::ExportCube(name, folder) => {
+            upkeep::export(context, &name, &local_path(context, &folder)?).await?
+        }
+        Write::ImportCube(folder) => upkeep::import(context, &local_path(context, &folder)?).await?,
         Write::DropDatabase { name, if_exists, cascade } => {
             drop::database(context, &name, if_exists, cascade)?
         }

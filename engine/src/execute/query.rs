@@ -174,7 +174,13 @@ pub fn cast_stream(
 /// Under `require` it still explains, since that is when the reasons are wanted.
 pub async fn explain(context: &Context, query: &Query, analyze: bool) -> Result<RecordBatch> {
     let Routed { plan, lane, report } = route(context, Planner::new(context).plan(query)?, true)?;
-    let steps = if analyze {
+    let steps = if report.is_concealed {
+        // The plan and its counts tell of all rows.
+        if analyze {
+            run_plan(context, plan, lane).await?.try_for_each(async |_| Ok(())).await?;
+        }
+        "The plan is shown to those who may read all of its tables, and see its cubes.".to_owned()
+    } else if analyze {
         let (batches, physical) = context.engine.compute.run(plan, lane).await?;
         batches.try_for_each(async |_| Ok(())).await?;
         DisplayableExecutionPlan::with_metrics(physical.as_ref()).indent(false).to_string()

@@ -1,6 +1,7 @@
 //! SHOW, DESCRIBE and SET without a value, in Hive's layouts.
 
-use cubegate_conf::{Settings, keys};
+use cubegate_conf::{Declared, Scope, Settings, keys};
+use cubegate_protocol::audit::without_secrets;
 use datafusion::arrow::array::RecordBatch;
 
 use crate::catalog::{Content, FileFormat, SqlDialect, Table};
@@ -13,7 +14,7 @@ use crate::sql::{Planner, Show, quote_name, quote_text, type_sql};
 use crate::{cube, mysql, system};
 
 pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
-    let catalog = &context.catalog;
+    let catalog = context.rights().visible();
     let like = |pattern: Option<String>| Pattern::new(pattern.as_deref());
     match show {
         Show::Databases { pattern } => {
@@ -74,8 +75,12 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
             text_column("field", find_listed(context, &name)?.columns.iter().map(|column| &column.name))
         }
         Show::Partitions(name) => {
-            match find_listed(context, &name)?.stored.filter(|it| !it.partitioned_by.is_empty()) {
-                Some(table) => text_column("partition", super::partitions::names(context, &table)?),
+            context
+                .rights()
+                .require_whole(&name)
+                .or_else(|error| system::find(&name).map(drop).ok_or(error))?;
+            match context.catalog.find_table(&name).filter(|it| !it.partitioned_by.is_empty()) {
+                Some(table) => text_column("partition", super::partitions::names(context, table)?),
                 None => Err(failure!(Invalid, "Table {name} is not a partitioned table")),
             }
         }
@@ -83,7 +88,7 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
         Show::Jobs => system::JOBS
             .read(context)
             .and_then(|jobs| Ok(jobs.project(&Vec::from_iter(0..jobs.num_columns() - 1))?)),
-        Show::Grants => mysql::grants(context),
+        Show::Grants { grantee, object } => super::grants::show(context, grantee, object),
         Show::CreateDatabase(name) => mysql::create_database(context, &name),
         Show::CreateTable(name) if context.sql_setting.dialect == SqlDialect::Mysql => {
             mysql::create_table(context, &name)
@@ -118,9 +123,18 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
                 if of_engine.contains(&key) { &context.engine.settings } else { &context.state.settings }
             };
             let shown = keys::ALL.iter().filter(|declared| one.is_none_or(|one| one.key == declared.key));
+            let value = |declared: &'static Declared| {
+                let is_operators =
+                    declared.scope == Scope::Server || declared.key == keys::ENGINE_SQL.declared.key;
+                if is_operators && !context.who.is_administrator {
+                    "(hidden)"
+                } else {
+                    settings(declared.key).shown(declared)
+                }
+            };
             table(
                 &[("key", TEXT), ("value", TEXT)],
-                shown.map(|declared| row![declared.key, settings(declared.key).shown(declared)]),
+                shown.map(|declared| row![declared.key, without_secrets(value(declared)).as_ref()]),
             )
         }
     }

@@ -55,7 +55,7 @@ pub async fn insert(context: &Context, insert: Insert) -> Result<Outcome> {
         let files = table.files().iter().filter(|_| insert.overwrite).filter(is_replaced);
         BTreeSet::from_iter(files.map(|file| file.written.path.clone()))
     };
-    context.engine.log.commit(written.draft, |catalog| {
+    context.commit(written.draft, |catalog| {
         let removed = replaced(still_there(catalog, table)?);
         // The new rows were made from the old ones, so they would silently replace what came since.
         if context.has_read(table) && removed != replaced(table) {

@@ -89,7 +89,7 @@ pub async fn follow(context: &Context, id: Uuid) -> Result<()> {
     let (engine, operation) = (&context.engine, &context.operation);
     let (journal, mut waiting) = (Journal::of(&engine.warehouse, id), Waiting(engine, Some(id)));
     let (mut news, mut offset) = (engine.jobs.news.subscribe(), 0);
-    operation.release_pin();
+    operation.stand_aside();
     loop {
         let job = engine.log.current()?.job(id)?.clone();
         journal.read_log(&mut offset).lines().for_each(|line| operation.log(line.to_owned()));

@@ -30,20 +30,16 @@ pub fn announce(engine: &Shared, job: &Job) {
     });
     let in_flight = engine.jobs.announcements.clone();
     std::thread::spawn(move || {
-        #[expect(
-            deprecated,
-            reason = "the other provider takes minutes to compile, and ring lacks only post-quantum key exchange"
-        )]
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
+            .unversioned_rustls_crypto_provider(rustls::crypto::aws_lc_rs::default_provider().into());
         let config = ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT));
         let agent = config.proxy(None).max_redirects(0).build().new_agent();
         for attempt in 1..=TRIES {
             let Err(cause) = agent.post(&url).content_type("application/json").send(body.to_string()) else {
                 break;
             };
-            // The address may hold a secret, and every user can read a job's log.
-            tracing::warn!("cannot post to job.webhook.url: {cause}");
+            // The address may hold a secret, and users can read a job's log.
+            tracing::warn!("cannot post to job.webhook.url: {}", cause.to_string().replace(&url, "it"));
             match attempt {
                 TRIES => journal.log("The webhook could not be told; the engine's log says why"),
                 _ => std::thread::sleep(Duration::from_secs(attempt.into())),

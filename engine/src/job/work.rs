@@ -7,11 +7,12 @@ use cubegate_protocol::ErrorKind;
 
 use super::attend::require_holder;
 use super::{Journal, Steps};
+use crate::access::require_cube_sources;
 use crate::build::{self, Written, plan};
 use crate::catalog::{Built, Catalog, Change, Cube, Job, JobKind};
 use crate::context::{Context, Shared};
 use crate::cube::{Slot, Standing};
-use crate::error::{Result, for_client};
+use crate::error::{Result, about, for_client};
 
 /// Of starting again because a file changed while it was read.
 const TRIES: usize = 3;
@@ -44,9 +45,17 @@ pub async fn carry_out(engine: Arc<Shared>, job: Job) -> Result<()> {
 impl Work {
     /// The cube and its tables as they are now.
     fn look(&self) -> Result<(Context, Standing)> {
-        let context = Context::in_background(&self.engine, &self.job.submitter)?;
-        require_holder(&context.catalog, &self.job)?;
-        let standing = Standing::of_all_files(&context, context.catalog.cube(&self.job.cube)?)?;
+        let catalog = self.engine.log.current()?;
+        require_holder(&catalog, &self.job)?;
+        let context = Context::in_background(&self.engine, &catalog.cube(&self.job.cube)?.origin.owner)?;
+        let cube = context.catalog.cube(&self.job.cube)?;
+        require_cube_sources(&context, &cube.definition, &cube.options).map_err(|error| {
+            about(
+                &format!("cube {} is built with the rights of its owner {}", cube.name, cube.origin.owner),
+                error,
+            )
+        })?;
+        let standing = Standing::of_all_files(&context, cube)?;
         Ok((context, standing))
     }
 

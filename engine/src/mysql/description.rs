@@ -8,7 +8,7 @@ use crate::catalog::{ColumnType, Name};
 use crate::context::Context;
 use crate::error::Result;
 use crate::metadata::find_listed;
-use crate::rows::{TEXT, row, table, text_column};
+use crate::rows::{TEXT, row, table};
 
 /// Strings have no limit. Tools treat a longer type as one that cannot be grouped by.
 pub const STRING_LENGTH: i64 = 16_383;
@@ -73,19 +73,14 @@ pub fn create_table(context: &Context, name: &Name) -> Result<RecordBatch> {
 }
 
 pub fn create_database(context: &Context, name: &str) -> Result<RecordBatch> {
-    context.catalog.require_database(name)?;
+    context.rights().visible().require_database(name)?;
     table(
         &[("Database", TEXT), ("Create Database", TEXT)],
         [row![name, format!("CREATE DATABASE {}", quoted_name(context, name))]],
     )
 }
 
-pub fn grants(context: &Context) -> Result<RecordBatch> {
-    let user = context.session.user.name();
-    let grant = format!(
-        "GRANT ALL PRIVILEGES ON *.* TO {}@{}",
-        quoted_name(context, user),
-        quoted_name(context, "%")
-    );
-    text_column(&format!("Grants for {user}@%"), [grant])
+pub fn all_privileges(context: &Context) -> String {
+    let [user, host] = [context.session.user.name(), "%"].map(|name| quoted_name(context, name));
+    format!("GRANT ALL PRIVILEGES ON *.* TO {user}@{host}")
 }

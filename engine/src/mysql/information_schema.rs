@@ -71,7 +71,7 @@ pub static TABLES: &[&SystemTable] = &[
         external_name external_language parameter_style is_deterministic sql_data_access sql_path security_type
         created: TIMESTAMP last_altered: TIMESTAMP sql_mode routine_comment definer) NONE),
     table!(schemata(catalog_name schema_name default_character_set_name default_collation_name sql_path default_encryption)
-        |context| Vec::from_iter(context.catalog.database_names().into_iter().map(|name| row![CATALOG, name, CHARACTER_SET, COLLATION, NULL, "NO"]))),
+        |context| Vec::from_iter(context.rights().visible().database_names().into_iter().map(|name| row![CATALOG, name, CHARACTER_SET, COLLATION, NULL, "NO"]))),
     table!(session_variables(variable_name variable_value) |context| variable_rows(context, false)),
     table!(statistics(table_catalog table_schema table_name non_unique: BIGINT index_schema index_name
         seq_in_index: BIGINT column_name collation cardinality: BIGINT sub_part: BIGINT packed nullable index_type
@@ -136,7 +136,7 @@ fn table_row(table: &Listed) -> Row {
 fn view_row(table: &Listed) -> Option<Row> {
     let owner = table.stored.as_ref()?.origin.owner.as_str();
     Some(
-        [naming(table), row![table.view_query()?, "NONE", "NO", owner, "INVOKER", CHARACTER_SET, COLLATION]]
+        [naming(table), row![table.view_query()?, "NONE", "NO", owner, "DEFINER", CHARACTER_SET, COLLATION]]
             .concat(),
     )
 }

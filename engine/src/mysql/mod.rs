@@ -4,7 +4,7 @@ mod description;
 pub mod information_schema;
 mod variables;
 
-pub use description::{create_database, create_table, grants};
+pub use description::{all_privileges, create_database, create_table};
 pub use variables::Variables;
 
 const CHARACTER_SET: &str = "utf8mb4";

@@ -35,6 +35,7 @@ pub use report::{Hit, RouteReport};
 use self::choice::choose;
 use self::demand::Demand;
 use self::grouping::Grouping;
+use crate::access::Guarded;
 use crate::catalog::Name;
 use crate::compute::Lane;
 use crate::context::Context;
@@ -81,6 +82,9 @@ pub fn route(context: &Context, mut plan: LogicalPlan, is_explained: bool) -> Re
         });
     }
     let is_small = !report.hits.is_empty() && tables.is_empty() && !has_large_scan;
+    if report.is_concealed || context.operation.is_concealed() {
+        report = report.without_details();
+    }
     Ok(Routed { plan, lane: if is_small { Lane::Serial } else { Lane::Parallel }, report })
 }
 
@@ -92,6 +96,10 @@ fn tables_read(plan: &LogicalPlan) -> Result<Vec<Name>> {
                 provider_of::<Source>(scan).filter(|source| !tables.contains(&source.table.name))
         {
             tables.push(source.table.name.clone());
+        } else if let LogicalPlan::TableScan(scan) = node
+            && let Some(guarded) = provider_of::<Guarded>(scan)
+        {
+            tables.extend(tables_read(&guarded.plan)?);
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
@@ -163,9 +171,14 @@ impl Router<'_> {
             };
         let (mut choices, mut refusals, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for cube in cubes {
+            let (is_seen, earlier) = (context.rights().sees(&cube.object()), warnings.len());
             match choose(context, cube, &grouping, &mut warnings) {
                 Ok(choice) => choices.push(choice),
-                Err(refusal) => refusals.push(format!("cube {}: {refusal}", cube.name)),
+                Err(refusal) if is_seen => refusals.push(format!("cube {}: {refusal}", cube.name)),
+                Err(_) => {
+                    refusals.push("a cube on which you lack SELECT cannot answer".to_owned());
+                    warnings[earlier..].fill(report::STALE.to_owned());
+                }
             }
         }
         let Some(mut choice) = choices.into_iter().min_by_key(|choice| choice.cost) else {
@@ -177,6 +190,7 @@ impl Router<'_> {
             return Ok(None);
         };
         self.report.passed_over.extend(refusals);
+        self.report.is_concealed |= !context.rights().sees(&choice.standing.cube.object());
         self.has_large_scan |= choice.is_large_scan();
         choice.report_to(&mut self.report);
         // What the query joins to the cuboid, or filters it by, may have aggregates of its own.

@@ -1,5 +1,7 @@
 use crate::catalog::Name;
 
+pub const STALE: &str = "stale segments of a cube slow this query down";
+
 /// Where a query's rows come from, and why.
 #[derive(Clone, Default)]
 pub struct RouteReport {
@@ -14,6 +16,9 @@ pub struct RouteReport {
     pub warnings: Vec<String>,
     /// Whether fact rows come from the source. Without a hit, any table's rows count as facts.
     pub reads_facts: bool,
+    /// Whether the details would tell of rows, columns or cubes that the user may not see.
+    pub is_concealed: bool,
+    pub had_hits: bool,
 }
 
 #[derive(Clone)]
@@ -26,8 +31,23 @@ pub struct Hit {
 }
 
 impl RouteReport {
+    pub fn without_details(self) -> Self {
+        let misses = Vec::from_iter(
+            self.reads_facts.then(|| "no cube has all that the query and its row filters need".to_owned()),
+        );
+        let warnings = self.warnings.iter().map(|_| STALE.to_owned()).collect();
+        Self {
+            misses,
+            warnings,
+            reads_facts: self.reads_facts,
+            is_concealed: true,
+            had_hits: !self.hits.is_empty(),
+            ..Self::default()
+        }
+    }
+
     pub fn name(&self) -> &'static str {
-        match (self.hits.is_empty(), self.reads_facts) {
+        match (self.hits.is_empty() && !self.had_hits, self.reads_facts) {
             (true, _) => "source",
             (false, true) => "hybrid",
             (false, false) => "cube",

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::access::Fence;
 use crate::catalog::DataFile;
 use crate::error::{Result, bail, on_file};
 use crate::storage::Warehouse;
@@ -36,14 +37,15 @@ impl FileVersion {
 }
 
 /// The file at `location`, or those below it in order. Names that start with `.` or `_` are markers, not data.
-pub fn list_files(location: &Path) -> Result<Vec<FileVersion>> {
+pub fn list_files(location: &Path, fence: Option<&Fence>) -> Result<Vec<FileVersion>> {
+    fence.map(|fence| fence.require_within(location)).transpose()?;
     let mut files = Vec::new();
-    collect(location.to_owned(), 0, &mut files)?;
+    collect(location.to_owned(), 0, fence, &mut files)?;
     files.sort_by(|left, right| left.path.cmp(&right.path));
     Ok(files)
 }
 
-fn collect(path: PathBuf, depth: usize, files: &mut Vec<FileVersion>) -> Result<()> {
+fn collect(path: PathBuf, depth: usize, fence: Option<&Fence>, files: &mut Vec<FileVersion>) -> Result<()> {
     let found = fs::metadata(&path).map_err(on_file("read", &path))?;
     if path.to_str().is_none() {
         bail!(Storage, "the name of {} is not UTF-8", path.display());
@@ -58,7 +60,11 @@ fn collect(path: PathBuf, depth: usize, files: &mut Vec<FileVersion>) -> Result<
         for entry in fs::read_dir(&path).map_err(on_file("list", &path))? {
             let entry = entry.map_err(on_file("list", &path))?;
             if !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]) {
-                collect(entry.path(), depth + 1, files)?;
+                if let Some(fence) = fence.filter(|_| !entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+                {
+                    fence.require_within(&entry.path())?;
+                }
+                collect(entry.path(), depth + 1, fence, files)?;
             }
         }
     }

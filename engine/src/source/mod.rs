@@ -27,6 +27,7 @@ use datafusion::scalar::ScalarValue;
 pub use files::{FileVersion, list_files};
 pub use view::{expand_views, is_timeless};
 
+use crate::access::Fence;
 use crate::catalog::{Column, Content, FileFormat, Table};
 use crate::error::{Result, about, bail};
 use crate::storage::{Warehouse, digest};
@@ -89,12 +90,25 @@ pub struct Source {
     listing: OnceLock<Arc<[FileVersion]>>,
     /// The places in the listing of the files that are read. None for all.
     chosen: Option<Vec<usize>>,
-    view: Option<LogicalPlan>,
+    pub view: Option<LogicalPlan>,
+    fence: Option<Fence>,
 }
 
 impl Source {
     pub fn new(table: Arc<Table>, warehouse: Warehouse) -> Self {
-        Self { schema: table.schema(), table, warehouse, listing: OnceLock::new(), chosen: None, view: None }
+        Self {
+            schema: table.schema(),
+            table,
+            warehouse,
+            listing: OnceLock::new(),
+            chosen: None,
+            view: None,
+            fence: None,
+        }
+    }
+
+    pub fn within(self, fence: Option<Fence>) -> Self {
+        Self { fence, ..self }
     }
 
     /// `plan` is analyzed.
@@ -115,7 +129,9 @@ impl Source {
         }
         let files = match &self.table.content {
             Content::Managed { files } => files.iter().map(|file| FileVersion::from(&file.written)).collect(),
-            Content::External { location, .. } => list_files(location).map_err(|error| self.blame(error))?,
+            Content::External { location, .. } => {
+                list_files(location, self.fence.as_ref()).map_err(|error| self.blame(error))?
+            }
             Content::View { .. } => bail!(Invalid, "{} is a view", self.table.name),
         };
         Ok(self.listing.get_or_init(|| files.into()))

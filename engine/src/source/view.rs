@@ -7,6 +7,7 @@ use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, SubqueryAlias, Volatility};
 
 use super::{Source, provider_of};
+use crate::access::Guarded;
 use crate::error::{Result, bail};
 
 pub fn expand_views(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -31,8 +32,9 @@ pub fn versions_behind(view: &LogicalPlan) -> Result<Vec<String>> {
     let mut versions = Vec::new();
     view.apply_with_subqueries(|node| {
         let scan = if let LogicalPlan::TableScan(scan) = node { Some(scan) } else { None };
-        if scan.is_some_and(|scan| provider_of::<MemTable>(scan).is_some())
-            || !node.expressions().iter().all(is_timeless)
+        if scan.is_some_and(|scan| {
+            provider_of::<MemTable>(scan).is_some() || provider_of::<Guarded>(scan).is_some()
+        }) || !node.expressions().iter().all(is_timeless)
         {
             bail!(Invalid, "its rows change with the time, the session or chance");
         }

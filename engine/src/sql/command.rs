@@ -3,7 +3,9 @@
 use uuid::Uuid;
 
 use super::Query;
-use crate::catalog::{AggregationGroup, Column, FileFormat, Name, Partitioning, Task};
+use crate::catalog::{
+    AggregationGroup, Column, FileFormat, Grant, Grantee, Name, Object, Partitioning, Task,
+};
 
 pub enum Command {
     Query(Query),
@@ -62,6 +64,7 @@ pub enum Write {
     Delete(Name, Query),
     Truncate(Name, PartitionSpec),
     OptimizeTable(Name),
+    Access(Object, AccessChange),
     Vacuum,
     Backup(String),
     ExportCube(Name, String),
@@ -88,6 +91,14 @@ pub enum CubeChange {
     DropCuboid(CuboidChoice),
     Enable(bool),
     SetOptions(Vec<(String, String)>),
+}
+
+pub enum AccessChange {
+    Grant(Vec<Grant>),
+    Revoke(Vec<Grant>),
+    CreateFilter { name: String, or_replace: bool, grantees: Vec<Grantee>, condition: String },
+    DropFilter { name: String, if_exists: bool },
+    Owner(String),
 }
 
 pub enum TableChange {
@@ -132,7 +143,7 @@ pub enum Show {
     Columns(Name),
     Description { table: Name, written: String, is_extended: bool },
     Partitions(Name),
-    Grants,
+    Grants { grantee: Option<Grantee>, object: Option<Object> },
     CreateDatabase(String),
     CreateTable(Name),
     CreateCube(Name),

@@ -4,6 +4,7 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::access_grammar::{access_statement, show_grants};
 use super::command::*;
 use super::cube_grammar::{create_cube, cube_statement};
 use super::reader::Reader;
@@ -35,6 +36,8 @@ fn command(reader: &mut Reader) -> Result<Command> {
         Command::Query(reader.query()?)
     } else if reader.takes("EXPLAIN") {
         Command::Explain { analyze: reader.takes("ANALYZE"), query: reader.query()? }
+    } else if let Some(write) = access_statement(reader)? {
+        Command::Write(write)
     } else if let Some(write) = table_statement(reader)? {
         Command::Write(write)
     } else if let Some(write) = cube_statement(reader)? {
@@ -152,6 +155,8 @@ fn show(reader: &mut Reader) -> Result<Show> {
         Show::Cuboids(object(reader)?)
     } else if reader.takes("SEGMENTS") {
         Show::Segments(object(reader)?)
+    } else if reader.takes("GRANTS") {
+        show_grants(reader)?
     } else if reader.takes("JOBS") {
         Show::Jobs
     } else if reader.takes("CREATE CUBE") {
@@ -159,6 +164,6 @@ fn show(reader: &mut Reader) -> Result<Show> {
     } else if reader.takes("CREATE TABLE") || reader.takes("CREATE VIEW") {
         Show::CreateTable(reader.name()?)
     } else {
-        return reader.expected("DATABASES, TABLES, VIEWS, COLUMNS, FUNCTIONS, CUBES, CUBOIDS, SEGMENTS, JOBS, CREATE TABLE or CREATE CUBE");
+        return reader.expected("DATABASES, TABLES, VIEWS, COLUMNS, FUNCTIONS, CUBES, CUBOIDS, SEGMENTS, JOBS, GRANTS, CREATE TABLE or CREATE CUBE");
     })
 }

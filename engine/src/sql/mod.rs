@@ -1,5 +1,6 @@
 //! Our dialect: text to [`Command`], and queries to logical plans.
 
+mod access_grammar;
 mod calls;
 mod command;
 mod cube_grammar;
@@ -17,6 +18,7 @@ mod session_grammar;
 mod strings;
 mod syntax;
 mod table_grammar;
+mod tables;
 mod templates;
 mod tuples;
 mod types;

@@ -93,11 +93,6 @@ const LISTINGS: &[Listing] = &[
 pub fn show(reader: &mut Reader) -> Result<Option<Command>> {
     if reader.takes("CREATE DATABASE") || reader.takes("CREATE SCHEMA") {
         return Ok(Some(Command::Show(Show::CreateDatabase(reader.identifier()?))));
-    } else if reader.takes("GRANTS") {
-        if reader.takes("FOR CURRENT_USER") && !reader.at_end() {
-            reader.list(|reader| reader.expected::<()>("')'"))?;
-        }
-        return Ok(Some(Command::Show(Show::Grants)));
     }
     let Some(listing) =
         LISTINGS.iter().find(|listing| listing.words.split('|').any(|words| reader.takes(words)))

@@ -1,20 +1,22 @@
-//! Turns a query into a logical plan over the catalog's tables, with views expanded.
+//! Turns a query into a logical plan over the catalog's tables.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 
+use cubegate_protocol::Principal;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
-use datafusion::catalog::{TableFunctionArgs, TableProvider};
+use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::cte_worktable::CteWorkTable;
-use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
+use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::scalar::ScalarValue;
@@ -25,25 +27,40 @@ use super::lateral::LateralViews;
 use super::syntax::{modifier_of, name_of};
 use super::templates::template_names;
 use super::types::DialectTypes;
-use super::{Query, parse_query, zones};
-use crate::catalog::{Content, Name, SqlSetting, Table};
+use super::{Query, zones};
+use crate::access::lift_needless_guards;
+use crate::catalog::{Name, SqlSetting};
 use crate::context::Context;
-use crate::error::{Result, about, bail, failure};
+use crate::error::{Result, bail, failure};
 use crate::function::{Builtin, session_function, session_function_names};
-use crate::source::Source;
 use crate::system;
 
-const DEEPEST_VIEW: usize = 64;
+/// Of operators, with each use of a view or WITH query counted anew. Each can double the one before.
+const LARGEST_PLAN: usize = 50_000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    Query,
+    /// Its tables are taken whole. The right to those listed is checked elsewhere.
+    Cube(&'a [Name]),
+    /// That table is taken whole.
+    RowFilter(&'a Name),
+}
 
 pub struct Planner<'a> {
-    context: &'a Context,
-    setting: &'a SqlSetting,
+    pub(super) context: &'a Context,
+    pub(super) setting: &'a SqlSetting,
     /// The views being expanded or defined, outermost first.
-    views: Vec<Name>,
-    parameters: Option<&'a RecordBatch>,
-    values_for: Option<SchemaRef>,
+    pub(super) views: Vec<Name>,
+    pub(super) parameters: Option<&'a RecordBatch>,
+    pub(super) values_for: Option<SchemaRef>,
     /// Whether every view passes for a table, and not only those that are lookups.
-    keeps_views: bool,
+    pub(super) keeps_views: bool,
+    pub(super) purpose: Purpose<'a>,
+    /// Whose grants count.
+    pub(super) reader: Arc<Principal>,
+    /// Whose row filters count: the session's user, and the owners of the views on the way.
+    pub(super) viewers: Vec<Arc<Principal>>,
 }
 
 impl<'a> Planner<'a> {
@@ -60,22 +77,22 @@ impl<'a> Planner<'a> {
             parameters: None,
             values_for: None,
             keeps_views: false,
+            purpose: Purpose::Query,
+            reader: context.who.clone(),
+            viewers: Vec::new(),
         }
+        .for_user(context.who.clone())
     }
 
-    pub fn keeping_views(self) -> Self {
-        Self { keeps_views: true, ..self }
+    pub(super) fn for_user(mut self, reader: Arc<Principal>) -> Self {
+        if !reader.is_administrator && self.viewers.iter().all(|viewer| viewer.user != reader.user) {
+            self.viewers.push(reader.clone());
+        }
+        Self { reader, ..self }
     }
 
-    /// A table, or a view that passes for one.
-    pub fn source(&self, table: &Arc<Table>) -> Result<Arc<Source>> {
-        let (warehouse, compute) = (self.context.engine.warehouse.clone(), &self.context.engine.compute);
-        self.context.open_once(table, || match table.is_view() {
-            true => {
-                Ok(Source::of_view(table.clone(), warehouse, compute.analyze(self.expand(table, true)?)?))
-            }
-            false => Ok(Source::new(table.clone(), warehouse)),
-        })
+    pub fn for_cube(self, tables: &'a [Name]) -> Self {
+        Self { keeps_views: true, purpose: Purpose::Cube(tables), ..self }
     }
 
     pub fn defining_view(self, view: &Name) -> Self {
@@ -89,10 +106,16 @@ impl<'a> Planner<'a> {
 
     /// The plan, with its types checked and coerced.
     pub fn plan(&self, query: &Query) -> Result<LogicalPlan> {
-        self.context.engine.compute.analyze(self.translate(query)?)
+        let (context, plan) = (self.context, self.context.engine.compute.analyze(self.translate(query)?)?);
+        if !context.engine.directory.enforces_rights || matches!(self.purpose, Purpose::Cube(_)) {
+            return Ok(plan);
+        } else if !context.who.is_administrator {
+            context.rights().partly_hidden(&plan)?.iter().for_each(|table| context.operation.conceal(table));
+        }
+        lift_needless_guards(plan)
     }
 
-    fn translate(&self, query: &Query) -> Result<LogicalPlan> {
+    pub(super) fn translate(&self, query: &Query) -> Result<LogicalPlan> {
         self.check_calls(query)?;
         let values = self.parameter_values(query.parameters)?;
         let types = values.iter().map(|value| Some(Arc::new(Field::new("", value.data_type(), true))));
@@ -106,6 +129,14 @@ impl<'a> Planner<'a> {
         let statement = Statement::Query(query.ast.clone());
         let plan = SqlToRel::new_with_options(self, options)
             .sql_statement_to_plan_with_context(statement, &mut scope)?;
+        let mut operators = 0;
+        plan.apply_with_subqueries(|_| {
+            operators += 1;
+            if operators > LARGEST_PLAN {
+                bail!(Exhausted, "with its views and WITH queries written out, the query has more than {LARGEST_PLAN} steps");
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
         if values.is_empty() { Ok(plan) } else { plan.with_param_values(values) }
     }
 
@@ -140,30 +171,6 @@ impl<'a> Planner<'a> {
         given.iter().map(|column| ScalarValue::try_from_array(column, 0)).collect()
     }
 
-    fn expand(&self, view: &Table, keeps_views: bool) -> Result<LogicalPlan> {
-        self.select_columns(view, keeps_views).map_err(|error| about(&format!("view {}", view.name), error))
-    }
-
-    fn select_columns(&self, view: &Table, keeps_views: bool) -> Result<LogicalPlan> {
-        let Content::View { query: sql, written_in, selected } = &view.content else {
-            bail!(Internal, "it is a table")
-        };
-        if self.views.contains(&view.name) {
-            bail!(Invalid, "view {} would refer to itself", view.name);
-        } else if self.views.len() == DEEPEST_VIEW {
-            bail!(Exhausted, "views are nested more than {DEEPEST_VIEW} deep");
-        }
-        let views = self.views.iter().chain([&view.name]).cloned().collect();
-        let plan = Planner { views, keeps_views, ..Planner::for_stored(self.context, written_in) }
-            .translate(&parse_query(sql, written_in)?)?;
-        let columns = selected.iter().zip(&view.columns).map(|(selected, column)| {
-            let found = Expr::from(plan.schema().qualified_field_with_unqualified_name(selected)?);
-            Ok(if *selected == column.name { found } else { found.alias(&column.name) })
-        });
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        LogicalPlanBuilder::from(plan).project(columns)?.build()
-    }
-
     fn state(&self) -> &SessionState {
         self.context.engine.compute.state()
     }
@@ -182,13 +189,7 @@ impl ContextProvider for Planner<'_> {
             let rows = table.read(self.context)?;
             return Ok(provider_as_source(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)));
         }
-        let table = self.context.catalog.table(&name)?;
-        let is_lookup = || self.context.catalog.cubes().any(|cube| cube.definition.tables.contains(&name));
-        let provider: Arc<dyn TableProvider> = match table.is_view() && !self.keeps_views && !is_lookup() {
-            true => Arc::new(ViewTable::new(self.expand(table, false)?, None)),
-            false => self.source(table)?,
-        };
-        zones::view_from(&self.setting.time_zone, provider).map(provider_as_source)
+        zones::view_from(&self.setting.time_zone, self.permitted(&name)?).map(provider_as_source)
     }
 
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {

@@ -84,7 +84,11 @@ impl<'a> Reader<'a> {
 
     /// Whether these unquoted words come next, in any letter case.
     pub fn sees(&self, words: &str) -> bool {
-        words.split(' ').enumerate().all(|(ahead, expected)| {
+        self.sees_at(0, words)
+    }
+
+    pub fn sees_at(&self, skipped: usize, words: &str) -> bool {
+        (skipped..).zip(words.split(' ')).all(|(ahead, expected)| {
             matches!(&self.parser.peek_nth_token_ref(ahead).token,
                 Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
         })
@@ -132,6 +136,21 @@ impl<'a> Reader<'a> {
             }
             _ => self.expected("a name"),
         }
+    }
+
+    /// Of a user or a group, in which letter case counts. It may be a string.
+    pub fn exact_name(&mut self) -> Result<String> {
+        let TokenWithSpan { token, span } = self.parser.peek_token();
+        let name = match token {
+            Token::Word(word) => self.spellings.get(&span.start).cloned().unwrap_or(word.value),
+            Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) => text,
+            _ => String::new(),
+        };
+        if name.is_empty() {
+            return self.expected("a name");
+        }
+        self.parser.advance_token();
+        Ok(name)
     }
 
     /// `[database.]name`

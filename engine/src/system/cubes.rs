@@ -160,7 +160,7 @@ pub static JOBS: SystemTable = SystemTable {
         ("log", TEXT),
     ],
     rows: Rows::OfEngine(|context| {
-        let mut jobs = Vec::from_iter(context.catalog.jobs());
+        let mut jobs = Vec::from_iter(context.catalog.jobs().filter(|job| context.rights().sees_job(job)));
         jobs.sort_by_key(|job| job.submitted);
         let rows = jobs.into_iter().map(|job| {
             let (journal, is_done) =

@@ -56,7 +56,7 @@ impl SystemTable {
     }
 
     pub fn read(&self, context: &Context) -> Result<RecordBatch> {
-        self.read_for(context, context.catalog.cubes())
+        self.read_for(context, context.catalog.cubes().filter(|cube| context.rights().sees(&cube.object())))
     }
 
     pub fn read_for<'a>(
@@ -124,7 +124,8 @@ static QUERIES: SystemTable = SystemTable {
         ("error", TEXT),
     ],
     rows: Rows::OfEngine(|context| {
-        let rows = context.engine.history.all().into_iter().map(|query| {
+        let (all, who) = (context.engine.history.all().into_iter(), &context.who);
+        let rows = all.filter(|query| who.is_administrator || query.user == who.user).map(|query| {
             let error = query.outcome.as_ref().err();
             let state = match error.map(|error| error.kind) {
                 None => "finished",

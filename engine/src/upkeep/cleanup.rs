@@ -53,6 +53,7 @@ impl Named {
                 | Change::DropCube(_)
                 | Change::PutJob(_)
                 | Change::DropJob(_)
+                | Change::PutAccess(..)
                 | Change::Sweep(_) => {}
             }
         }

@@ -5,12 +5,15 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use super::backup::copy_file;
+use crate::access::{local_path, require_creator, require_cube_sources, require_place};
 use crate::build::write_manifest;
-use crate::catalog::{Catalog, CatalogLog, Change, Content, Cube, DataFile, Database, Segment, Table};
+use crate::catalog::{
+    Catalog, CatalogLog, Change, Content, Cube, DataFile, Database, Object, Segment, Table,
+};
 use crate::context::Context;
 use crate::cube::{Manifest, Model, read_stored};
 use crate::error::{Result, about, bail};
-use crate::storage::{Area, Draft, Warehouse};
+use crate::storage::{Area, Draft, Warehouse, entries_of};
 
 struct Mover<'a> {
     context: &'a Context,
@@ -20,11 +23,19 @@ struct Mover<'a> {
 }
 
 /// An export is a user's file, and must not name any outside its folder.
-fn inside(path: &str) -> Result<&str> {
-    if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_))) {
+fn inside<'a>(export: &Warehouse, path: &'a str) -> Result<&'a str> {
+    if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+        || !stays_in(&export.path(""), &export.path(path))
+    {
         bail!(Invalid, "the export names the file {path}, which is outside it");
     }
     Ok(path)
+}
+
+/// Whether no link leads out of `folder` on the way to `path`.
+fn stays_in(folder: &Path, path: &Path) -> bool {
+    let real = path.ancestors().find_map(|part| part.canonicalize().ok());
+    real.zip(folder.canonicalize().ok()).is_some_and(|(real, folder)| real.starts_with(folder))
 }
 
 impl Mover<'_> {
@@ -33,7 +44,7 @@ impl Mover<'_> {
             let copy = self.draft.file(format!(
                 "{}-{}",
                 self.moved.len(),
-                inside(path)?.rsplit('/').next().unwrap_or_default()
+                inside(self.export, path)?.rsplit('/').next().unwrap_or_default()
             ));
             copy_file(&self.export.path(path), &self.context.engine.warehouse.path(&copy)).await?;
             self.moved.insert(path.clone(), copy);
@@ -74,7 +85,7 @@ impl Mover<'_> {
             self.move_file(file).await?;
         }
         for segment in &mut cube.built.segments {
-            let mut manifest: Manifest = read_stored(self.export, inside(&segment.manifest)?)?;
+            let mut manifest: Manifest = read_stored(self.export, inside(self.export, &segment.manifest)?)?;
             for file in Vec::from_iter(manifest.files_mut()) {
                 self.move_file(file).await?;
             }
@@ -104,9 +115,33 @@ fn reads_alike(present: &Table, exported: &Table) -> bool {
     shape(present) == shape(exported)
 }
 
+fn require_rights(context: &Context, exported: &Catalog, cube: &Cube) -> Result<()> {
+    let is_present = |table: &&Arc<Table>| context.catalog.find_table(&table.name).is_some();
+    let (present, new): (Vec<_>, Vec<_>) = exported.tables().partition(is_present);
+    present.iter().try_for_each(|table| context.rights().require_whole(&table.name))?;
+    if exported.database_names().iter().any(|name| !context.catalog.has_database(name)) {
+        require_creator(context)?;
+    }
+    for name in new.iter().map(|table| &table.name).chain([&cube.name]) {
+        if context.catalog.has_database(&name.database) {
+            require_place(context, name)?;
+        } else if !exported.has_database(&name.database) {
+            bail!(Storage, "the export is damaged: it lacks the database of {name}");
+        }
+    }
+    new.iter().try_for_each(|table| match &table.content {
+        Content::External { location, .. } => local_path(context, &location.to_string_lossy()).map(drop),
+        _ => Ok(()),
+    })
+}
+
 pub async fn import(context: &Context, folder: &Path) -> Result<()> {
     if !folder.join("catalog").is_dir() {
         bail!(Invalid, "{} is not a folder that EXPORT CUBE has written", folder.display());
+    }
+    let log = [entries_of(&folder.join("catalog"))?, vec![folder.join("catalog/floor")]].concat();
+    if let Some(link) = log.iter().find(|file| !stays_in(folder, file)) {
+        bail!(Invalid, "the export has the link {}, which leads outside it", link.display());
     }
     let export = Warehouse::open(folder)?;
     let exported = CatalogLog::open(&export)?.current()?;
@@ -118,6 +153,7 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
             exported.cubes().count()
         )
     };
+    require_rights(context, &exported, cube)?;
     let mut mover =
         Mover { context, export: &export, draft: context.draft(Area::Cubes)?, moved: HashMap::new() };
     let mut tables = Vec::new();
@@ -127,7 +163,7 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
         tables.push(Arc::new(mover.table(table).await?));
     }
     let cube = Arc::new(mover.cube(cube).await?);
-    context.engine.log.commit(Some(mover.draft), |catalog| {
+    context.commit(Some(mover.draft), |catalog| {
         let databases = exported.database_names().into_iter().filter(|name| !catalog.has_database(name));
         let databases = databases
             .map(|name| Change::PutDatabase(Database { name: name.to_owned(), origin: context.origin() }));
@@ -152,8 +188,15 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
                 );
             }
         }
-        Model::bind(&context.with_catalog(after), &cube.definition)
-            .map_err(|error| about(&format!("cube {}", cube.name), error))?;
+        let (after, definition) = (context.with_catalog(after), &cube.definition);
+        require_cube_sources(&after, definition, &cube.options)?;
+        let model =
+            Model::bind(&after, definition).map_err(|error| about(&format!("cube {}", cube.name), error))?;
+        if !model.tables().eq(&definition.tables) {
+            bail!(Storage, "the export is damaged: its cube lists other tables than it reads");
+        }
+        // Nothing proves that its cuboids hold what the table does, and they would answer everybody.
+        after.rights().require_owner(&Object::Table(model.fact))?;
         Ok(changes)
     })
 }

@@ -23,8 +23,16 @@ pub struct ZooKeeperOptions {
     pub namespace: String,
     /// `user:password`
     pub digest: Option<String>,
+    pub tls: Option<ZooKeeperTls>,
     pub session_timeout: Duration,
     pub connection_timeout: Duration,
+}
+
+/// All in PEM.
+pub struct ZooKeeperTls {
+    pub authorities: String,
+    /// Our certificate and its key.
+    pub identity: Option<(String, String)>,
 }
 
 pub struct ZooKeeperRegistry(Arc<Session>);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use zookeeper_client::{Acl, Acls, Client, CreateMode, CreateOptions, Error, Permission};
+use zookeeper_client::{Acl, Acls, Client, CreateMode, CreateOptions, Error, Permission, TlsOptions};
 
 use super::ZooKeeperOptions;
 use crate::{RegistryError, Result};
@@ -56,7 +56,16 @@ impl Session {
         if let Some(digest) = &self.options.digest {
             connector = connector.with_auth("digest", digest.as_bytes());
         }
-        let client = connector.connect(&self.options.addresses).await?;
+        let client = match &self.options.tls {
+            Some(tls) => {
+                let mut options = TlsOptions::new().with_pem_ca(&tls.authorities)?;
+                if let Some((certificate, key)) = &tls.identity {
+                    options = options.with_pem_identity(certificate, key)?;
+                }
+                connector.with_tls(options).secure_connect(&self.options.addresses).await?
+            }
+            None => connector.connect(&self.options.addresses).await?,
+        };
         if current.is_some() {
             tracing::warn!("the ZooKeeper session has expired; going on in a new one");
         }

@@ -16,6 +16,7 @@ use super::columns::{RowSet, describe};
 use super::convert::{read_arrow, write_arrow};
 use super::messages::*;
 use super::transport::garbled;
+use crate::gate::{Visit, before};
 use crate::{Credential, Server};
 use crate::{
     ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request, Result, SessionHandle, State,
@@ -27,6 +28,7 @@ const DEFAULT_FETCH_ROWS: usize = 1000;
 
 pub struct Calls<'a> {
     server: &'a Server,
+    visit: &'a Visit,
     user: Option<User>,
     pub protocol: i32,
     /// They close with the connection.
@@ -76,9 +78,10 @@ fn acknowledge(call: &TMessageIdentifier, outcome: Result<()>) -> Result<Vec<u8>
 }
 
 impl<'a> Calls<'a> {
-    pub fn new(server: &'a Server, user: Option<User>) -> Self {
+    pub fn new(server: &'a Server, visit: &'a Visit, user: Option<User>) -> Self {
         Self {
             server,
+            visit,
             user,
             protocol: PROTOCOL_V10,
             sessions: Vec::new(),
@@ -188,7 +191,7 @@ impl<'a> Calls<'a> {
         reply.map(Some)
     }
 
-    fn user(&self) -> Result<&User> {
+    pub fn user(&self) -> Result<&User> {
         self.user.as_ref().ok_or_else(|| ErrorKind::Denied.error("open a session first"))
     }
 
@@ -199,15 +202,16 @@ impl<'a> Calls<'a> {
         }
         let holds_up_draining = self.server.admit()?;
         if self.user.is_none() {
-            let user = User::new(&request.username.unwrap_or_default())?;
-            let password = request.password.unwrap_or_default();
-            self.server.authenticator.authenticate(&user, Credential::Password(&password)).await?;
-            self.user = Some(user);
+            let (name, password) =
+                (request.username.unwrap_or_default(), request.password.unwrap_or_default());
+            self.user = Some(
+                before(self.visit.deadline, self.visit.log_in(&name, Credential::Password(&password)))
+                    .await?,
+            );
         }
-        let user = self.user()?;
-        let session =
-            self.server.backend.open_session(user, session_request(user, request.configuration)?).await?;
-        if !request.detached && !self.is_http {
+        let opening = session_request(request.configuration);
+        let session = self.visit.open_session(self.server.backend.as_ref(), self.user()?, opening).await?;
+        if !(self.is_http || request.detached && self.visit.is_at_engine()) {
             self.sessions.push((session, holds_up_draining));
         }
         Ok(OpenSessionResp { protocol: self.protocol, session: Some(session.into()), ..Default::default() })
@@ -330,7 +334,7 @@ fn text(value: &str) -> TGetInfoValue {
 }
 
 /// Reads what a JDBC URL's path, `?` and `#` parts have become.
-fn session_request(user: &User, configuration: BTreeMap<String, String>) -> Result<OpenSession> {
+fn session_request(configuration: BTreeMap<String, String>) -> OpenSession {
     let mut request = OpenSession::default();
     for (key, value) in configuration {
         let bare = key.strip_prefix("set:").unwrap_or(&key);
@@ -338,14 +342,11 @@ fn session_request(user: &User, configuration: BTreeMap<String, String>) -> Resu
         match variable.or(bare.strip_prefix("hiveconf:")).unwrap_or(bare) {
             "use:database" => request.database = Some(value).filter(|name| !name.is_empty()),
             "use:catalog" => {}
-            "hive.server2.proxy.user" if value != user.name() => {
-                return Err(ErrorKind::Denied.error(format!("user {user} may not act as {value}")));
-            }
             name if variable.is_some() => drop(request.variables.insert(name.to_owned(), value)),
             name => drop(request.settings.insert(name.to_owned(), value)),
         }
     }
-    Ok(request)
+    request
 }
 
 fn metadata_request(name: &str, input: &mut Input) -> Result<Option<(TSessionHandle, Metadata)>> {

@@ -14,6 +14,8 @@ use super::codec::{self, Binary, Decode, Encode};
 use super::convert::{read_arrow, write_arrow};
 use super::messages::*;
 use super::transport::{Transport, garbled, sasl};
+use crate::socket::Socket;
+use crate::tls::{self, Trust};
 use crate::{
     Backend, EngineReport, Error, ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request,
     Result, Secret, SessionHandle, Status, User,
@@ -26,7 +28,7 @@ const IDLE_CONNECTIONS: usize = 32;
 
 enum Login {
     Password(String),
-    Gateway { engine_id: String, secret: Secret },
+    Gateway { engine_id: String, secret: Secret, always_encrypts: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +45,7 @@ pub enum Probe {
 pub struct Client {
     address: String,
     login: Login,
+    trust: Option<Trust>,
     courier: i64,
     idle: Mutex<HashMap<User, Vec<Transport>>>,
     /// The connections that sessions were opened on. They stay unused, so that abandoning a call does
@@ -56,15 +59,21 @@ impl Client {
         Self::with_login(address, Login::Password(password.to_owned()))
     }
 
-    /// A gateway's client of an engine. Its sessions outlive it.
-    pub fn for_engine(address: &str, engine_id: &str, secret: Secret) -> Self {
-        Self::with_login(address, Login::Gateway { engine_id: engine_id.to_owned(), secret })
+    /// It uses TLS, and the certificate must be for the address's host.
+    pub fn trusting(self, trust: Option<Trust>) -> Self {
+        Self { trust, ..self }
+    }
+
+    /// A gateway's client of an engine. Its sessions outlive it. Beyond loopback it always encrypts.
+    pub fn for_engine(address: &str, engine_id: &str, secret: Secret, always_encrypts: bool) -> Self {
+        Self::with_login(address, Login::Gateway { engine_id: engine_id.to_owned(), secret, always_encrypts })
     }
 
     fn with_login(address: &str, login: Login) -> Self {
         Self {
             address: address.to_owned(),
             login,
+            trust: None,
             courier: super::new_courier(),
             idle: Mutex::default(),
             anchors: Mutex::default(),
@@ -87,12 +96,19 @@ impl Client {
         timed.unwrap_or_else(|_| Err(unreachable(&"it does not answer")))
     }
 
-    async fn log_in(&self, socket: TcpStream, user: &User) -> Result<Transport> {
-        let password = match &self.login {
-            Login::Password(password) => password.clone(),
-            Login::Gateway { engine_id, secret } => secret.engine_password(engine_id, user),
+    async fn log_in(&self, stream: TcpStream, user: &User) -> Result<Transport> {
+        let is_local = stream.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback());
+        let (password, trust) = match &self.login {
+            Login::Password(password) => (password.clone(), self.trust.clone()),
+            Login::Gateway { engine_id, secret, always_encrypts } => (
+                secret.engine_password(engine_id, user),
+                (*always_encrypts || !is_local).then(|| Trust::in_engine(secret, engine_id)).transpose()?,
+            ),
         };
-        let mut transport = Transport::new(socket, LONGEST_REPLY)?;
+        let mut transport = Transport::new(Socket::new(stream)?, LONGEST_REPLY);
+        if let Some(Trust(config)) = trust {
+            transport.socket.connect_tls(&config.into(), tls::host_in(&self.address)?).await?;
+        }
         transport.write_sasl(sasl::START, b"PLAIN").await?;
         transport.write_sasl(sasl::COMPLETE, format!("\0{user}\0{password}").as_bytes()).await?;
         match transport.read_sasl().await? {
@@ -124,11 +140,9 @@ impl Client {
     }
 
     async fn connection(&self, user: &User) -> Result<Transport> {
-        let idle = self
-            .idle
-            .lock()
-            .get_mut(user)
-            .and_then(|idle| std::iter::from_fn(|| idle.pop()).find(|transport| !transport.is_stale()));
+        let idle = self.idle.lock().get_mut(user).and_then(|idle| {
+            std::iter::from_fn(|| idle.pop()).find_map(|mut it| (!it.socket.is_stale()).then_some(it))
+        });
         match idle {
             Some(transport) => Ok(transport),
             None => self.connect(user).await,

@@ -1,4 +1,4 @@
-//! Thrift over HTTP. Each call is one POST with Basic credentials, so each can go to another gateway.
+//! Thrift over HTTP. Each call is one POST with credentials, so each can go to another gateway.
 
 use std::convert::Infallible;
 use std::io;
@@ -21,17 +21,21 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 use super::calls::Calls;
 use super::codec::HEADROOM;
 use super::messages::PROTOCOL_V6;
-use crate::server::accept;
+use crate::gate::{Visit, before};
+use crate::socket::{self, Stream};
 use crate::{Credential, Server};
-use crate::{ErrorKind, Result, User};
+use crate::{Error, ErrorKind, Result, User};
 
 /// Long, because clients do not repeat a POST that finds its idle connection closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
+
+const TOKENS_PATH: &str = "api/v1/tokens";
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 type Refusal = (StatusCode, String);
@@ -41,6 +45,8 @@ type AfterSending = Arc<Mutex<Option<BoxFuture<'static, ()>>>>;
 struct Connection {
     server: Arc<Server>,
     path: Arc<str>,
+    visit: Visit,
+    logged_in: CancellationToken,
     /// V6, whose replies every client understands, unless a session was opened on this connection.
     protocol: AtomicI32,
     after_sending: AfterSending,
@@ -50,20 +56,39 @@ impl Server {
     /// Accepts connections until this future is dropped.
     pub async fn serve_http(self: Arc<Self>, listener: TcpListener, path: String) {
         let path: Arc<str> = path.trim_matches('/').into();
-        let converse = |socket| {
+        let converse = |mut socket: socket::Socket, mut visit: Visit| {
             let (server, path) = (self.clone(), path.clone());
-            let connection =
-                Connection { server, path, protocol: PROTOCOL_V6.into(), after_sending: Default::default() };
-            self.dependents.track_future(Arc::new(connection).converse(socket))
+            self.dependents.track_future(async move {
+                let secured = server.draining.run_until_cancelled(visit.secure_if_asked(&mut socket)).await;
+                let Some(()) = secured.transpose()? else { return Ok(()) };
+                let (logged_in, after_sending) = Default::default();
+                let connection = Connection {
+                    server,
+                    path,
+                    visit,
+                    logged_in,
+                    protocol: PROTOCOL_V6.into(),
+                    after_sending,
+                };
+                Arc::new(connection).converse(Box::new(socket.take_stream())).await
+            })
         };
-        accept(listener, converse).await;
+        self.accept(listener, "http", converse).await;
     }
 }
 
+fn refusal(error: Error) -> Refusal {
+    let status = match error.kind {
+        ErrorKind::Exhausted => StatusCode::TOO_MANY_REQUESTS,
+        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::UNAUTHORIZED,
+    };
+    (status, error.message)
+}
+
 impl Connection {
-    async fn converse(self: Arc<Self>, stream: TcpStream) -> Result<()> {
+    async fn converse(self: Arc<Self>, stream: Box<dyn Stream>) -> Result<()> {
         let lost = |cause: &dyn std::fmt::Display| ErrorKind::Unavailable.error(cause.to_string());
-        stream.set_nodelay(true).map_err(|cause| lost(&cause))?;
         let socket = TokioIo::new(Socket { stream, after_sending: self.after_sending.clone() });
         let service =
             hyper::service::service_fn(|request| self.clone().respond(request).map(Ok::<_, Infallible>));
@@ -73,6 +98,7 @@ impl Connection {
         let mut connection = pin!(builder.serve_connection(socket, service));
         tokio::select! {
             ended = connection.as_mut() => return ended.map_err(|cause| lost(&cause)),
+            Err(late) = before(self.visit.deadline, self.logged_in.cancelled().map(Result::Ok)) => return Err(late),
             () = self.server.draining.cancelled() => connection.as_mut().graceful_shutdown(),
         }
         connection.await.map_err(|cause| lost(&cause))
@@ -96,17 +122,23 @@ impl Connection {
 
     async fn answer(&self, request: Request<Incoming>) -> std::result::Result<Response<Body>, Refusal> {
         let (head, body) = request.into_parts();
-        if head.uri.path().trim_matches('/') != &*self.path {
+        let is_for_token = head.uri.path().trim_matches('/') == TOKENS_PATH;
+        if !is_for_token && head.uri.path().trim_matches('/') != &*self.path {
             return Err((StatusCode::NOT_FOUND, format!("Thrift over HTTP is at /{}", self.path)));
         } else if head.method != Method::POST {
-            return Err((StatusCode::METHOD_NOT_ALLOWED, "a Thrift call is a POST".to_owned()));
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "a call is a POST".to_owned()));
         } else if head.headers.contains_key(ORIGIN) {
             return Err((StatusCode::FORBIDDEN, "web pages may not call Thrift".to_owned()));
         }
-        let user = self
-            .log_in(head.headers.get(AUTHORIZATION))
-            .await
-            .map_err(|error| (StatusCode::UNAUTHORIZED, error.message))?;
+        let user = self.log_in(head.headers.get(AUTHORIZATION), !is_for_token).await.map_err(refusal)?;
+        self.logged_in.cancel();
+        if is_for_token {
+            let (token, expires) = self.visit.issue_token(&user).await.map_err(refusal)?;
+            let body = serde_json::json!({ "token": token, "expires": expires }).to_string();
+            let mut response = Response::new(Full::from(body).boxed_unsync());
+            response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            return Ok(response);
+        }
         let limit = self.server.max_message;
         let message = Limited::new(body, limit).collect().await.map_err(|cause| {
             match cause.is::<LengthLimitError>() {
@@ -117,7 +149,7 @@ impl Connection {
             }
         })?;
 
-        let mut calls = Calls::new(&self.server, Some(user.clone()));
+        let mut calls = Calls::new(&self.server, &self.visit, Some(user.clone()));
         (calls.is_http, calls.protocol) = (true, self.protocol.load(Ordering::Relaxed));
         let reply = calls.answer(&message.to_bytes(), std::future::pending()).await;
         let mut reply = Bytes::from(reply.map_err(|error| (StatusCode::BAD_REQUEST, error.message))?);
@@ -142,27 +174,25 @@ impl Connection {
         Ok(response)
     }
 
-    /// Without credentials the user is anonymous, with an empty password.
-    async fn log_in(&self, authorization: Option<&HeaderValue>) -> Result<User> {
-        let basic = |header: &HeaderValue| {
-            let (_, encoded) = header
-                .to_str()
-                .ok()?
-                .split_once(' ')
-                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Basic"))?;
-            String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()
-        };
-        let credentials = authorization.map_or(Some(":".to_owned()), basic).unwrap_or_default();
+    /// A token does not get another, since it would then never expire.
+    async fn log_in(&self, authorization: Option<&HeaderValue>, takes_token: bool) -> Result<User> {
+        let Some(header) = authorization else { return self.visit.log_in_without_credentials().await };
+        let (scheme, text) = header.to_str().unwrap_or_default().split_once(' ').unwrap_or_default();
+        if takes_token && scheme.eq_ignore_ascii_case("Bearer") {
+            return self.visit.log_in_by_token(text.trim()).await;
+        }
+        let decoded =
+            BASE64_STANDARD.decode(text.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"));
+        let credentials = decoded.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
         let malformed =
             || ErrorKind::Denied.error("the Authorization header must be Basic, with user:password in UTF-8");
         let (name, password) = credentials.split_once(':').ok_or_else(malformed)?;
-        let user = User::new(name)?;
-        self.server.authenticator.authenticate(&user, Credential::Password(password)).await.map(|()| user)
+        self.visit.log_in(name, Credential::Password(password)).await
     }
 }
 
 struct Socket {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     after_sending: AfterSending,
 }
 

@@ -2,27 +2,32 @@
 
 use std::sync::Arc;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
 use super::calls::{Calls, exception};
 use super::transport::{THRIFT_MARK, Transport, sasl};
-use crate::server::{accept, in_login_time};
+use crate::gate::{Visit, before};
+use crate::socket::Socket;
 use crate::{Credential, ErrorKind, Result, Server, User};
+
+/// Of a message from a client that has not logged in.
+const LONGEST_LOGIN: usize = 2 << 20;
 
 impl Server {
     /// Accepts connections until this future is dropped.
     pub async fn serve_thrift(self: Arc<Self>, listener: TcpListener) {
-        accept(listener, |socket| self.clone().converse(socket)).await;
+        self.accept(listener, "thrift", |socket, visit| self.clone().converse(socket, visit)).await;
     }
 
-    async fn converse(self: Arc<Self>, socket: TcpStream) -> Result<()> {
-        let mut transport = Transport::new(socket, self.max_message)?;
-        let outcome = match in_login_time(self.log_in(&mut transport)).await {
+    async fn converse(self: Arc<Self>, mut socket: Socket, mut visit: Visit) -> Result<()> {
+        visit.secure_if_asked(&mut socket).await?;
+        let mut transport = Transport::new(socket, self.max_message);
+        let outcome = match before(visit.deadline, Self::log_in(&mut transport, &visit)).await {
             Ok(user) => {
-                let mut calls = Calls::new(&self, user);
+                let mut calls = Calls::new(&self, &visit, user);
                 let outcome = self
                     .stopping
-                    .run_until_cancelled(answer_calls(&mut calls, &mut transport))
+                    .run_until_cancelled(answer_calls(&mut calls, &mut transport, &visit))
                     .await
                     .unwrap_or(Ok(()));
                 calls.close_sessions().await;
@@ -35,7 +40,7 @@ impl Server {
     }
 
     /// Returns the SASL user, or none for a client that will name itself in OpenSession.
-    async fn log_in(&self, transport: &mut Transport) -> Result<Option<User>> {
+    async fn log_in(transport: &mut Transport, visit: &Visit) -> Result<Option<User>> {
         let refuse = |reason: &str| Err(ErrorKind::Denied.error(reason));
         match transport.first_byte().await? {
             THRIFT_MARK => {
@@ -58,16 +63,19 @@ impl Server {
         let (sasl::OK | sasl::COMPLETE, [_, name, password]) = (status, parts.as_slice()) else {
             return refuse("malformed SASL PLAIN message: expected a user name and a password in UTF-8");
         };
-        let user = User::new(name)?;
-        self.authenticator.authenticate(&user, Credential::Password(password)).await?;
+        let user = visit.log_in(name, Credential::Password(password)).await?;
         transport.write_sasl(sasl::COMPLETE, &[]).await?;
         Ok(Some(user))
     }
 }
 
-async fn answer_calls(calls: &mut Calls<'_>, transport: &mut Transport) -> Result<()> {
+async fn answer_calls(calls: &mut Calls<'_>, transport: &mut Transport, visit: &Visit) -> Result<()> {
+    let max_message = transport.max_message;
     loop {
-        let reply = match transport.read_message().await {
+        let is_stranger = calls.user().is_err();
+        transport.max_message = if is_stranger { max_message.min(LONGEST_LOGIN) } else { max_message };
+        let message = transport.read_message();
+        let reply = match if is_stranger { before(visit.deadline, message).await } else { message.await } {
             Ok(message) => calls.answer(&message, transport.closed()).await,
             Err(error) => Err(error),
         };

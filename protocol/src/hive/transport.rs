@@ -5,7 +5,6 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use thrift::protocol::{TInputProtocol, TType};
 use thrift::{TransportError, TransportErrorKind};
-use tokio::net::TcpStream;
 
 use super::codec::HEADROOM;
 use crate::socket::{READ_SIZE, Socket};
@@ -23,9 +22,9 @@ pub const THRIFT_MARK: u8 = 0x80;
 const LONGEST_SASL_MESSAGE: usize = 64 << 10;
 
 pub struct Transport {
-    socket: Socket,
+    pub socket: Socket,
     pub framed: bool,
-    max_message: usize,
+    pub max_message: usize,
 }
 
 /// A Thrift error with its detail, which its `Display` leaves out.
@@ -39,8 +38,8 @@ pub fn garbled(error: thrift::Error) -> Error {
 }
 
 impl Transport {
-    pub fn new(socket: TcpStream, max_message: usize) -> Result<Self> {
-        Ok(Self { socket: Socket::new(socket)?, framed: true, max_message })
+    pub fn new(socket: Socket, max_message: usize) -> Self {
+        Self { socket, framed: true, max_message }
     }
 
     pub async fn first_byte(&mut self) -> Result<u8> {
@@ -50,10 +49,6 @@ impl Transport {
     /// Completes when the peer hangs up.
     pub async fn closed(&mut self) {
         self.socket.closed(self.max_message).await;
-    }
-
-    pub fn is_stale(&self) -> bool {
-        self.socket.is_stale()
     }
 
     async fn read_frame(&mut self, start: usize, limit: usize) -> Result<Bytes> {

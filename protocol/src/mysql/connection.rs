@@ -15,7 +15,7 @@ use super::login::{Claim, Handshake};
 use super::prepared::PreparedStatements;
 use super::processes::Registration;
 use super::wire::Wire;
-use crate::server::in_login_time;
+use crate::gate::{Visit, before};
 use crate::{
     ErrorKind, OperationHandle, Request, Result, Server, SessionHandle, State, Statement, Status, User,
 };
@@ -34,6 +34,7 @@ pub struct Connection {
     /// Of the last statement, as is `error`.
     pub warnings: Vec<Failure>,
     pub error: Option<Failure>,
+    visit: Visit,
     session: SessionHandle,
     transaction: StatusFlags,
     /// It is closed after its reply has gone out.
@@ -47,17 +48,16 @@ pub fn quoted_name(name: &str) -> String {
 }
 
 async fn log_in(
-    server: &Server,
+    (server, visit): (&Server, &Visit),
     wire: &mut Wire,
     process: &Registration,
     handshake: &Handshake,
     claim: Claim,
 ) -> Outcome<(User, SessionHandle)> {
-    let (user, mut request) =
-        in_login_time(handshake.verify(wire, claim, server.authenticator.as_ref())).await?;
+    let (user, mut request) = before(visit.deadline, handshake.verify(wire, claim, visit)).await?;
     request.variables.insert(CONNECTION_ID.to_owned(), process.id.to_string());
     let database = request.database.clone();
-    let session = server.backend.open_session(&user, request).await?;
+    let session = visit.open_session(server.backend.as_ref(), &user, request).await?;
     let mut activity = process.activity.lock();
     (activity.user, activity.database) = (Some(user.clone()), database);
     wire.ok(0, NEW_SESSION, 0);
@@ -65,11 +65,21 @@ async fn log_in(
 }
 
 impl Connection {
-    pub async fn open(server: Arc<Server>, process: Registration, mut wire: Wire) -> Result<Self> {
+    pub async fn open(
+        server: Arc<Server>,
+        process: Registration,
+        mut wire: Wire,
+        mut visit: Visit,
+    ) -> Result<Self> {
         let login = async {
-            let (handshake, claim) = in_login_time(Handshake::greet(&mut wire, process.id)).await?;
+            let (handshake, claim) =
+                before(visit.deadline, Handshake::greet(&mut wire, process.id, &mut visit)).await?;
             let hold = server.admit()?;
-            Outcome::Ok((log_in(&server, &mut wire, &process, &handshake, claim).await?, handshake, hold))
+            Outcome::Ok((
+                log_in((&server, &visit), &mut wire, &process, &handshake, claim).await?,
+                handshake,
+                hold,
+            ))
         };
         match login.await {
             Ok(((user, session), handshake, hold)) => {
@@ -85,6 +95,7 @@ impl Connection {
                     prepared: PreparedStatements::default(),
                     warnings: Vec::new(),
                     error: None,
+                    visit,
                     session,
                     transaction: NEW_SESSION,
                     operation: None,
@@ -111,8 +122,10 @@ impl Connection {
     /// A refusal leaves the present user logged in.
     pub async fn change_user(&mut self, body: &[u8]) -> Outcome<()> {
         let claim = self.handshake.new_claim(body)?;
+        self.visit.restart_clock();
         let (user, session) =
-            log_in(&self.server, &mut self.wire, &self.process, &self.handshake, claim).await?;
+            log_in((&self.server, &self.visit), &mut self.wire, &self.process, &self.handshake, claim)
+                .await?;
         let _ = self.server.backend.close_session(&self.user, self.session).await;
         (self.user, self.session, self.transaction) = (user, session, NEW_SESSION);
         Ok(())

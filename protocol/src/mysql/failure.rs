@@ -80,6 +80,7 @@ impl From<Error> for Failure {
             ErrorKind::Storage => code(1030, "HY000"),
             ErrorKind::Conflict => code(1213, "40001"),
             ErrorKind::Denied => code(1045, "28000"),
+            ErrorKind::Forbidden => code(1142, "42000"),
             ErrorKind::Exhausted => code(1041, "HY000"),
             ErrorKind::Canceled => code(1317, "70100"),
             ErrorKind::TimedOut => code(3024, "HY000"),

@@ -12,7 +12,8 @@ use super::SERVER_VERSION;
 use super::columns::UTF8MB4_BIN;
 use super::failure::{BAD_HANDSHAKE, Outcome, utf8};
 use super::wire::Wire;
-use crate::{Authenticator, Credential, ErrorKind, OpenSession, User};
+use crate::gate::Visit;
+use crate::{Credential, ErrorKind, OpenSession, User};
 
 const LONGEST_LOGIN: usize = 128 << 10;
 const PROTOCOL_VERSION: u8 = 10;
@@ -21,6 +22,7 @@ const NATIVE: AuthPlugin = AuthPlugin::MysqlNativePassword;
 const SHA2_LENGTH: usize = 32;
 const NATIVE_LENGTH: usize = 20;
 const FAST_AUTH_SUCCESS: [u8; 2] = [1, 3];
+const SEND_PASSWORD: [u8; 2] = [1, 4];
 
 /// Without `CLIENT_DEPRECATE_EOF`, so that all clients get the same packets.
 const OFFERED: Flags = Flags::CLIENT_LONG_PASSWORD
@@ -70,7 +72,7 @@ impl Claim {
 }
 
 impl Handshake {
-    pub async fn greet(wire: &mut Wire, connection_id: u32) -> Outcome<(Self, Claim)> {
+    pub async fn greet(wire: &mut Wire, connection_id: u32, visit: &mut Visit) -> Outcome<(Self, Claim)> {
         let mut nonce = [0; 20];
         getrandom::fill(&mut nonce).map_err(|cause| ErrorKind::Internal.error(cause.to_string()))?;
         // Clients read it as text that ends at a zero.
@@ -81,17 +83,20 @@ impl Handshake {
             connection_id,
             std::array::from_fn(|index| nonce[index]),
             Some([&nonce[8..], &[0]].concat()),
-            OFFERED,
+            if visit.offers_tls() { OFFERED | Flags::CLIENT_SSL } else { OFFERED },
             UTF8MB4_BIN,
             StatusFlags::SERVER_STATUS_AUTOCOMMIT,
             Some(SHA2.as_bytes()),
         ));
-        let packet = wire.ask(LONGEST_LOGIN).await?;
+        let mut packet = wire.ask(LONGEST_LOGIN).await?;
         let asked = Flags::from_bits_retain(ParseBuf(&packet).checked_eat_u32_le().unwrap_or_default());
         if !asked.contains(Flags::CLIENT_PROTOCOL_41) {
             return Err(BAD_HANDSHAKE.failure("bad handshake: the client must speak protocol 4.1"));
-        } else if asked.contains(Flags::CLIENT_SSL) {
+        } else if asked.contains(Flags::CLIENT_SSL) && !visit.offers_tls() {
             return Err(BAD_HANDSHAKE.failure("this port does not offer TLS"));
+        } else if asked.contains(Flags::CLIENT_SSL) {
+            visit.secure(&mut wire.socket).await?;
+            packet = wire.ask(LONGEST_LOGIN).await?;
         }
         let response: HandshakeResponse = ParseBuf(&packet)
             .parse(())
@@ -119,20 +124,29 @@ impl Handshake {
         &self,
         wire: &mut Wire,
         mut claim: Claim,
-        authenticator: &dyn Authenticator,
+        visit: &Visit,
     ) -> Outcome<(User, OpenSession)> {
-        if !claim.has_answered {
-            let plugin = if claim.prefers_native { NATIVE } else { SHA2 };
+        let needs_password = visit.needs_password()?;
+        if !claim.has_answered || needs_password && claim.answer.len() == NATIVE_LENGTH {
+            let plugin = if claim.prefers_native && !needs_password { NATIVE } else { SHA2 };
             wire.push(&AuthSwitchRequest::new(plugin.as_bytes(), [&self.nonce[..], &[0]].concat()));
             claim.answer = wire.ask(LONGEST_LOGIN).await?.into();
         }
         let (name, settings) = claim.name.split_once('?').unwrap_or((&claim.name, ""));
         // Some clients send a zero for an empty password.
-        let (user, answer) = (User::new(name)?, if claim.answer == [0] { &[][..] } else { &claim.answer });
-        authenticator.authenticate(&user, Credential::Scramble { nonce: &self.nonce, answer }).await?;
-        if answer.len() == SHA2_LENGTH {
-            wire.outbox.push(&FAST_AUTH_SUCCESS);
-        }
+        let answer = if claim.answer == [0] { &[][..] } else { &claim.answer };
+        let user = if needs_password && !answer.is_empty() {
+            wire.outbox.push(&SEND_PASSWORD);
+            let packet = wire.ask(LONGEST_LOGIN).await?;
+            let password = utf8(packet.strip_suffix(&[0]).unwrap_or(&packet), "the password")?;
+            visit.log_in(name, Credential::Password(password)).await?
+        } else {
+            let user = visit.log_in(name, Credential::Scramble { nonce: &self.nonce, answer }).await?;
+            if answer.len() == SHA2_LENGTH {
+                wire.outbox.push(&FAST_AUTH_SUCCESS);
+            }
+            user
+        };
         let database = Some(claim.database.clone()).filter(|database| !database.is_empty());
         Ok((user, OpenSession { database, settings: self.settings(settings)?, ..OpenSession::default() }))
     }

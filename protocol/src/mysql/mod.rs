@@ -22,14 +22,15 @@ mod wire;
 use std::sync::Arc;
 
 use opensrv_mysql::AsyncMysqlIntermediary;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 
 use self::connection::Connection;
 use self::processes::Processes;
 use self::shim::Shim;
 use self::wire::Wire;
-use crate::server::accept;
+use crate::gate::Visit;
+use crate::socket::Socket;
 use crate::{ErrorKind, Result, Server};
 
 /// Clients choose their dialect by it.
@@ -43,14 +44,22 @@ impl Server {
     /// Accepts connections until this future is dropped.
     pub async fn serve_mysql(self: Arc<Self>, listener: TcpListener) {
         let processes = Arc::new(Processes::new());
-        accept(listener, |socket| converse(self.clone(), processes.clone(), socket)).await;
+        self.accept(listener, "mysql", |socket, visit| {
+            converse(self.clone(), processes.clone(), socket, visit)
+        })
+        .await;
     }
 }
 
-async fn converse(server: Arc<Server>, processes: Arc<Processes>, socket: TcpStream) -> Result<()> {
-    let process = processes.register(socket.peer_addr().map(|peer| peer.to_string()).unwrap_or_default());
+async fn converse(
+    server: Arc<Server>,
+    processes: Arc<Processes>,
+    socket: Socket,
+    visit: Visit,
+) -> Result<()> {
+    let process = processes.register(visit.peer.to_string());
     let (killed, stopping) = (process.killed.clone(), server.stopping.clone());
-    let connection = Connection::open(server, process, Wire::new(socket)?).await?;
+    let connection = Connection::open(server, process, Wire::new(socket), visit).await?;
     let (outbox, connection) = (connection.wire.outbox.clone(), Arc::new(Mutex::new(connection)));
     let commands = AsyncMysqlIntermediary::run_on(
         Shim(connection.clone()),

@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use super::connection::Connection;
 use super::failure::{Outcome, SYNTAX};
 use super::processes::Activity;
+use crate::audit::without_secrets;
 
 /// Of a statement's text, unless `FULL` is asked for.
 const SHORT_TEXT: usize = 100;
@@ -74,7 +75,9 @@ impl OwnStatement {
                 };
                 let length = if full { usize::MAX } else { SHORT_TEXT };
                 let text = |it: &Activity| {
-                    it.statement.as_ref().map(|sql| String::from_iter(sql.chars().take(length)))
+                    it.statement
+                        .as_ref()
+                        .map(|sql| String::from_iter(without_secrets(sql).chars().take(length)))
                 };
                 vec![
                     ("Id", numbers(processes.iter().map(|process| process.id.into()))),

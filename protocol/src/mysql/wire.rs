@@ -4,7 +4,6 @@ use bytes::{Buf, BufMut, Bytes};
 use mysql_common::constants::StatusFlags;
 use mysql_common::io::BufMutExt;
 use mysql_common::proto::MySerialize;
-use tokio::net::TcpStream;
 
 use super::LONGEST_PACKET;
 use super::failure::{Failure, Outcome, PACKET_TOO_LARGE, PACKETS_OUT_OF_ORDER};
@@ -13,13 +12,13 @@ use crate::Result;
 use crate::socket::Socket;
 
 pub struct Wire {
-    socket: Socket,
+    pub socket: Socket,
     pub outbox: Outbox,
 }
 
 impl Wire {
-    pub fn new(socket: TcpStream) -> Result<Self> {
-        Ok(Self { socket: Socket::new(socket)?, outbox: Outbox::default() })
+    pub fn new(socket: Socket) -> Self {
+        Self { socket, outbox: Outbox::default() }
     }
 
     pub async fn read_command(&mut self) -> Outcome<Bytes> {

@@ -1,0 +1,141 @@
+//! The rights that each change needs. The planner checks those for what a statement reads.
+
+use cubegate_conf::keys;
+
+use crate::catalog::{
+    CubeDefinition, CubeOptions, DEFAULT_DATABASE, Name, Object, Privilege, require_changeable,
+};
+use crate::context::Context;
+use crate::cube::Options;
+use crate::error::{Result, bail, failure};
+use crate::sql::{AccessChange, CubeChange, TableChange, Write};
+
+/// Returns false if there is nothing to do: the statement has IF EXISTS, and for this user there is no such object.
+pub fn authorize(context: &Context, write: &Write) -> Result<bool> {
+    let rights = context.rights();
+    let (table, cube) = (|name: &Name| Object::Table(name.clone()), |name: &Name| Object::Cube(name.clone()));
+    let require = |privilege, object: Object| rights.require(privilege, context.rely_on(&object));
+    let require_owner = |object: Object| rights.require_owner(context.rely_on(&object));
+    let dropping = |object: Object, if_exists: bool| {
+        let is_there = context.catalog.id_of(context.rely_on(&object)).is_some() && rights.sees(&object);
+        if if_exists && !is_there { Ok(false) } else { rights.require_owner(&object).map(|()| true) }
+    };
+    // What it removes, and how many rows, would tell of those that are hidden.
+    let rewriting = |name: &Name| {
+        require_changeable(&name.database)?;
+        require(Privilege::Insert, table(name)).and_then(|()| rights.require_whole(name))
+    };
+    match write {
+        Write::CreateDatabase { .. } => require_creator(context),
+        Write::CreateTable(it) => require_place(context, &it.name),
+        Write::CreateView(it) => {
+            require_place(context, &it.name)?;
+            let view = table(&it.name);
+            if it.or_replace && context.catalog.id_of(context.rely_on(&view)).is_some() && !rights.owns(&view)
+            {
+                bail!(
+                    AlreadyExists,
+                    "{} already exists, and user {} does not own it",
+                    it.name,
+                    rights.who.user
+                );
+            }
+            Ok(())
+        }
+        Write::CreateCube(it) => require_place(context, &it.name),
+        Write::DropDatabase { name, if_exists, .. } => {
+            return dropping(Object::Database(name.clone()), *if_exists);
+        }
+        Write::DropTable { name, if_exists, .. } => {
+            return require_changeable(&name.database).and_then(|()| dropping(table(name), *if_exists));
+        }
+        Write::DropCube { name, if_exists } => return dropping(cube(name), *if_exists),
+        Write::Insert(it) if it.overwrite => rewriting(&it.table),
+        Write::Insert(it) => {
+            require_changeable(&it.table.database).and_then(|()| require(Privilege::Insert, table(&it.table)))
+        }
+        Write::Delete(name, _) | Write::Truncate(name, _) | Write::OptimizeTable(name) => rewriting(name),
+        Write::AlterTable(name, TableChange::Rename(new)) => {
+            require_owner(table(name)).and_then(|()| require_place(context, new))
+        }
+        Write::AlterTable(name, _) => require_owner(table(name)),
+        Write::StartJob { cube: name, .. } => require(Privilege::Build, cube(name)),
+        Write::PurgeCube(name) | Write::AlterCube(name, CubeChange::Enable(_)) => require_owner(cube(name)),
+        Write::AlterCube(name, change) => {
+            require_owner(cube(name))?;
+            let definition = &context.catalog.cube(name)?.definition;
+            let options = if let CubeChange::SetOptions(options) = change { &options[..] } else { &[] };
+            require_cube_sources(context, definition, &options.iter().cloned().collect())
+        }
+        Write::ExportCube(name, _) => {
+            require_cube_sources(context, &rights.cube(name)?.definition, &CubeOptions::new())
+        }
+        Write::SteerJob(id, _) => {
+            let job = context.catalog.job(*id).ok().filter(|job| rights.sees_job(job));
+            let job = job.ok_or_else(|| failure!(Invalid, "job {id} not found"))?;
+            let is_own = rights.who.is_administrator || job.submitter == rights.who.user.name();
+            if is_own { Ok(()) } else { rights.require(Privilege::Build, &cube(&job.cube)) }
+        }
+        Write::Vacuum => rights.require_administrator("run VACUUM"),
+        Write::Backup(_) => rights.require_administrator("run BACKUP"),
+        // It is checked once the export has been read.
+        Write::ImportCube(_) => Ok(()),
+        // A view would otherwise get the rights of whomever it is given to.
+        Write::Access(object, AccessChange::Owner(_)) => {
+            rights.require_administrator("change an owner").and_then(|()| require_owner(object.clone()))
+        }
+        Write::Access(object, _) => {
+            require_changeable(object.database()).and_then(|()| require_owner(object.clone()))
+        }
+    }
+    .map(|()| true)
+}
+
+pub fn require_creator(context: &Context) -> Result<()> {
+    let who = &context.who;
+    if !who.is_administrator && !who.is_among(&context.engine.settings.get(&keys::CREATORS)) {
+        bail!(Forbidden, "user {} is not among database.creators", who.user);
+    }
+    Ok(())
+}
+
+/// For a new object of this name.
+pub fn require_place(context: &Context, name: &Name) -> Result<()> {
+    require_changeable(&name.database)?;
+    match name.database == DEFAULT_DATABASE && require_creator(context).is_ok() {
+        true => Ok(()),
+        false => context
+            .rights()
+            .require(Privilege::Create, context.rely_on(&Object::Database(name.database.clone()))),
+    }
+}
+
+/// A cube holds all rows of its tables, so the user must be able to read them all, also behind views.
+pub fn require_cube_sources(
+    context: &Context,
+    definition: &CubeDefinition,
+    options: &CubeOptions,
+) -> Result<()> {
+    let rights = context.rights();
+    for name in definition.tables.iter().filter(|_| !rights.who.is_administrator) {
+        rights.require_whole(name)?;
+        if !rights.partly_hidden(context.source(name)?.plan()?.plan())?.is_empty() {
+            bail!(
+                Forbidden,
+                "a cube needs all that is behind the view {name}, which user {} may not read",
+                rights.who.user
+            );
+        }
+    }
+    match definition
+        .tables
+        .first()
+        .filter(|fact| Options::serves_as_built(options) && !rights.owns(&Object::Table((*fact).clone())))
+    {
+        Some(fact) => bail!(
+            Forbidden,
+            "freshness = 'as_built' changes everybody's answers, so only the owner of {fact} can set it"
+        ),
+        None => Ok(()),
+    }
+}

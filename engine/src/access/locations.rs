@@ -1,0 +1,102 @@
+//! The files that a user may name. They are judged where they really are, behind all links.
+
+use std::path::{Component, Path, PathBuf};
+
+use cubegate_conf::keys;
+use cubegate_protocol::Principal;
+
+use crate::catalog::Content;
+use crate::context::{Context, Shared};
+use crate::error::{Result, bail, on_file};
+
+/// The bounds for somebody who is no administrator.
+#[derive(Clone, Debug)]
+pub struct Fence {
+    user: String,
+    allowed: Vec<PathBuf>,
+    private: Vec<PathBuf>,
+}
+
+/// As far as it exists, with the rest as it is written.
+fn resolved(path: &Path) -> PathBuf {
+    let existing =
+        path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
+    existing.unwrap_or_else(|| path.to_owned()).components().collect()
+}
+
+fn climbs(path: &Path) -> bool {
+    path.components().any(|part| part == Component::ParentDir)
+}
+
+fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
+}
+
+impl Fence {
+    pub fn around(engine: &Shared, who: &Principal) -> Option<Self> {
+        let allowed = || engine.settings.for_user(who.user.name()).get(&keys::ALLOWED_LOCATIONS);
+        (!who.is_administrator).then(|| Self {
+            user: who.user.to_string(),
+            allowed: allowed().iter().map(Path::new).filter(|it| it.is_absolute()).map(resolved).collect(),
+            private: engine.private_paths.clone(),
+        })
+    }
+
+    /// The refusal is the same whether or not there is such a file.
+    pub fn require_within(&self, path: &Path) -> Result<()> {
+        let real = resolved(path);
+        let is_dangling = real.ancestors().any(Path::is_symlink);
+        let is_private = || self.private.iter().any(|private| overlap(&real, &resolved(private)));
+        if climbs(&real) || is_dangling || !self.allowed.iter().any(|it| real.starts_with(it)) || is_private()
+        {
+            bail!(
+                Forbidden,
+                "{} is outside the source.allowed.locations of user {}",
+                path.display(),
+                self.user
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The path that a statement names, if its user may.
+pub fn local_path(context: &Context, location: &str) -> Result<PathBuf> {
+    let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
+    match path.split_once("://") {
+        _ if path.starts_with('/') => {}
+        Some((scheme, _)) => {
+            context.rights().require_administrator("name a network address")?;
+            bail!(Unsupported, "a location is a local file or folder; {scheme}:// is not supported")
+        }
+        None => bail!(Invalid, "the location '{location}' must be an absolute path on the engine's machine"),
+    }
+    let path = Path::new(path);
+    if let Some(fence) = Fence::around(&context.engine, &context.who) {
+        fence.require_within(path)?;
+        require_unclaimed(context, path)?;
+    }
+    if climbs(path) {
+        path.canonicalize().map_err(on_file("read", path))
+    } else {
+        Ok(path.components().collect())
+    }
+}
+
+/// A second table on the same files would get round the first one's grants.
+fn require_unclaimed(context: &Context, path: &Path) -> Result<()> {
+    let (real, rights) = (resolved(path), context.rights());
+    let is_claimed = context.catalog.tables().any(|table| {
+        matches!(&table.content, Content::External { location, .. }
+            if !rights.reads_whole(table) && overlap(&real, &resolved(location)))
+    });
+    if is_claimed {
+        bail!(
+            Forbidden,
+            "{} has files of a table that user {} may not read in full",
+            path.display(),
+            rights.who.user
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! `authentication = LDAP`: a search finds the user's entry and groups, and a bind as that entry checks the password.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use cubegate_conf::{Home, Settings, keys};
+use cubegate_protocol::tls::Trust;
+use cubegate_protocol::{Account, Authenticator, Credential, ErrorKind, Result, User};
+use dashmap::DashMap;
+use ldap3::{LdapConnAsync, LdapConnSettings, LdapError, Scope, SearchEntry, ldap_escape};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Ldap {
+    server: Arc<Server>,
+    /// An engine's statements run on threads that have no sockets.
+    network: Handle,
+    /// By the entries' own spelling of the name.
+    known: DashMap<User, (Account, Instant)>,
+}
+
+struct Server {
+    settings: Settings,
+    trust: Trust,
+}
+
+type Answer<T> = std::result::Result<T, LdapError>;
+
+fn values<'a>(entry: &'a SearchEntry, attribute: &'a str) -> impl Iterator<Item = &'a String> {
+    entry
+        .attrs
+        .iter()
+        .filter(move |(name, _)| name.eq_ignore_ascii_case(attribute))
+        .flat_map(|(_, values)| values)
+}
+
+async fn search(
+    ldap: &mut ldap3::Ldap,
+    base: &str,
+    filter: &str,
+    attribute: &str,
+) -> Answer<Vec<SearchEntry>> {
+    let (entries, _) = ldap.search(base, Scope::Subtree, filter, [attribute]).await?.success()?;
+    Ok(entries.into_iter().map(SearchEntry::construct).collect())
+}
+
+impl Server {
+    async fn connect(&self) -> Answer<ldap3::Ldap> {
+        let options = LdapConnSettings::new().set_config(self.trust.0.clone());
+        let options = options.set_starttls(self.settings.get(&keys::LDAP_STARTTLS));
+        let (connection, ldap) =
+            LdapConnAsync::with_settings(options, &self.settings.get(&keys::LDAP_URL)).await?;
+        tokio::spawn(tokio::time::timeout(TIMEOUT, connection.drive()));
+        Ok(ldap)
+    }
+
+    /// Its stamp is the entry's DN.
+    async fn find(self: Arc<Self>, user: User) -> Answer<Option<Account>> {
+        let (mut ldap, settings) = (self.connect().await?, &self.settings);
+        let (reader, base, key) = (
+            settings.get(&keys::LDAP_BIND_DN),
+            settings.get(&keys::LDAP_BASE),
+            settings.get(&keys::LDAP_NAME_KEY),
+        );
+        if !reader.is_empty() {
+            ldap.simple_bind(&reader, &settings.get(&keys::LDAP_BIND_PASSWORD).0).await?.success()?;
+        }
+        let entries =
+            search(&mut ldap, &base, &format!("({key}={})", ldap_escape(user.name())), &key).await?;
+        let [entry] = &entries[..] else { return Ok(None) };
+        // The server matches in any letter case, and an entry can have several names. All are one user here.
+        let Some(user) = values(entry, &key).min().and_then(|name| User::new(name).ok()) else {
+            return Ok(None);
+        };
+
+        let (dn, name) = (ldap_escape(&entry.dn), ldap_escape(user.name()));
+        let filter = format!("(|(member={dn})(uniqueMember={dn})(memberUid={name}))");
+        let base = Some(settings.get(&keys::LDAP_GROUP_BASE)).filter(|base| !base.is_empty()).unwrap_or(base);
+        let found = search(&mut ldap, &base, &filter, "cn").await?;
+        let mut groups = Vec::from_iter(found.iter().flat_map(|group| values(group, "cn")).cloned());
+        groups.sort();
+        let admitted = settings.get(&keys::LDAP_GROUPS);
+        let is_admitted = admitted.is_empty() || admitted.iter().any(|group| groups.contains(group));
+        Ok(is_admitted.then(|| Account { user, groups, stamp: entry.dn.clone() }))
+    }
+
+    async fn binds(self: Arc<Self>, dn: String, password: String) -> Answer<bool> {
+        Ok(self.connect().await?.simple_bind(&dn, &password).await?.success().is_ok())
+    }
+}
+
+impl Ldap {
+    pub fn new(home: &Home, settings: &Settings) -> Result<Self> {
+        let url = settings.get(&keys::LDAP_URL);
+        if !(url.starts_with("ldap://") || url.starts_with("ldaps://"))
+            || settings.get(&keys::LDAP_BASE).is_empty()
+        {
+            let needs = "LDAP needs authentication.ldap.url, as ldaps://… or ldap://…, and authentication.ldap.baseDN";
+            return Err(ErrorKind::Invalid.error(needs));
+        }
+        let trust = Trust::in_authorities(home.file(settings, &keys::TRUSTED).as_deref())?;
+        let server = Arc::new(Server { settings: settings.clone(), trust });
+        Ok(Self { server, network: Handle::current(), known: DashMap::new() })
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl Future<Output = Answer<T>> + Send + 'static,
+    ) -> Result<T> {
+        let asking = self.network.spawn(async { tokio::time::timeout(TIMEOUT, question).await? });
+        let answer = AbortOnDropHandle::new(asking).await.map_err(|cause| cause.to_string());
+        answer.and_then(|answer| answer.map_err(|cause| cause.to_string())).map_err(|cause| {
+            tracing::error!("cannot ask LDAP: {cause}");
+            ErrorKind::Unavailable.error("LDAP cannot be asked; the server's log says why")
+        })
+    }
+}
+
+#[async_trait]
+impl Authenticator for Ldap {
+    async fn accepts(&self, user: &User, credential: Credential<'_>) -> Result<bool> {
+        match (credential, self.account(user).await?) {
+            // A bind without a password is an anonymous one, which many servers let succeed.
+            (Credential::Password(password), Some(account)) if !password.is_empty() => {
+                self.ask(self.server.clone().binds(account.stamp, password.to_owned())).await
+            }
+            _ => Ok(false),
+        }
+    }
+
+    async fn account(&self, user: &User) -> Result<Option<Account>> {
+        let memory = self.server.settings.get(&keys::LOGIN_MEMORY);
+        if let Some(known) = self.known.get(user).filter(|known| known.1.elapsed() < memory) {
+            return Ok(Some(known.0.clone()));
+        }
+        let account = self.ask(self.server.clone().find(user.clone())).await?;
+        Ok(account.inspect(|account| {
+            drop(self.known.insert(account.user.clone(), (account.clone(), Instant::now())))
+        }))
+    }
+
+    fn checks_scrambles(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,215 @@
+//! `authentication = FILE`: the users, their groups and what proves their passwords, in one JSON file.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use argon2::Argon2;
+use argon2::password_hash::phc::PasswordHash;
+use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use async_trait::async_trait;
+use cubegate_protocol::{Account, Authenticator, Credential, Error, ErrorKind, Result, ScrambleKeys, User};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+
+const FORMAT: u32 = 1;
+/// A hash takes a core and 19 MB, which a flood of logins must not take from everybody else.
+static HASHING: Semaphore = Semaphore::const_new(2);
+
+/// A stored format, as is [`Record`].
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    format: u32,
+    users: T,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    hash: String,
+    mysql: ScrambleKeys,
+    groups: Vec<String>,
+}
+
+type Users = BTreeMap<String, Record>;
+/// The inode, the size and the change time.
+type Version = (u64, u64, i64, i64);
+
+pub struct UsersFile {
+    path: PathBuf,
+    known: Mutex<Option<(Version, Arc<Users>)>>,
+}
+
+fn invalid(message: impl Display) -> Error {
+    ErrorKind::Invalid.error(message.to_string())
+}
+
+impl Record {
+    fn new(password: &str, groups: Vec<String>) -> Result<Self> {
+        if password.is_empty() || password.contains(char::is_control) {
+            return Err(invalid(
+                "a password must not be empty, or have line breaks or other control characters",
+            ));
+        }
+        let hash = Argon2::default().hash_password(password.as_bytes()).map_err(invalid)?.to_string();
+        Ok(Self { hash, mysql: ScrambleKeys::of(password), groups })
+    }
+}
+
+impl UsersFile {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, known: Mutex::default() }
+    }
+
+    fn fault(&self, cause: impl Display) -> Error {
+        ErrorKind::Storage.error(format!("{}: {cause}", self.path.display()))
+    }
+
+    /// As they are now. There are none before the file exists.
+    fn users(&self) -> Result<Arc<Users>> {
+        let found = match fs::metadata(&self.path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Arc::default()),
+            found => found.map_err(|cause| self.fault(cause))?,
+        };
+        let (version, mut known) =
+            ((found.ino(), found.len(), found.ctime(), found.ctime_nsec()), self.known.lock());
+        if let Some((_, users)) = known.as_ref().filter(|(seen, _)| *seen == version) {
+            return Ok(users.clone());
+        } else if found.mode() & 0o077 != 0 {
+            return Err(self.fault("others than its owner have access to it; run chmod 600 on it"));
+        }
+        let text = fs::read_to_string(&self.path).map_err(|cause| self.fault(cause))?;
+        // serde's own words could quote a hash.
+        let damaged =
+            |cause: serde_json::Error| self.fault(format!("it is damaged at line {}", cause.line()));
+        let text = text.trim_start_matches('\u{feff}');
+        let Stored::<Option<serde::de::IgnoredAny>> { format, .. } =
+            serde_json::from_str(text).map_err(damaged)?;
+        if format > FORMAT {
+            return Err(self.fault(format!(
+                "it has format {format}, but this Cubegate reads only up to {FORMAT}: upgrade it"
+            )));
+        }
+        let Stored { users, .. } = serde_json::from_str(text).map_err(damaged)?;
+        Ok(known.insert((version, Arc::new(users))).1.clone())
+    }
+
+    /// Whoever logs in must not learn the server's paths.
+    fn record(&self, user: &User) -> Result<Option<Record>> {
+        let users = self.users().map_err(|error| {
+            tracing::error!("{error}");
+            ErrorKind::Unavailable.error("the file of users cannot be read; the server's log says why")
+        })?;
+        Ok(users.get(user.name()).cloned())
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut Users) -> Result<()>) -> Result<()> {
+        let (folder, failed) = (self.path.with_file_name(""), |cause: io::Error| self.fault(cause));
+        let lock = File::open(&folder).and_then(|folder| folder.lock().map(|()| folder)).map_err(failed)?;
+        let mut users = Users::clone(&*self.users()?);
+        change(&mut users)?;
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            file.write_all(&serde_json::to_vec_pretty(&Stored { format: FORMAT, users })?)?;
+            file.as_file().sync_all()?;
+            // An edit by root must leave the file readable for the server.
+            let owner = fs::metadata(&self.path).or_else(|_| lock.metadata())?.uid();
+            if nix::unistd::geteuid().is_root() {
+                std::os::unix::fs::fchown(file.as_file(), Some(owner), None)?;
+            }
+            file.persist(&self.path)?;
+            lock.sync_all()
+        };
+        write().map_err(failed)
+    }
+
+    /// With their groups.
+    pub fn list(&self) -> Result<Vec<(String, Vec<String>)>> {
+        Ok(self.users()?.iter().map(|(name, record)| (name.clone(), record.groups.clone())).collect())
+    }
+
+    pub fn add(&self, name: &str, password: &str, groups: Vec<String>) -> Result<()> {
+        if name.trim() != name
+            || name.contains([':', '?'])
+            || User::new(name)? == User::operator()
+            || name.is_empty()
+        {
+            return Err(invalid(format!(
+                "no client could log in as '{name}': a name has no ':' or '?', and no space at its ends"
+            )));
+        }
+        let record = Record::new(password, checked(groups)?)?;
+        self.edit(|users| match users.insert(name.to_owned(), record) {
+            Some(_) => Err(invalid(format!("user {name} already exists"))),
+            None => Ok(()),
+        })
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        self.edit(|users| users.remove(name).map(drop).ok_or_else(|| no_user(name)))
+    }
+
+    pub fn set_password(&self, name: &str, password: &str) -> Result<()> {
+        self.edit(|users| {
+            let record = users.get_mut(name).ok_or_else(|| no_user(name))?;
+            Record::new(password, record.groups.clone()).map(|new| *record = new)
+        })
+    }
+
+    pub fn set_groups(&self, name: &str, groups: Vec<String>) -> Result<()> {
+        let groups = checked(groups)?;
+        self.edit(|users| {
+            users.get_mut(name).map(|record| record.groups = groups).ok_or_else(|| no_user(name))
+        })
+    }
+}
+
+fn no_user(name: &str) -> Error {
+    invalid(format!("there is no user {name}"))
+}
+
+fn checked(groups: Vec<String>) -> Result<Vec<String>> {
+    match groups.iter().find(|group| group.is_empty() || group.contains(',') || User::new(group).is_err()) {
+        Some(group) => {
+            Err(invalid(format!("{group:?} is not the name of one group; repeat --group for several")))
+        }
+        None => Ok(groups),
+    }
+}
+
+#[async_trait]
+impl Authenticator for UsersFile {
+    async fn accepts(&self, user: &User, credential: Credential<'_>) -> Result<bool> {
+        let record = self.record(user)?;
+        let password = match credential {
+            Credential::Scramble { nonce, answer } => {
+                return Ok(record.is_some_and(|it| it.mysql.accept(nonce, answer)));
+            }
+            Credential::Password(password) => password.as_bytes().to_vec(),
+        };
+        let turn = HASHING.acquire().await;
+        let verify = move || {
+            let (_turn, argon2) = (turn, Argon2::default());
+            match record.and_then(|record| PasswordHash::new(&record.hash).ok()) {
+                Some(hash) => argon2.verify_password(&password, &hash).is_ok(),
+                // It takes as long, so that the time does not tell which names exist.
+                None => std::hint::black_box(argon2.hash_password(&password)).is_ok_and(|_| false),
+            }
+        };
+        tokio::task::spawn_blocking(verify)
+            .await
+            .map_err(|cause| ErrorKind::Internal.error(cause.to_string()))
+    }
+
+    async fn account(&self, user: &User) -> Result<Option<Account>> {
+        Ok(self.record(user)?.map(|record| Account {
+            user: user.clone(),
+            groups: record.groups,
+            stamp: record.hash,
+        }))
+    }
+}

@@ -1,0 +1,104 @@
+//! The audit log: a file of JSON lines for each day, which a home folder's gateways and engines all append to.
+
+use std::borrow::Cow;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use chrono::{SecondsFormat, Utc};
+use regex::Regex;
+use serde_json::Value;
+
+const PREFIX: &str = "audit-";
+const SUFFIX: &str = ".jsonl";
+const LONGEST_TEXT: usize = 64 << 10;
+
+/// Hides the values of keys that sound secret, and passwords in URLs.
+pub fn without_secrets(text: &str) -> Cow<'_, str> {
+    const WORDS: [&str; 9] = [
+        "password",
+        "passwd",
+        "secret",
+        "token",
+        "bindpw",
+        "credential",
+        "access.key",
+        "auth.digest",
+        "webhook.url",
+    ];
+    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+        let lead = format!(r#"(?:{})[a-z0-9_.]*['"`]?\s*=\s*|identified\s+by\s+"#, WORDS.join("|"));
+        let value = r#"'(?:[^'\\]|\\.|'')*'?|"(?:[^"\\]|\\.)*"?|[^\s,;)']+"#;
+        Regex::new(&format!(r"(?si)({lead})(?:{value})|(://[^/:@\s]*:)[^/@\s]+(@)"))
+            .expect("the pattern is valid")
+    });
+    // Most engines then never compile the pattern.
+    let lower = text.to_ascii_lowercase();
+    match WORDS.iter().chain(&["identified", "://"]).any(|word| lower.contains(word)) {
+        true => SECRET.replace_all(text, "${1}${2}***${3}"),
+        false => text.into(),
+    }
+}
+
+pub fn is_audit_log(file: &Path) -> bool {
+    file.file_name()
+        .and_then(|name| name.to_str())
+        .is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
+}
+
+#[derive(Clone, Default)]
+pub struct Audit(Option<PathBuf>);
+
+impl Audit {
+    /// Without a folder it writes nothing.
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        Self(folder)
+    }
+
+    /// `facts` is an object. A log that cannot be written stops nobody's work.
+    pub fn record(&self, event: &str, mut facts: Value) {
+        let (Some(folder), Some(fields), now) = (&self.0, facts.as_object_mut(), Utc::now()) else { return };
+        fields.retain(|_, value| !value.is_null());
+        for value in fields.values_mut() {
+            if let Value::String(text) = value {
+                *text = without_secrets(&text[..text.floor_char_boundary(LONGEST_TEXT)]).into_owned();
+            }
+        }
+        fields.insert("time".to_owned(), now.to_rfc3339_opts(SecondsFormat::Micros, true).into());
+        fields.insert("event".to_owned(), event.into());
+        let file = folder.join(format!("{PREFIX}{}{SUFFIX}", now.date_naive()));
+        let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(&file);
+        let opened = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open()));
+        // In one write, so that the lines of several processes do not mix.
+        if let Err(cause) = opened.and_then(|mut file| file.write_all(format!("{facts}\n").as_bytes())) {
+            tracing::warn!("cannot write {}: {cause}", file.display());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_masked_and_the_rest_stays() {
+        for (text, masked) in [
+            ("SET s3.secret.key=a/b+c", "SET s3.secret.key=***"),
+            (
+                "OPTIONS ('Password' = 'it''s \\' so', user = 'ann')",
+                "OPTIONS ('Password' = ***, user = 'ann')",
+            ),
+            ("CREATE USER ann IDENTIFIED BY \"x y\"", "CREATE USER ann IDENTIFIED BY ***"),
+            ("LOCATION 'postgres://ann:x@db:5432/shop'", "LOCATION 'postgres://ann:***@db:5432/shop'"),
+            ("SET bindpw = 'never closed", "SET bindpw = ***"),
+            (
+                "SELECT password FROM t WHERE a = 'http://b:80/c@d'",
+                "SELECT password FROM t WHERE a = 'http://b:80/c@d'",
+            ),
+        ] {
+            assert_eq!(without_secrets(text), masked);
+        }
+    }
+}

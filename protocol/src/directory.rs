@@ -1,0 +1,70 @@
+//! Who a user is to this deployment, by the authenticator and the settings together.
+
+use cubegate_conf::{Settings, keys};
+
+use crate::{Authenticator, ErrorKind, OpenSession, Result, User};
+
+pub(crate) const PROXY_USER: &str = "hive.server2.proxy.user";
+
+#[derive(Clone, Debug)]
+pub struct Principal {
+    pub user: User,
+    /// Those of the settings come first.
+    pub groups: Vec<String>,
+    pub is_administrator: bool,
+    /// A user who has been removed still owns objects.
+    pub exists: bool,
+}
+
+impl Principal {
+    /// `list` has names, `@group` and `*`.
+    pub fn is_among(&self, list: &[String]) -> bool {
+        list.iter().any(|entry| match entry.strip_prefix('@') {
+            Some(group) => self.groups.iter().any(|own| own == group),
+            None => entry == "*" || entry == self.user.name(),
+        })
+    }
+}
+
+pub struct Directory {
+    pub(crate) authenticator: Box<dyn Authenticator>,
+    pub(crate) settings: Settings,
+    /// If not, everybody is an administrator.
+    pub enforces_rights: bool,
+}
+
+impl Directory {
+    pub fn new(authenticator: Box<dyn Authenticator>, settings: Settings) -> Self {
+        let enforces_rights = settings.checks_passwords() || !settings.get(&keys::ADMINISTRATORS).is_empty();
+        Self { authenticator, settings, enforces_rights }
+    }
+
+    pub async fn principal(&self, user: &User) -> Result<Principal> {
+        let mut principal =
+            Principal { user: user.clone(), groups: Vec::new(), is_administrator: true, exists: true };
+        if *user != User::operator() {
+            let account = self.authenticator.account(user).await?.filter(|account| account.user == *user);
+            principal.exists = account.is_some();
+            principal.groups.extend(self.settings.groups_of(user.name()).into_iter().map(str::to_owned));
+            principal.groups.extend(account.into_iter().flat_map(|account| account.groups));
+            principal.is_administrator =
+                !self.enforces_rights || principal.is_among(&self.settings.get(&keys::ADMINISTRATORS));
+        }
+        Ok(principal)
+    }
+
+    /// Whose rights a new session has.
+    pub async fn session_user(&self, login: &User, request: &OpenSession) -> Result<Principal> {
+        let named = request.settings.get(PROXY_USER).or(request.variables.get(PROXY_USER));
+        let Some(name) = named.filter(|name| *name != login.name()) else {
+            return self.principal(login).await;
+        };
+        let rule = self.settings.for_user(login.name()).get(&keys::PROXY_FOR);
+        let other = self.principal(&User::new(name)?).await?;
+        let is_guarded = other.is_administrator && self.enforces_rights;
+        if !other.exists || !other.is_among(&rule) || is_guarded && !rule.contains(name) {
+            return Err(ErrorKind::Denied.error(format!("user {login} may not act as {name}")));
+        }
+        Ok(other)
+    }
+}

@@ -1,0 +1,101 @@
+//! Slows down the guessing of passwords, and locks nobody out.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::{Result, User};
+
+/// The failures that cost no time: for one name from one address, and for either alone.
+const FREE: u32 = 3;
+const FREE_IN_CROWD: u32 = 30;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const MEMORY: Duration = Duration::from_secs(15 * 60);
+const MOST_RECORDS: usize = 100_000;
+
+#[derive(Clone, Copy, Default)]
+struct Failures {
+    count: u32,
+    last: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Caller {
+    failures: Failures,
+    /// Then others' failures with the same name, or from the same address, do not slow it.
+    has_logged_in: bool,
+}
+
+#[derive(Default)]
+pub struct Throttle {
+    callers: DashMap<(IpAddr, String), Arc<Mutex<Caller>>>,
+    crowds: DashMap<(Option<IpAddr>, Option<String>), Failures>,
+}
+
+impl Failures {
+    fn add(&mut self) {
+        let earlier = if self.last.is_some_and(|last| last.elapsed() < MEMORY) { self.count } else { 0 };
+        *self = Self { count: earlier.saturating_add(1), last: Some(Instant::now()) };
+    }
+
+    fn next_try(self, free: u32) -> Option<Instant> {
+        let doublings = self.count.checked_sub(free)?.min(16);
+        Some(self.last? + (FIRST_PAUSE * (1 << doublings)).min(LONGEST_PAUSE))
+    }
+}
+
+impl Throttle {
+    /// `check` gives none for a wrong guess. One caller's checks take turns, so guessing in parallel gains nothing.
+    pub async fn pace<T>(
+        &self,
+        address: IpAddr,
+        user: &User,
+        check: impl Future<Output = Result<Option<T>>>,
+    ) -> Result<Option<T>> {
+        if self.callers.len() + self.crowds.len() > MOST_RECORDS {
+            self.callers.retain(|_, caller| Arc::strong_count(caller) > 1);
+            self.crowds.retain(|_, failures| {
+                failures.count >= FREE_IN_CROWD && failures.last.is_some_and(|last| last.elapsed() < MEMORY)
+            });
+        }
+        // LDAP takes all these spellings for one name.
+        let name = String::from_iter(user.name().to_lowercase().split_whitespace());
+        let caller = self.callers.entry((address, name.clone())).or_default().clone();
+        let (mut caller, crowds) = (caller.lock().await, [(Some(address), None), (None, Some(name))]);
+        let of_crowds =
+            crowds.iter().filter_map(|crowd| self.crowds.get(crowd)?.next_try(FREE_IN_CROWD)).max();
+        if let Some(time) = caller.failures.next_try(FREE).max(of_crowds.filter(|_| !caller.has_logged_in)) {
+            tokio::time::sleep_until(time).await;
+        }
+        // It counts beforehand, since a guesser need not wait for the verdict.
+        let before = caller.failures;
+        caller.failures.add();
+        let verdict = check.await;
+        match verdict {
+            Ok(Some(_)) => *caller = Caller { failures: Failures::default(), has_logged_in: true },
+            Ok(None) => crowds.into_iter().for_each(|crowd| self.crowds.entry(crowd).or_default().add()),
+            Err(_) => caller.failures = before,
+        }
+        verdict
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_after_the_free_failures_up_to_a_limit() {
+        let mut failures = Failures::default();
+        let pauses = [(); 9].map(|()| {
+            failures.add();
+            failures.next_try(FREE).map_or(0, |time| (time - failures.last.unwrap()).as_millis())
+        });
+        assert_eq!(pauses, [0, 0, 500, 1000, 2000, 4000, 8000, 8000, 8000]);
+    }
+}
