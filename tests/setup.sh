@@ -31,6 +31,7 @@ require mariadb-client mariadb --no-defaults --version
 require mariadb-server-core mariadbd --no-defaults --version
 require libmariadb-java test -f /usr/share/java/mariadb-java-client.jar
 require tzdata test -f /usr/share/zoneinfo/Europe/Berlin
+require openssl openssl version
 
 # Debian does not have MySQL's own client.
 if [ ! -x "$cache/mysql9/bin/mysql" ]; then
