@@ -5,16 +5,18 @@ export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$cache/target}"
 export PATH="$cache/venv/bin:$PATH:$HOME/.cargo/bin:/usr/sbin"
 export PYTHONDONTWRITEBYTECODE=1
 
+as_root=()
+[ "$(id -u)" = 0 ] || as_root=(sudo)
+
 # require PACKAGE COMMAND…: installs the Debian package unless the command succeeds.
 require() {
-  local package=$1 as_root=()
+  local package=$1
   shift
   "$@" >/dev/null 2>&1 && return
   if ! command -v apt-get >/dev/null; then
     echo "'$*' fails. Install what Debian calls $package, and try again." >&2
     exit 1
   fi
-  [ "$(id -u)" = 0 ] || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$package"
 }
@@ -32,6 +34,26 @@ require mariadb-server-core mariadbd --no-defaults --version
 require libmariadb-java test -f /usr/share/java/mariadb-java-client.jar
 require tzdata test -f /usr/share/zoneinfo/Europe/Berlin
 require openssl openssl version
+
+# Installing slapd would start a service, so it is only unpacked.
+if [ ! -x "$cache/slapd/usr/sbin/slapd" ]; then
+  if ! command -v apt-get >/dev/null; then
+    echo "The tests need OpenLDAP's server. Unpack what Debian calls slapd into $cache/slapd, and try again." >&2
+    exit 1
+  fi
+  "${as_root[@]}" apt-get update -qq
+  mkdir -p "$cache"
+  download=$(mktemp -d "$cache/slapd.XXXXXX")
+  (cd "$download" && apt-get download -qq slapd && dpkg -x slapd_*.deb files)
+  rm -rf "$cache/slapd"
+  mv "$download/files" "$cache/slapd"
+  rm -r "$download"
+fi
+has_library() { ldconfig -p | grep -F "$1"; }
+# The package of libldap has its version in its name. This one depends on it, and on libsasl2.
+require ldap-utils ldapsearch -VV
+require libltdl7 has_library libltdl.so.7
+require libwrap0 has_library libwrap.so.0
 
 # Debian does not have MySQL's own client.
 if [ ! -x "$cache/mysql9/bin/mysql" ]; then

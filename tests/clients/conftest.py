@@ -1,14 +1,13 @@
 import json
-import socket
 import subprocess
 import time
 from contextlib import ExitStack
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
 from harness.server import PROGRAM, Gateway
+from harness.zookeeper import ZooKeeper
 
 ENDLESS = "SELECT MAX(value % 7) FROM generate_series(1, 9000000000000000000)"
 
@@ -57,25 +56,8 @@ def shop(tmp_path_factory):
 
 @pytest.fixture
 def zookeeper(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
-    def serves():
-        assert process.poll() is None, "ZooKeeper has ended"
-        try:
-            with socket.create_connection(("127.0.0.1", port), timeout=1) as connection:
-                connection.sendall(b"srvr")
-                return b"Mode:" in connection.makefile("rb").read()
-        except OSError:
-            return False
-
-    process = subprocess.Popen([Path(__file__).parents[1] / "zookeeper", tmp_path / "zookeeper", str(port)])
-    try:
-        wait_until(serves)
-        yield f"127.0.0.1:{port}"
-    finally:
-        process.kill()
-        process.wait()
+    with ZooKeeper(tmp_path / "zookeeper") as started:
+        yield started.address
 
 
 @pytest.fixture
