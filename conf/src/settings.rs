@@ -34,6 +34,8 @@ pub struct Settings {
     configured: Arc<Configured>,
     user: Option<Arc<str>>,
     pub(crate) client: Layer,
+    /// Whether what concerns the whole server is not shown.
+    pub is_discreet: bool,
 }
 
 /// Without the optional prefix.
@@ -69,7 +71,12 @@ impl Settings {
 
     /// The value as a client may see it.
     pub fn shown(&self, declared: &Declared) -> &str {
-        if declared.is_hidden && !self.text(declared).is_empty() { "(hidden)" } else { self.text(declared) }
+        let is_servers = declared.scope == Scope::Server || declared.key == keys::ENGINE_SQL.declared.key;
+        if declared.is_hidden && !self.text(declared).is_empty() || is_servers && self.is_discreet {
+            "(hidden)"
+        } else {
+            self.text(declared)
+        }
     }
 
     /// Whoever asks for any free Thrift port needs no further setting to avoid taken ones.
@@ -91,7 +98,7 @@ impl Settings {
 
     /// The operator's values with those for `user` on top, and no client's.
     pub fn for_user(&self, user: &str) -> Self {
-        Self { configured: self.configured.clone(), user: Some(user.into()), client: Layer::new() }
+        Self { configured: self.configured.clone(), user: Some(user.into()), ..Self::default() }
     }
 
     pub fn without_client(&self) -> Self {

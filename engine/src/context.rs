@@ -99,7 +99,7 @@ impl Context {
 
     pub fn new(engine: Arc<Shared>, operation: Arc<Operation>, statement: &Statement) -> Result<Self> {
         let session = operation.session.clone();
-        let state = Self::state_for(&session, statement)?;
+        let mut state = Self::state_for(&session, statement)?;
         let (dialect, double_quoted_strings) = match state.settings.get(&keys::DIALECT) {
             Dialect::Hive => {
                 (SqlDialect::Hive, state.settings.get(&keys::DOUBLE_QUOTES) == DoubleQuotes::String)
@@ -109,6 +109,7 @@ impl Context {
         let postgres_strings = state.settings.get(&keys::STRING_FUNCTIONS) == StringFunctions::Postgres;
         let (database, time_zone) = (state.database.clone(), state.settings.get(&keys::TIME_ZONE).0);
         let (who, catalog) = (look_up(&engine, &operation, &session.user)?, engine.log.current()?);
+        state.settings.is_discreet = !who.is_administrator;
         operation.hold(engine.pins.hold(catalog.version));
         Ok(Self {
             who,

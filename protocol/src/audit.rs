@@ -29,15 +29,21 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         "webhook.url",
     ];
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let lead = format!(r#"(?:{})[a-z0-9_.]*['"`]?\s*=\s*|identified\s+by\s+"#, WORDS.join("|"));
-        let value = r#"'(?:[^'\\]|\\.|'')*'?|"(?:[^"\\]|\\.)*"?|[^\s,;)']+"#;
-        Regex::new(&format!(r"(?si)({lead})(?:{value})|(://[^/:@\s]*:)[^/@\s]+(@)"))
-            .expect("the pattern is valid")
+        let key = format!(r#"(?:{})[a-z0-9_.]*['"`]?"#, WORDS.join("|"));
+        let quoted = r#"'(?:[^'\\]|\\.|'')*'?|"(?:[^"\\]|\\.)*"?"#;
+        let forms = [
+            // The value of a setting runs to the end.
+            format!(r"^(\s*set\s+[\w.:-]*{key}\s*=\s*).*"),
+            format!(r"({key}\s*=\s*)(?:{quoted}|[^\s,;)']+)"),
+            format!(r"({key}\s+|identified\s+by\s+)(?:{quoted})"),
+            r"(://[^/:@\s]*:)[^/@\s]+(@)".to_owned(),
+        ];
+        Regex::new(&format!("(?si){}", forms.join("|"))).expect("the pattern is valid")
     });
     // Most engines then never compile the pattern.
     let lower = text.to_ascii_lowercase();
     match WORDS.iter().chain(&["identified", "://"]).any(|word| lower.contains(word)) {
-        true => SECRET.replace_all(text, "${1}${2}***${3}"),
+        true => SECRET.replace_all(text, "${1}${2}${3}${4}***${5}"),
         false => text.into(),
     }
 }
@@ -92,6 +98,8 @@ mod tests {
             ),
             ("CREATE USER ann IDENTIFIED BY \"x y\"", "CREATE USER ann IDENTIFIED BY ***"),
             ("LOCATION 'postgres://ann:x@db:5432/shop'", "LOCATION 'postgres://ann:***@db:5432/shop'"),
+            ("SET spark.my.password = two words", "SET spark.my.password = ***"),
+            ("OPTIONS (password 'x', user 'ann')", "OPTIONS (password ***, user 'ann')"),
             ("SET bindpw = 'never closed", "SET bindpw = ***"),
             (
                 "SELECT password FROM t WHERE a = 'http://b:80/c@d'",

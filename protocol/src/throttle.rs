@@ -8,13 +8,15 @@ use dashmap::DashMap;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::{Result, User};
+use crate::{ErrorKind, Result, User};
 
 /// The failures that cost no time: for one name from one address, and for either alone.
 const FREE: u32 = 3;
 const FREE_IN_CROWD: u32 = 30;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+/// Of the queue that an address with many failures has.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const MEMORY: Duration = Duration::from_secs(15 * 60);
 const MOST_RECORDS: usize = 100_000;
 
@@ -40,7 +42,20 @@ pub struct Throttle {
 impl Failures {
     fn add(&mut self) {
         let earlier = if self.last.is_some_and(|last| last.elapsed() < MEMORY) { self.count } else { 0 };
-        *self = Self { count: earlier.saturating_add(1), last: Some(Instant::now()) };
+        *self = Self { count: earlier.saturating_add(1), last: self.last.max(Some(Instant::now())) };
+    }
+
+    /// Takes the next try, so that a further caller gets a later one.
+    fn queue_up(&mut self) -> Result<Option<Instant>> {
+        let is_recent = self.last.is_some_and(|last| last.elapsed() < MEMORY);
+        let Some(time) = self.next_try(FREE_IN_CROWD).filter(|_| is_recent) else { return Ok(None) };
+        if time > Instant::now() + LONGEST_WAIT {
+            return Err(
+                ErrorKind::Exhausted.error("too many logins from this address have failed; try again later")
+            );
+        }
+        self.last = Some(time.max(Instant::now()));
+        Ok(self.last)
     }
 
     fn next_try(self, free: u32) -> Option<Instant> {
@@ -67,9 +82,15 @@ impl Throttle {
         let name = String::from_iter(user.name().to_lowercase().split_whitespace());
         let caller = self.callers.entry((address, name.clone())).or_default().clone();
         let (mut caller, crowds) = (caller.lock().await, [(Some(address), None), (None, Some(name))]);
-        let of_crowds =
-            crowds.iter().filter_map(|crowd| self.crowds.get(crowd)?.next_try(FREE_IN_CROWD)).max();
-        if let Some(time) = caller.failures.next_try(FREE).max(of_crowds.filter(|_| !caller.has_logged_in)) {
+        let mut time = caller.failures.next_try(FREE);
+        if !caller.has_logged_in {
+            // A name has no queue, since anybody could keep it full.
+            let of_name = self.crowds.get(&crowds[1]).and_then(|failures| failures.next_try(FREE_IN_CROWD));
+            let of_address =
+                self.crowds.get_mut(&crowds[0]).map(|mut failures| failures.queue_up()).transpose()?;
+            time = time.max(of_name).max(of_address.flatten());
+        }
+        if let Some(time) = time {
             tokio::time::sleep_until(time).await;
         }
         // It counts beforehand, since a guesser need not wait for the verdict.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import build, catalog, distinct, export, overhead, queries, segments, streaming, tenancy
+from bench import build, catalog, distinct, export, grants, overhead, queries, segments, streaming, tenancy
 from harness import ssb
 from harness.server import Gateway
 
@@ -15,6 +15,7 @@ PARTS = [
     "build",
     "queries",
     "overhead",
+    "grants",
     "first-answer",
     "streaming",
     "export",
@@ -51,6 +52,8 @@ def main() -> None:
             queries.measure(gateway, reference, options.runs)
         if "overhead" in options.only:
             overhead.measure(gateway, reference, options.runs)
+        if "grants" in options.only:
+            grants.measure(Path(folder) / "grants", gateway, reference, options.runs)
         if "first-answer" in options.only:
             queries.measure_first_answers(gateway)
         if "streaming" in options.only:

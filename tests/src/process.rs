@@ -136,8 +136,13 @@ impl Site {
     pub fn start(&self, arguments: &[&str], settings: &[&str]) -> Server {
         let log = std::fs::File::options().create(true).append(true).open(self.path("servers.log")).unwrap();
         // Several threads, whatever the machine has, so that merging their results is always tested.
-        // Tests that want the job engine say so, and the others can then count their engines.
-        let common = ["frontend.thrift.binary.bind.port=0", "engine.threads=3", "job.engine.enabled=false"];
+        // Tests that want the job engine say so, and the others can then count their engines and logs.
+        let common = [
+            "frontend.thrift.binary.bind.port=0",
+            "engine.threads=3",
+            "job.engine.enabled=false",
+            "audit.enabled=false",
+        ];
         let mut command = self.command(arguments);
         command.args(common.iter().chain(settings).flat_map(|setting| ["-c", setting]));
         let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();

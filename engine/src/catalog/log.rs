@@ -150,6 +150,12 @@ impl CatalogLog {
             } else if draft.as_ref().is_some_and(|draft| draft.base < catalog.swept) {
                 return Err(wrap(outlived_grace()));
             }
+            // One commit that cannot be read would stop every engine for good.
+            if let Err(cause) =
+                serde_json::to_string(&commit).and_then(|text| serde_json::from_str::<Commit>(&text))
+            {
+                bail!(Invalid, "the catalog cannot store this change: {cause}");
+            }
             draft.as_ref().map(Draft::sync).transpose()?;
             let version = catalog.version + 1;
             if create_json(&self.path(version, COMMIT), &commit)? {

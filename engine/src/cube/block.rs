@@ -16,6 +16,8 @@ use crate::catalog::{Name, Table};
 use crate::source::{Source, provider_of};
 use crate::sql::is_stored_column;
 
+const LARGEST_EXPRESSION: usize = 20_000;
+
 /// Why a plan has no such form, as a thing that it contains.
 pub type Obstacle = &'static str;
 
@@ -209,6 +211,12 @@ impl Outputs<'_> {
             obstacle = Some(found);
             Ok(Transformed::no(part))
         });
+        // Each subquery can double what the one within it computes.
+        let mut parts = 0..LARGEST_EXPRESSION;
+        let is_too_large = |part: &Expr| Ok(part.as_literal().is_none() && parts.next().is_none());
+        if resolved.as_ref().is_ok_and(|it| it.data.exists(is_too_large).unwrap_or(true)) {
+            return Err("a very large expression");
+        }
         obstacle.map_or_else(
             || resolved.map(|resolved| resolved.data).map_err(|_| "an unknown kind of expression"),
             Err,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::create::{check_distinct, is_free};
+use super::create::{check_columns, is_free};
 use super::write::{managed, still_there};
 use crate::catalog::{Catalog, Change, Column, Content, Cube, CubeDefinition, Grant, Name, Table};
 use crate::context::Context;
@@ -60,7 +60,7 @@ fn altered(mut table: Table, change: &TableChange, catalog: &Catalog) -> Result<
             }
         }
     }
-    check_distinct(&table.columns).map(|()| table)
+    check_columns(&table.columns).map(|()| table)
 }
 
 /// Grants follow their column.

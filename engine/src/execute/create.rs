@@ -19,6 +19,7 @@ use crate::source::{folders, list_files, reader_of};
 use crate::sql::{CreateCube, CreateTable, CreateView, InitialRows, Planner, Query};
 
 const LONGEST_NAME: usize = 255;
+const DEEPEST_TYPE: usize = 20;
 
 pub fn check_name(name: &str) -> Result<()> {
     if name.chars().count() > LONGEST_NAME || name.contains(char::is_control) {
@@ -60,7 +61,7 @@ pub async fn table(context: &Context, statement: CreateTable) -> Result<Outcome>
     let mut table =
         Table { name, origin: context.origin(), columns, comment, content, partitioned_by: Vec::new() };
     let (mut draft, mut outcome) = (None, DONE);
-    check_distinct(&table.columns)?;
+    check_columns(&table.columns)?;
     match rows {
         InitialRows::None if table.columns.is_empty() => {
             bail!(Invalid, "a table needs columns, AS a query, or a LOCATION")
@@ -151,7 +152,7 @@ fn partition(table: &mut Table, columns: &[(String, Option<Column>)]) -> Result<
         }
         table.columns.push(column);
     }
-    check_distinct(&table.columns)?;
+    check_columns(&table.columns)?;
     if columns.iter().map(|(name, _)| name).collect::<HashSet<_>>().len() < columns.len() {
         bail!(Invalid, "PARTITIONED BY names a column twice");
     }
@@ -159,7 +160,10 @@ fn partition(table: &mut Table, columns: &[(String, Option<Column>)]) -> Result<
     Ok(())
 }
 
-pub fn check_distinct(columns: &[Column]) -> Result<()> {
+pub fn check_columns(columns: &[Column]) -> Result<()> {
+    if let Some(deep) = columns.iter().find(|column| column.column_type.depth() > DEEPEST_TYPE) {
+        bail!(Exhausted, "the type of column '{}' is nested more than {DEEPEST_TYPE} levels deep", deep.name);
+    }
     let mut names = HashSet::new();
     match columns.iter().find(|column| !names.insert(&column.name)) {
         Some(twice) => bail!(Invalid, "two columns are named '{}'", twice.name),
@@ -180,7 +184,7 @@ fn columns_of(plan: &LogicalPlan, query: &Query, names: &[String]) -> Result<Vec
         Ok(Column::new(name, column_type))
     });
     let columns = columns.collect::<Result<Vec<_>>>()?;
-    check_distinct(&columns).map(|()| columns)
+    check_columns(&columns).map(|()| columns)
 }
 
 pub fn view(context: &Context, statement: CreateView) -> Result<()> {

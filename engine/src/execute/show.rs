@@ -1,6 +1,6 @@
 //! SHOW, DESCRIBE and SET without a value, in Hive's layouts.
 
-use cubegate_conf::{Declared, Scope, Settings, keys};
+use cubegate_conf::{Settings, keys};
 use cubegate_protocol::audit::without_secrets;
 use datafusion::arrow::array::RecordBatch;
 
@@ -123,18 +123,11 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
                 if of_engine.contains(&key) { &context.engine.settings } else { &context.state.settings }
             };
             let shown = keys::ALL.iter().filter(|declared| one.is_none_or(|one| one.key == declared.key));
-            let value = |declared: &'static Declared| {
-                let is_operators =
-                    declared.scope == Scope::Server || declared.key == keys::ENGINE_SQL.declared.key;
-                if is_operators && !context.who.is_administrator {
-                    "(hidden)"
-                } else {
-                    settings(declared.key).shown(declared)
-                }
-            };
             table(
                 &[("key", TEXT), ("value", TEXT)],
-                shown.map(|declared| row![declared.key, without_secrets(value(declared)).as_ref()]),
+                shown.map(|declared| {
+                    row![declared.key, without_secrets(settings(declared.key).shown(declared)).as_ref()]
+                }),
             )
         }
     }

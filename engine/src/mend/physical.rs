@@ -5,10 +5,12 @@ use std::sync::Arc;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::JoinType;
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use crate::error::Result;
@@ -23,7 +25,7 @@ pub fn physical_rules() -> Vec<Rule> {
             false => rule,
         }
     });
-    [Arc::new(ForgetAboveSets) as Rule].into_iter().chain(mended).collect()
+    [Arc::new(ForgetAbovePadding) as Rule].into_iter().chain(mended).collect()
 }
 
 /// Passes rows on. No rule moves anything through it.
@@ -89,23 +91,30 @@ impl ExecutionPlan for Fence {
     }
 }
 
-/// Keys that were constant or equal no longer are once grouping sets have put NULL in some. ORDER BY would skip them.
+/// Columns that were constant or equal no longer are once grouping sets or an outer join have put NULL in some.
+/// ORDER BY would skip them, and GROUP BY take them for sorted.
 #[derive(Debug)]
-struct ForgetAboveSets;
+struct ForgetAbovePadding;
 
-impl PhysicalOptimizerRule for ForgetAboveSets {
+fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
+    let hashed = node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type());
+    let looped = node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type());
+    let merged = node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type);
+    hashed.or(looped).or(merged).is_some_and(JoinType::is_outer)
+        || node.downcast_ref::<AggregateExec>().is_some_and(|it| it.group_expr().has_grouping_set())
+}
+
+impl PhysicalOptimizerRule for ForgetAbovePadding {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let fenced = plan.transform_up(|node| {
-            match node.downcast_ref::<AggregateExec>().is_some_and(|it| it.group_expr().has_grouping_set()) {
-                true => Ok(Transformed::yes(Fence::above(node, true))),
-                false => Ok(Transformed::no(node)),
-            }
+        let fenced = plan.transform_up(|node| match pads_with_nulls(node.as_ref()) {
+            true => Ok(Transformed::yes(Fence::above(node, true))),
+            false => Ok(Transformed::no(node)),
         });
         Ok(fenced?.data)
     }
 
     fn name(&self) -> &str {
-        "ForgetAboveSets"
+        "ForgetAbovePadding"
     }
 
     fn schema_check(&self) -> bool {

@@ -176,6 +176,7 @@ impl SessionState {
             (Some(value), _) => value.clone(),
             (_, "time_zone") => settings.get(&keys::TIME_ZONE).0,
             (_, "hostname") => settings.get(&keys::BIND_HOST),
+            (_, "have_ssl") if !settings.get(&keys::CERTIFICATE).is_empty() => "YES".to_owned(),
             (_, "port") => settings.port(&keys::MYSQL_PORT).to_string(),
             (_, "max_allowed_packet") => LONGEST_PACKET.to_string(),
             (_, "version_comment") => format!("{PRODUCT} {VERSION}"),

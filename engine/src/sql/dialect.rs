@@ -1,5 +1,7 @@
 //! Hive's and Spark's grammar, with the forms of MySQL that do not clash with it.
 
+use std::cell::Cell;
+
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DuplicateTreatment, Expr, FunctionArgumentClause, FunctionArguments, Interval,
 };
@@ -13,6 +15,12 @@ use crate::catalog::{SqlDialect, SqlSetting};
 use crate::function::{Unit, span_units};
 
 type Parsed = Result<Expr, ParserError>;
+
+thread_local! {
+    /// How many more expressions the parser may begin. It tries `CAST(` and its like twice if what follows is wrong,
+    /// which doubles the work at each level.
+    pub static TRIES_LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
+}
 
 #[derive(Debug)]
 pub struct CubegateDialect {
@@ -49,7 +57,9 @@ impl Dialect for CubegateDialect {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
-        if parser.parse_keyword(Keyword::INTERVAL) {
+        if TRIES_LEFT.replace(TRIES_LEFT.get().saturating_sub(1)) == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        } else if parser.parse_keyword(Keyword::INTERVAL) {
             return Some(interval(parser, self.prec_value(Precedence::Eq)));
         }
         let is_group_concat = next_word(parser).is_some_and(|word| word.eq_ignore_ascii_case("group_concat"));

@@ -8,6 +8,7 @@ mod dialect;
 mod escapes;
 mod expressions;
 mod grammar;
+mod growth;
 mod lateral;
 mod mysql_show;
 mod normalize;

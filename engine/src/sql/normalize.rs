@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::tokenizer::Location;
 
+use super::growth::require_shallow_subquery;
 use super::syntax::{column_in, is_number, take, text_in};
 use super::templates::Expander;
 use crate::catalog::{SqlDialect, SqlSetting};
@@ -50,7 +51,12 @@ pub fn normalize(
 #[derive(Default)]
 struct Guard {
     chain: usize,
+    subqueries: usize,
     tables_and_selects: usize,
+}
+
+fn is_subquery(expression: &Expr) -> bool {
+    matches!(expression, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. })
 }
 
 fn refuse(clauses: &[(bool, &str)]) -> Flow {
@@ -124,7 +130,9 @@ impl Visitor for Guard {
         }
     }
 
-    fn pre_visit_expr(&mut self, _: &Expr) -> Flow {
+    fn pre_visit_expr(&mut self, expression: &Expr) -> Flow {
+        self.subqueries += usize::from(is_subquery(expression));
+        require_shallow_subquery(self.subqueries).map_or_else(Flow::Break, Flow::Continue)?;
         self.chain += 1;
         if self.chain > LONGEST_CHAIN {
             return Flow::Break(failure!(
@@ -135,7 +143,8 @@ impl Visitor for Guard {
         Flow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> Flow {
+    fn post_visit_expr(&mut self, expression: &Expr) -> Flow {
+        self.subqueries -= usize::from(is_subquery(expression));
         self.chain -= 1;
         Flow::Continue(())
     }

@@ -8,7 +8,6 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{MemTable, provider_as_source};
@@ -23,6 +22,7 @@ use datafusion::scalar::ScalarValue;
 use datafusion::sql::planner::{NullOrdering, ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, Function, SetExpr, Statement, visit_expressions};
 
+use super::growth::require_bounded;
 use super::lateral::LateralViews;
 use super::syntax::{modifier_of, name_of};
 use super::templates::template_names;
@@ -34,9 +34,6 @@ use crate::context::Context;
 use crate::error::{Result, bail, failure};
 use crate::function::{Builtin, session_function, session_function_names};
 use crate::system;
-
-/// Of operators, with each use of a view or WITH query counted anew. Each can double the one before.
-const LARGEST_PLAN: usize = 50_000;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -129,14 +126,7 @@ impl<'a> Planner<'a> {
         let statement = Statement::Query(query.ast.clone());
         let plan = SqlToRel::new_with_options(self, options)
             .sql_statement_to_plan_with_context(statement, &mut scope)?;
-        let mut operators = 0;
-        plan.apply_with_subqueries(|_| {
-            operators += 1;
-            if operators > LARGEST_PLAN {
-                bail!(Exhausted, "with its views and WITH queries written out, the query has more than {LARGEST_PLAN} steps");
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
+        require_bounded(&plan)?;
         if values.is_empty() { Ok(plan) } else { plan.with_param_values(values) }
     }
 

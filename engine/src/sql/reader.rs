@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
-use super::dialect::CubegateDialect;
+use super::dialect::{CubegateDialect, TRIES_LEFT};
 use super::escapes::resolve_escapes;
 use super::normalize::{Query, normalize};
 use super::strings::unescape;
@@ -77,6 +77,8 @@ impl<'a> Reader<'a> {
         if words > MOST_WORDS {
             bail!(Exhausted, "the statement has {words} names and operators, and the limit is {MOST_WORDS}");
         }
+        require_shallow(&tokens)?;
+        TRIES_LEFT.set(20 * tokens.len() + 20_000);
         let parser =
             Parser::new(dialect).with_recursion_limit(DEEPEST_NESTING).with_tokens_with_locations(tokens);
         Ok(Self { parser, setting, sql, spellings, parameters })
@@ -255,6 +257,26 @@ impl<'a> Reader<'a> {
         let characters = self.sql[start..].chars().take((location.column as usize).saturating_sub(1));
         start + characters.map(char::len_utf8).sum::<usize>()
     }
+}
+
+/// The parser counts the levels of expressions and queries, but not those of types.
+fn require_shallow(tokens: &[TokenWithSpan]) -> Result<()> {
+    let (mut are_angles, mut follows_type) = (Vec::new(), false);
+    for token in tokens.iter().map(|it| &it.token).filter(|token| !matches!(token, Token::Whitespace(_))) {
+        match token {
+            Token::LParen => are_angles.push(false),
+            Token::Lt if follows_type => are_angles.push(true),
+            Token::RParen => while are_angles.pop() == Some(true) {},
+            Token::Gt => _ = are_angles.pop_if(|is_angle| *is_angle),
+            Token::ShiftRight => (0..2).for_each(|_| _ = are_angles.pop_if(|is_angle| *is_angle)),
+            _ => {}
+        }
+        if are_angles.len() > DEEPEST_NESTING {
+            return Err(ParserError::RecursionLimitExceeded.into());
+        }
+        follows_type = matches!(token, Token::Word(word) if matches!(word.keyword, Keyword::ARRAY | Keyword::MAP | Keyword::STRUCT));
+    }
+    Ok(())
 }
 
 fn is_suffixed_number(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {

@@ -12,6 +12,17 @@ use super::templates::Expander;
 use crate::catalog::SqlDialect;
 use crate::error::{Result, bail};
 
+const MOST_GROUPING_SETS: f64 = 4096.0;
+
+fn sets_in(key: &Expr) -> f64 {
+    match key {
+        Expr::Cube(keys) => (keys.len() as f64).exp2(),
+        Expr::Rollup(keys) => keys.len() as f64 + 1.0,
+        Expr::GroupingSets(sets) => sets.len() as f64,
+        _ => 1.0,
+    }
+}
+
 impl Expander<'_> {
     pub fn settle_query(&mut self, query: &mut ast::Query) -> Result<()> {
         if let (SetExpr::Select(select), None, SqlDialect::Mysql) =
@@ -130,6 +141,9 @@ impl Expander<'_> {
             [GroupByWithModifier::Cube] => *keys = vec![Expr::Cube(singly())],
             [GroupByWithModifier::GroupingSets(sets)] => *keys = vec![sets.clone()],
             _ => bail!(Unsupported, "this GROUP BY modifier is not supported"),
+        }
+        if keys.iter().map(sets_in).product::<f64>() > MOST_GROUPING_SETS {
+            bail!(Exhausted, "GROUP BY has more than {MOST_GROUPING_SETS} grouping sets");
         }
         for key in keys {
             let (Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets)) = key else { continue };
