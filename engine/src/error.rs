@@ -74,10 +74,7 @@ pub fn for_client(error: &DataFusionError) -> Error {
                 format!("syntax error: {text}")
             }
             ParserError::RecursionLimitExceeded => {
-                format!(
-                    "the statement is nested more than {} levels deep, or has a mistake deep within",
-                    crate::sql::DEEPEST_NESTING
-                )
+                format!("the statement is nested more than {} levels deep", crate::sql::DEEPEST_NESTING)
             }
         }),
         Df::SchemaError(cause, _) => match cause.as_ref() {

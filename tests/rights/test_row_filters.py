@@ -27,7 +27,7 @@ PROBES = [
     "SELECT COUNT(*) FROM sales JOIN stores ON CAST(code AS INT) = id",
     "SELECT COUNT(*) FROM stores LEFT JOIN sales ON store = id AND CAST(code AS INT) > 0",
     "SELECT COUNT(*) FROM stores WHERE id IN (SELECT CAST(code AS INT) FROM sales)",
-    "SELECT COUNT(*) FROM stores WHERE EXISTS (SELECT 1 FROM sales WHERE store = id AND CAST(code AS INT) > 0)",
+    "SELECT id FROM stores WHERE EXISTS (SELECT 1 FROM sales WHERE store = id AND code > 1)",
     "SELECT q FROM sales ORDER BY CAST(code AS INT) LIMIT 1",
     "SELECT MAX(n) FROM (SELECT CAST(code AS INT) AS n FROM sales UNION ALL SELECT 0) WHERE n > 0",
     "WITH RECURSIVE r (n) AS (SELECT 0 UNION ALL SELECT q FROM r JOIN sales ON CAST(code AS INT) = n + 1)"

@@ -112,7 +112,7 @@ def test_deep_and_exploding_sql_is_refused_and_the_engine_goes_on(shop):
         (f"SELECT 1{' + 1' * 100_000}", "chains more than"),
         (f"SELECT CAST(NULL AS {'ARRAY<' * 20_000}INT{' >' * 20_000})", "nested more than 200"),
         (f"CREATE TABLE t (a {'ARRAY<' * 150}INT{' >' * 150})", "nested more than 20 "),
-        (f"SELECT {'CAST(' * 60}1 1{' AS INT)' * 60}", "a mistake deep within"),
+        (f"SELECT {'CAST(' * 60}1 1{' AS INT)' * 60}", "Expected: AS"),
         (f"SELECT {'coalesce(' * 60}pid{', 1)' * 60} FROM system.engine", "repeat their arguments"),
         (
             f"SELECT * FROM {'(SELECT pid + pid AS pid FROM ' * 45}system.engine{')' * 45} WHERE pid > 0",
