@@ -19,6 +19,7 @@ const NEVER_FAILING: [&str; 6] = ["coalesce", "character_length", "ifnull", "low
 /// They fail only for times that no calendar has, which a query could make up but a column does not hold.
 const PARTS_OF_TIMES: [&str; 8] =
     ["day", "dayofmonth", "dayofweek", "hour", "minute", "month", "quarter", "year"];
+const NEVER_SIMPLIFIED: [&str; 5] = ["add", "divide", "multiply", "round", "subtract"];
 /// A far longer pattern can be too large to compile.
 const LONGEST_PATTERN: usize = 1000;
 
@@ -102,7 +103,7 @@ fn totals_in(plan: &LogicalPlan) -> Vec<bool> {
     }
 }
 
-/// Only through calls on nothing else, since a simplifier could drop the branch of a CASE that has the aggregate.
+/// Only through arithmetic, since a simplifier can drop the aggregate from the likes of `coalesce(1, SUM(x))`.
 fn needs_total(expression: &Expr, schema: &DFSchema, totals: &[bool]) -> bool {
     let needs = |part: &Expr| needs_total(part, schema, totals);
     match expression {
@@ -111,9 +112,7 @@ fn needs_total(expression: &Expr, schema: &DFSchema, totals: &[bool]) -> bool {
         }
         Expr::Alias(alias) => needs(&alias.expr),
         Expr::Cast(Cast { expr, .. }) | Expr::Negative(expr) => needs(expr),
-        Expr::ScalarFunction(call) => {
-            call.args.iter().any(needs) && call.args.iter().all(|it| needs(it) || !it.any_column_refs())
-        }
+        Expr::ScalarFunction(call) if NEVER_SIMPLIFIED.contains(&call.name()) => call.args.iter().any(needs),
         _ => false,
     }
 }

@@ -22,7 +22,7 @@ mod survey;
 pub use alteration::alter;
 pub use cache::{CubeCache, read_stored};
 pub use cuboid_table::{CuboidTable, dimension_column};
-pub use definition::{define, show_create};
+pub use definition::{check, define, show_create};
 pub use items::SEGMENT;
 pub use manifest::{BuiltCuboid, JoinProof, Manifest, SeenLookup, Slot};
 pub use model::{Dimension, Join, JoinKey, JoinKind, Model, Ranking, StoredState};

@@ -20,6 +20,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 
+pub use create::{check_columns, check_name};
 pub use query::{all_rows, run_plan};
 
 use crate::access::{authorize, local_path};

@@ -11,8 +11,9 @@ use crate::catalog::{
     Catalog, CatalogLog, Change, Content, Cube, DataFile, Database, Object, Segment, Table,
 };
 use crate::context::Context;
-use crate::cube::{Manifest, Model, read_stored};
+use crate::cube::{Manifest, Options, check, read_stored};
 use crate::error::{Result, about, bail};
+use crate::execute::{check_columns, check_name};
 use crate::storage::{Area, Draft, Warehouse, entries_of};
 
 struct Mover<'a> {
@@ -115,6 +116,20 @@ fn reads_alike(present: &Table, exported: &Table) -> bool {
     shape(present) == shape(exported)
 }
 
+/// Every user's listings and schedules rely on what CREATE has checked.
+fn require_well_formed(exported: &Catalog, cube: &Cube) -> Result<()> {
+    for table in exported.tables() {
+        check_columns(&table.columns)?;
+        if table.columns.is_empty() || table.partitioned_by.iter().any(|place| *place >= table.columns.len())
+        {
+            bail!(Storage, "table {} lacks columns", table.name);
+        }
+    }
+    let names = exported.tables().map(|table| &table.name).chain([&cube.name]);
+    names.flat_map(|name| [&name.database, &name.name]).try_for_each(|name| check_name(name))?;
+    Options::of(cube).map(drop)
+}
+
 fn require_rights(context: &Context, exported: &Catalog, cube: &Cube) -> Result<()> {
     let is_present = |table: &&Arc<Table>| context.catalog.find_table(&table.name).is_some();
     let (present, new): (Vec<_>, Vec<_>) = exported.tables().partition(is_present);
@@ -154,6 +169,7 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
         )
     };
     require_rights(context, &exported, cube)?;
+    require_well_formed(&exported, cube).map_err(|error| about("the export is damaged", error))?;
     let mut mover =
         Mover { context, export: &export, draft: context.draft(Area::Cubes)?, moved: HashMap::new() };
     let mut tables = Vec::new();
@@ -191,7 +207,7 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
         let (after, definition) = (context.with_catalog(after), &cube.definition);
         require_cube_sources(&after, definition, &cube.options)?;
         let model =
-            Model::bind(&after, definition).map_err(|error| about(&format!("cube {}", cube.name), error))?;
+            check(&after, definition).map_err(|error| about(&format!("cube {}", cube.name), error))?;
         if !model.tables().eq(&definition.tables) {
             bail!(Storage, "the export is damaged: its cube lists other tables than it reads");
         }
