@@ -26,6 +26,10 @@ impl Engine {
         Ok(session)
     }
 
+    fn threads_of(&self, session: &Session) -> tokio::runtime::Handle {
+        session.threads.as_ref().unwrap_or(&self.workers.common).handle.clone()
+    }
+
     async fn with_operation<T>(
         &self,
         caller: &User,
@@ -45,7 +49,9 @@ impl Backend for Engine {
         let handle = Handle::issue(self.tag, caller, &self.secret);
         let user = self.shared.directory.session_user(caller, &request).await?.user;
         let session = Session::open(handle.id, caller.clone(), user, request, &self.settings);
-        let session = Arc::new(session.map_err(|error| for_client(&error))?);
+        let mut session = session.map_err(|error| for_client(&error))?;
+        session.threads = Some(self.workers.of(&session.user).map_err(|error| for_client(&error))?);
+        let session = Arc::new(session);
         let is_first = self.sessions.admit(session.clone())?;
         let preparation = prepare_session(self.shared.clone(), session.clone(), is_first || is_starting);
         let settings = session.settings();
@@ -53,7 +59,7 @@ impl Backend for Engine {
             // It takes no time, while the compute threads may all be busy.
             preparation.await;
         } else {
-            self.workers.spawn(preparation);
+            self.threads_of(&session).spawn(preparation);
         }
         if !(is_starting && settings.get(&keys::LAUNCH_ASYNC)) {
             let _in_use = session.activity.call();
@@ -99,7 +105,7 @@ impl Backend for Engine {
         );
         self.sessions.add_operation(operation.clone())?;
         let (shared, started, clock) = (self.shared.clone(), Utc::now(), Instant::now());
-        self.workers.spawn(async move {
+        self.threads_of(&session).spawn(async move {
             let asked =
                 question.as_ref().map_or_else(|| statement.sql.clone(), |question| format!("{question:?}"));
             operation.record_start(&shared.audit, &asked);

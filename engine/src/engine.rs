@@ -12,7 +12,6 @@ use cubegate_ha::Registry;
 use cubegate_protocol::audit::Audit;
 use cubegate_protocol::{Directory, EngineTag, Result, Secret, User};
 use futures::FutureExt;
-use tokio::runtime::Runtime;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Sessions;
@@ -25,11 +24,8 @@ use crate::session::Session;
 use crate::startup::prepare_engine;
 use crate::storage::{Pins, Warehouse};
 use crate::upkeep;
+use crate::workers::Workers;
 
-/// Plans are walked recursively. Only the pages that are touched take memory.
-const STACK_BYTES: usize = 256 << 20;
-/// How long stopping waits for statements to remove what they have half written.
-const STOP_WAIT: Duration = Duration::from_secs(2);
 const EXPIRY_CHECK: Duration = Duration::from_millis(500);
 
 /// The row of `system.engine`.
@@ -62,9 +58,7 @@ pub struct Engine {
     pub(crate) tag: EngineTag,
     pub(crate) secret: Secret,
     pub(crate) settings: Settings,
-    /// Statements have their own threads, so that a busy engine still hears a cancel.
-    pub(crate) workers: tokio::runtime::Handle,
-    runtime: parking_lot::Mutex<Option<Runtime>>,
+    pub(crate) workers: Workers,
     watch: AbortOnDropHandle<()>,
     _scratch_lock: File,
 }
@@ -115,15 +109,8 @@ impl Engine {
             false => User::operator(),
         };
         let own_session = Session::of_engine(owner, settings.clone());
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_name("compute")
-            .thread_stack_size(STACK_BYTES)
-            // One poll of a query can take long, so look for timeouts and new work after each.
-            .event_interval(1)
-            .global_queue_interval(1)
-            .enable_time()
-            .build()?;
+        let workers = Workers::new(threads, directory.enforces_rights && !is_personal)?;
+        let runtime = workers.common.handle.clone();
 
         let (tag, (cubes, history, preparation, turns)) = (EngineTag::of(&identity.id), Default::default());
         let shared = Arc::new(Shared {
@@ -131,7 +118,7 @@ impl Engine {
             started: Utc::now(),
             settings: settings.clone(),
             pins: Pins::new(&warehouse),
-            jobs: Jobs::new(registry, runtime.handle().clone()),
+            jobs: Jobs::new(registry, runtime.clone()),
             warehouse,
             log,
             compute,
@@ -156,18 +143,7 @@ impl Engine {
             runtime.spawn(upkeep::do_chores(shared.clone()));
         }
         let watch = AbortOnDropHandle::new(tokio::spawn(upkeep::keep_watch(shared.clone())));
-        let workers = runtime.handle().clone();
-        Ok(Self {
-            sessions,
-            shared,
-            tag,
-            secret,
-            settings,
-            workers,
-            runtime: Some(runtime).into(),
-            watch,
-            _scratch_lock,
-        })
+        Ok(Self { sessions, shared, tag, secret, settings, workers, watch, _scratch_lock })
     }
 
     /// Waits for the initial SQL.
@@ -183,9 +159,7 @@ impl Engine {
     pub async fn stop(&self) {
         self.shared.jobs.is_stopping.store(true, Ordering::Relaxed);
         self.watch.abort();
-        let runtime = self.runtime.lock().take();
-        let _ =
-            tokio::task::spawn_blocking(|| runtime.map(|runtime| runtime.shutdown_timeout(STOP_WAIT))).await;
+        self.workers.stop().await;
         let _ = std::fs::remove_dir_all(&self.shared.compute.scratch);
     }
 }
@@ -194,13 +168,5 @@ async fn close_idle(sessions: Arc<Sessions>) {
     loop {
         tokio::time::sleep(EXPIRY_CHECK).await;
         sessions.close_idle();
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.get_mut().take() {
-            runtime.shutdown_background();
-        }
     }
 }

@@ -34,6 +34,7 @@ mod storage;
 mod system;
 mod turns;
 mod upkeep;
+mod workers;
 
 pub use engine::{Engine, EngineSetup, Identity, warehouse_id};
 pub use sessions::Sessions;

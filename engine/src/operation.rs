@@ -54,6 +54,7 @@ pub struct Operation {
     /// It keeps the files that the statement reads, until the last row is computed.
     pin: Mutex<Option<Pin>>,
     turn: Mutex<Option<Turn>>,
+    timeout: Option<Duration>,
     /// For the audit log.
     pub used: Mutex<BTreeSet<String>>,
     /// Set if it reads more than its user may see. It has the locations of such tables.
@@ -64,7 +65,6 @@ pub struct Operation {
 pub struct Producer {
     operation: Arc<Operation>,
     batches: mpsc::Sender<RecordBatch>,
-    timeout: Option<Duration>,
     /// Time spent waiting for the client to fetch does not count.
     computed_for: Duration,
 }
@@ -87,10 +87,11 @@ impl Operation {
             stopped: CancellationToken::new(),
             pin: Mutex::default(),
             turn: Mutex::default(),
+            timeout,
             used: Mutex::default(),
             concealed: Mutex::default(),
         });
-        (operation.clone(), Producer { operation, batches, timeout, computed_for: Duration::ZERO })
+        (operation.clone(), Producer { operation, batches, computed_for: Duration::ZERO })
     }
 
     pub fn hold(&self, pin: Pin) {
@@ -107,7 +108,11 @@ impl Operation {
         &self,
         work: impl Future<Output = crate::error::Result<T>>,
     ) -> crate::error::Result<T> {
-        let work = self.canceled.run_until_cancelled(work);
+        let timeout = self.timeout.unwrap_or(Duration::MAX);
+        let timed = async {
+            tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| Err(wrap(timed_out(timeout))))
+        };
+        let work = self.canceled.run_until_cancelled(timed);
         let outcome = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work));
         outcome.unwrap_or_else(|| Err(wrap(canceled())))
     }
@@ -307,14 +312,19 @@ impl Producer {
     }
 
     async fn compute<T>(&mut self, step: impl Future<Output = crate::error::Result<T>>) -> Result<T> {
-        let Some(timeout) = self.timeout else { return step.await.map_err(|error| for_client(&error)) };
-        let timed_out = || ErrorKind::TimedOut.error(format!("the statement timed out after {timeout:?}"));
-        let left = timeout.checked_sub(self.computed_for).ok_or_else(timed_out)?;
+        let Some(timeout) = self.operation.timeout else {
+            return step.await.map_err(|error| for_client(&error));
+        };
+        let left = timeout.checked_sub(self.computed_for).ok_or_else(|| timed_out(timeout))?;
         let started = Instant::now();
         let outcome = tokio::time::timeout(left, step).await;
         self.computed_for += started.elapsed();
-        outcome.map_err(|_| timed_out())?.map_err(|error| for_client(&error))
+        outcome.map_err(|_| timed_out(timeout))?.map_err(|error| for_client(&error))
     }
+}
+
+fn timed_out(timeout: Duration) -> Error {
+    ErrorKind::TimedOut.error(format!("the statement timed out after {timeout:?}"))
 }
 
 fn canceled() -> Error {

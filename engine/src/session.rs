@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use cubegate_conf::{ConfError, Effect, Settings};
 use cubegate_protocol::{OpenSession, SessionStatus, User};
@@ -12,6 +13,7 @@ use crate::catalog::DEFAULT_DATABASE;
 use crate::error::{Result, bail, failure};
 use crate::mysql;
 use crate::startup::Preparation;
+use crate::workers::Threads;
 
 /// Of all names and values together.
 const VARIABLE_BYTES: usize = 1 << 20;
@@ -37,6 +39,8 @@ pub struct Session {
     pub user: User,
     /// Who holds its handle. It is another if that one acts as the user.
     pub login: User,
+    /// None for the engine's own sessions.
+    pub threads: Option<Arc<Threads>>,
     pub activity: Activity,
     pub preparation: Preparation,
     pub closed: CancellationToken,
@@ -103,6 +107,7 @@ impl Session {
             id,
             login: user.clone(),
             user,
+            threads: None,
             activity: Activity::new(),
             preparation: Preparation::default(),
             closed: CancellationToken::new(),

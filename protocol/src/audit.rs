@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use chrono::{SecondsFormat, Utc};
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 const PREFIX: &str = "audit-";
@@ -28,24 +28,36 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         "auth.digest",
         "webhook.url",
     ];
-    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let key = format!(r#"(?:{})[a-z0-9_.]*['"`]?"#, WORDS.join("|"));
-        let quoted = r#"'(?:[^'\\]|\\.|'')*'?|"(?:[^"\\]|\\.)*"?"#;
-        let forms = [
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let key = format!(r"[\w.:-]*(?:{})[\w.]*", WORDS.join("|"));
+        let string = r#"'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.)*""#;
+        let (name, url) = (format!(r#"(?:{key}|'{key}'|"{key}"|`{key}`)"#), r"(://[^/:@\s]*:)[^/@\s]+(@)");
+        let in_sql = [
             // The value of a setting runs to the end.
-            format!(r"^(\s*set\s+[\w.:-]*{key}\s*=\s*).*"),
-            format!(r"({key}\s*=\s*)(?:{quoted}|[^\s,;)']+)"),
-            format!(r"({key}\s+|identified\s+by\s+)(?:{quoted})"),
-            r"(://[^/:@\s]*:)[^/@\s]+(@)".to_owned(),
+            format!(r"^(\s*set\s+{name}\s*=\s*).*"),
+            format!(r"({name}\s*=\s*)(?:{string}|[^\s,;)']+)"),
+            format!(r"({name}\s+|identified\s+by\s+)(?:{string})"),
+            url.to_owned(),
+            // No mask may begin within a string or a comment and end beyond it, since that would hide SQL.
+            format!(r"(?<enclosed>{string}|`[^`]*`|/\*.*?\*/|(?:--|#)[^\n]*)"),
         ];
-        Regex::new(&format!("(?si){}", forms.join("|"))).expect("the pattern is valid")
+        let enclosed = format!(r#"({key}\s*=\s*)[^\s,;&'"`]+|{url}"#);
+        [in_sql.join("|"), enclosed]
+            .map(|it| Regex::new(&format!("(?si){it}")).expect("the pattern is valid"))
     });
-    // Most engines then never compile the pattern.
+    // Most engines then never compile the patterns.
     let lower = text.to_ascii_lowercase();
-    match WORDS.iter().chain(&["identified", "://"]).any(|word| lower.contains(word)) {
-        true => SECRET.replace_all(text, "${1}${2}${3}${4}***${5}"),
-        false => text.into(),
+    if !WORDS.iter().chain(&["identified", "://"]).any(|word| lower.contains(word)) {
+        return text.into();
     }
+    PATTERNS[0].replace_all(text, |found: &Captures| match found.name("enclosed") {
+        Some(enclosed) => PATTERNS[1].replace_all(enclosed.as_str(), "${1}${2}***${3}").into_owned(),
+        None => {
+            let mut masked = String::new();
+            found.expand("${1}${2}${3}${4}***${5}", &mut masked);
+            masked
+        }
+    })
 }
 
 pub fn is_audit_log(file: &Path) -> bool {
@@ -100,6 +112,8 @@ mod tests {
             ("LOCATION 'postgres://ann:x@db:5432/shop'", "LOCATION 'postgres://ann:***@db:5432/shop'"),
             ("SET spark.my.password = two words", "SET spark.my.password = ***"),
             ("OPTIONS (password 'x', user 'ann')", "OPTIONS (password ***, user 'ann')"),
+            ("/* password = ' */ DROP TABLE t -- '", "/* password = ' */ DROP TABLE t -- '"),
+            ("SELECT 'password=' AS a, 'b?token=x&c=d'", "SELECT 'password=' AS a, 'b?token=***&c=d'"),
             ("SET bindpw = 'never closed", "SET bindpw = ***"),
             (
                 "SELECT password FROM t WHERE a = 'http://b:80/c@d'",

@@ -175,6 +175,8 @@ def test_a_cube_is_built_with_its_owners_rights_at_that_time(shop):
     bob.run("GRANT BUILD ON CUBE c TO USER eve")
     eve.run("BUILD CUBE c")
     eve.refused(TOTAL, number=NOT_FOUND)
+    assert (bob.routed(TOTAL)[0], ann.routed(TOTAL)[0]) == ("cube", "source")
+    ann.run("GRANT BUILD ON DATABASE shop TO USER bob")
     assert ann.routed(TOTAL) == ("cube", [(780,)])
     assert "default.c" not in repr(ann.run(f"EXPLAIN {TOTAL}") + ann.run("SELECT * FROM system.queries"))
 

@@ -66,7 +66,8 @@ def test_a_second_table_does_not_get_round_the_grants_of_the_first(site, tmp_pat
     for location in ("open", "open/data", "open/data/a.csv"):
         site.eve.refused(table(tmp_path / location), "has files of a table", FORBIDDEN)
     site.root.run("GRANT SELECT ON guarded TO USER eve")
-    site.eve.run(table(tmp_path / "open/data"))
+    site.eve.run(table(tmp_path / "open/data"), "CREATE CUBE c FROM t DIMENSIONS (word)")
+    site.eve.refused(f"EXPORT CUBE c TO '{tmp_path}/open/data/x'", "in the folder of an external table")
 
 
 def test_exports_and_imports_keep_to_the_same_bounds(site, tmp_path):

@@ -97,8 +97,7 @@ def test_filters_add_up_and_whoever_has_none_gets_no_rows(filtered):
         "CREATE ROW FILTER f ON sales TO PUBLIC USING (nope = 1)", "row filter f: column 'nope' not found"
     )
     ann.refused("CREATE ROW FILTER f ON sales TO PUBLIC USING (SUM(q) > 1)")
-    ann.run("DROP CUBE totals", "ALTER TABLE sales RENAME COLUMN margin TO gain")
-    filtered.cat.refused(total, "^a row filter of shop.sales no longer works; its owner must replace it$")
+    ann.refused("ALTER TABLE sales RENAME COLUMN margin TO gain", "row filter big names 'margin'")
     ann.run("DROP ROW FILTER big ON sales", "DROP ROW FILTER own ON sales")
     assert filtered.eve.column(total) == [780]
 
@@ -114,6 +113,45 @@ def test_a_filter_can_look_the_user_up(filtered):
         assert filtered.cat.routed("SELECT SUM(q) FROM sales")[1] == [(777,)]
     assert filtered.bob.run(PROBES[0]) == [(1,)]
     filtered.bob.refused("SELECT * FROM staff", "not found")
+
+
+def test_nobody_else_can_stand_in_for_a_filters_lookup(filtered):
+    ann, bob, total = filtered.ann, filtered.bob, "SELECT SUM(q) FROM sales"
+    staff = "CREATE TABLE default.staff AS SELECT {} AS works_at"
+    ann.run(staff.format(1), "CREATE VIEW places AS SELECT * FROM default.staff")
+    ann.run("CREATE OR REPLACE ROW FILTER own ON sales TO bob USING (store IN (SELECT * FROM places))")
+    ann.run("DROP TABLE default.staff")
+    bob.run(staff.format(3), "GRANT SELECT ON default.staff TO PUBLIC")
+    bob.refused(total, "^a row filter of shop.sales no longer works; its owner must replace it$")
+    bob.run("DROP TABLE default.staff")
+    ann.run(staff.format(2))
+    assert bob.column(total) == [2]
+
+
+def test_the_current_user_of_a_filter_is_whom_it_filters(shop):
+    shop.ann.run(
+        "CREATE TABLE mail AS SELECT 'bob' AS name UNION ALL SELECT 'eve'",
+        "SET sql.dialect = mysql",
+        "GRANT SELECT ON shop.* TO 'bob'@'%'",
+        "CREATE ROW FILTER own ON mail TO PUBLIC USING (name = CURRENT_USER)",
+    )
+    shop.bob.run("CREATE VIEW his AS SELECT * FROM shop.mail", "GRANT SELECT ON his TO eve")
+    assert [user.column("SELECT * FROM his") for user in (shop.bob, shop.eve)] == [["bob"], []]
+
+
+def test_a_build_does_not_quote_hidden_rows(filtered):
+    ann, bob = filtered.ann, filtered.bob
+    ann.run(
+        "CREATE VIEW codes AS SELECT store, code FROM sales",
+        "CREATE CUBE c FROM stores JOIN codes ON id = store DIMENSIONS (CAST(code AS INT) AS n)",
+        "GRANT SELECT, BUILD ON DATABASE shop TO bob",
+    )
+    ann.refused("BUILD CUBE c", "secret")
+    bob.refused("BUILD CUBE c", "not found")
+    ann.run("GRANT BUILD ON CUBE c TO bob")
+    bob.refused("BUILD CUBE c", "^the job failed; the cube's owner can see why$")
+    jobs = bob.run("SELECT * FROM system.jobs")
+    assert len(jobs) == 2 and "secret" not in repr(jobs)
 
 
 def test_a_filter_holds_behind_views_and_on_lookups(filtered):

@@ -85,6 +85,27 @@ def test_a_flood_of_heavy_queries_leaves_others_answering(start, level):
     assert tenants.eve.run("SELECT 1") == [(1,)]
 
 
+def test_work_that_never_yields_holds_up_only_its_own_user(start):
+    tenants = start("operation.status.polling.timeout=1ms")
+    tenants.ann.run(*SHOP)
+    with thrift(tenants, "eve") as eve:
+        cursors = [eve.cursor() for _ in range(3)]
+        for cursor in cursors:
+            cursor.execute("SELECT repeat('a', 1000) LIKE repeat('%a', 300000)", async_=True)
+        for _ in range(10):
+            assert tenants.ann.run(TOTAL) == [(780,)]
+        assert {poll(eve, it).operationState for it in cursors} == {ttypes.TOperationState.RUNNING_STATE}
+
+
+def test_one_users_builds_leave_a_place_for_others(shop):
+    eve = shop.eve
+    eve.run("CREATE TABLE t AS SELECT CAST(1 AS BIGINT) AS a", f"CREATE VIEW slow AS {ENDLESS}")
+    for cube in ("c", "d"):
+        eve.run(f"CREATE CUBE {cube} FROM t JOIN slow ON a = id DIMENSIONS (a)", f"BUILD CUBE {cube} ASYNC")
+    wait_until(lambda: "another job of the same user" in repr(eve.run("SELECT log FROM system.jobs")))
+    shop.ann.run("REFRESH CUBE totals")
+
+
 def poll(connection, cursor):
     return connection.client.GetOperationStatus(ttypes.TGetOperationStatusReq(cursor._operationHandle))
 
@@ -120,6 +141,9 @@ def test_deep_and_exploding_sql_is_refused_and_the_engine_goes_on(shop):
         ),
         (f"SELECT 1 FROM system.engine GROUP BY CUBE ({', '.join(f'pid + {n}' for n in range(40))})", "4096"),
         (f"SELECT {'(SELECT ' * 60}1{')' * 60}", "nested more than 12 "),
+        (f"SELECT arrow_cast(NULL, '{'List(' * 20_000}Int32{')' * 20_000}')", "too long"),
+        (f"SELECT {'array(' * 30}1{')' * 30}", "nested more than 20 "),
+        (f"VALUES (1){' UNION VALUES (1)' * 30_000}", "more than 2000 tables"),
         (f"WITH t0 AS (SELECT 1 AS a), {doubling} SELECT COUNT(*) FROM t60", "more than 50000 steps"),
     ):
         shop.eve.refused(statement, limit)

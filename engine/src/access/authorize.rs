@@ -1,9 +1,11 @@
 //! The rights that each change needs. The planner checks those for what a statement reads.
 
 use cubegate_conf::keys;
+use cubegate_protocol::Principal;
 
+use super::Rights;
 use crate::catalog::{
-    CubeDefinition, CubeOptions, DEFAULT_DATABASE, Name, Object, Privilege, require_changeable,
+    Cube, CubeDefinition, CubeOptions, DEFAULT_DATABASE, Name, Object, Privilege, require_changeable,
 };
 use crate::context::Context;
 use crate::cube::Options;
@@ -102,6 +104,7 @@ pub fn require_creator(context: &Context) -> Result<()> {
 /// For a new object of this name.
 pub fn require_place(context: &Context, name: &Name) -> Result<()> {
     require_changeable(&name.database)?;
+    context.operation.note_use(&Object::Table(name.clone()));
     match name.database == DEFAULT_DATABASE && require_creator(context).is_ok() {
         true => Ok(()),
         false => context
@@ -138,4 +141,17 @@ pub fn require_cube_sources(
         ),
         None => Ok(()),
     }
+}
+
+/// A cube can slow down the queries that consider it, so a mere reader's serves only that reader.
+pub fn may_serve(context: &Context, cube: &Cube) -> bool {
+    let (owner, fact) = (&cube.origin.owner, &cube.definition.tables[0]);
+    let is_trusted = |who: &Principal| {
+        let rights = Rights { catalog: &context.catalog, who };
+        rights.owns(&Object::Table(fact.clone()))
+            || rights.has(Privilege::Build, &Object::Database(fact.database.clone()))
+    };
+    !context.engine.directory.enforces_rights
+        || owner == context.who.user.name()
+        || context.principal(owner).is_ok_and(|who| is_trusted(&who))
 }

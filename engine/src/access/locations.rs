@@ -1,11 +1,12 @@
 //! The files that a user may name. They are judged where they really are, behind all links.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use cubegate_conf::keys;
-use cubegate_protocol::Principal;
+use cubegate_protocol::{ErrorKind, Principal};
 
-use crate::catalog::Content;
+use crate::catalog::{Content, Table};
 use crate::context::{Context, Shared};
 use crate::error::{Result, bail, on_file};
 
@@ -74,7 +75,15 @@ pub fn local_path(context: &Context, location: &str) -> Result<PathBuf> {
     let path = Path::new(path);
     if let Some(fence) = Fence::around(&context.engine, &context.who) {
         fence.require_within(path)?;
-        require_unclaimed(context, path)?;
+        // A second table on the same files would get round the first one's grants.
+        if tables_at(context, path).any(|table| !context.rights().reads_whole(table)) {
+            bail!(
+                Forbidden,
+                "{} has files of a table that user {} may not read in full",
+                path.display(),
+                context.who.user
+            );
+        }
     }
     if climbs(path) {
         path.canonicalize().map_err(on_file("read", path))
@@ -83,20 +92,19 @@ pub fn local_path(context: &Context, location: &str) -> Result<PathBuf> {
     }
 }
 
-/// A second table on the same files would get round the first one's grants.
-fn require_unclaimed(context: &Context, path: &Path) -> Result<()> {
-    let (real, rights) = (resolved(path), context.rights());
-    let is_claimed = context.catalog.tables().any(|table| {
-        matches!(&table.content, Content::External { location, .. }
-            if !rights.reads_whole(table) && overlap(&real, &resolved(location)))
-    });
-    if is_claimed {
-        bail!(
-            Forbidden,
-            "{} has files of a table that user {} may not read in full",
-            path.display(),
-            rights.who.user
-        );
+/// The same, for a folder that is to be written.
+pub fn target_path(context: &Context, location: &str) -> Result<PathBuf> {
+    let path = local_path(context, location)?;
+    if tables_at(context, &path).next().is_some() {
+        bail!(Invalid, "{} is in the folder of an external table, which would read it", path.display());
+    } else if context.engine.directory.enforces_rights {
+        let warning = "the copy has no grants or row filters: whoever may name its folder can read all of it";
+        context.operation.warn(ErrorKind::Warning.error(warning));
     }
-    Ok(())
+    Ok(path)
+}
+
+fn tables_at<'a>(context: &'a Context, path: &Path) -> impl Iterator<Item = &'a Arc<Table>> + use<'a> {
+    let real = resolved(path);
+    context.catalog.tables().filter(move |table| matches!(&table.content, Content::External { location, .. } if overlap(&real, &resolved(location))))
 }

@@ -9,8 +9,8 @@ mod leaks;
 mod locations;
 mod rights;
 
-pub use authorize::{authorize, require_creator, require_cube_sources, require_place};
+pub use authorize::{authorize, may_serve, require_creator, require_cube_sources, require_place};
 pub use barrier::{Guarded, has_guard};
 pub use leaks::lift_needless_guards;
-pub use locations::{Fence, local_path};
+pub use locations::{Fence, local_path, target_path};
 pub use rights::Rights;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cubegate_protocol::Principal;
+use cubegate_protocol::{ErrorKind, Principal};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::LogicalPlan;
 
@@ -100,7 +100,6 @@ impl<'a> Rights<'a> {
         if self.owns(object) || self.grants_on(object).next().is_some() {
             return true;
         }
-        let is_whole = |name| self.catalog.find_table(name).is_some_and(|table| self.reads_whole(table));
         match object {
             Object::Database(name) => {
                 BUILT_IN_DATABASES.contains(&name.as_str())
@@ -110,15 +109,24 @@ impl<'a> Rights<'a> {
                         .any(|it| it.database() == name && it != *object && self.sees(&it))
             }
             Object::Table(_) => self.all_grants_on(object).next().is_some(),
-            // Its definition and its sizes tell of all rows and columns.
-            Object::Cube(name) => {
-                self.all_grants_on(object).next().is_some()
-                    && self
-                        .catalog
-                        .find_cube(name)
-                        .is_some_and(|cube| cube.definition.tables.iter().all(is_whole))
-            }
+            Object::Cube(name) => self.all_grants_on(object).next().is_some() && self.reads_all_of(name),
         }
+    }
+
+    /// A cube's definition, sizes and errors tell of all rows and columns, also of those behind a view.
+    pub fn reads_all_of(&self, cube: &Name) -> bool {
+        let is_whole =
+            |name| self.catalog.find_table(name).is_some_and(|it| !it.is_view() && self.reads_whole(it));
+        self.owns(&Object::Cube(cube.clone()))
+            || self.catalog.find_cube(cube).is_some_and(|cube| cube.definition.tables.iter().all(is_whole))
+    }
+
+    /// The SQLSTATE and the message.
+    pub fn error_of<'j>(&self, job: &'j Job) -> Option<(&'j str, &'j str)> {
+        let (state, message) = job.error.as_ref()?;
+        let is_shown =
+            self.reads_all_of(&job.cube) || ErrorKind::from_sql_state(state) == ErrorKind::Forbidden;
+        Some((state, if is_shown { message } else { "the job failed; the cube's owner can see why" }))
     }
 
     pub fn sees_job(&self, job: &Job) -> bool {
@@ -144,10 +152,9 @@ impl<'a> Rights<'a> {
         if self.owns(&table.object()) {
             return table.clone();
         }
-        let columns = match self.has(Privilege::Insert, &table.object()) {
-            true => table.columns.clone(),
-            false => self.readable_columns(table).into_iter().cloned().collect(),
-        };
+        let readable = Vec::from_iter(self.readable_columns(table).into_iter().cloned());
+        // Then the user can only insert.
+        let columns = if readable.is_empty() { table.columns.clone() } else { readable };
         let place_of = |column: &Column| columns.iter().position(|shown| shown == column);
         let partitioned_by = table.partition_columns().filter_map(place_of).collect();
         let mut shown = Table { columns, partitioned_by, ..Table::clone(table) };

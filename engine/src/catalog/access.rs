@@ -55,6 +55,8 @@ pub struct RowFilter {
     pub written_in: SqlSetting,
     /// Its subqueries have this user's rights.
     pub author: String,
+    /// The owners of the tables that those read. Anybody else's table of such a name is an impostor.
+    pub relies_on: BTreeSet<String>,
 }
 
 impl Object {

@@ -65,16 +65,6 @@ impl ColumnType {
     }
 
     /// The type that holds every value of `data_type`.
-    /// Of arrays, maps and structs within each other.
-    pub fn depth(&self) -> usize {
-        match self {
-            Self::Array(item) => 1 + item.depth(),
-            Self::Map(key, value) => 1 + key.depth().max(value.depth()),
-            Self::Struct(fields) => 1 + fields.iter().map(|(_, field)| field.depth()).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
-
     pub fn from_arrow(data_type: &DataType) -> Result<Self> {
         use DataType as Arrow;
         let boxed = |field: &Field| Self::from_arrow(field.data_type()).map(Box::new);

@@ -7,7 +7,7 @@ use super::write::{managed, still_there};
 use crate::catalog::{Catalog, Change, Column, Content, Cube, CubeDefinition, Grant, Name, Table};
 use crate::context::Context;
 use crate::cube::Model;
-use crate::error::{Result, about, failure};
+use crate::error::{Result, about, bail, failure};
 use crate::source::reader_of;
 use crate::sql::{TableChange, with_renamed_table};
 
@@ -39,6 +39,10 @@ fn altered(mut table: Table, change: &TableChange, catalog: &Catalog) -> Result<
     match change {
         TableChange::Rename(new) => table.name = is_free(catalog, new, false).map(|_| new.clone())?,
         TableChange::RenameColumn { from, to } => {
+            let filters = &catalog.access(&table.object()).filters;
+            if let Some((name, _)) = filters.iter().find(|(_, filter)| has_word(from, &filter.condition)) {
+                bail!(Invalid, "row filter {name} names '{from}'; replace it first");
+            }
             let column = table.columns.iter_mut().find(|column| column.name == *from);
             let column = column
                 .ok_or_else(|| failure!(ColumnNotFound, "column '{from}' not found in {}", table.name))?;
@@ -61,6 +65,12 @@ fn altered(mut table: Table, change: &TableChange, catalog: &Catalog) -> Result<
         }
     }
     check_columns(&table.columns).map(|()| table)
+}
+
+fn has_word(word: &str, sql: &str) -> bool {
+    let (sql, is_letter) = (sql.to_lowercase(), |it: char| it.is_alphanumeric() || it == '_');
+    sql.match_indices(word)
+        .any(|(at, _)| !sql[..at].ends_with(is_letter) && !sql[at + word.len()..].starts_with(is_letter))
 }
 
 /// Grants follow their column.

@@ -16,10 +16,9 @@ use crate::context::Context;
 use crate::cube::{define, set_options};
 use crate::error::{Result, about, bail, failure};
 use crate::source::{folders, list_files, reader_of};
-use crate::sql::{CreateCube, CreateTable, CreateView, InitialRows, Planner, Query};
+use crate::sql::{CreateCube, CreateTable, CreateView, InitialRows, Planner, Query, require_shallow_type};
 
 const LONGEST_NAME: usize = 255;
-const DEEPEST_TYPE: usize = 20;
 
 pub fn check_name(name: &str) -> Result<()> {
     if name.chars().count() > LONGEST_NAME || name.contains(char::is_control) {
@@ -161,9 +160,9 @@ fn partition(table: &mut Table, columns: &[(String, Option<Column>)]) -> Result<
 }
 
 pub fn check_columns(columns: &[Column]) -> Result<()> {
-    if let Some(deep) = columns.iter().find(|column| column.column_type.depth() > DEEPEST_TYPE) {
-        bail!(Exhausted, "the type of column '{}' is nested more than {DEEPEST_TYPE} levels deep", deep.name);
-    }
+    columns
+        .iter()
+        .try_for_each(|column| require_shallow_type(&column.name, &column.column_type.to_arrow()))?;
     let mut names = HashSet::new();
     match columns.iter().find(|column| !names.insert(&column.name)) {
         Some(twice) => bail!(Invalid, "two columns are named '{}'", twice.name),
@@ -211,8 +210,11 @@ pub fn view(context: &Context, statement: CreateView) -> Result<()> {
         if !replaces && !is_free(catalog, &view.name, if_not_exists)? {
             return Ok(Vec::new());
         }
-        let access = Some(catalog.access(&view.object()).clone()).filter(|access| !access.grants.is_empty());
-        let kept = access.map(|access| Change::PutAccess(view.origin.id, access.into()));
+        let mut access = catalog.access(&view.object()).clone();
+        access
+            .grants
+            .retain(|grant| grant.column.iter().all(|name| view.columns.iter().any(|it| it.name == *name)));
+        let kept = (!access.grants.is_empty()).then(|| Change::PutAccess(view.origin.id, access.into()));
         Ok(kept.into_iter().chain([Change::PutTable(view.clone())]).collect())
     })
 }

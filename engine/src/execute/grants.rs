@@ -1,6 +1,6 @@
 //! GRANT, REVOKE, row filters, owners and SHOW GRANTS.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cubegate_protocol::{ErrorKind, User};
@@ -34,7 +34,7 @@ pub fn change(context: &Context, object: &Object, change: &AccessChange) -> Resu
     context.commit(None, |catalog| {
         Rights { catalog: &Arc::new(catalog.clone()), who: &context.who }.require_owner(object)?;
         if let AccessChange::Owner(owner) = change {
-            return with_owner(catalog, object, owner).map(|change| vec![change]);
+            return with_owner(catalog, object, owner);
         }
         let mut access = catalog.access(object).clone();
         edit(context, object, &mut access, change)?;
@@ -48,7 +48,7 @@ pub fn change(context: &Context, object: &Object, change: &AccessChange) -> Resu
 
 /// Only administrators may learn which users exist.
 fn warn_of_strangers<'a>(context: &Context, grantees: impl Iterator<Item = &'a Grantee>) -> Result<()> {
-    for grantee in std::collections::BTreeSet::from_iter(grantees) {
+    for grantee in BTreeSet::from_iter(grantees) {
         if let Grantee::User(name) | Grantee::Group(name) = grantee {
             User::new(name).map_err(|error| wrap(ErrorKind::Invalid.error(error.message)))?;
         }
@@ -99,9 +99,10 @@ fn edit(context: &Context, object: &Object, access: &mut Access, change: &Access
             let written_in = SqlSetting { time_zone: "UTC".to_owned(), ..context.sql_setting.clone() };
             let (grantees, condition, author) =
                 (grantees.clone(), condition.clone(), context.who.user.to_string());
-            let filter = RowFilter { grantees, condition, written_in, author };
-            Planner::new(context)
-                .row_condition(table, &filter)
+            let mut filter =
+                RowFilter { grantees, condition, written_in, author, relies_on: BTreeSet::new() };
+            (_, filter.relies_on) = Planner::new(context)
+                .row_condition(table, &filter, &filter.author)
                 .map_err(|error| about(&format!("row filter {name}"), error))?;
             if access.filters.insert(name.clone(), filter).is_some() && !or_replace {
                 bail!(AlreadyExists, "{object} already has a row filter {name}");
@@ -117,18 +118,24 @@ fn edit(context: &Context, object: &Object, access: &mut Access, change: &Access
     Ok(())
 }
 
-fn with_owner(catalog: &Catalog, object: &Object, owner: &str) -> Result<Change> {
+fn with_owner(catalog: &Catalog, object: &Object, owner: &str) -> Result<Vec<Change>> {
     let origin = catalog
         .origin_of(object)
         .ok_or_else(|| failure!(Invalid, "{object} belongs to the administrators"))?;
-    let origin = Origin { owner: owner.to_owned(), ..origin.clone() };
-    Ok(match object {
+    let mut access = catalog.access(object).clone();
+    for filter in access.filters.values_mut().filter(|filter| filter.author == origin.owner) {
+        filter.author = owner.to_owned();
+    }
+    let (filters, origin) =
+        (Change::PutAccess(origin.id, access.into()), Origin { owner: owner.to_owned(), ..origin.clone() });
+    let owned = match object {
         Object::Database(name) => Change::PutDatabase(Database { name: name.clone(), origin }),
         Object::Table(name) => {
             Change::PutTable(Table { origin, ..Table::clone(catalog.table(name)?) }.into())
         }
         Object::Cube(name) => Change::PutCube(Cube { origin, ..Cube::clone(catalog.cube(name)?) }.into()),
-    })
+    };
+    Ok(vec![owned, filters])
 }
 
 fn grantee_sql(grantee: &Grantee) -> String {

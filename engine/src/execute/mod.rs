@@ -23,7 +23,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 pub use create::{check_columns, check_name};
 pub use query::{all_rows, run_plan};
 
-use crate::access::{authorize, local_path};
+use crate::access::{authorize, local_path, target_path};
 use crate::catalog::{Object, SqlDialect};
 use crate::context::Context;
 use crate::error::Result;
@@ -133,9 +133,9 @@ async fn change(context: &Context, write: Write) -> Result<Outcome> {
             let (files, bytes) = upkeep::clean_up(&context.engine).await?;
             return table(REMOVED, [row![files, bytes]]).map(Outcome::from);
         }
-        Write::Backup(folder) => upkeep::backup(context, &local_path(context, &folder)?).await?,
+        Write::Backup(folder) => upkeep::backup(context, &target_path(context, &folder)?).await?,
         Write::ExportCube(name, folder) => {
-            upkeep::export(context, &name, &local_path(context, &folder)?).await?
+            upkeep::export(context, &name, &target_path(context, &folder)?).await?
         }
         Write::ImportCube(folder) => upkeep::import(context, &local_path(context, &folder)?).await?,
         Write::DropDatabase { name, if_exists, cascade } => {

@@ -26,12 +26,14 @@ fn date(clock: NaiveDateTime) -> Option<ScalarValue> {
     Some(ScalarValue::Date32(Some(Date32Type::from_naive_date(clock.date()))))
 }
 
+const USER: &[&str] = &["current_user", "session_user", "system_user", "user"];
+
 /// Each gets the statement's start on the clock of the SQL's zone.
 const SOURCES: &[(&[&str], Source)] = &[
     (&["current_database", "current_schema", "database", "schema"], |context, _, _| {
         Some(context.sql_setting.database.as_str().into())
     }),
-    (&["current_user", "session_user", "system_user", "user"], |context, setting, _| match setting.dialect {
+    (USER, |context, setting, _| match setting.dialect {
         SqlDialect::Hive => Some(context.session.user.name().into()),
         SqlDialect::Mysql => Some(format!("{}@%", context.session.user).into()),
     }),
@@ -62,10 +64,17 @@ pub fn session_function_names() -> impl Iterator<Item = &'static str> {
     SOURCES.iter().flat_map(|(names, _)| names.iter().copied())
 }
 
-/// A variable is such a function too, named with its `@`.
-pub fn session_function(name: &str, context: &Context, setting: &SqlSetting) -> Option<Arc<ScalarUDF>> {
+/// A variable is such a function too, named with its `@`. In a row filter the user is its `viewer`, in any dialect.
+pub fn session_function(
+    name: &str,
+    context: &Context,
+    setting: &SqlSetting,
+    viewer: Option<&str>,
+) -> Option<Arc<ScalarUDF>> {
     let value = if name.starts_with('@') {
         context.state.variable(name).ok()?
+    } else if let Some(viewer) = viewer.filter(|_| USER.contains(&name)) {
+        viewer.into()
     } else {
         let (_, source) = SOURCES.iter().find(|(names, _)| names.contains(&name))?;
         source(context, setting, Zone::named(&setting.time_zone).ok()?.show(context.started).naive_local())?

@@ -86,12 +86,14 @@ impl Hold {
 
     async fn start(&self, id: Uuid, journal: &Journal) -> Result<Job> {
         let (engine, mut news, mut told) = (&self.engine, self.engine.jobs.news.subscribe(), None);
-        let most = engine.settings.get(&keys::MOST_JOBS).get().into();
+        let most = usize::from(engine.settings.get(&keys::MOST_JOBS).get());
+        // One tenant's builds must not keep all others' waiting.
+        let share = if engine.directory.enforces_rights { (most - 1).max(1) } else { most };
         loop {
             let mut outcome = Err("its holder");
             engine.log.commit(None, |catalog| {
                 let job = catalog.job(id)?;
-                outcome = obstacle(catalog, job, self.id, most).map_or(Ok(()), Err).map(|()| Job {
+                outcome = obstacle(catalog, job, self.id, (most, share)).map_or(Ok(()), Err).map(|()| Job {
                     state: JobState::Running,
                     engine: Some(engine.identity.id.clone()),
                     attempts: job.attempts + 1,
@@ -134,15 +136,25 @@ impl Drop for Hold {
 }
 
 /// What a job has to wait for.
-fn obstacle(catalog: &Catalog, job: &Job, holder: Uuid, most: usize) -> Option<&'static str> {
+fn obstacle(
+    catalog: &Catalog,
+    job: &Job,
+    holder: Uuid,
+    (most, share): (usize, usize),
+) -> Option<&'static str> {
     let running =
         Vec::from_iter(catalog.jobs().filter(|it| it.state == JobState::Running).map(|it| it.cube_id));
+    let has_share = |job: &Job| {
+        catalog.jobs().filter(|it| it.state == JobState::Running && it.submitter == job.submitter).count()
+            >= share
+    };
     let rank = |job: &Job| (Reverse(job.task.priority), job.submitted, job.id);
     let goes_first = |other: &Arc<Job>| {
         other.state == JobState::Pending
             && other.holder.is_some()
             && !running.contains(&other.cube_id)
             && rank(other) < rank(job)
+            && !has_share(other)
     };
     if job.holder != Some(holder) {
         Some("another engine")
@@ -150,6 +162,8 @@ fn obstacle(catalog: &Catalog, job: &Job, holder: Uuid, most: usize) -> Option<&
         Some("another job of this cube")
     } else if running.len() >= most {
         Some("one of the running jobs to end, as job.max.parallel allows no more")
+    } else if has_share(job) {
+        Some("another job of the same user")
     } else {
         catalog.jobs().any(goes_first).then_some("a job that goes first")
     }

@@ -37,8 +37,8 @@ pub fn submission(
     user: &str,
     hold: Option<&Hold>,
 ) -> Result<Change> {
-    if catalog.jobs().filter(|job| !job.state.has_ended()).count() >= MOST_WAITING {
-        bail!(Exhausted, "{MOST_WAITING} jobs are waiting already");
+    if catalog.jobs().filter(|job| job.submitter == user && !job.state.has_ended()).count() >= MOST_WAITING {
+        bail!(Exhausted, "{MOST_WAITING} jobs of user {user} are waiting already");
     } else if catalog.cube(&cube.name)?.origin.id != cube.origin.id {
         bail!(Conflict, "cube {} has just been replaced", cube.name);
     }
@@ -92,15 +92,19 @@ pub async fn follow(context: &Context, id: Uuid) -> Result<()> {
     operation.stand_aside();
     loop {
         let job = engine.log.current()?.job(id)?.clone();
-        journal.read_log(&mut offset).lines().for_each(|line| operation.log(line.to_owned()));
+        if context.rights().reads_all_of(&job.cube) {
+            journal.read_log(&mut offset).lines().for_each(|line| operation.log(line.to_owned()));
+        }
         journal.progress().into_iter().for_each(|progress| operation.show_progress(progress));
         let unrecorded = job.holder.and_then(|holder| engine.jobs.held.get(&holder)?.clone());
         if job.state.has_ended() || unrecorded.is_some() {
             waiting.1 = None;
             let whole = journal.progress().filter(|_| job.state == JobState::Finished);
             whole.into_iter().for_each(|last| operation.show_progress(Progress { done: last.total, ..last }));
-            let recorded =
-                job.error.as_ref().map(|(state, message)| ErrorKind::from_sql_state(state).error(message));
+            let recorded = context
+                .rights()
+                .error_of(&job)
+                .map(|(state, message)| ErrorKind::from_sql_state(state).error(message));
             let canceled = (job.state == JobState::Canceled)
                 .then(|| ErrorKind::Conflict.error(format!("job {id} was canceled")));
             return unrecorded.or(recorded).or(canceled).map(wrap).map_or(Ok(()), Err);

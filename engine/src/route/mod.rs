@@ -35,7 +35,7 @@ pub use report::{Hit, RouteReport};
 use self::choice::choose;
 use self::demand::Demand;
 use self::grouping::Grouping;
-use crate::access::Guarded;
+use crate::access::{Guarded, may_serve};
 use crate::catalog::Name;
 use crate::compute::Lane;
 use crate::context::Context;
@@ -152,7 +152,10 @@ impl Router<'_> {
         }
         let (context, tables) = (self.context, tables_read(plan)?);
         let cubes = Vec::from_iter(
-            context.catalog.cubes().filter(|cube| tables.contains(&cube.definition.tables[0])),
+            context
+                .catalog
+                .cubes()
+                .filter(|cube| tables.contains(&cube.definition.tables[0]) && may_serve(context, cube)),
         );
         if cubes.is_empty() && !self.advises_always {
             return Ok(None);

@@ -64,6 +64,11 @@ fn object(reader: &mut Reader) -> Result<Object> {
         Object::Database(reader.identifier()?)
     } else if reader.takes("CUBE") {
         Object::Cube(reader.name()?)
+    } else if reader.parser.peek_nth_token_ref(2).token == Token::Mul {
+        let database = reader.identifier()?;
+        reader.parser.expect_token(&Token::Period)?;
+        reader.parser.advance_token();
+        Object::Database(database)
     } else {
         let _ = reader.takes("TABLE") || reader.takes("VIEW");
         Object::Table(reader.name()?)
@@ -77,15 +82,17 @@ fn filtered_table(reader: &mut Reader) -> Result<Object> {
 }
 
 fn grantee(reader: &mut Reader) -> Result<Grantee> {
-    if reader.takes("USER") {
-        reader.exact_name().map(Grantee::User)
-    } else if reader.takes("GROUP") {
-        reader.exact_name().map(Grantee::Group)
+    if reader.takes("GROUP") {
+        return reader.exact_name().map(Grantee::Group);
     } else if reader.takes("PUBLIC") {
-        Ok(Grantee::Public)
-    } else {
-        reader.expected("USER or GROUP and a name, or PUBLIC")
+        return Ok(Grantee::Public);
     }
+    reader.takes("USER");
+    let name = reader.exact_name()?;
+    if reader.takes("@") && reader.text()? != "%" {
+        bail!(Unsupported, "a user is the same from every host; write '%', or leave the host out");
+    }
+    Ok(Grantee::User(name))
 }
 
 /// With the columns, or one none for all.

@@ -1,5 +1,6 @@
 //! Refuses the short queries that grow exponentially while they are planned, which nothing can cancel.
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -12,6 +13,33 @@ const LARGEST_PLAN: usize = 50_000;
 /// Of the parts that an expression gains when all that it repeats is written out.
 const MOST_REPEATED: u64 = 100_000;
 const DEEPEST_SUBQUERY: usize = 12;
+const DEEPEST_TYPE: usize = 20;
+
+/// The catalog and the wire formats cannot hold much deeper ones.
+pub fn require_shallow_type(column: &str, data_type: &DataType) -> Result<()> {
+    fn depth(data_type: &DataType) -> usize {
+        use DataType::*;
+        match data_type {
+            List(it)
+            | LargeList(it)
+            | ListView(it)
+            | LargeListView(it)
+            | FixedSizeList(it, _)
+            | RunEndEncoded(_, it) => 1 + depth(it.data_type()),
+            Map(entry, _) => depth(entry.data_type()),
+            Dictionary(_, values) => 1 + depth(values),
+            Struct(fields) => 1 + fields.iter().map(|field| depth(field.data_type())).max().unwrap_or(0),
+            Union(fields, _) => {
+                1 + fields.iter().map(|(_, field)| depth(field.data_type())).max().unwrap_or(0)
+            }
+            _ => 0,
+        }
+    }
+    if depth(data_type) > DEEPEST_TYPE {
+        bail!(Exhausted, "the type of column '{column:.100}' is nested more than {DEEPEST_TYPE} levels deep");
+    }
+    Ok(())
+}
 
 /// Of subqueries within expressions. Each level doubles the time that planning takes.
 pub fn require_shallow_subquery(depth: usize) -> Result<()> {
@@ -57,6 +85,10 @@ fn column_sizes(plan: &LogicalPlan, depth: usize, operators: &mut usize) -> Resu
         sizes.push(inlined);
         Ok(TreeNodeRecursion::Continue)
     })?;
+    plan.schema()
+        .fields()
+        .iter()
+        .try_for_each(|field| require_shallow_type(field.name(), field.data_type()))?;
     let width = plan.schema().fields().len();
     match plan {
         LogicalPlan::Projection(_) => return Ok(sizes),

@@ -29,6 +29,7 @@ mod zones;
 pub use command::*;
 pub use cube_grammar::{arguments_of_form, with_renamed_table};
 pub use grammar::{parse, parse_query};
+pub use growth::require_shallow_type;
 pub use normalize::Query;
 pub use plan::Planner;
 pub use reader::DEEPEST_NESTING;

@@ -87,6 +87,14 @@ impl Visitor for Guard {
     }
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> Flow {
+        let mut parts = vec![&*query.body];
+        while let Some(part) = parts.pop() {
+            match part {
+                SetExpr::SetOperation { left, right, .. } => parts.extend([&**left, &**right]),
+                SetExpr::Values(_) => self.count_table_or_select()?,
+                _ => {}
+            }
+        }
         refuse(&[
             (!query.locks.is_empty(), "locking rows"),
             (query.for_clause.is_some(), "FOR XML, JSON or BROWSE"),

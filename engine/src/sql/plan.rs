@@ -24,7 +24,8 @@ use datafusion::sql::sqlparser::ast::{self, Function, SetExpr, Statement, visit_
 
 use super::growth::require_bounded;
 use super::lateral::LateralViews;
-use super::syntax::{modifier_of, name_of};
+use super::syntax::{modifier_of, name_of, text_in};
+use super::tables::Filtering;
 use super::templates::template_names;
 use super::types::DialectTypes;
 use super::{Query, zones};
@@ -34,6 +35,8 @@ use crate::context::Context;
 use crate::error::{Result, bail, failure};
 use crate::function::{Builtin, session_function, session_function_names};
 use crate::system;
+
+const LONGEST_ARROW_TYPE: usize = 1000;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -58,6 +61,7 @@ pub struct Planner<'a> {
     pub(super) reader: Arc<Principal>,
     /// Whose row filters count: the session's user, and the owners of the views on the way.
     pub(super) viewers: Vec<Arc<Principal>>,
+    pub(super) filtering: Option<&'a Filtering<'a>>,
 }
 
 impl<'a> Planner<'a> {
@@ -77,6 +81,7 @@ impl<'a> Planner<'a> {
             purpose: Purpose::Query,
             reader: context.who.clone(),
             viewers: Vec::new(),
+            filtering: None,
         }
         .for_user(context.who.clone())
     }
@@ -136,6 +141,10 @@ impl<'a> Planner<'a> {
             let name = name_of(function);
             match modifier_of(function) {
                 _ if name.starts_with('@') => self.context.state.variable(&name).map(drop),
+                // Its parser has no limit of its own.
+                _ if name.starts_with("arrow_") && has_long_text(function) => {
+                    bail!(Exhausted, "the type in {name} is too long")
+                }
                 Some(modifier) if self.get_function_meta(&name).is_some() => {
                     bail!(Unsupported, "{name} does not take {modifier}")
                 }
@@ -217,7 +226,9 @@ impl ContextProvider for Planner<'_> {
         }
         let builtin = Builtin::find(name, self.setting.dialect).map(|builtin| builtin.bind(self.setting));
         builtin
-            .or_else(|| session_function(name, self.context, self.setting))
+            .or_else(|| {
+                session_function(name, self.context, self.setting, self.filtering.map(|it| it.viewer))
+            })
             .or_else(|| self.state().scalar_functions().get(name).cloned())
     }
 
@@ -275,4 +286,12 @@ impl Planner<'_> {
         names.dedup();
         names
     }
+}
+
+fn has_long_text(function: &Function) -> bool {
+    let is_long = |part: &ast::Expr| text_in(part).is_some_and(|text| text.len() > LONGEST_ARROW_TYPE);
+    visit_expressions(function, |part| {
+        if is_long(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })
+    .is_break()
 }

@@ -1,6 +1,9 @@
 //! What a table's name stands for in a query: the rows and columns that its reader may have, with views expanded.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
@@ -16,6 +19,13 @@ use crate::error::{Result, about, bail, failure};
 use crate::source::Source;
 
 const DEEPEST_VIEW: usize = 64;
+
+/// A row filter that is being planned.
+pub(super) struct Filtering<'a> {
+    pub viewer: &'a str,
+    /// Of the tables that its subqueries have met.
+    owners: Mutex<BTreeSet<String>>,
+}
 
 impl Planner<'_> {
     /// A table, or a view that passes for one. The caller has checked the right to read it.
@@ -54,7 +64,10 @@ impl Planner<'_> {
         if columns.is_empty() {
             bail!(Forbidden, "user {} lacks SELECT on {}", rights.who.user, table.object());
         }
-        self.context.operation.note_use(&table.object());
+        match self.filtering {
+            Some(filtering) => drop(filtering.owners.lock().insert(table.origin.owner.clone())),
+            None => self.context.operation.note_use(&table.object()),
+        }
         let provider = if table.is_view() { self.view(table)? } else { self.filtered(table)? };
         if columns.len() == table.columns.len() {
             return Ok(provider);
@@ -73,7 +86,7 @@ impl Planner<'_> {
         let is_lookup = self.keeps_views
             || context.catalog.cubes().any(|cube| cube.definition.tables.contains(&view.name));
         let mut provider: Option<Arc<dyn TableProvider>> = None;
-        if is_lookup {
+        if is_lookup && self.filtering.is_none() {
             let source = self.source(view)?;
             // A cube would take it for its own lookup, which has all rows.
             provider = (!source.view.as_ref().map_or(Ok(false), has_guard)?).then_some(source as _);
@@ -82,7 +95,10 @@ impl Planner<'_> {
             Some(provider) => provider,
             None => Arc::new(ViewTable::new(self.expand(view, false)?, None)),
         };
-        if context.who.is_administrator || view.origin.owner == context.who.user.name() {
+        if context.who.is_administrator
+            || self.filtering.is_some()
+            || view.origin.owner == context.who.user.name()
+        {
             return Ok(provider);
         }
         let plan = LogicalPlanBuilder::scan("Viewed", provider_as_source(provider.clone()), None)?.build()?;
@@ -102,8 +118,9 @@ impl Planner<'_> {
                         table.name
                     )
                 };
-                let each =
-                    filters.into_iter().map(|filter| self.row_condition(table, filter).map_err(broken));
+                let each = filters
+                    .into_iter()
+                    .map(|filter| self.trusted_condition(table, filter, who.user.name()).map_err(broken));
                 conditions.push(disjunction(each.collect::<Result<Vec<_>>>()?).unwrap_or(lit(false)));
             }
         }
@@ -115,9 +132,27 @@ impl Planner<'_> {
         )
     }
 
-    /// Over the table's columns, which have its full name.
-    pub fn row_condition(&self, table: &Table, filter: &RowFilter) -> Result<Expr> {
+    fn trusted_condition(&self, table: &Table, filter: &RowFilter, viewer: &str) -> Result<Expr> {
+        let (condition, owners) = self.row_condition(table, filter, viewer)?;
+        for owner in owners.iter().filter(|it| !filter.relies_on.contains(*it) && **it != table.origin.owner)
+        {
+            if !self.context.principal(owner)?.is_administrator {
+                bail!(Forbidden, "it reads a table that now belongs to {owner}");
+            }
+        }
+        Ok(condition)
+    }
+
+    /// Over the table's columns, which have its full name. With the owners of the tables that it reads.
+    pub fn row_condition(
+        &self,
+        table: &Table,
+        filter: &RowFilter,
+        viewer: &str,
+    ) -> Result<(Expr, BTreeSet<String>)> {
+        let filtering = Filtering { viewer, owners: Mutex::default() };
         let planner = Planner {
+            filtering: Some(&filtering),
             views: self.entering(&table.name)?,
             purpose: Purpose::RowFilter(&table.name),
             ..Planner::for_stored(self.context, &filter.written_in)
@@ -132,7 +167,7 @@ impl Planner<'_> {
             .analyze(planner.translate(&parse_query(&sql, &filter.written_in)?)?)?;
         match plan.inputs()[..] {
             [LogicalPlan::Filter(filter)] if matches!(*filter.input, LogicalPlan::TableScan(_)) => {
-                Ok(filter.predicate.clone())
+                Ok((filter.predicate.clone(), filtering.owners.lock().clone()))
             }
             _ => bail!(Invalid, "it must be a condition on one row"),
         }
@@ -162,9 +197,15 @@ impl Planner<'_> {
             bail!(Internal, "it is a table")
         };
         let (views, viewers) = (self.entering(&view.name)?, self.viewers.clone());
-        let plan = Planner { views, viewers, keeps_views, ..Planner::for_stored(self.context, written_in) }
-            .for_user(self.context.principal(&view.origin.owner)?)
-            .translate(&parse_query(sql, written_in)?)?;
+        let plan = Planner {
+            views,
+            viewers,
+            keeps_views,
+            filtering: self.filtering,
+            ..Planner::for_stored(self.context, written_in)
+        }
+        .for_user(self.context.principal(&view.origin.owner)?)
+        .translate(&parse_query(sql, written_in)?)?;
         let columns = selected.iter().zip(&view.columns).map(|(selected, column)| {
             let found = Expr::from(plan.schema().qualified_field_with_unqualified_name(selected)?);
             Ok(if *selected == column.name { found } else { found.alias(&column.name) })

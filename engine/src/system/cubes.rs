@@ -185,8 +185,13 @@ pub static JOBS: SystemTable = SystemTable {
                 micros(job.ended),
                 job.engine.as_deref(),
                 job.attempts,
-                job.error.as_ref().map(|(_, message)| message.as_str()),
-                journal.read_log(&mut 0).trim_end(),
+                context.rights().error_of(job).map(|(_, message)| message),
+                context
+                    .rights()
+                    .reads_all_of(&job.cube)
+                    .then(|| journal.read_log(&mut 0))
+                    .as_deref()
+                    .map(str::trim_end),
             ]
         });
         rows.collect()
