@@ -89,7 +89,7 @@ fn grantee(reader: &mut Reader) -> Result<Grantee> {
     }
     reader.takes("USER");
     let name = reader.exact_name()?;
-    if reader.takes("@") && reader.text()? != "%" {
+    if reader.parser.consume_token(&Token::AtSign) && reader.text()? != "%" {
         bail!(Unsupported, "a user is the same from every host; write '%', or leave the host out");
     }
     Ok(Grantee::User(name))

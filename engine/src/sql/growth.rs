@@ -1,9 +1,14 @@
 //! Refuses the short queries that grow exponentially while they are planned, which nothing can cancel.
 
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::sqlparser::ast::{self, Visitor};
 
 use crate::cube::expressions::subquery_of;
 use crate::error::{Result, bail};
@@ -49,6 +54,52 @@ pub fn require_shallow_subquery(depth: usize) -> Result<()> {
     Ok(())
 }
 
+fn require_few_steps(count: usize) -> Result<()> {
+    if count > LARGEST_PLAN {
+        bail!(
+            Exhausted,
+            "with its views and WITH queries written out, the query has more than {LARGEST_PLAN} steps"
+        );
+    }
+    Ok(())
+}
+
+/// Counts the tables that a query names, with each use of a WITH query anew. Making its plan already walks them all.
+#[derive(Default)]
+pub struct TableCount {
+    total: usize,
+    /// By the names of WITH queries.
+    sizes: HashMap<String, usize>,
+    /// The names of those that are still to be visited, by their addresses.
+    names: HashMap<*const ast::Query, String>,
+    totals_at_start: Vec<usize>,
+}
+
+impl Visitor for TableCount {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<Self::Break> {
+        let named = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.names.extend(named.map(|it| (&raw const *it.query, it.alias.name.value.to_lowercase())));
+        self.totals_at_start.push(self.total);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &ast::Query) -> ControlFlow<Self::Break> {
+        let size = self.total - self.totals_at_start.pop().unwrap_or(0);
+        if let Some(name) = self.names.remove(&std::ptr::from_ref(query)) {
+            self.sizes.entry(name).and_modify(|known| *known = size.max(*known)).or_insert(size);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_relation(&mut self, name: &ast::ObjectName) -> ControlFlow<Self::Break> {
+        let name = name.0.first().and_then(|part| part.as_ident()).map(|name| name.value.to_lowercase());
+        self.total += 1 + name.and_then(|name| self.sizes.get(&name)).unwrap_or(&0);
+        require_few_steps(self.total).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+}
+
 pub fn require_bounded(plan: &LogicalPlan) -> Result<()> {
     column_sizes(plan, 0, &mut 0).map(drop)
 }
@@ -57,12 +108,7 @@ pub fn require_bounded(plan: &LogicalPlan) -> Result<()> {
 fn column_sizes(plan: &LogicalPlan, depth: usize, operators: &mut usize) -> Result<Vec<u64>> {
     require_shallow_subquery(depth)?;
     *operators += 1;
-    if *operators > LARGEST_PLAN {
-        bail!(
-            Exhausted,
-            "with its views and WITH queries written out, the query has more than {LARGEST_PLAN} steps"
-        );
-    }
+    require_few_steps(*operators)?;
     let inputs = plan
         .inputs()
         .into_iter()

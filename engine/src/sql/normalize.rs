@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::tokenizer::Location;
 
-use super::growth::require_shallow_subquery;
+use super::growth::{TableCount, require_shallow_subquery};
 use super::syntax::{column_in, is_number, take, text_in};
 use super::templates::Expander;
 use crate::catalog::{SqlDialect, SqlSetting};
@@ -39,6 +39,9 @@ pub fn normalize(
     let mut rewriter =
         Rewriter { spellings, labels: HashMap::new(), depth: 0, expander: Expander::new(setting) };
     if let Some(error) = Visit::visit(&ast, &mut Guard::default()).break_value() {
+        return Err(error);
+    }
+    if let Some(error) = Visit::visit(&ast, &mut TableCount::default()).break_value() {
         return Err(error);
     }
     if let Some(error) = VisitMut::visit(&mut ast, &mut rewriter).break_value() {
