@@ -135,7 +135,7 @@ def test_impyla_over_http(gateway):
     ("method", "path", "headers", "body", "status", "cause"),
     [
         ("POST", "/other", {}, b"", 404, "Thrift over HTTP is at /cliservice"),
-        ("GET", "/cliservice", {}, b"", 405, "a Thrift call is a POST"),
+        ("GET", "/cliservice", {}, b"", 405, "a call is a POST"),
         ("POST", "/cliservice", {"Origin": "null"}, b"", 403, "web pages may not call Thrift"),
         ("POST", "/cliservice", {"Authorization": "Basic ???"}, b"", 401, "must be Basic"),
         ("POST", "/cliservice", {}, b"nonsense", 400, "malformed Thrift message"),
