@@ -93,7 +93,7 @@ impl Deployment {
                 .home
                 .file(&self.settings, setting)
                 .with_context(|| format!("TLS to ZooKeeper needs {key}"))?;
-            std::fs::read_to_string(&file).with_context(|| format!("{key}: cannot read {}", file.display()))
+            cubegate_protocol::tls::read_pem(&file).context(key)
         };
         let identity = match self.home.file(&self.settings, &keys::HA_CERTIFICATE) {
             Some(_) => Some((read(&keys::HA_CERTIFICATE)?, read(&keys::HA_PRIVATE_KEY)?)),

@@ -182,6 +182,8 @@ settings! {
         "How often the job engine removes the files that nothing needs.";
     CLEANUP_GRACE: Period = "cleanup.grace", "PT10M", Server,
         "How long a file stays after the last commit that needs it, and how long a frozen engine keeps its files.";
+    WORKLOAD_RETENTION: Period = "query.history.retention", "P30D", Server,
+        "How long it is remembered what queries have asked for, by which cuboids are chosen and cubes recommended.";
 
     RESTRICTED: Vec<String> = "session.conf.restrict.list", "", User,
         "Keys that a client may not set: trying is an error. A key that ends in .* stands for all that start so.";
@@ -197,6 +199,8 @@ settings! {
         "The longest that a statement may compute. 0 means no limit.";
     CUBE_ROUTING: Routing = "cube.routing", "auto", Session,
         "auto uses a cube where one fits. off reads the source. require fails unless cubes supply every fact row.";
+    RESULT_CACHE: bool = "query.cache.enabled", "true", Session,
+        "Whether a query is answered from its user's earlier result, if nothing has changed that it depends on.";
     DOUBLE_QUOTES: DoubleQuotes = "sql.double.quotes", "identifier", Session,
         "Whether \"x\" is an identifier or a string, in the dialect hive.";
     DIALECT: Dialect = "sql.dialect", "hive", Session,

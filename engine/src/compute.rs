@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::Transformed;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -12,19 +13,23 @@ use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults, TaskContext,
 };
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::{Analyzer, OptimizerContext};
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::{Analyzer, OptimizerContext, OptimizerRule};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
+use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 
 use crate::error::{Result, bail};
 use crate::estimate::estimates;
-use crate::function;
+use crate::join_order::reorder_joins;
 use crate::memory::Pool;
 use crate::mend::{PlainGroupingArguments, logical_rules, physical_rules, settle};
+use crate::scan::is_large_scan;
 use crate::source::expand_views;
+use crate::{function, short_path};
 
 const LEAST_MEMORY: u64 = 32_000_000;
 
@@ -34,8 +39,10 @@ const SHARED_LOOKUP_ROWS: usize = 8 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
     Parallel,
-    /// For small scans, which take less time than spreading them over threads.
+    /// One thread, unless the plan turns out to read much of a cuboid.
     Serial,
+    /// The same, for a plan that [`short_path::suits`].
+    Short,
     /// One thread, even if memory runs short, so that a file's rows come in order.
     Ordered,
     /// Batches are small, and joins sort and merge. That is slower than hashing, but only it can spill.
@@ -52,7 +59,7 @@ pub struct Compute {
     pub threads: usize,
     pub scratch: PathBuf,
     pool_bytes: usize,
-    lanes: [OnceLock<Configured>; 4],
+    lanes: [OnceLock<Configured>; 5],
 }
 
 impl Compute {
@@ -66,7 +73,7 @@ impl Compute {
             .with_temp_file_path(scratch)
             // A merge would otherwise open spilled files until no memory is left for anything else.
             .with_max_spill_merge_fan_in((pool_bytes / threads / (32 << 20)).max(4))
-            .with_metadata_cache_limit(pool_bytes / 16)
+            .with_metadata_cache_limit(pool_bytes / 32)
             .build_arc()?;
         Ok(Self { runtime, threads, scratch: scratch.to_owned(), pool_bytes, lanes: Default::default() })
     }
@@ -75,11 +82,16 @@ impl Compute {
         self.lanes[lane as usize].get_or_init(|| {
             let mut planners = SessionStateDefaults::default_expr_planners();
             planners.insert(0, Arc::new(function::DialectPlanner));
+            let (mut logical, mut physical) = (logical_rules(), physical_rules());
+            if lane == Lane::Short {
+                logical.retain(|rule| short_path::LOGICAL_RULES.contains(&rule.name()));
+                physical.retain(|rule| short_path::PHYSICAL_RULES.contains(&rule.name()));
+            }
             let mut builder = SessionStateBuilder::new_with_default_features()
                 .with_config(self.config(lane))
                 .with_runtime_env(self.runtime.clone())
-                .with_optimizer_rules(logical_rules())
-                .with_physical_optimizer_rules(physical_rules())
+                .with_optimizer_rules(logical)
+                .with_physical_optimizer_rules(physical)
                 .with_expr_planners(planners)
                 .with_statistics_registry(estimates())
                 .with_analyzer_rules(
@@ -107,11 +119,13 @@ impl Compute {
         let options = config.options_mut();
         options.execution.target_partitions = match lane {
             Lane::Parallel => self.threads,
-            Lane::Serial | Lane::Ordered => 1,
+            Lane::Serial | Lane::Short | Lane::Ordered => 1,
             // With one partition DataFusion hashes whatever it is told.
             Lane::Frugal => self.threads.max(2),
         };
-        if lane == Lane::Frugal {
+        if lane == Lane::Short {
+            options.optimizer.max_passes = 1;
+        } else if lane == Lane::Frugal {
             options.optimizer.prefer_hash_join = false;
             // Batches that are joined and cut again are each charged for all their strings.
             options.execution.sort_in_place_threshold_bytes = 0;
@@ -164,10 +178,36 @@ impl Compute {
 
     /// Optimizes an analyzed plan.
     pub async fn physical_plan(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
+        if lane != Lane::Serial {
+            return self.plan_in(lane, plan).await;
+        }
+        let serial =
+            self.plan_in(if short_path::suits(&plan) { Lane::Short } else { lane }, plan.clone()).await?;
+        if is_large_scan(serial.as_ref()) { self.plan_in(Lane::Parallel, plan).await } else { Ok(serial) }
+    }
+
+    async fn plan_in(&self, lane: Lane, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let state = &self.lane(lane).state;
         let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
-        let plan = settle(state.optimizer().optimize(expand_views(plan)?, &as_of_now, |_, _| {})?)?;
-        state.query_planner().create_physical_plan(&plan, state).await
+        let mut plan = state.optimizer().optimize(expand_views(plan)?, &as_of_now, |_, _| {})?;
+        if lane == Lane::Parallel {
+            let reordered = self.reorder_joins(plan).await?;
+            plan = reordered.data;
+            if reordered.transformed {
+                plan = OptimizeProjections::new().rewrite(plan, &as_of_now)?.data;
+            }
+        }
+        state.query_planner().create_physical_plan(&settle(plan)?, state).await
+    }
+
+    /// It runs plans of its own, and so is boxed.
+    fn reorder_joins(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Transformed<LogicalPlan>>> {
+        Box::pin(reorder_joins(self, plan))
+    }
+
+    /// Setting a lane up takes time and memory, and these differ only in how they plan.
+    fn task(&self, lane: Lane) -> Arc<TaskContext> {
+        self.lane(if lane == Lane::Frugal { lane } else { Lane::Parallel }).task.clone()
     }
 
     /// Runs an analyzed plan up to its first batch, and returns its rows with the plan that makes them.
@@ -178,7 +218,7 @@ impl Compute {
     ) -> Result<(SendableRecordBatchStream, Arc<dyn ExecutionPlan>)> {
         loop {
             let physical = self.physical_plan(plan.clone(), lane).await?;
-            let mut batches = execute_stream(physical.clone(), self.lane(lane).task.clone())?;
+            let mut batches = execute_stream(physical.clone(), self.task(lane))?;
             match batches.next().await.transpose() {
                 Err(error) if matches!(lane, Lane::Parallel | Lane::Serial) && is_out_of_memory(&error) => {
                     lane = Lane::Frugal

@@ -21,13 +21,16 @@ use crate::catalog::{
 };
 use crate::compute::Compute;
 use crate::cube::{CubeCache, Options};
+use crate::design::Workload;
 use crate::error::{Result, bail, wrap};
 use crate::history::History;
 use crate::job::Jobs;
 use crate::operation::Operation;
+use crate::results::ResultCache;
+use crate::scan::ScanCache;
 use crate::session::{Session, SessionState, refused};
 use crate::source::Source;
-use crate::sql::Planner;
+use crate::sql::{PlanCache, Planner};
 use crate::startup::Preparation;
 use crate::storage::{Area, Draft, Pins, Warehouse};
 use crate::turns::Turns;
@@ -41,6 +44,10 @@ pub struct Shared {
     pub log: CatalogLog,
     pub compute: Compute,
     pub cubes: CubeCache,
+    pub scans: Arc<ScanCache>,
+    pub plans: PlanCache,
+    pub results: ResultCache,
+    pub workload: Workload,
     pub pins: Pins,
     pub jobs: Jobs,
     pub history: History,
@@ -183,6 +190,11 @@ impl Context {
         let found = known
             .map_or_else(|| look_up(&self.engine, &self.operation, &User::new(name).map_err(wrap)?), Ok)?;
         Ok(self.principals.lock().entry(name.to_owned()).or_insert(found).clone())
+    }
+
+    /// The session's user, and those whom the statement has asked about.
+    pub fn principals_so_far(&self) -> Vec<Arc<Principal>> {
+        self.principals.lock().values().chain([&self.who]).cloned().collect()
     }
 
     /// The statement's commits then fail if the name has come to mean another object.

@@ -18,9 +18,13 @@ use crate::Sessions;
 use crate::catalog::CatalogLog;
 use crate::compute::Compute;
 use crate::context::Shared;
+use crate::design::Workload;
 use crate::error::{for_client, on_file, wrap};
 use crate::job::Jobs;
+use crate::results::ResultCache;
+use crate::scan::ScanCache;
 use crate::session::Session;
+use crate::sql::PlanCache;
 use crate::startup::prepare_engine;
 use crate::storage::{Pins, Warehouse};
 use crate::upkeep;
@@ -117,6 +121,10 @@ impl Engine {
             identity,
             started: Utc::now(),
             settings: settings.clone(),
+            scans: ScanCache::new(warehouse.clone(), compute.memory()).into(),
+            plans: PlanCache::new(compute.memory()),
+            results: ResultCache::new(compute.memory()),
+            workload: Workload::new(&warehouse, settings.get(&keys::WORKLOAD_RETENTION).0),
             pins: Pins::new(&warehouse),
             jobs: Jobs::new(registry, runtime.clone()),
             warehouse,
@@ -160,6 +168,7 @@ impl Engine {
         self.shared.jobs.is_stopping.store(true, Ordering::Relaxed);
         self.watch.abort();
         self.workers.stop().await;
+        let _ = self.shared.workload.save();
         let _ = std::fs::remove_dir_all(&self.shared.compute.scratch);
     }
 }

@@ -89,6 +89,15 @@ pub fn for_client(error: &DataFusionError) -> Error {
         Df::Plan(text) if text.starts_with("Invalid function") => {
             ErrorKind::FunctionNotFound.error(text.replace('\n', " "))
         }
+        // It takes this for a bug of its own.
+        Df::Plan(text)
+            if let Some((_, call)) =
+                text.split_once("No function matches the given name and argument types ")
+                && text.starts_with("Internal error") =>
+        {
+            let call = call.split(". You might").next().unwrap_or(call);
+            ErrorKind::Invalid.error(format!("the function does not take such arguments: {call}"))
+        }
         Df::Plan(text) | Df::Configuration(text) => {
             ErrorKind::Invalid.error(own_words(text).replace("While expanding wildcard, ", ""))
         }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use cubegate_ha::Registry;
 use cubegate_protocol::{
     Backend, Directory, EngineReport, ErrorKind, Fetch, OpenSession, OperationHandle, Page, Request, Result,
-    Secret, SessionHandle, Status, User,
+    Secret, SessionHandle, Started, Statement, Status, User,
 };
 
 use crate::Launcher;
@@ -34,10 +34,10 @@ impl Gateway {
 
 /// Makes the same call on the engine that issued the handle.
 macro_rules! relay {
-    ($gateway:ident.$call:ident($caller:ident, $handle:ident $(, $argument:ident)?)) => {{
+    ($gateway:ident.$call:ident($caller:ident, $handle:ident $(, $argument:ident)*)) => {{
         $handle.0.verify($caller, &$gateway.engines.secret)?;
         let link = $gateway.engines.issuer($handle.0.engine()).await?;
-        link.guard(link.client.$call($caller, $handle $(, $argument)?)).await
+        link.guard(link.client.$call($caller, $handle $(, $argument)*)).await
     }};
 }
 
@@ -79,6 +79,16 @@ impl Backend for Gateway {
         request: Request,
     ) -> Result<OperationHandle> {
         relay!(self.start(caller, session, request))
+    }
+
+    async fn start_and_fetch(
+        &self,
+        caller: &User,
+        session: SessionHandle,
+        statement: Statement,
+        fetch: Fetch,
+    ) -> Result<Started> {
+        relay!(self.start_and_fetch(caller, session, statement, fetch))
     }
 
     async fn status(&self, caller: &User, operation: OperationHandle, wait: Duration) -> Result<Status> {

@@ -9,6 +9,8 @@ use uuid::Uuid;
 
 use crate::{Error, OperationHandle, Result, SessionHandle, User};
 
+const SHORT_QUERY: Duration = Duration::from_millis(50);
+
 /// Sessions and their operations, as every front sees them. Each call names its authenticated caller,
 /// who must own the handle.
 #[async_trait]
@@ -26,6 +28,27 @@ pub trait Backend: Send + Sync {
     /// Returns at once. The outcome, even a syntax error, comes through [`Backend::status`].
     async fn start(&self, caller: &User, session: SessionHandle, request: Request)
     -> Result<OperationHandle>;
+
+    /// Starts a statement, and if it soon has a result, fetches the first page. For a short query that is one call in
+    /// place of four. The caller cannot cancel meanwhile.
+    async fn start_and_fetch(
+        &self,
+        caller: &User,
+        session: SessionHandle,
+        statement: Statement,
+        fetch: Fetch,
+    ) -> Result<Started> {
+        let operation = self.start(caller, session, Request::Statement(statement)).await?;
+        let (status, mut page) = (self.status(caller, operation, SHORT_QUERY).await?, None);
+        if status.state == State::Finished && status.has_result && status.progress.is_none() {
+            // The caller's own fetch will meet the same error.
+            page = self.fetch(caller, operation, fetch).await.ok();
+        }
+        if page.as_ref().is_some_and(|page| page.last) {
+            self.close_operation(caller, operation).await?;
+        }
+        Ok(Started { operation, status, page })
+    }
 
     /// Returns when the operation no longer runs, or after `wait`.
     async fn status(&self, caller: &User, operation: OperationHandle, wait: Duration) -> Result<Status>;
@@ -174,4 +197,18 @@ pub struct Page {
     pub batches: Vec<RecordBatch>,
     /// No rows follow. It may be false on the last page that has rows.
     pub last: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Started {
+    pub operation: OperationHandle,
+    pub status: Status,
+    /// If it is the last, the operation has been closed.
+    pub page: Option<Page>,
+}
+
+impl Started {
+    pub fn is_closed(&self) -> bool {
+        self.page.as_ref().is_some_and(|page| page.last)
+    }
 }

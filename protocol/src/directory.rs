@@ -6,7 +6,7 @@ use crate::{Authenticator, ErrorKind, OpenSession, Result, User};
 
 pub(crate) const PROXY_USER: &str = "hive.server2.proxy.user";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Principal {
     pub user: User,
     /// Those of the settings come first.

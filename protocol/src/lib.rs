@@ -21,7 +21,7 @@ mod token;
 pub use auth::{Account, Anyone, Authenticator, Credential, ScrambleKeys, Secret, User};
 pub use backend::{
     Backend, EngineReport, Fetch, Metadata, OpenSession, Page, Progress, Request, SessionReport,
-    SessionStatus, State, Statement, Status,
+    SessionStatus, Started, State, Statement, Status,
 };
 pub use directory::{Directory, Principal};
 pub use error::{Error, ErrorKind, Result};

@@ -36,8 +36,16 @@ fn unusable(file: &Path, cause: impl Display) -> Error {
     ErrorKind::Invalid.error(format!("cannot use {} for TLS: {cause}", file.display()))
 }
 
+/// A byte-order mark would hide the section that follows it, also where files were joined into a chain.
+pub fn read_pem(file: &Path) -> Result<String> {
+    let bytes = std::fs::read(file).map_err(|cause| unusable(file, cause))?;
+    Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', ""))
+}
+
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>) {
+    match CertificateDer::pem_slice_iter(read_pem(file)?.as_bytes())
+        .collect::<std::result::Result<Vec<_>, _>>()
+    {
         Ok(none) if none.is_empty() => Err(unusable(file, "it holds no certificate in PEM")),
         found => found.map_err(|cause| unusable(file, cause)),
     }
@@ -45,7 +53,7 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
 
 pub(crate) fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let chain = certificates(certificate)?;
-    let private = PrivateKeyDer::from_pem_file(key).map_err(|cause| {
+    let private = PrivateKeyDer::from_pem_slice(read_pem(key)?.as_bytes()).map_err(|cause| {
         unusable(key, format!("expected a private key in PEM, without a passphrase: {cause}"))
     })?;
     let config =

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from bench.queries import REQUIRE
+from bench.gateway import REQUIRE, uncached_gateway
 from bench.report import require_equal, verdict
 from bench.rounds import medians_in_turns
 from harness.server import Gateway
@@ -69,7 +69,7 @@ def measure(folder: Path, reference: DuckDBPyConnection, scale: float, runs: int
             require_equal("A routed query", answer.rows, expected)
         return [it.milliseconds for it in answers]
 
-    with Gateway(folder / "small") as small, Gateway(folder / "large") as large:
+    with uncached_gateway(folder / "small") as small, uncached_gateway(folder / "large") as large:
         started = time.perf_counter()
         _add_cubes(large, cubes)
         _add_commits(large, commits)

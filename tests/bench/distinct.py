@@ -4,8 +4,9 @@ from statistics import median
 
 from duckdb import DuckDBPyConnection
 
-from bench.queries import REQUIRE, in_duckdb
+from bench.gateway import REQUIRE
 from bench.report import require_equal, verdict
+from bench.rounds import in_duckdb
 from harness.server import Gateway
 
 _COLUMNS = ["lo_custkey", "c_name"]

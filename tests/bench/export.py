@@ -10,9 +10,10 @@ from statistics import median
 
 from duckdb import DuckDBPyConnection
 
+from bench.gateway import uncached_gateway
 from bench.report import verdict
 from harness import mariadb
-from harness.server import Gateway, peak_megabytes, quote
+from harness.server import peak_megabytes, quote
 
 ROWS = 10_000_000
 ROUNDS = 5
@@ -70,7 +71,7 @@ def measure(folder: Path, reference: DuckDBPyConnection) -> None:
     _write_rows(reference, parquet, text)
     database = ["CREATE DATABASE export", "USE export"]
     with (
-        Gateway(folder / "home") as gateway,
+        uncached_gateway(folder / "home") as gateway,
         mariadb.MariaDb(folder, "--innodb-buffer-pool-size=2G") as rival,
     ):
         gateway.run(*database, f"CREATE EXTERNAL TABLE facts STORED AS PARQUET LOCATION {quote(parquet)}")

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 from duckdb import DuckDBPyConnection
 
-from bench.queries import REQUIRE
+from bench.gateway import REQUIRE, uncached_gateway
 from bench.report import require_equal, verdict
 from bench.rounds import medians_in_turns
 from harness import ssb
@@ -31,8 +31,8 @@ def measure(home: Path, built: Gateway, reference: DuckDBPyConnection, runs: int
         subprocess.run(command, input=PASSWORD, text=True, check=True)
     common = (f"warehouse={built.home / 'warehouse'}", "job.engine.enabled=false")
     with (
-        Gateway(home / "open", *common, "audit.enabled=false") as open_to_all,
-        Gateway(
+        uncached_gateway(home / "open", *common, "audit.enabled=false") as open_to_all,
+        uncached_gateway(
             home / "guarded", *common, "authentication=FILE", "server.administrators=root,tester"
         ) as guarded,
     ):

@@ -4,7 +4,7 @@ from statistics import geometric_mean, median
 
 from duckdb import DuckDBPyConnection
 
-from bench.queries import REQUIRE
+from bench.gateway import REQUIRE
 from bench.report import require_equal, verdict
 from harness import ssb
 from harness.server import Gateway, Server

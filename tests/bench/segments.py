@@ -8,9 +8,9 @@ from statistics import geometric_mean, median
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from bench.queries import REQUIRE, in_duckdb
+from bench.gateway import REQUIRE, uncached_gateway
 from bench.report import require_equal, verdict
-from bench.rounds import medians_in_turns
+from bench.rounds import in_duckdb, medians_in_turns
 from harness import ssb
 from harness.server import Gateway, Rows, quote
 
@@ -22,8 +22,8 @@ _PARTITION = "PARTITION BY lo_orderdate FORMAT 'yyyyMMdd' EVERY MONTH"
 _READ_LAST_YEAR = ("Q2.", "Q4.")
 
 
-def _monthly_files(data: Path) -> list[Path]:
-    """They are named yyyyMM. Their folder appears only when it is whole."""
+def monthly_files(data: Path) -> list[Path]:
+    """They are named yyyyMM, and sorted by day and customer. Their folder appears only when it is whole."""
     folder = data / "lineorder_by_month"
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=data) as scratch, duckdb.connect() as writer:
@@ -38,17 +38,25 @@ def _monthly_files(data: Path) -> list[Path]:
             for month in pieces.iterdir():
                 rows = writer.read_parquet(str(month / "*.parquet"), hive_partitioning=False)
                 file = whole / f"{month.name.removeprefix('month=')}.parquet"
-                rows.project(", ".join(facts.columns)).order("lo_orderkey").write_parquet(str(file))
+                rows.project(", ".join(facts.columns)).order("lo_orderdate, lo_custkey").write_parquet(
+                    str(file)
+                )
             whole.rename(folder)
     return sorted(folder.iterdir())
 
 
+def link_lookups(data: Path, tables: Path) -> Path:
+    """Gives the empty folder for the facts."""
+    facts = tables / "lineorder"
+    facts.mkdir(parents=True)
+    for lookup in set(ssb.TABLES) - {facts.name}:
+        (tables / lookup).symlink_to((data / lookup).resolve())
+    return facts
+
+
 def _create(gateway: Gateway, database: str, tables: Path, cube: str) -> None:
     """Each cube has a database of its own, so that a query has no choice between them."""
-    created = (
-        f"CREATE EXTERNAL TABLE {it} STORED AS PARQUET LOCATION {quote(tables / it)}" for it in ssb.TABLES
-    )
-    gateway.run(f"CREATE DATABASE {database}", f"USE {database}", *created, cube)
+    gateway.run(f"CREATE DATABASE {database}", f"USE {database}", *ssb.create_tables(tables), cube)
 
 
 def _seconds(gateway: Gateway, database: str, *statements: str) -> float:
@@ -113,11 +121,8 @@ def _measure_merged(gateway: Gateway, expected: dict[str, Rows], runs: int) -> N
 
 
 def measure(folder: Path, data: Path, runs: int) -> None:
-    files, tables = _monthly_files(data), folder / "tables"
-    facts = tables / "lineorder"
-    facts.mkdir(parents=True)
-    for lookup in set(ssb.TABLES) - {facts.name}:
-        (tables / lookup).symlink_to((data / lookup).resolve())
+    files, tables = monthly_files(data), folder / "tables"
+    facts = link_lookups(data, tables)
     # The data ends early in its last month.
     late = files[-2]
     for file in files:
@@ -126,7 +131,7 @@ def measure(folder: Path, data: Path, runs: int) -> None:
         if file != late:
             (facts / file.name).hardlink_to(file)
 
-    with Gateway(folder / "home", "engine.memory=4GB") as gateway:
+    with uncached_gateway(folder / "home", "engine.memory=4GB") as gateway:
         _create(gateway, "monthly", tables, ssb.CUBE.replace("CUBOIDS", f"{_PARTITION} CUBOIDS"))
         full = _seconds(gateway, "monthly", "BUILD CUBE sales")
         _require_segments(gateway, len(files) - 1)

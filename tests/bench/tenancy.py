@@ -10,7 +10,7 @@ from statistics import median
 from duckdb import DuckDBPyConnection
 from pyhive import hive  # type: ignore[import-untyped]
 
-from bench.queries import REQUIRE
+from bench.gateway import REQUIRE, uncached_gateway
 from bench.report import require_equal, verdict
 from harness import ssb
 from harness.server import Gateway, Rows, peak_megabytes, private_megabytes
@@ -31,7 +31,7 @@ def measure_sessions(home: Path, reference: DuckDBPyConnection) -> None:
     """Each has its own connection and has run a cube query. A new gateway has no other part's peak."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    with Gateway(home) as gateway, ExitStack() as connections:
+    with uncached_gateway(home) as gateway, ExitStack() as connections:
         for number, (name, query, expected) in enumerate(_queries_in_turn(reference, SESSIONS)):
             user, settings = f"busy-{number % SESSION_USERS}", {"cube.routing": "require"}
             connection = hive.connect(gateway.host, gateway.port, username=user, configuration=settings)

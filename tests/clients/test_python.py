@@ -69,6 +69,16 @@ def test_reads_every_type(gateway, connect, day, array):
         assert rows(cursor, EVERY_TYPE_AND_NULLS) == [numbers + others + nested, (None,) * 17]
 
 
+def test_the_log_tells_of_a_reused_plan(gateway):
+    with pyhive(gateway) as connection, connection.cursor() as cursor:
+        cursor.execute("CREATE TABLE shapes AS SELECT 1 AS a")
+        reused = []
+        for literal in range(3):
+            cursor.execute(f"SELECT COUNT(*) FROM shapes WHERE a = {literal}")
+            reused.append("Reusing the plan of an earlier query" in cursor.fetch_logs())
+        assert reused == [False, False, True]
+
+
 def test_pyhive_reads_the_log_and_cancels(gateway):
     with pyhive(gateway) as connection, connection.cursor() as cursor:
         for statement in STAR[:-1]:

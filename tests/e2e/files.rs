@@ -100,7 +100,7 @@ async fn sum_and_route(session: &Session) -> String {
 #[tokio::test]
 async fn any_change_to_the_files_is_seen() {
     let site = site();
-    let gateway = site.gateway(&[]);
+    let gateway = site.gateway(&["query.cache.enabled=false"]);
     let session = gateway.session("ann").await;
     let first = site.write("data/a.parquet", numbers([1, 2]));
     session.run(&external("t", "PARQUET", &site.path("data").display().to_string())).await;
@@ -127,7 +127,7 @@ async fn any_change_to_the_files_is_seen() {
 #[tokio::test]
 async fn a_damaged_cuboid_is_not_used() {
     let site = site();
-    let gateway = site.gateway(&[]);
+    let gateway = site.gateway(&["query.cache.enabled=false"]);
     let session = gateway.session("ann").await;
     session
         .run_all(&[

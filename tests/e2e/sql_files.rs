@@ -68,7 +68,7 @@ impl AsyncDB for Database {
 
 async fn run_file(name: &str) {
     let (site, path) = (crate::site(), test_file("sql").join(format!("{name}.slt")));
-    let gateway = site.gateway(&[]);
+    let gateway = site.gateway(&["query.cache.enabled=false"]);
     let mut runner = Runner::new(|| async { Ok(Database(gateway.session("tester").await)) });
     if std::env::var_os("UPDATE_EXPECTED").is_some() {
         use sqllogictest::{default_column_validator, default_normalizer, default_validator};
@@ -117,6 +117,7 @@ sql_files!(
     mysql_session,
     optimizer,
     table_changes,
+    table_index,
     time_zones,
     types
 );

@@ -9,7 +9,8 @@ async fn format_1() {
     let site = site();
     let fixture = cubegate_tests::test_file("fixtures/format-1");
     assert!(Command::new("cp").arg("-R").arg(fixture).arg(site.path("old")).status().unwrap().success());
-    let gateway = site.gateway(&[&format!("warehouse={}", site.path("old").display())]);
+    let gateway =
+        site.gateway(&[&format!("warehouse={}", site.path("old").display()), "query.cache.enabled=false"]);
     let session = gateway.session("ann").await;
     session.run("USE shop").await;
     assert_eq!(session.run("SHOW TABLES").await, "flat\nlater\nsales\nstores\ntowns\nvisits");

@@ -38,6 +38,20 @@ def private_megabytes(pid: int) -> float:
     return _megabytes(f"/proc/{pid}/smaps_rollup", "Private_Clean", "Private_Dirty")
 
 
+def answers_in(output: str, log: str, count: int) -> list[Answer]:
+    """From what `cubegate sql --format json` has printed."""
+    results = iter(output.split("]\n"))
+    answers = []
+    for outcome, time, unit in re.findall(r"^(Done|\d.*) \(([\d.]+) (m?s)\)$", log, re.MULTILINE):
+        objects = json.loads(next(results) + "]") if outcome.endswith(("row", "rows")) else []
+        answers.append(
+            Answer([tuple(it.values()) for it in objects], float(time) * (1000 if unit == "s" else 1))
+        )
+    if len(answers) != count:
+        raise RuntimeError(f"expected {count} outcomes in: {log}")
+    return answers
+
+
 class Server:
     """A gateway or an engine, as `cubegate sql` sees it."""
 
@@ -55,16 +69,7 @@ class Server:
         done = subprocess.run(command, input=script, capture_output=True, text=True, env=environment)
         if done.returncode:
             raise RuntimeError(done.stderr)
-        results = iter(done.stdout.split("]\n"))
-        answers = []
-        for outcome, time, unit in re.findall(r"^(Done|\d.*) \(([\d.]+) (m?s)\)$", done.stderr, re.MULTILINE):
-            objects = json.loads(next(results) + "]") if outcome.endswith(("row", "rows")) else []
-            answers.append(
-                Answer([tuple(it.values()) for it in objects], float(time) * (1000 if unit == "s" else 1))
-            )
-        if len(answers) != len(statements):
-            raise RuntimeError(f"expected {len(statements)} outcomes in: {done.stderr}")
-        return answers
+        return answers_in(done.stdout, done.stderr, len(statements))
 
 
 class Gateway(Server):

@@ -19,9 +19,12 @@ def generate(folder: Path, scale: float) -> Path:
     return Path(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip())
 
 
+def create_tables(data: Path) -> list[str]:
+    return [f"CREATE EXTERNAL TABLE {it} STORED AS PARQUET LOCATION {quote(data / it)}" for it in TABLES]
+
+
 def create_in_cubegate(gateway: Gateway, data: Path) -> None:
-    tables = [f"CREATE EXTERNAL TABLE {it} STORED AS PARQUET LOCATION {quote(data / it)}" for it in TABLES]
-    gateway.run(*tables, CUBE)
+    gateway.run(*create_tables(data), CUBE)
 
 
 def open_in_duckdb(data: Path) -> duckdb.DuckDBPyConnection:

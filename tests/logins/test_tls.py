@@ -53,6 +53,14 @@ def test_cubegate_sql_refuses_the_certificate_of_another_host(start, authority):
     assert "not valid for name" in refusal(cubegate_sql, gateway, Login(trusts=authority))
 
 
+def test_an_identity_as_a_windows_editor_saves_it(start, authority):
+    identity = authority.issue("edited")
+    for file in (identity.certificate, identity.key):
+        file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
+    gateway = start(f"frontend.ssl.certificate={identity.certificate}", f"frontend.ssl.key={identity.key}")
+    assert cubegate_sql(gateway, Login(trusts=authority)) == "ann"
+
+
 def test_cubegate_sql_does_not_fall_back_to_plain_text(start, authority):
     gateway = start()
     assert "TLS" in refusal(cubegate_sql, gateway, Login(trusts=authority))

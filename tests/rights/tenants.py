@@ -60,8 +60,12 @@ class Tenant:
         raise AssertionError(f"{statement} gave {rows}")
 
     def routed(self, query: str) -> tuple[object, Rows]:
+        """The route is that of a second run, past the result cache."""
         rows = self.run(query)
-        return self.column("SELECT route FROM system.queries ORDER BY started DESC LIMIT 1")[0], rows
+        assert self.run("SET query.cache.enabled = false", query) == rows
+        route = self.column("SELECT route FROM system.queries ORDER BY started DESC LIMIT 1")[0]
+        self.run("SET query.cache.enabled = true")
+        return route, rows
 
 
 class Tenants:

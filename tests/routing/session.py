@@ -47,7 +47,9 @@ class Session:
         self._connection = pymysql.connect(
             host=self._gateway.host, port=self._gateway.mysql_port, user="tester", ssl_disabled=True
         )
-        self.run("SET sql.dialect = hive", f"SET cube.routing = {self._routing}")
+        self.run(
+            "SET sql.dialect = hive", "SET query.cache.enabled = false", f"SET cube.routing = {self._routing}"
+        )
         self.use(self._database)
 
     def use(self, database: str) -> None:

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use cubegate_protocol::hive::Client;
-use cubegate_protocol::{Backend, Fetch, OperationHandle, Page, Request, SessionHandle, State, Status};
+use cubegate_protocol::{Backend, Fetch, OperationHandle, Page, SessionHandle, Started, State, Status};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -40,32 +40,47 @@ impl Connection {
     pub async fn run(&self, sql: &str, mut take: impl FnMut(Page) -> Result<()>) -> Result<Status> {
         let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
         let user = &self.target.user;
-        let operation = tokio::select! {
-            started = self.client.start(user, self.session, Request::Statement(sql.into())) => started?,
-            _ = interrupts.recv() => bail!("stopped waiting for the server; the statement may still run"),
+        let mut starting = self.client.start_and_fetch(user, self.session, sql.into(), PAGE);
+        let (started, is_interrupted) = tokio::select! {
+            started = &mut starting => (started?, false),
+            _ = interrupts.recv() => tokio::select! {
+                started = starting => (started?, true),
+                _ = interrupts.recv() => bail!("stopped waiting for the server; the statement may still run"),
+            },
+        };
+        let (operation, is_closed) = (started.operation, started.is_closed());
+        let interruption = async {
+            if !is_interrupted || is_closed {
+                interrupts.recv().await;
+            }
         };
         let outcome = tokio::select! {
             biased;
-            _ = interrupts.recv() => tokio::select! {
+            () = interruption => tokio::select! {
                 outcome = self.cancel(operation) => outcome,
                 _ = interrupts.recv() => bail!("stopped waiting for the server; the statement may still run"),
             },
-            outcome = self.follow(operation, &mut take) => outcome,
+            outcome = self.follow(started, &mut take) => outcome,
         };
-        let _ = self.client.close_operation(user, operation).await;
+        if !is_closed {
+            let _ = self.client.close_operation(user, operation).await;
+        }
         outcome
     }
 
     async fn follow(
         &self,
-        operation: OperationHandle,
+        Started { operation, status, page: mut first }: Started,
         take: &mut impl FnMut(Page) -> Result<()>,
     ) -> Result<Status> {
-        let status = self.wait(operation).await?;
+        let status = if first.is_some() { status } else { self.wait(operation).await? };
         status.warnings.iter().for_each(|warning| eprintln!("Warning: {}", printable(&warning.message)));
         let mut has_more = status.has_result;
         while has_more {
-            let page = self.client.fetch(&self.target.user, operation, PAGE).await?;
+            let page = match first.take() {
+                Some(page) => page,
+                None => self.client.fetch(&self.target.user, operation, PAGE).await?,
+            };
             has_more = !page.last;
             take(page)?;
         }

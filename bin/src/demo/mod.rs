@@ -95,6 +95,7 @@ async fn show(address: &str, database: &str, data: &Path) -> Result<()> {
         ))
         .await?;
     }
+    execute("SET query.cache.enabled = false").await?;
     execute(CUBE).await?;
     eprintln!("Building the cube");
     execute("BUILD CUBE sales").await?;

@@ -69,6 +69,10 @@ pub fn authorize(context: &Context, write: &Write) -> Result<bool> {
             let options = if let CubeChange::SetOptions(options) = change { &options[..] } else { &[] };
             require_cube_sources(context, definition, &options.iter().cloned().collect())
         }
+        Write::OptimizeCube { cube: name, .. } => {
+            require_owner(cube(name))?;
+            require_cube_sources(context, &context.catalog.cube(name)?.definition, &CubeOptions::new())
+        }
         Write::ExportCube(name, _) => {
             require_cube_sources(context, &rights.cube(name)?.definition, &CubeOptions::new())
         }

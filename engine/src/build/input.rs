@@ -16,9 +16,14 @@ use super::flat::{self, Flat};
 use crate::catalog::ItemId;
 use crate::context::Context;
 use crate::cube::block::{position_of, table_alias, tables_in};
-use crate::cube::{BuiltCuboid, CuboidTable, Dimension, Model, Ranking, StoredState, dimension_column};
+use crate::cube::{
+    BuiltCuboid, CuboidTable, Dimension, Model, Ranking, SEGMENT, StoredState, dimension_column,
+};
 use crate::error::Result;
 use crate::measure::State;
+
+/// Of a table index. Sorting by more would take longer, and let no more blocks be skipped.
+const SORTED_COLUMNS: usize = 3;
 
 pub type Dictionaries = BTreeMap<ItemId, Arc<Dictionary>>;
 
@@ -64,7 +69,7 @@ impl Input<'_> {
         let (model, flat) = match self.origin {
             Origin::Source(flat) => (self.model, flat),
             Origin::Cuboid(parent) => {
-                return CuboidTable::plan(&self.context.engine.warehouse, self.model, parent);
+                return CuboidTable::plan(&self.context.engine, self.model, parent);
             }
         };
         let mut needed: BTreeSet<_> = read.iter().chain(&model.filter).flat_map(tables_in).collect();
@@ -89,6 +94,19 @@ impl Input<'_> {
     /// One cuboid by DataFusion alone, for dimensions that cannot be packed.
     pub fn grouped(&self, dimensions: &[ItemId]) -> Result<LogicalPlan> {
         sorted(self.group(dimensions)?, dimensions)
+    }
+
+    /// The values of these dimensions in each row, and a row count of 1.
+    pub fn ungrouped(&self, dimensions: &[ItemId]) -> Result<LogicalPlanBuilder> {
+        let values =
+            self.model.dimensions_of(dimensions).map(|key| self.value_of(key).alias(key.field.name()));
+        let columns = Vec::from_iter(values.chain([lit(1_i64).alias(self.model.states[0].field.name())]));
+        self.rows(&columns, |_| Vec::new())?.project(columns)
+    }
+
+    pub fn table_index(&self, columns: &[ItemId]) -> Result<LogicalPlan> {
+        let keys = SORTED_COLUMNS + usize::from(columns.first() == Some(&SEGMENT));
+        sorted(self.ungrouped(columns)?, &columns[..keys.min(columns.len())])
     }
 
     /// For each combination of the other dimensions, the keys with the greatest sums, and all that tie with the last.

@@ -8,7 +8,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::flat::Flat;
 use super::input::{Dictionaries, Input, Origin};
+use super::sample::Sample;
 use super::scan::{self, can_pack, in_task};
+use super::strategy::{Cuboid, layers, needs_estimates, sharing_the_scan};
 use crate::catalog::{CubeDefinition, DataFile, ItemId};
 use crate::compute::Lane;
 use crate::context::Context;
@@ -17,27 +19,11 @@ use crate::cube::{BuiltCuboid, Model, Ranking, SEGMENT, Slot, Standing};
 use crate::error::{Result, failure};
 use crate::execute::run_plan;
 use crate::job::Steps;
-use crate::storage::{Draft, Layout, Warehouse, write_split};
+use crate::scan::CuboidFile;
+use crate::storage::{Draft, Warehouse, write_split_with};
 
 /// More cuboids than this would leave each too little memory, so their input is read again.
 const CUBOIDS_PER_SCAN: usize = 32;
-
-type Cuboid = Vec<ItemId>;
-
-/// Each cuboid comes one layer after the last that contains it.
-fn layers(mut cuboids: Vec<Cuboid>) -> Vec<Vec<Cuboid>> {
-    cuboids.sort_by_key(|cuboid| std::cmp::Reverse(cuboid.len()));
-    let mut layers: Vec<Vec<Cuboid>> = Vec::new();
-    for cuboid in cuboids {
-        let contains = |parent: &Cuboid| cuboid.iter().all(|id| parent.contains(id));
-        let last_parent = layers.iter().rposition(|layer| layer.iter().any(contains));
-        match layers.get_mut(last_parent.map_or(0, |layer| layer + 1)) {
-            Some(layer) => layer.push(cuboid),
-            None => layers.push(vec![cuboid]),
-        }
-    }
-    layers
-}
 
 /// For each `TOP_N` measure, one beside each cuboid that lacks its key, which comes last.
 pub fn ranked_cuboids<'a>(model: &'a Model, definition: &CubeDefinition) -> Vec<(&'a Ranking, Cuboid)> {
@@ -85,24 +71,33 @@ async fn write(
     rows: SendableRecordBatchStream,
 ) -> Result<Sliced> {
     let keys = Vec::from_iter((dimensions.first() == Some(&SEGMENT)).then_some(0));
-    Ok(Sliced::new(dimensions, write_split(&warehouse, &stem, Layout::Cuboid, rows, &keys).await?))
+    let create = |path, schema| CuboidFile::create(&warehouse, path, schema, dimensions.len());
+    let files = write_split_with(create, &stem, rows, &keys).await?;
+    Ok(Sliced::new(dimensions, files))
 }
 
 pub struct Builder<'a> {
     pub context: &'a Context,
     pub standing: &'a Standing,
     pub draft: &'a Draft,
-    /// None for a merge.
-    pub flat: Option<&'a Flat>,
+    /// With the number of its facts. None for a merge.
+    pub flat: Option<(&'a Flat, u64)>,
     /// For a merge, the files from which each cuboid can be made.
     pub roots: Vec<BuiltCuboid>,
+    /// And those of each table index.
+    pub index_roots: Vec<BuiltCuboid>,
     /// Whether the rows have several slots. Sorted by those first, all segments come from one scan.
     pub is_sliced: bool,
 }
 
+pub struct Made {
+    pub cuboids: Vec<Sliced>,
+    pub rankings: Vec<(ItemId, Sliced)>,
+    pub table_indexes: Vec<Sliced>,
+}
+
 impl Builder<'_> {
-    /// The cuboids, and the lists of `TOP_N`.
-    pub async fn build_all(&self, steps: &mut Steps) -> Result<(Vec<Sliced>, Vec<(ItemId, Sliced)>)> {
+    pub async fn build_all(&self, steps: &mut Steps) -> Result<Made> {
         let (context, draft, model) = (self.context, self.draft, &self.standing.model);
         let led = |cuboid: &Cuboid| {
             Vec::from_iter(self.is_sliced.then_some(SEGMENT).into_iter().chain(cuboid.clone()))
@@ -113,7 +108,15 @@ impl Builder<'_> {
             dictionaries
                 .extend(self.input(self.parent(&[id], &[]), &[])?.dictionary(id).await?.map(|it| (id, it)));
         }
-        for layer in layers(cuboids) {
+        let mut sharing = Vec::new();
+        if let Some((flat, facts)) =
+            self.flat.filter(|(_, facts)| needs_estimates(&cuboids, &dictionaries, *facts))
+        {
+            let memory = context.engine.compute.memory() as f64 / 4.0;
+            sharing = sharing_the_scan(&cuboids, &Sample::of(context, model, flat, facts).await?, memory);
+            sharing.retain(|cuboid| can_pack(cuboid, &dictionaries));
+        }
+        for layer in layers(cuboids, &sharing) {
             let next = self.build_layer(layer, &built, &dictionaries, steps).await?;
             built.extend(next);
         }
@@ -128,7 +131,19 @@ impl Builder<'_> {
                 ));
             }
         }
-        Ok((built, rankings))
+        let mut table_indexes = Vec::new();
+        for (place, columns) in model.table_indexes.iter().enumerate() {
+            let input = match self.index_roots.get(place) {
+                Some(root) => Input { context, model, origin: Origin::Cuboid(root) },
+                None => self.input(None, &[])?,
+            };
+            let rows = run_plan(context, input.table_index(&led(columns))?, Lane::Parallel).await?;
+            let stem = draft.file(format!("table-index-{place}"));
+            let index = write(context.engine.warehouse.clone(), stem, led(columns), rows).await?;
+            steps.note(&format!("table index {}", self.describe(&index.whole, input, 0)));
+            table_indexes.push(index);
+        }
+        Ok(Made { cuboids: built, rankings, table_indexes })
     }
 
     fn parents<'b>(&'b self, built: &'b [Sliced]) -> impl Iterator<Item = &'b BuiltCuboid> {
@@ -143,7 +158,7 @@ impl Builder<'_> {
 
     fn input<'b>(&'b self, parent: Option<usize>, built: &'b [Sliced]) -> Result<Input<'b>> {
         let parent = parent.and_then(|place| self.parents(built).nth(place));
-        let origin = parent.map(Origin::Cuboid).or(self.flat.map(Origin::Source));
+        let origin = parent.map(Origin::Cuboid).or(self.flat.map(|(flat, _)| Origin::Source(flat)));
         let origin =
             origin.ok_or_else(|| failure!(Internal, "no cuboid of the segments has these dimensions"))?;
         Ok(Input { context: self.context, model: &self.standing.model, origin })

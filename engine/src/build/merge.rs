@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::layer::{Builder, ranked_cuboids};
+use super::layer::{Builder, Made, ranked_cuboids};
 use super::{Written, write_manifest};
 use crate::catalog::{Built, ItemId, Job};
 use crate::context::Context;
@@ -32,8 +32,18 @@ pub async fn merge(
     let roots = Vec::from_iter(model.cuboids.iter().cloned().chain(ranked).filter_map(root));
     steps.expect(roots.iter().map(BuiltCuboid::rows).sum());
     let draft = context.draft(Area::Cubes)?;
-    let (cuboids, rankings) =
-        Builder { context, standing, draft: &draft, flat: None, roots, is_sliced: false }
+    let index_roots = Vec::from_iter(model.table_indexes.iter().map(|columns| {
+        BuiltCuboid {
+            files: manifests
+                .iter()
+                .filter_map(|it| it.table_index(columns))
+                .flat_map(|it| it.files.clone())
+                .collect(),
+            dimensions: columns.clone(),
+        }
+    }));
+    let Made { cuboids, rankings, table_indexes } =
+        Builder { context, standing, draft: &draft, flat: None, roots, index_roots, is_sliced: false }
             .build_all(steps)
             .await?;
 
@@ -58,6 +68,7 @@ pub async fn merge(
         states: model.state_names(),
         cuboids: cuboids.into_iter().map(|cuboid| cuboid.whole).collect(),
         rankings: rankings.into_iter().map(|(id, cuboid)| (id, cuboid.whole)).collect(),
+        table_indexes: table_indexes.into_iter().map(|index| index.whole).collect(),
     };
     let added =
         Built { segments: vec![write_manifest(context, &draft, &manifest, job.id)?], ..Built::default() };

@@ -10,7 +10,9 @@ mod merge;
 mod pass;
 pub mod plan;
 mod proofs;
+mod sample;
 mod scan;
+mod strategy;
 mod survey;
 
 use chrono::Utc;
@@ -18,6 +20,7 @@ use uuid::Uuid;
 
 pub use merge::merge;
 pub use pass::build;
+pub use sample::{Sample, Sizes};
 pub use survey::survey;
 
 use crate::catalog::{Built, Segment};

@@ -6,9 +6,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use datafusion::logical_expr::ExprSchemable;
 
 use super::flat::Flat;
-use super::layer::{Builder, Sliced};
+use super::layer::{Builder, Made, Sliced};
 use super::plan::Pass;
-use super::survey::CLOCK_TICK;
 use super::{Written, proofs, write_manifest};
 use crate::catalog::{Built, DataFile, Job, JobKind};
 use crate::compute::Lane;
@@ -19,8 +18,8 @@ use crate::error::{Result, bail};
 use crate::execute::run_plan;
 use crate::job::Steps;
 use crate::measure::is_own_id;
-use crate::source::Source;
-use crate::storage::{Area, Draft, Layout, write_parquet, write_split};
+use crate::source::{CLOCK_TICK, Source};
+use crate::storage::{Area, Draft, write_parquet, write_split};
 
 /// `snapshots` holds those of the job's earlier passes.
 pub async fn build(
@@ -47,7 +46,12 @@ pub async fn build(
         if snapshots.len() < position {
             snapshots.push(snapshot(context, standing, job, position, &draft).await?);
         }
-        flat.tables.push(CuboidTable::snapshot_plan(warehouse, model, position, &snapshots[position - 1])?);
+        flat.tables.push(CuboidTable::snapshot_plan(
+            &context.engine,
+            model,
+            position,
+            &snapshots[position - 1],
+        )?);
     }
     flat.proofs = proofs::prove(context, model, &flat, pass.rows).await?;
     steps.note(&proofs::summary(model, pass.rows, &flat.proofs));
@@ -62,14 +66,7 @@ pub async fn build(
             )
             .await?;
             let stem = draft.file(format!("unmatched-{}", join.position));
-            files = write_split(
-                warehouse,
-                &stem,
-                Layout::Table,
-                rows,
-                if only_slot.is_none() { &[0] } else { &[] },
-            )
-            .await?;
+            files = write_split(warehouse, &stem, rows, if only_slot.is_none() { &[0] } else { &[] }).await?;
         }
         unmatched.push(Sliced::new(Vec::new(), files));
     }
@@ -87,18 +84,17 @@ pub async fn build(
         context,
         standing,
         draft: &draft,
-        flat: Some(&flat),
+        flat: Some((&flat, pass.rows)),
         roots: Vec::new(),
+        index_roots: Vec::new(),
         is_sliced: only_slot.is_none(),
     };
-    let (cuboids, rankings) = builder.build_all(steps).await?;
+    let Made { cuboids, rankings, table_indexes } = builder.build_all(steps).await?;
     require_unchanged(context, standing, &cells)?;
 
     let mut added = Built::default();
     for (state, numbering) in &flat.numberings {
-        let files =
-            write_split(warehouse, &draft.file(state), Layout::Table, numbering.take_new_values(), &[])
-                .await?;
+        let files = write_split(warehouse, &draft.file(state), numbering.take_new_values(), &[]).await?;
         added.dictionaries.insert(state.clone(), files.into_iter().map(|(_, file)| file).collect());
     }
     let mut by_slot = BTreeMap::<Slot, Vec<&Cell>>::new();
@@ -124,6 +120,7 @@ pub async fn build(
             states: model.state_names(),
             cuboids: cuboids.iter().map(|cuboid| cuboid.slice(slot)).collect(),
             rankings: rankings.iter().map(|(id, cuboid)| (*id, cuboid.slice(slot))).collect(),
+            table_indexes: table_indexes.iter().map(|index| index.slice(slot)).collect(),
             lookups,
         };
         added.segments.push(write_manifest(context, &draft, &manifest, job.id)?);
@@ -150,7 +147,7 @@ async fn snapshot(
     tokio::time::sleep(CLOCK_TICK).await;
     let plan = context.source(&standing.model.joins[position - 1].table)?.plan()?.build()?;
     let rows = run_plan(context, plan, Lane::Parallel).await?;
-    write_parquet(warehouse, draft.file(format!("lookup-{position}.parquet")), Layout::Table, rows).await
+    write_parquet(warehouse, draft.file(format!("lookup-{position}.parquet")), rows).await
 }
 
 /// An external file that was written while it was read may have given rows that it never held.

@@ -34,6 +34,7 @@ fn supplies_cuboids(standing: &Standing, manifest: &Manifest) -> bool {
     let model = &standing.model;
     model.states.iter().all(|stored| manifest.has_state(stored.field.name()))
         && model.cuboids.iter().all(|cuboid| manifest.parent_of(cuboid).is_some())
+        && model.table_indexes.iter().all(|columns| manifest.table_index(columns).is_some())
 }
 
 fn needs_source(standing: &Standing, judged: &Judged) -> bool {

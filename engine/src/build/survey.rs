@@ -1,7 +1,6 @@
 //! Counts the rows that new fact files have in each slot.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_aggregate::count::count;
@@ -18,10 +17,8 @@ use crate::error::{Result, about};
 use crate::execute::all_rows;
 use crate::function::Extreme;
 use crate::job::Steps;
+use crate::source::CLOCK_TICK;
 use crate::storage::{Area, create_json};
-
-/// File times advance in ticks, so a second write within one tick would not show. Reading starts after it.
-pub const CLOCK_TICK: Duration = Duration::from_millis(12);
 
 pub async fn survey(context: &Context, standing: &Standing, steps: &mut Steps) -> Result<Written> {
     let Standing { cube, model, files, unsurveyed, .. } = standing;

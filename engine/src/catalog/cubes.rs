@@ -32,7 +32,7 @@ pub struct Built {
     pub dictionaries: BTreeMap<String, Vec<DataFile>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CubeDefinition {
     pub written_in: SqlSetting,
     /// The joins and the filter: all that follows FROM.
@@ -52,9 +52,18 @@ pub struct CubeDefinition {
     /// Each stands for further cuboids.
     pub groups: Vec<AggregationGroup<ItemId>>,
     pub partitioning: Option<Partitioning>,
+    /// Our choice, if that is left to us and has been made.
+    #[serde(default)]
+    pub chosen: Option<Vec<Vec<ItemId>>>,
+    /// Whether `cuboids` has BASE, for which we are still to find a sort order.
+    #[serde(default)]
+    pub is_base_unsorted: bool,
+    /// The columns of each, in sort order.
+    #[serde(default)]
+    pub table_indexes: Vec<Vec<CubeItem>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AggregationGroup<T> {
     pub include: Vec<T>,
     pub mandatory: Vec<T>,
@@ -62,7 +71,7 @@ pub struct AggregationGroup<T> {
     pub joints: Vec<Vec<T>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Partitioning {
     pub column: String,
     /// A pattern of Java's, if the column is text or a number.
@@ -74,8 +83,8 @@ pub struct Partitioning {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ItemId(pub u32);
 
-/// A dimension or a measure.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A dimension, a measure, or a column of a table index.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CubeItem {
     pub id: ItemId,
     pub name: String,
@@ -100,20 +109,25 @@ impl Cube {
 impl CubeDefinition {
     /// Such as `(d_year, c_region)`.
     pub fn cuboid_name(&self, dimensions: &[ItemId]) -> String {
-        let names =
-            dimensions.iter().filter_map(|id| self.dimensions.iter().find(|dimension| dimension.id == *id));
+        let items = || self.dimensions.iter().chain(self.table_indexes.iter().flatten());
+        let names = dimensions.iter().filter_map(|id| items().find(|dimension| dimension.id == *id));
         format!("({})", names.map(|dimension| dimension.name.as_str()).collect::<Vec<_>>().join(", "))
+    }
+
+    pub fn leaves_choice(&self) -> bool {
+        self.cuboids.is_none() && self.groups.is_empty()
     }
 
     /// Each set of dimensions once.
     pub fn cuboids_to_build(&self) -> Vec<Vec<ItemId>> {
-        if self.cuboids.is_none() && self.groups.is_empty() {
+        if self.leaves_choice() && self.chosen.is_none() {
             return vec![self.dimensions.iter().map(|dimension| dimension.id).collect()];
         }
         let mut seen = HashSet::new();
         let all = self
             .cuboids
             .iter()
+            .chain(&self.chosen)
             .flatten()
             .cloned()
             .chain(self.groups.iter().flat_map(AggregationGroup::cuboids));

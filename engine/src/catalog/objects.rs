@@ -85,6 +85,15 @@ pub struct DataFile {
     pub path: String,
     pub size: u64,
     pub rows: u64,
+    /// A cuboid's inverted indexes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<Box<DataFile>>,
+}
+
+impl DataFile {
+    pub fn with_index(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.index.as_deref())
+    }
 }
 
 /// Rows that one write gave to a managed table. Cubes know them by `written`, wherever they are now.
@@ -117,7 +126,7 @@ pub struct CsvOptions {
 }
 
 /// What gives SQL text its meaning. Stored SQL keeps the one that it was written in.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SqlSetting {
     pub database: String,
     pub double_quoted_strings: bool,

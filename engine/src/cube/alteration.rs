@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::definition::{check, resolve_cuboids};
 use super::{Model, set_options};
-use crate::catalog::{Cube, CubeDefinition, CubeItem, ItemId};
+use crate::catalog::{Cube, CubeDefinition, CubeItem};
 use crate::context::Context;
 use crate::error::{Result, bail, suggestion};
-use crate::sql::{CubeChange, NamedSql};
+use crate::sql::{CubeChange, CuboidChoice, NamedSql};
 
 pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube> {
     let (mut altered, mut definition) = (cube.clone(), CubeDefinition::clone(&cube.definition));
@@ -24,6 +24,7 @@ pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube
                 .filter(|it| it.len() == others)
                 .for_each(|base| base.push(item.id));
             definition.dimensions.push(item);
+            definition.chosen = None;
         }
         CubeChange::AddMeasure(named) => {
             let item = new_item(&mut definition, named);
@@ -40,6 +41,7 @@ pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube
             definition
                 .cuboids
                 .iter_mut()
+                .chain(&mut definition.chosen)
                 .flatten()
                 .chain(in_groups)
                 .for_each(|ids| ids.retain(|other| *other != id));
@@ -57,6 +59,7 @@ pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube
             let cuboid =
                 resolve_cuboids(std::slice::from_ref(choice), &definition.dimensions)?.swap_remove(0);
             let (mut all, name) = (definition.cuboids_to_build(), definition.cuboid_name(&cuboid));
+            let cuboid_is_base = cuboid.len() == definition.dimensions.len();
             let place =
                 all.iter().position(|other| BTreeSet::from_iter(other) == BTreeSet::from_iter(&cuboid));
             match (change, place) {
@@ -74,6 +77,32 @@ pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube
                     (definition.cuboids, definition.groups) = (Some(all), Vec::new());
                 }
             }
+            definition.chosen = None;
+            if cuboid_is_base {
+                definition.is_base_unsorted = matches!(change, CubeChange::AddCuboid(CuboidChoice::Base));
+            }
+        }
+        CubeChange::SetCuboids(cuboids) => {
+            if !cuboids.iter().flatten().all(|id| definition.dimensions.iter().any(|it| it.id == *id)) {
+                bail!(Conflict, "a dimension was dropped meanwhile; try again");
+            }
+            let has_base = cuboids.iter().any(|cuboid| cuboid.len() == definition.dimensions.len());
+            definition.is_base_unsorted &= has_base;
+            match definition.leaves_choice() {
+                true => definition.chosen = Some(cuboids.clone()),
+                false => (definition.cuboids, definition.groups) = (Some(cuboids.clone()), Vec::new()),
+            }
+        }
+        CubeChange::AddTableIndex(columns) => {
+            let columns = columns.iter().map(|named| new_item(&mut definition, named)).collect();
+            definition.table_indexes.push(columns);
+        }
+        CubeChange::DropTableIndex(names) => {
+            let is_meant = |columns: &Vec<CubeItem>| columns.iter().map(|column| &column.name).eq(names);
+            match definition.table_indexes.iter().position(is_meant) {
+                Some(place) => drop(definition.table_indexes.remove(place)),
+                None => bail!(Invalid, "it has no table index ({})", names.join(", ")),
+            }
         }
     }
     // A model that no longer binds, which this may be mending, counts as another.
@@ -83,8 +112,9 @@ pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube
 }
 
 /// What its segments store.
-fn shape(model: &Model) -> (Vec<Vec<ItemId>>, Vec<String>, Vec<[ItemId; 2]>) {
-    (model.cuboids.clone(), model.state_names(), model.rankings.iter().map(|it| [it.id, it.key]).collect())
+fn shape(model: &Model) -> impl PartialEq + use<> {
+    let rankings = Vec::from_iter(model.rankings.iter().map(|it| [it.id, it.key]));
+    (model.cuboids.clone(), model.state_names(), rankings, model.table_indexes.clone())
 }
 
 fn new_item(definition: &mut CubeDefinition, NamedSql { name, sql }: &NamedSql) -> CubeItem {

@@ -23,6 +23,7 @@ pub fn define(context: &Context, statement: &CreateCube) -> Result<CubeDefinitio
             .collect()
     };
     let (dimensions, measures) = (number(&statement.dimensions), number(&statement.measures));
+    let table_indexes = Vec::from_iter(statement.table_indexes.iter().map(|columns| number(columns)));
     let mut definition = CubeDefinition {
         written_in: context.sql_setting.clone(),
         from: statement.from.clone(),
@@ -38,7 +39,10 @@ pub fn define(context: &Context, statement: &CreateCube) -> Result<CubeDefinitio
             .map(|group| resolve_group(group, &dimensions))
             .collect::<Result<_>>()?,
         partitioning: statement.partitioning.clone(),
-        last_id: ItemId((dimensions.len() + measures.len()) as u32),
+        last_id: ItemId((dimensions.len() + measures.len() + table_indexes.concat().len()) as u32),
+        chosen: None,
+        is_base_unsorted: statement.cuboids.iter().flatten().any(|it| matches!(it, CuboidChoice::Base)),
+        table_indexes,
         dropped_measures: Vec::new(),
         revision: 0,
         dimensions,
@@ -52,6 +56,16 @@ pub fn check(context: &Context, definition: &CubeDefinition) -> Result<Model> {
     let items = || definition.dimensions.iter().chain(&definition.measures);
     if items().count() > MOST_ITEMS {
         bail!(Exhausted, "a cube has at most {MOST_ITEMS} dimensions and measures");
+    } else if definition.table_indexes.iter().flatten().count() > MOST_ITEMS {
+        bail!(Exhausted, "a cube's table indexes have at most {MOST_ITEMS} columns together");
+    }
+    for (place, columns) in definition.table_indexes.iter().enumerate() {
+        let names = |columns: &[CubeItem]| Vec::from_iter(columns.iter().map(|column| column.name.clone()));
+        if columns.is_empty() || HashSet::<_>::from_iter(names(columns)).len() < columns.len() {
+            bail!(Invalid, "a TABLE INDEX needs columns, each with a name of its own");
+        } else if definition.table_indexes[..place].iter().any(|earlier| names(earlier) == names(columns)) {
+            bail!(AlreadyExists, "it has the table index ({}) already", names(columns).join(", "));
+        }
     }
     let mut names = HashSet::new();
     if let Some(twice) = items().find(|item| !names.insert(&item.name)) {
@@ -173,7 +187,13 @@ pub fn show_create(cube: &Cube) -> String {
     let names =
         |ids: &Vec<ItemId>| format!("({})", Vec::from_iter(ids.iter().filter_map(name_of)).join(", "));
     if let Some(cuboids) = &definition.cuboids {
-        sql += &format!("\nCUBOIDS ({})", Vec::from_iter(cuboids.iter().map(names)).join(", "));
+        let cuboids = cuboids.iter().map(|ids| {
+            match definition.is_base_unsorted && ids.len() == definition.dimensions.len() {
+                true => "BASE".to_owned(),
+                false => names(ids),
+            }
+        });
+        sql += &format!("\nCUBOIDS ({})", Vec::from_iter(cuboids).join(", "));
     }
     for AggregationGroup { include, mandatory, hierarchies, joints } in &definition.groups {
         let rules =
@@ -183,6 +203,9 @@ pub fn show_create(cube: &Cube) -> String {
             .flat_map(|(rule, lists)| lists.iter().filter(|ids| !ids.is_empty()).map(move |ids| (rule, ids)));
         let rules = String::from_iter(rules.map(|(rule, ids)| format!(" {rule} {}", names(ids))));
         sql += &format!("\nAGGREGATION GROUP (INCLUDE {}{rules})", names(include));
+    }
+    for columns in &definition.table_indexes {
+        sql += &format!("\nTABLE INDEX ({})", list(columns));
     }
     if !cube.options.is_empty() {
         let options = cube.options.iter().map(|(key, value)| format!("{key} = {}", quote_text(value)));

@@ -62,6 +62,15 @@ impl Binder<'_> {
             }
         }
         model.states.retain(|stored| needed.contains(&stored.state));
+        for columns in &self.definition.table_indexes {
+            for CubeItem { id, name, sql } in columns {
+                let bound = self.dimension(*id, sql, model);
+                model
+                    .dimensions
+                    .push(bound.map_err(|error| about(&format!("column {name} of TABLE INDEX"), error))?);
+            }
+            model.table_indexes.push(columns.iter().map(|column| column.id).collect());
+        }
         let partitioning = self.definition.partitioning.as_ref();
         partitioning
             .map_or(Ok(()), |it| self.add_partition(it, model).map_err(|error| about("PARTITION BY", error)))

@@ -68,7 +68,7 @@ pub fn objection(
                 Ok(Field::new(key_column(place), key.foreign.get_type(&model.schema)?, true))
             };
             let fields = join.keys.iter().enumerate().map(field).collect::<Result<Fields>>()?;
-            let keys = CuboidTable::scan_of("unmatched".into(), fields, [file], &context.engine.warehouse)?;
+            let keys = CuboidTable::scan_of("unmatched".into(), fields, [file], &context.engine)?;
             let on = join.keys.iter().enumerate().map(|(place, key)| {
                 key.own.clone().eq(Column::new(Some("unmatched"), key_column(place)).into())
             });
@@ -111,7 +111,7 @@ fn altered_keys(
         let named = compared.iter().enumerate().map(|(place, value)| value.clone().alias(key_column(place)));
         rows.project(named.chain([lit(sign).alias("sign")]))
     };
-    let before = CuboidTable::snapshot_plan(&context.engine.warehouse, model, join.position, &seen.snapshot)?;
+    let before = CuboidTable::snapshot_plan(&context.engine, model, join.position, &seen.snapshot)?;
     let both = signed(before, -1)?.union(signed(present(context, join)?, 1)?.build()?)?;
     let keyed =
         first(join.keys.len()).into_iter().try_fold(both, |rows, key| rows.filter(key.is_not_null()))?;

@@ -28,6 +28,9 @@ pub struct Manifest {
     pub cuboids: Vec<BuiltCuboid>,
     /// For `TOP_N` measures: cuboids with the key as their last dimension, and only the greatest sums.
     pub rankings: Vec<(ItemId, BuiltCuboid)>,
+    /// Each has a row for each joined fact, and of the states only the row count.
+    #[serde(default)]
+    pub table_indexes: Vec<BuiltCuboid>,
 }
 
 /// How a join treated the fact rows, before any filter.
@@ -92,7 +95,7 @@ impl BuiltCuboid {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.size).sum()
+        self.files.iter().flat_map(DataFile::with_index).map(|file| file.size).sum()
     }
 
     pub fn contains(&self, dimensions: &[ItemId]) -> bool {
@@ -108,23 +111,32 @@ impl Manifest {
     /// All but the snapshots.
     pub fn own_files(&self) -> impl Iterator<Item = &DataFile> {
         let cuboids = self.cuboids.iter().chain(self.rankings.iter().map(|(_, cuboid)| cuboid));
-        cuboids.flat_map(|cuboid| &cuboid.files).chain(self.lookups.iter().flat_map(|seen| &seen.unmatched))
+        let files = cuboids
+            .chain(&self.table_indexes)
+            .flat_map(|cuboid| &cuboid.files)
+            .flat_map(DataFile::with_index);
+        files.chain(self.lookups.iter().flat_map(|seen| &seen.unmatched))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
         self.own_files().chain(self.lookups.iter().map(|seen| &seen.snapshot))
     }
 
+    /// Without the indexes, which are within their files.
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut DataFile> {
         let cuboids = self.cuboids.iter_mut().chain(self.rankings.iter_mut().map(|(_, cuboid)| cuboid));
         let of_lookups =
             self.lookups.iter_mut().flat_map(|seen| seen.unmatched.iter_mut().chain([&mut seen.snapshot]));
-        cuboids.flat_map(|cuboid| &mut cuboid.files).chain(of_lookups)
+        cuboids.chain(&mut self.table_indexes).flat_map(|cuboid| &mut cuboid.files).chain(of_lookups)
     }
 
     /// The smallest cuboid with these dimensions.
     pub fn parent_of(&self, dimensions: &[ItemId]) -> Option<&BuiltCuboid> {
         self.cuboids.iter().filter(|cuboid| cuboid.contains(dimensions)).min_by_key(|cuboid| cuboid.rows())
+    }
+
+    pub fn table_index(&self, columns: &[ItemId]) -> Option<&BuiltCuboid> {
+        self.table_indexes.iter().find(|index| index.dimensions == columns)
     }
 
     pub fn lookup_rows(&self, position: usize) -> u64 {

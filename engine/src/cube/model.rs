@@ -24,13 +24,15 @@ pub struct Model {
     /// `joins[i]` brings in table `i + 1`.
     pub joins: Vec<Join>,
     pub filter: Vec<Expr>,
-    /// The declared ones, and those that measures and the partitioning add.
+    /// The declared ones, and those that measures, table indexes and the partitioning add.
     pub dimensions: Vec<Dimension>,
     /// The row count comes first.
     pub states: Vec<StoredState>,
     /// The dimensions of each, with the extended columns that they bring.
     pub cuboids: Vec<Vec<ItemId>>,
     pub rankings: Vec<Ranking>,
+    /// The columns of each, which are among the dimensions.
+    pub table_indexes: Vec<Vec<ItemId>>,
     pub partition: Option<Partition>,
     /// The columns of all its tables.
     pub schema: DFSchema,
@@ -126,6 +128,7 @@ impl Model {
             states: Vec::new(),
             cuboids: Vec::new(),
             rankings: Vec::new(),
+            table_indexes: Vec::new(),
             partition: None,
             joins,
             schema,

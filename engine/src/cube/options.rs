@@ -1,5 +1,6 @@
 //! What a cube's OPTIONS mean.
 
+use bytesize::ByteSize;
 use chrono::NaiveDateTime;
 use croner::Cron;
 
@@ -14,6 +15,8 @@ pub struct Options {
     pub merge_tiers: Vec<Unit>,
     retention: Option<(u16, Unit)>,
     pub schedule: Option<Cron>,
+    /// In bytes, for the cuboids that we choose.
+    pub budget: Option<u64>,
 }
 
 fn unit(name: &str) -> Result<Unit> {
@@ -52,12 +55,15 @@ impl Options {
                     |cause| failure!(Invalid, "'{value}' is no cron pattern, such as '0 3 * * *': {cause}");
                 self.schedule = Some(value.parse().map_err(misspelled)?);
             }
-
+            "budget" => match value.parse::<ByteSize>() {
+                Ok(size) if size.as_u64() > 0 => self.budget = Some(size.as_u64()),
+                _ => bail!(Invalid, "write a size, such as '20GB', not '{value}'"),
+            },
             "freshness" if Self::serves_as_built(&cube.options) || value.eq_ignore_ascii_case("exact") => {}
             "freshness" => bail!(Invalid, "it is 'exact' or 'as_built', not '{value}'"),
             _ => {
-                let hint = suggestion(key, ["freshness", "merge", "retention", "schedule"]);
-                bail!(Invalid, "the options are freshness, merge, retention and schedule{hint}")
+                let hint = suggestion(key, ["budget", "freshness", "merge", "retention", "schedule"]);
+                bail!(Invalid, "the options are budget, freshness, merge, retention and schedule{hint}")
             }
         }
         Ok(())

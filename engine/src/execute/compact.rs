@@ -9,7 +9,7 @@ use super::write::managed;
 use crate::catalog::{Name, TableFile, schema_of};
 use crate::context::Context;
 use crate::error::{Result, bail};
-use crate::storage::{Area, Layout, ParquetFile};
+use crate::storage::{Area, FileWriter, ParquetFile, append_and_yield};
 
 const SMALL_BYTES: u64 = 32_000_000;
 const PACKED_BYTES: u64 = 128_000_000;
@@ -51,11 +51,11 @@ pub async fn compact(context: &Context, name: &Name) -> Result<()> {
         pack.sort_unstable();
         let (path, schema) =
             (draft.file(format!("rows-{number}.parquet")), schema_of(&table.stored_columns()));
-        let mut file = ParquetFile::create(&context.engine.warehouse, path, Layout::Table, schema)?;
+        let mut file = ParquetFile::create(&context.engine.warehouse, path, schema)?;
         for place in &pack {
             let mut rows = rows_in_order(context, &source, *place).await?;
             while let Some(batch) = rows.try_next().await? {
-                file.write(&batch).await?;
+                append_and_yield(&mut file, &batch).await?;
             }
         }
         let (packed, mut first) = (file.finish()?, 0);

@@ -1,13 +1,14 @@
-//! BUILD, REFRESH, MERGE, ALTER and PURGE CUBE.
+//! BUILD, REFRESH, MERGE, ALTER, OPTIMIZE and PURGE CUBE.
 
+use datafusion::arrow::array::RecordBatch;
 use uuid::Uuid;
 
 use crate::catalog::{Built, Change, Cube, JobKind, JobState, Name, Task};
 use crate::context::Context;
 use crate::error::{Result, about, bail};
 use crate::function::Unit;
-use crate::job;
 use crate::sql::CubeChange;
+use crate::{design, job};
 
 pub async fn start_job(context: &Context, name: &Name, task: Task) -> Result<Uuid> {
     let cube = context.catalog.cube(name)?;
@@ -31,7 +32,8 @@ pub async fn start_job(context: &Context, name: &Name, task: Task) -> Result<Uui
     job::submit(context, cube, task).await
 }
 
-pub async fn alter(context: &Context, name: &Name, change: &CubeChange) -> Result<()> {
+/// Returns the job that it has started, if any.
+pub async fn alter(context: &Context, name: &Name, change: &CubeChange) -> Result<Option<Uuid>> {
     let is_of_shape = !matches!(change, CubeChange::Enable(_) | CubeChange::SetOptions(_));
     let (id, hold) = (Uuid::new_v4(), if is_of_shape { job::hold(&context.engine).await? } else { None });
     let mut backfills = false;
@@ -66,7 +68,16 @@ pub async fn alter(context: &Context, name: &Name, change: &CubeChange) -> Resul
         context.operation.log(format!("Job {id} brings the segments up to date"));
         hold.into_iter().for_each(|hold| hold.attend(id));
     }
-    Ok(())
+    Ok(backfills.then_some(id))
+}
+
+pub async fn optimize(context: &Context, name: &Name, waits: bool) -> Result<RecordBatch> {
+    let optimized = design::optimized(context, context.catalog.cube(name)?).await;
+    let (cuboids, changes) = optimized.map_err(|error| about(&format!("cube {name}"), error))?;
+    if let Some(id) = alter(context, name, &CubeChange::SetCuboids(cuboids)).await?.filter(|_| waits) {
+        job::follow(context, id).await?;
+    }
+    Ok(changes)
 }
 
 pub fn purge(context: &Context, name: &Name) -> Result<()> {

@@ -25,7 +25,7 @@ use crate::context::Context;
 use crate::error::{Result, bail};
 use crate::source::Source;
 use crate::sql::{PartitionSpec, Planner, Query};
-use crate::storage::{Area, Draft, Layout, write_parquet};
+use crate::storage::{Area, Draft, write_parquet};
 
 pub async fn truncate(context: &Context, name: &Name, spec: &PartitionSpec) -> Result<()> {
     let table = managed(&context.catalog, name)?;
@@ -53,13 +53,9 @@ pub async fn delete(context: &Context, name: &Name, query: &Query) -> Result<Out
         let rows = doomed.as_ref().map_or(file.written.rows, RoaringTreemap::len);
         if let Some(doomed) = doomed.filter(|_| 0 < rows && rows < file.written.rows) {
             let kept = without(rows_in_order(context, &source, place).await?, doomed);
-            let written = write_parquet(
-                &context.engine.warehouse,
-                draft.file(format!("rows-{place}.parquet")),
-                Layout::Table,
-                kept,
-            )
-            .await?;
+            let written =
+                write_parquet(&context.engine.warehouse, draft.file(format!("rows-{place}.parquet")), kept)
+                    .await?;
             added.push(TableFile { written, partition: file.partition.clone(), moved_to: None });
         }
         removed.extend((rows > 0).then(|| file.written.path.clone()));

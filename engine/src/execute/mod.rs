@@ -30,7 +30,7 @@ use crate::error::Result;
 use crate::metadata::find_listed;
 use crate::rows::{BIGINT, TEXT, row, table};
 use crate::sql::{Command, Subject, Write, parse, substitute};
-use crate::{job, upkeep};
+use crate::{design, job, upkeep};
 
 pub enum Outcome {
     Rows(SendableRecordBatchStream),
@@ -58,7 +58,7 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
     let sql = if is_mysql { sql.into() } else { substitute(sql, &context.state.variables)? };
     match parse(&sql, &context.sql_setting, context.parameters.as_ref())? {
         Command::Query(query) => {
-            return query::select(context, &query, context.state.mysql.select_limit()).await;
+            return query::select(context, &query, sql.len(), context.state.mysql.select_limit()).await;
         }
         Command::Explain { query, analyze } => {
             return query::explain(context, &query, analyze && !context.describe_only)
@@ -71,9 +71,13 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
                 Some(Subject::Table(name)) => drop(find_listed(context, &name)?),
                 None => {}
             }
-            return query::select(context, &query, None).await;
+            return query::select(context, &query, usize::MAX, None).await;
         }
         Command::Show(show) => return show::show(context, show).map(without_rows),
+        Command::RecommendCubes if context.describe_only => {
+            return table(design::RECOMMENDATIONS, []).map(Outcome::from);
+        }
+        Command::RecommendCubes => return design::recommend(context).await.map(Outcome::from),
         Command::Set { key, value } => {
             if !context.describe_only {
                 session::set(context, &key, &value)?;
@@ -84,6 +88,9 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
         }
         Command::Write(Write::StartJob { waits: false, .. }) if context.describe_only => {
             return table(JOB_ID, []).map(Outcome::from);
+        }
+        Command::Write(Write::OptimizeCube { .. }) if context.describe_only => {
+            return table(design::CHANGES, []).map(Outcome::from);
         }
         Command::Write(Write::Vacuum) if context.describe_only => {
             return table(REMOVED, []).map(Outcome::from);
@@ -126,7 +133,10 @@ async fn change(context: &Context, write: Write) -> Result<Outcome> {
             job::follow(context, id).await?
         }
         Write::SteerJob(id, steering) => job::steer(&context.engine, id, steering).await?,
-        Write::AlterCube(name, change) => cubes::alter(context, &name, &change).await?,
+        Write::AlterCube(name, change) => drop(cubes::alter(context, &name, &change).await?),
+        Write::OptimizeCube { cube, waits } => {
+            return cubes::optimize(context, &cube, waits).await.map(Outcome::from);
+        }
         Write::PurgeCube(name) => cubes::purge(context, &name)?,
         Write::Vacuum => {
             context.operation.stand_aside();

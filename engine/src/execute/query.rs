@@ -21,17 +21,22 @@ use super::Outcome;
 use crate::catalog::{FileFormat, INFORMATION_SCHEMA};
 use crate::compute::Lane;
 use crate::context::Context;
-use crate::cube::CuboidTable;
 use crate::error::{Result, about, bail, for_client};
 use crate::function::{convert, seen_from};
-use crate::route::{Routed, route};
+use crate::results::ResultKey;
+use crate::route::{RouteReport, Routed, route};
 use crate::rows::{Row, text_column};
 use crate::source::{Piece, Source, parquet, provider_of};
 use crate::sql::{Planner, Query};
 
-/// `default_limit` holds unless the query has a LIMIT.
-pub async fn select(context: &Context, query: &Query, default_limit: Option<usize>) -> Result<Outcome> {
-    let mut plan = Planner::new(context).plan(query)?;
+/// `length` is that of its text. `default_limit` holds unless the query has a LIMIT.
+pub async fn select(
+    context: &Context,
+    query: &Query,
+    length: usize,
+    default_limit: Option<usize>,
+) -> Result<Outcome> {
+    let mut plan = Planner::new(context).plan_or_reuse(query, length)?;
     if default_limit.is_some() && query.ast.limit_clause.is_none() {
         plan = LogicalPlanBuilder::from(plan).limit(0, default_limit)?.build()?;
     }
@@ -39,12 +44,33 @@ pub async fn select(context: &Context, query: &Query, default_limit: Option<usiz
     if context.describe_only {
         return Ok(RecordBatch::new_empty(schema).into());
     }
-    Ok(Outcome::Rows(cast_stream(run_routed(context, plan).await?, schema, context)))
+    let (results, key) = (&context.engine.results, ResultKey::of(context, &plan, &schema));
+    let Routed { plan, lane, mut report } = route(context, plan)?;
+    // Such rows depend on the cube, and not only on the tables.
+    let key = key.filter(|_| !report.is_as_built);
+    let kept = key.as_ref().and_then(|key| results.get(key));
+    report.is_cached = kept.is_some();
+    admit(context, report)?;
+    if let Some(kept) = kept {
+        return Ok(Outcome::Rows(kept));
+    }
+    let rows = cast_stream(run_plan(context, plan, lane).await?, schema, context);
+    Ok(Outcome::Rows(match key {
+        Some(key) => results.keeping(key, rows),
+        None => rows,
+    }))
 }
 
 /// Runs a user's query, from cubes as far as `cube.routing` and the cubes allow.
 pub async fn run_routed(context: &Context, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-    let Routed { plan, lane, report } = route(context, plan, false)?;
+    let Routed { plan, lane, report } = route(context, plan)?;
+    admit(context, report)?;
+    run_plan(context, plan, lane).await
+}
+
+/// Makes the route known, and fails if it is not one that the session accepts.
+fn admit(context: &Context, report: RouteReport) -> Result<()> {
+    context.engine.workload.note(report.needs(context.who.user.name()));
     let report = context.operation.route.get_or_init(|| report);
     if report.reads_facts && context.state.settings.get(&keys::CUBE_ROUTING) == Routing::Require {
         bail!(
@@ -53,13 +79,17 @@ pub async fn run_routed(context: &Context, plan: LogicalPlan) -> Result<Sendable
             Vec::from_iter(report.misses.iter().cloned().chain(report.advice_lines())).join("; ")
         );
     }
+    if report.is_cached {
+        context.operation.log("Answering from the result cache".to_owned());
+        return Ok(());
+    }
     for warning in BTreeSet::from_iter(&report.warnings) {
         context.operation.warn(ErrorKind::Invalid.error(warning));
     }
     for hit in &report.hits {
         context.operation.log(format!("Answering from cube {}, cuboid {}", hit.cube, hit.cuboid));
     }
-    run_plan(context, plan, lane).await
+    Ok(())
 }
 
 /// Runs an analyzed plan. If a Parquet file turns out to be damaged, the error names it.
@@ -98,11 +128,6 @@ async fn name_damaged_file(plan: LogicalPlan, error: DataFusionError) -> DataFus
             .filter(|source| !source.table.is_view() && *source.format() == FileFormat::Parquet)
         {
             suspects.push((format!("table {}", source.table.name), source.pieces(&[])?));
-        } else if let Some(cuboid) = provider_of::<CuboidTable>(scan) {
-            suspects.push((
-                "a cube needs REFRESH CUBE".to_owned(),
-                cuboid.files.iter().map(|(piece, _)| piece.clone()).collect(),
-            ));
         }
         Ok(TreeNodeRecursion::Continue)
     });
@@ -173,7 +198,7 @@ pub fn cast_stream(
 
 /// Under `require` it still explains, since that is when the reasons are wanted.
 pub async fn explain(context: &Context, query: &Query, analyze: bool) -> Result<RecordBatch> {
-    let Routed { plan, lane, report } = route(context, Planner::new(context).plan(query)?, true)?;
+    let Routed { plan, lane, report } = route(context, Planner::new(context).plan(query)?)?;
     let steps = if report.is_concealed {
         // The plan and its counts tell of all rows.
         if analyze {

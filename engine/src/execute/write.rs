@@ -17,7 +17,7 @@ use crate::catalog::{
 use crate::context::Context;
 use crate::error::{Result, bail, failure, suggestion};
 use crate::sql::{Insert, Planner, Query};
-use crate::storage::{Area, Draft, Layout, write_split};
+use crate::storage::{Area, Draft, write_split};
 
 pub struct Written {
     /// None if there were no rows.
@@ -160,14 +160,8 @@ pub async fn write_rows(
     let rows =
         cast_stream(run_routed(context, plan.build()?).await?, schema_of(&table.stored_columns()), context);
     let draft = context.draft(Area::Tables)?;
-    let files = write_split(
-        &context.engine.warehouse,
-        &draft.file("rows"),
-        Layout::Table,
-        rows,
-        &table.partitioned_by,
-    )
-    .await?;
+    let files =
+        write_split(&context.engine.warehouse, &draft.file("rows"), rows, &table.partitioned_by).await?;
     let files = files.into_iter().map(|(values, written)| {
         Ok(TableFile {
             written,

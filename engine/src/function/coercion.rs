@@ -135,10 +135,12 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
 
 /// Midnight does not count, so that such a comparison stays one of dates, by which scans skip files.
 fn has_time_of_day(expression: &Expr) -> bool {
-    text_in(expression)
-        .filter(|text| text.len() > "2024-02-29".len())
-        .and_then(|text| string_to_datetime(&Utc, text).ok())
-        .is_some_and(|moment| moment.time() != NaiveTime::MIN)
+    text_in(expression).is_some_and(is_time_of_day)
+}
+
+pub fn is_time_of_day(text: &str) -> bool {
+    text.len() > "2024-02-29".len()
+        && string_to_datetime(&Utc, text).is_ok_and(|moment| moment.time() != NaiveTime::MIN)
 }
 
 fn typed<'a>(

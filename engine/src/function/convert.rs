@@ -23,8 +23,10 @@ use crate::error::Result;
 fn is_ours(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => **zone != *STORED_ZONE,
+        // These keep no order, yet DataFusion would cast a block's least and greatest value, and skip it by them.
+        (DataType::Timestamp(..), DataType::Time32(_) | DataType::Time64(_)) => true,
+        (from, DataType::Boolean) => from.is_numeric(),
         (DataType::Timestamp(..), to) => to.is_string() || to.is_numeric(),
-        (DataType::Decimal128(..), DataType::Boolean) => true,
         (DataType::Time64(_), DataType::Timestamp(..)) | (DataType::Boolean, DataType::Decimal128(..)) => {
             true
         }
@@ -63,6 +65,7 @@ fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Res
             Arc::new(ticks.as_primitive::<Decimal128Type>().clone().with_data_type(seconds))
         }
         (DataType::Decimal128(..), DataType::Boolean) => cast(values, &DataType::Float64)?,
+        (_, DataType::Boolean | DataType::Time32(_) | DataType::Time64(_)) => values.clone(),
         (from, DataType::Timestamp(..)) if from.is_floating() || from.is_decimal() => {
             let microseconds =
                 cast(values, &DataType::Decimal128(38, 6))?.as_primitive::<Decimal128Type>().clone();

@@ -2,7 +2,8 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions::math as stock;
-use datafusion::functions::string::{lower, octet_length, upper};
+use datafusion::functions::string::{btrim, lower, ltrim, octet_length, replace, rtrim, upper};
+use datafusion::functions::unicode::strpos;
 use datafusion_spark::function::{array, collection, datetime, hash, map, math, string, url};
 
 use super::builtin::Builtin;
@@ -57,6 +58,11 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["length"], &[Text], octet_length).mysql(),
     Builtin::library(&["upper", "ucase"], &[Text], upper),
     Builtin::library(&["lower", "lcase"], &[Text], lower),
+    Builtin::library(&["btrim", "trim"], &[Text, Text], btrim).optional(1),
+    Builtin::library(&["ltrim"], &[Text, Text], ltrim).optional(1),
+    Builtin::library(&["rtrim"], &[Text, Text], rtrim).optional(1),
+    Builtin::library(&["replace"], &[Text, Text, Text], replace),
+    Builtin::library(&["strpos", "instr"], &[Text, Text], strpos),
     Builtin::library(&["char"], &[BigInt], string::char),
     Builtin::library(&["elt"], &[BigInt, Text], string::elt).repeating(),
     Builtin::library(&["space"], &[Int], string::space),

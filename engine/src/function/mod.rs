@@ -3,6 +3,7 @@
 mod arithmetic;
 mod builtin;
 mod calendar;
+mod coalesce;
 mod coercion;
 mod convert;
 mod date_pattern;
@@ -31,12 +32,12 @@ use datafusion_spark::function::aggregate::{collect_list, collect_set};
 pub use arithmetic::NEGATIVE;
 pub use builtin::Builtin;
 pub use calendar::{Unit, span_units};
-pub use coercion::CommonTypes;
+pub use coercion::{CommonTypes, is_time_of_day};
 pub use convert::{OwnCasts, convert, converted_type};
 pub use date_pattern::DatePattern;
 pub use division::digits;
 pub use extreme::Extreme;
-pub use of_session::{session_function, session_function_names};
+pub use of_session::{is_session_constant, session_function, session_function_names};
 pub use planner::DialectPlanner;
 pub use total::{Finish, Total, TotalKind};
 pub use zone::{STORED_ZONE, seen_from};
@@ -54,7 +55,7 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
 
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let mut functions = library::unchanged();
-    functions.push(arithmetic::negative());
+    functions.extend([arithmetic::negative(), Arc::new(coalesce::Coalesce::default().into())]);
     // It lets tests show that a panic fails one operation and no more.
     if cfg!(debug_assertions) {
         let panics = Arc::new(|_: &[ColumnarValue]| panic!("debug_panic() was called"));

@@ -84,6 +84,11 @@ pub fn session_function(
     ))
 }
 
+/// Two calls of such a function are equal only if their values are.
+pub fn is_session_constant(function: &ScalarUDF) -> bool {
+    (function.inner().as_ref() as &dyn std::any::Any).is::<Constant>()
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Constant {
     name: String,

@@ -1,4 +1,4 @@
-//! The steps of a job: survey, build, expire and merge.
+//! The steps of a job: survey, design, build, expire and merge.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use crate::build::{self, Written, plan};
 use crate::catalog::{Built, Catalog, Change, Cube, Job, JobKind};
 use crate::context::{Context, Shared};
 use crate::cube::{Slot, Standing};
-use crate::error::{Result, about, for_client};
+use crate::design::{first_design, is_owed_a_design};
+use crate::error::{Result, about, bail, for_client};
 
 /// Of starting again because a file changed while it was read.
 const TRIES: usize = 3;
@@ -62,6 +63,7 @@ impl Work {
     async fn all(&mut self) -> Result<()> {
         if self.job.task.kind != JobKind::Merge {
             self.survey().await?;
+            self.design().await?;
             self.build().await?;
         }
         self.merge().await?;
@@ -90,6 +92,25 @@ impl Work {
             let written = build::survey(&context, &standing, &mut self.steps).await?;
             self.commit(written)?;
         }
+        Ok(())
+    }
+
+    async fn design(&mut self) -> Result<()> {
+        let (context, standing) = self.look()?;
+        if !is_owed_a_design(&standing) {
+            return Ok(());
+        }
+        self.steps.begin("choose the cuboids and their order".to_owned(), SURVEY_SHARE);
+        let definition = Arc::new(first_design(&context, &standing).await?);
+        self.engine.log.commit(None, |catalog| {
+            require_holder(catalog, &self.job)?;
+            let cube = catalog.cube(&self.job.cube)?;
+            if cube.definition != standing.cube.definition {
+                bail!(Conflict, "cube {} was altered while its cuboids were chosen", cube.name);
+            }
+            Ok(vec![Change::PutCube(Cube { definition: definition.clone(), ..Cube::clone(cube) }.into())])
+        })?;
+        self.steps.end(&format!("committed {} cuboids", definition.cuboids_to_build().len()));
         Ok(())
     }
 

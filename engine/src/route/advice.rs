@@ -1,39 +1,57 @@
-//! Writes the definition of a cube that would answer a grouping.
+//! Outlines a cube that would answer a grouping.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 
 use super::grouping::Grouping;
-use super::wording::Wording;
+use super::wording::{Wording, as_written};
 use crate::catalog::Name;
-use crate::cube::block::{Block, position_of, table_alias, tables_in};
+use crate::cube::block::{Block, Joined, position_of, table_alias, tables_in};
 use crate::cube::expressions::changes_values;
+use crate::design::{Outline, Usage};
 use crate::measure::{State, ignores_duplicates, recipe_for};
+use crate::source::{Source, provider_of};
 use crate::sql::quote_name;
 
-/// A cube's tables, each with the conditions that join it.
-type Joins<'a> = Vec<(usize, Vec<&'a Expr>)>;
+/// An equality that joins a table.
+struct Key<'a> {
+    condition: &'a Expr,
+    foreign: &'a Expr,
+    own: &'a Expr,
+}
+
+/// A cube's tables, each with its keys.
+type Joins<'a> = Vec<(usize, Vec<Key<'a>>)>;
+
+/// None unless it is a table with files.
+fn bytes_of(joined: &Joined) -> Option<u64> {
+    let LogicalPlan::TableScan(scan) = &joined.plan else { return None };
+    Some(provider_of::<Source>(scan)?.listing().ok()?.iter().map(|file| file.size).sum())
+}
 
 /// None if no cube could. `facts` are the fact tables of the cubes that exist.
-pub fn definition_for(grouping: &Grouping, facts: &[&Name]) -> Option<String> {
+pub fn outline_for(grouping: &Grouping, facts: &[&Name]) -> Option<Outline> {
     let Grouping { block, keys, calls, .. } = grouping;
-    let measured = BTreeSet::from_iter(calls.iter().flat_map(|(call, _)| tables_in(call)));
     let candidates = block.tables.iter().enumerate().filter(|(_, joined)| joined.outer_on.is_none());
     let ranked = candidates.filter_map(|(table, joined)| {
-        Some((!facts.contains(&joined.name()?), !measured.contains(&table), table))
+        Some((!facts.contains(&joined.name()?), Reverse(bytes_of(joined)?), table))
     });
     let joins = joins_from(ranked.min()?.2, block);
-    let is_inside = |table: usize| joins.iter().any(|(joined, _)| *joined == table);
-    let is_key = |condition: &&Expr| joins.iter().any(|(_, keys)| keys.contains(condition));
+    let place_of = |table: usize| joins.iter().position(|(joined, _)| *joined == table);
+    let is_inside = |table: usize| place_of(table).is_some();
+    let is_key =
+        |condition: &Expr| joins.iter().flat_map(|(_, keys)| keys).any(|key| key.condition == condition);
 
     let conditions = block
         .conditions
         .iter()
         .chain(block.tables.iter().flat_map(|joined| joined.outer_on.iter().flatten()));
+    let filters = Vec::from_iter(conditions.filter(|it| !is_key(it)));
     let (mut over_dimensions, mut measures) =
-        (Vec::from_iter(keys.iter().chain(conditions.filter(|it| !is_key(it)))), Vec::new());
+        (Vec::from_iter(keys.iter().chain(filters.iter().copied())), Vec::new());
     for (call, _) in calls {
         let Expr::AggregateFunction(function) = call else { return None };
         match recipe_for(function) {
@@ -52,73 +70,93 @@ pub fn definition_for(grouping: &Grouping, facts: &[&Name]) -> Option<String> {
     }
 
     let mut schema = DFSchema::empty();
-    for (table, joined) in block.tables.iter().enumerate() {
+    for (table, joined) in block.tables.iter().enumerate().filter(|(table, _)| is_inside(*table)) {
         schema =
             schema.join(&joined.plan.schema().as_ref().clone().replace_qualifier(table_alias(table))).ok()?;
     }
     let is_ambiguous = |column: &Column| schema.fields_with_unqualified_name(&column.name).len() > 1;
     let has_aliases = schema.columns().iter().any(is_ambiguous);
     let qualifier = |column: &Column| {
-        column.relation.as_ref().filter(|_| is_ambiguous(column)).map(|table| format!("{table}."))
+        position_of(column)
+            .and_then(place_of)
+            .filter(|_| is_ambiguous(column))
+            .map(|it| format!("{}.", table_alias(it)))
     };
     let wording = Wording {
         column: &|column| qualifier(column).unwrap_or_default() + &quote_name(&column.name),
         keeps_cast: &|value, to| changes_values(value, to, &schema),
     };
 
-    let mut sql = "CREATE CUBE new_cube FROM".to_owned();
-    for (table, keys) in &joins {
+    let mut from = String::new();
+    for (place, (table, keys)) in joins.iter().enumerate() {
         let joined = &block.tables[*table];
-        let keyword = [[" JOIN", " LEFT JOIN"][usize::from(joined.outer_on.is_some())], ""]
-            [usize::from(keys.is_empty())];
-        let alias = if has_aliases { format!(" {}", table_alias(*table)) } else { String::new() };
-        let on = keys
-            .iter()
-            .enumerate()
-            .map(|(place, key)| format!(" {} {}", if place == 0 { "ON" } else { "AND" }, wording.of(key)));
-        sql += &format!("{keyword} {}{alias}{}", joined.name()?.sql(), String::from_iter(on));
+        if place > 0 {
+            from += if joined.outer_on.is_some() { " LEFT JOIN " } else { " JOIN " };
+        }
+        from += &joined.name()?.sql();
+        if has_aliases {
+            from += &format!(" {}", table_alias(place));
+        }
+        let on =
+            BTreeSet::from_iter(keys.iter().map(|key| wording.of(&key.foreign.clone().eq(key.own.clone()))));
+        if place > 0 {
+            from += &format!(" ON {}", Vec::from_iter(on).join(" AND "));
+        }
     }
-    let columns = BTreeSet::from_iter(over_dimensions.into_iter().flat_map(Expr::column_refs));
-    let dimensions =
-        columns.into_iter().filter(|column| position_of(column).is_some_and(is_inside)).map(|column| {
-            let name = qualifier(column)
-                .map(|table| format!(" AS {}", quote_name(&(table.replace('.', "_") + &column.name))));
+    let dimensions_in = |expressions: Vec<&Expr>| {
+        let columns = expressions.into_iter().flat_map(Expr::column_refs);
+        let dimensions = columns.filter(|column| position_of(column).is_some_and(is_inside)).map(|column| {
+            let name = qualifier(column).map(|table| {
+                let mut name = table.replace('.', "_") + &column.name;
+                while schema.has_column_with_unqualified_name(&name) {
+                    name.push('_');
+                }
+                format!(" AS {}", quote_name(&name))
+            });
             (wording.column)(column) + &name.unwrap_or_default()
         });
-    sql += &format!(" DIMENSIONS ({})", Vec::from_iter(dimensions).join(", "));
-    if !measures.is_empty() {
-        sql += &format!(
-            " MEASURES ({})",
-            Vec::from_iter(BTreeSet::from_iter(measures.into_iter().map(|call| wording.of(call)))).join(", ")
-        );
-    }
-    Some(sql)
+        dimensions.collect()
+    };
+    Some(Outline {
+        fact: block.tables[joins[0].0].name()?.clone(),
+        usage: Usage { dimensions: dimensions_in(over_dimensions), filtered: dimensions_in(filters) },
+        measures: measures.into_iter().map(|call| wording.of(call)).collect(),
+        from,
+    })
 }
 
-/// Adds each table that equalities join to those before it.
+/// Adds each table that equalities join to those before it, in an order that does not depend on the query's.
 fn joins_from(fact: usize, block: &Block) -> Joins<'_> {
     let mut joins: Joins = vec![(fact, Vec::new())];
     loop {
         let inside = BTreeSet::from_iter(joins.iter().map(|(table, _)| *table));
-        let next = block.tables.iter().enumerate().find_map(|(table, joined)| {
-            let is_key = |condition: &&Expr| {
-                let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else {
-                    return false;
+        let joinable = block.tables.iter().enumerate().filter_map(|(table, joined)| {
+            let key_in = |condition| {
+                let &Expr::BinaryExpr(BinaryExpr { ref left, op: Operator::Eq, ref right }) = condition
+                else {
+                    return None;
                 };
-                let links = |own: &Expr, foreign: &Expr| {
+                let links = |Key { own, foreign, .. }: &Key| {
                     tables_in(own) == [table].into()
                         && foreign.any_column_refs()
                         && tables_in(foreign).is_subset(&inside)
                 };
-                links(left, right) || links(right, left)
+                [(left, right), (right, left)]
+                    .map(|(own, foreign)| Key { condition, foreign, own })
+                    .into_iter()
+                    .find(links)
             };
-            let keys =
-                Vec::from_iter(joined.outer_on.as_ref().unwrap_or(&block.conditions).iter().filter(is_key));
+            let keys = Vec::from_iter(
+                joined.outer_on.as_ref().unwrap_or(&block.conditions).iter().filter_map(key_in),
+            );
             let is_plain = joined.outer_on.as_ref().is_none_or(|on| on.len() == keys.len());
             (!inside.contains(&table) && joined.table.is_ok() && is_plain && !keys.is_empty())
                 .then_some((table, keys))
         });
-        match next {
+        let order = |(table, keys): &(usize, Vec<Key>)| {
+            (block.tables[*table].name(), keys.iter().map(|key| as_written(key.foreign)).min())
+        };
+        match joinable.min_by_key(order) {
             Some(join) => joins.push(join),
             None => return joins,
         }

@@ -21,11 +21,11 @@ use crate::measure::only_where;
 /// A plan with the columns of `schema`.
 pub fn assemble(context: &Context, choice: Choice, schema: &DFSchema) -> Result<LogicalPlan> {
     let Choice { standing, cuboid, mut rewritten, snapshots, remainder, .. } = choice;
-    let (model, warehouse) = (&standing.model, &context.engine.warehouse);
-    let mut rows = CuboidTable::plan(warehouse, model, &cuboid)?;
+    let (model, engine) = (&standing.model, &context.engine);
+    let mut rows = CuboidTable::plan(engine, model, &cuboid)?;
     for (position, (kind, on)) in &rewritten.lookups {
         let lookup = match snapshots.get(position) {
-            Some(file) => CuboidTable::snapshot_plan(warehouse, model, *position, file)?,
+            Some(file) => CuboidTable::snapshot_plan(engine, model, *position, file)?,
             None => lookups::present(context, &model.joins[position - 1])?,
         };
         rows = rows.join_on(lookup.build()?, *kind, on.clone())?;
@@ -46,6 +46,12 @@ pub fn assemble(context: &Context, choice: Choice, schema: &DFSchema) -> Result<
     }
     if let Some(remainder) = remainder {
         rows = remainder.unite(context, &standing.cube, rows, &mut rewritten)?;
+    }
+    if rewritten.is_detail {
+        let outputs = rewritten.keys.into_iter().zip(schema.iter());
+        return rows
+            .project(outputs.map(|(key, (table, field))| key.alias_qualified(table.cloned(), field.name())))?
+            .build();
     }
     regroup(rows, rewritten, schema)
 }

@@ -12,14 +12,11 @@ use super::pruning::slots_ruled_out;
 use super::rewrite::{Question, Rewritten};
 use super::search::{Search, Way};
 use super::{Hit, Refusal, RouteReport};
-use crate::catalog::{Cube, DataFile};
+use crate::catalog::{Cube, DataFile, ItemId};
 use crate::context::Context;
 use crate::cube::{BuiltCuboid, Cell, JoinProof, Manifest, Slot, Standing, Verdict, dimension_column};
+use crate::design::{Need, Usage};
 use crate::error::for_client;
-
-/// Up to here one thread reads a whole cuboid about as fast as several can be set to work.
-const SMALL_ROWS: u64 = 200_000;
-const SMALL_BYTES: u64 = 16 << 20;
 
 pub struct Choice {
     pub standing: Arc<Standing>,
@@ -54,12 +51,20 @@ struct Chooser<'a> {
     candidates: Vec<(usize, &'a Manifest)>,
 }
 
-/// If it refuses only because of stale segments, it adds to `warnings`.
+/// What a refusal leaves besides its reason.
+#[derive(Default)]
+pub struct Regrets {
+    /// If it is only because of stale segments.
+    pub warnings: Vec<String>,
+    /// If it is only for want of a cuboid.
+    pub cuboids: Vec<Need>,
+}
+
 pub fn choose(
     context: &Context,
     cube: &Arc<Cube>,
     grouping: &Grouping,
-    warnings: &mut Vec<String>,
+    regrets: &mut Regrets,
 ) -> Result<Choice, Refusal> {
     let message = |error| for_client(&error).message;
     if cube.is_disabled {
@@ -86,12 +91,12 @@ pub fn choose(
         ruled_out,
     };
     let mut choice =
-        chooser.cheapest(grouping).map_err(|refusal| refusal + &zone_hint(context, &standing))?;
+        chooser.cheapest(grouping, regrets).map_err(|refusal| refusal + &zone_hint(context, &standing))?;
     let Some(shortfall) = &choice.shortfall else { return Ok(choice) };
     let spares_nothing = choice.segments.is_empty()
         && standing.cells.iter().all(|cell| !chooser.ruled_out.contains(&cell.slot));
     if is_as_built || spares_nothing || standing.dictionary_damage(context).is_some() {
-        warnings.extend(shortfall.warning(cube));
+        regrets.warnings.extend(shortfall.warning(cube));
         return Err(shortfall.reason.clone());
     }
     let (is_held, unsurveyed) =
@@ -132,7 +137,7 @@ impl Shortfall {
 impl Chooser<'_> {
     /// Segments differ in what they store and in what they proved. Each kind gets a turn to lead, and the others
     /// take part if they can.
-    fn cheapest(&self, grouping: &Grouping) -> Result<Choice, Refusal> {
+    fn cheapest(&self, grouping: &Grouping, regrets: &mut Regrets) -> Result<Choice, Refusal> {
         let (Standing { model, cube, .. }, question) = (&**self.standing, self.question);
         let weakest =
             JoinProof::common(model.joins.len(), self.candidates.iter().map(|(_, it)| &it.proofs[..]));
@@ -163,13 +168,20 @@ impl Chooser<'_> {
             return Ok(choice);
         }
         // No segment can. One without rows shows whether a new one could.
-        let cuboids =
-            model.cuboids.iter().map(|it| BuiltCuboid { dimensions: it.clone(), files: Vec::new() });
+        let empty = |all: &[Vec<ItemId>]| {
+            all.iter().map(|it| BuiltCuboid { dimensions: it.clone(), files: Vec::new() }).collect()
+        };
+        let (cuboids, table_indexes) = (empty(&model.cuboids), empty(&model.table_indexes));
         let manifest =
-            Manifest { states: model.state_names(), cuboids: cuboids.collect(), ..Manifest::default() };
+            Manifest { states: model.state_names(), cuboids, table_indexes, ..Manifest::default() };
         let search = Search { question, manifest: &manifest, proofs: &weakest };
-        let way = search.cheapest().ok_or_else(|| search.refusal(&cube.definition))?;
-        Ok(self.take_part(way, &weakest, false))
+        if let Some(way) = search.cheapest() {
+            return Ok(self.take_part(way, &weakest, false));
+        }
+        let usage = search.least_cuboid(&cube.definition)?;
+        let name = cube.definition.cuboid_name(&Vec::from_iter(usage.dimensions.iter().copied()));
+        regrets.cuboids.push(Need::Cuboid { cube: cube.origin.id, usage });
+        Err(format!("no cuboid has all of {name}"))
     }
 
     fn take_part(&self, (_, lead, rewritten): Way, proofs: &[JoinProof], is_ranking: bool) -> Choice {
@@ -206,9 +218,12 @@ impl Chooser<'_> {
             let is_able = manifest.proofs.iter().zip(proofs).all(|(own, needed)| own.implies(*needed))
                 && states.iter().all(|state| manifest.has_state(state))
                 && !has_other_lookup;
-            if let Some(cuboid) =
-                if is_ranking { Some(lead) } else { manifest.parent_of(&needed) }.filter(|_| is_able)
-            {
+            let own = match rewritten.is_detail {
+                _ if is_ranking => Some(lead),
+                true => manifest.table_index(&lead.dimensions),
+                false => manifest.parent_of(&needed),
+            };
+            if let Some(cuboid) = own.filter(|_| is_able) {
                 match warehouse.damage(&cuboid.files) {
                     None => {
                         segments.insert(*place);
@@ -273,13 +288,20 @@ impl Chooser<'_> {
 }
 
 impl Choice {
-    pub fn is_large_scan(&self) -> bool {
-        let skips_most = self
-            .cuboid
-            .dimensions
-            .first()
-            .is_some_and(|first| self.rewritten.filters_by(&dimension_column(*first)));
-        (self.cost.1 > SMALL_ROWS || self.cuboid.bytes() > SMALL_BYTES) && !skips_most
+    /// The dimensions that a cuboid needs in order to answer the same way.
+    fn usage(&self) -> Usage<ItemId> {
+        let (all, columns) = (&self.cuboid.dimensions, self.rewritten.columns());
+        let is_declared =
+            |id: &ItemId| self.standing.cube.definition.dimensions.iter().any(|it| it.id == *id);
+        let read =
+            Vec::from_iter(all.iter().copied().filter(|id| columns.contains(dimension_column(*id).as_str())));
+        // An extended column comes with its dimension, and a list of the greatest sums with its cuboid.
+        let needed = match self.is_ranking {
+            true => &all[..all.len() - 1],
+            false if read.iter().all(is_declared) => &read,
+            false => all,
+        };
+        self.rewritten.usage(needed.iter().copied().filter(is_declared))
     }
 
     pub fn report_to(&self, report: &mut RouteReport) {
@@ -295,10 +317,18 @@ impl Choice {
             let kind = if self.snapshots.contains_key(position) { "snapshot of" } else { "joined to" };
             format!("{kind} {}", cube.definition.tables[*position])
         });
+        let kind = match self.rewritten.is_detail {
+            _ if self.is_ranking => ", greatest sums",
+            true => ", table index",
+            false => "",
+        };
+        report.is_as_built |= self.is_as_built;
+        if !self.rewritten.is_detail {
+            report.cuboids.push(Need::Cuboid { cube: cube.origin.id, usage: self.usage() });
+        }
         report.hits.push(Hit {
             cube: cube.name.clone(),
-            cuboid: cube.definition.cuboid_name(&self.cuboid.dimensions)
-                + if self.is_ranking { ", greatest sums" } else { "" },
+            cuboid: cube.definition.cuboid_name(&self.cuboid.dimensions) + kind,
             rows: self.cuboid.rows(),
             details: as_built.into_iter().chain(used).chain(lookups).collect(),
         });

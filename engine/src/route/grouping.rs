@@ -19,6 +19,8 @@ pub struct Grouping {
     pub calls: Vec<(Expr, DataType)>,
     /// Only that many groups are needed: those with the greatest value of the call at that place.
     pub greatest: Option<(usize, usize)>,
+    /// Whether the keys are wanted for each row, and not grouped at all.
+    pub is_detail: bool,
 }
 
 pub fn set_key(place: usize) -> String {
@@ -36,23 +38,35 @@ impl Grouping {
     pub fn of(plan: &LogicalPlan, demand: &Demand) -> Result<Self, Option<Obstacle>> {
         let grouping = match plan {
             LogicalPlan::Aggregate(aggregate) => Self::of_aggregate(aggregate, demand)?,
-            _ => {
-                let (block, outputs) = Block::flatten(plan);
-                Self {
-                    block,
-                    keys: outputs.into_expressions(),
-                    sets: None,
-                    calls: Vec::new(),
-                    greatest: None,
-                }
-            }
+            _ => Self::of_columns(plan, false),
         };
-        let tables = &grouping.block.tables;
+        grouping.checked()
+    }
+
+    /// The plan's rows as they are.
+    pub fn of_detail(plan: &LogicalPlan) -> Result<Self, Option<Obstacle>> {
+        Self::of_columns(plan, true).checked()
+    }
+
+    fn of_columns(plan: &LogicalPlan, is_detail: bool) -> Self {
+        let (block, outputs) = Block::flatten(plan);
+        Self {
+            block,
+            keys: outputs.into_expressions(),
+            sets: None,
+            calls: Vec::new(),
+            greatest: None,
+            is_detail,
+        }
+    }
+
+    fn checked(self) -> Result<Self, Option<Obstacle>> {
+        let tables = &self.block.tables;
         let outer_conditions = tables.iter().flat_map(|joined| joined.outer_on.iter().flatten());
-        if grouping
+        if self
             .keys
             .iter()
-            .chain(grouping.calls.iter().map(|(call, _)| call))
+            .chain(self.calls.iter().map(|(call, _)| call))
             .chain(outer_conditions)
             .any(has_subquery)
         {
@@ -63,7 +77,7 @@ impl Grouping {
         {
             return Err(Some("a correlated subquery"));
         }
-        Ok(grouping)
+        Ok(self)
     }
 
     fn of_aggregate(aggregate: &Aggregate, demand: &Demand) -> Result<Self, Obstacle> {
@@ -106,6 +120,7 @@ impl Grouping {
             block,
             sets,
             greatest,
+            is_detail: false,
         })
     }
 }

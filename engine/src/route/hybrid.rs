@@ -160,7 +160,14 @@ impl Remainder {
             });
             merge.call = over_union?.data;
         }
-        let partial = partial_states(source, &parts)?;
+        let partial = match rewritten.is_detail {
+            true => source
+                .project(
+                    parts.iter().zip(0..).map(|(it, place)| it.of_source.clone().alias(part_name(place))),
+                )?
+                .build()?,
+            false => partial_states(source, &parts)?,
+        };
         let of_cuboid = parts.into_iter().zip(partial.schema().fields()).map(|(part, field)| {
             let is_same = part.of_cuboid.get_type(cuboid.schema())? == *field.data_type();
             Ok(if is_same { part.of_cuboid } else { cast(part.of_cuboid, field.data_type().clone()) }

@@ -1,4 +1,4 @@
-//! Answers aggregates from cuboids wherever that provably gives the source's rows.
+//! Answers aggregates from cuboids, and single rows from table indexes, wherever that provably gives the source's rows.
 //!
 //! ```sql
 //! SELECT d_year, AVG(price) FROM sales JOIN dates ON day = d_day WHERE region = 'ASIA' GROUP BY d_year
@@ -26,20 +26,25 @@ mod search;
 mod states;
 mod wording;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use cubegate_conf::{Routing, keys};
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, lit};
 
 pub use report::{Hit, RouteReport};
 
-use self::choice::choose;
+use self::choice::{Regrets, choose};
 use self::demand::Demand;
 use self::grouping::Grouping;
 use crate::access::{Guarded, may_serve};
-use crate::catalog::Name;
+use crate::catalog::{Cube, Name};
 use crate::compute::Lane;
 use crate::context::Context;
 use crate::cube::block::Obstacle;
+use crate::cube::expressions::has_subquery;
 use crate::error::Result;
 use crate::source::{Source, provider_of};
 
@@ -55,21 +60,25 @@ pub struct Routed {
 struct Router<'a> {
     context: &'a Context,
     report: RouteReport,
-    has_large_scan: bool,
-    /// Whether to say which cube would help even where there is none yet.
-    advises_always: bool,
+    /// The cubes that have table indexes.
+    indexed: Vec<&'a Arc<Cube>>,
+}
+
+/// Whether a cube would answer an analyzed aggregate, whatever `cube.routing` is.
+pub fn is_answered_by_cubes(context: &Context, plan: LogicalPlan) -> Result<bool> {
+    let mut router = Router { context, report: RouteReport::default(), indexed: Vec::new() };
+    router.route(plan, &Demand::All).map(|_| !router.report.hits.is_empty())
 }
 
 /// Routes an analyzed plan. The result has the same column names and types.
-pub fn route(context: &Context, mut plan: LogicalPlan, is_explained: bool) -> Result<Routed> {
+pub fn route(context: &Context, mut plan: LogicalPlan) -> Result<Routed> {
     let routing = context.state.settings.get(&keys::CUBE_ROUTING);
-    let advises_always = is_explained || routing == Routing::Require;
-    let mut router =
-        Router { context, report: RouteReport::default(), has_large_scan: false, advises_always };
+    let indexed = context.catalog.cubes().filter(|cube| !cube.definition.table_indexes.is_empty()).collect();
+    let mut router = Router { context, report: RouteReport::default(), indexed };
     if routing != Routing::Off {
         plan = router.route(plan, &Demand::All)?.data;
     }
-    let Router { mut report, has_large_scan, .. } = router;
+    let mut report = router.report;
     let tables = tables_read(&plan)?;
     let is_fact = |table: &&Name| context.catalog.cubes().any(|cube| cube.definition.tables[0] == **table);
     report.reads_facts =
@@ -77,15 +86,15 @@ pub fn route(context: &Context, mut plan: LogicalPlan, is_explained: bool) -> Re
     if report.reads_facts && report.misses.is_empty() {
         report.misses.push(match tables.iter().find(is_fact) {
             _ if routing == Routing::Off => "cube.routing is off".to_owned(),
-            Some(fact) => format!("the query reads single rows of {fact}, and a cube holds only aggregates"),
+            Some(fact) => format!("the query reads single rows of {fact}, and no table index has them"),
             None => no_cube_on(&tables),
         });
     }
-    let is_small = !report.hits.is_empty() && tables.is_empty() && !has_large_scan;
+    let lane = if !report.hits.is_empty() && tables.is_empty() { Lane::Serial } else { Lane::Parallel };
     if report.is_concealed || context.operation.is_concealed() {
         report = report.without_details();
     }
-    Ok(Routed { plan, lane: if is_small { Lane::Serial } else { Lane::Parallel }, report })
+    Ok(Routed { plan, lane, report })
 }
 
 fn tables_read(plan: &LogicalPlan) -> Result<Vec<Name>> {
@@ -116,6 +125,11 @@ fn no_cube_on(tables: &[Name]) -> String {
 impl Router<'_> {
     fn route(&mut self, plan: LogicalPlan, demand: &Demand) -> Result<Transformed<LogicalPlan>> {
         if let Some(routed) = self.answer(&plan, demand)? {
+            return Ok(Transformed::yes(routed));
+        }
+        if !self.indexed.is_empty()
+            && let Some(routed) = self.by_table_index(&plan)?
+        {
             return Ok(Transformed::yes(routed));
         }
         let of_inputs = demand.of_inputs(&plan);
@@ -157,7 +171,7 @@ impl Router<'_> {
                 .cubes()
                 .filter(|cube| tables.contains(&cube.definition.tables[0]) && may_serve(context, cube)),
         );
-        if cubes.is_empty() && !self.advises_always {
+        if tables.is_empty() {
             return Ok(None);
         }
         let facts = Vec::from_iter(cubes.iter().map(|cube| &cube.definition.tables[0]));
@@ -172,29 +186,76 @@ impl Router<'_> {
                     return Ok(None);
                 }
             };
-        let (mut choices, mut refusals, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        self.by_best_cube(&grouping, &cubes, plan.schema())
+    }
+
+    /// The same for a plan that selects rows, or for the rows beneath an aggregate that no cuboid has.
+    fn by_table_index(&mut self, plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+        let rows = match plan {
+            LogicalPlan::Projection(_) => plan.clone(),
+            LogicalPlan::Aggregate(aggregate) if !plan.expressions().iter().any(has_subquery) => {
+                let read = BTreeSet::from_iter(
+                    aggregate.group_expr.iter().chain(&aggregate.aggr_expr).flat_map(Expr::column_refs),
+                );
+                let columns = read.into_iter().cloned().map(Expr::from).chain([lit(1_i64).alias("One")]);
+                LogicalPlan::Projection(Projection::try_new(columns.collect(), aggregate.input.clone())?)
+            }
+            _ => return Ok(None),
+        };
+        // Without a join or a filter, the table is as quick to read.
+        let Some(detail) = Grouping::of_detail(&rows)
+            .ok()
+            .filter(|it| it.block.tables.len() + it.block.conditions.len() > 1)
+        else {
+            return Ok(None);
+        };
+        let is_on_a_table =
+            |cube: &Cube| detail.block.tables.iter().any(|it| it.name() == cube.definition.tables.first());
+        let cubes = Vec::from_iter(
+            self.indexed.iter().copied().filter(|it| is_on_a_table(it) && may_serve(self.context, it)),
+        );
+        Ok(match (self.by_best_cube(&detail, &cubes, rows.schema())?, plan) {
+            (Some(routed), LogicalPlan::Aggregate(aggregate)) => {
+                let mut aggregate = aggregate.clone();
+                aggregate.input = routed.into();
+                Some(LogicalPlan::Aggregate(aggregate))
+            }
+            (routed, _) => routed,
+        })
+    }
+
+    fn by_best_cube(
+        &mut self,
+        grouping: &Grouping,
+        cubes: &[&Arc<Cube>],
+        schema: &DFSchema,
+    ) -> Result<Option<LogicalPlan>> {
+        let (context, mut choices, mut refusals, mut regrets) =
+            (self.context, Vec::new(), Vec::new(), Regrets::default());
         for cube in cubes {
-            let (is_seen, earlier) = (context.rights().sees(&cube.object()), warnings.len());
-            match choose(context, cube, &grouping, &mut warnings) {
+            let (is_seen, earlier) = (context.rights().sees(&cube.object()), regrets.warnings.len());
+            match choose(context, cube, grouping, &mut regrets) {
                 Ok(choice) => choices.push(choice),
                 Err(refusal) if is_seen => refusals.push(format!("cube {}: {refusal}", cube.name)),
                 Err(_) => {
                     refusals.push("a cube on which you lack SELECT cannot answer".to_owned());
-                    warnings[earlier..].fill(report::STALE.to_owned());
+                    regrets.warnings[earlier..].fill(report::STALE.to_owned());
                 }
             }
         }
         let Some(mut choice) = choices.into_iter().min_by_key(|choice| choice.cost) else {
+            refusals.retain(|refusal| !grouping.is_detail || !self.report.misses.contains(refusal));
             self.report.misses.extend(refusals);
-            self.report
-                .advice
-                .extend(advice::definition_for(&grouping, &facts).filter(|_| warnings.is_empty()));
-            self.report.warnings.extend(warnings);
+            if regrets.warnings.is_empty() && !grouping.is_detail {
+                let facts = Vec::from_iter(cubes.iter().map(|cube| &cube.definition.tables[0]));
+                self.report.advice.extend(advice::outline_for(grouping, &facts));
+            }
+            self.report.warnings.extend(regrets.warnings);
+            self.report.cuboids.extend(regrets.cuboids);
             return Ok(None);
         };
         self.report.passed_over.extend(refusals);
         self.report.is_concealed |= !context.rights().sees(&choice.standing.cube.object());
-        self.has_large_scan |= choice.is_large_scan();
         choice.report_to(&mut self.report);
         // What the query joins to the cuboid, or filters it by, may have aggregates of its own.
         for outsider in &mut choice.rewritten.outsiders {
@@ -210,7 +271,7 @@ impl Router<'_> {
             }
             self.report = reported;
         }
-        assembly::assemble(context, choice, plan.schema()).map(Some)
+        assembly::assemble(context, choice, schema).map(Some)
     }
 }
 

@@ -1,4 +1,5 @@
 use crate::catalog::Name;
+use crate::design::{Need, Outline};
 
 pub const STALE: &str = "stale segments of a cube slow this query down";
 
@@ -10,8 +11,10 @@ pub struct RouteReport {
     pub misses: Vec<String>,
     /// Why cubes were refused for aggregates that another cube answers.
     pub passed_over: Vec<String>,
-    /// Definitions of cubes that would answer what was missed.
-    pub advice: Vec<String>,
+    /// The cubes that would answer what was missed.
+    pub advice: Vec<Outline>,
+    /// The cuboids that answered, or would have.
+    pub cuboids: Vec<Need>,
     /// Of stale segments that slow the query down.
     pub warnings: Vec<String>,
     /// Whether fact rows come from the source. Without a hit, any table's rows count as facts.
@@ -19,6 +22,10 @@ pub struct RouteReport {
     /// Whether the details would tell of rows, columns or cubes that the user may not see.
     pub is_concealed: bool,
     pub had_hits: bool,
+    /// Whether a cube answered with rows that may be stale.
+    pub is_as_built: bool,
+    /// Whether the rows came from the result cache instead.
+    pub is_cached: bool,
 }
 
 #[derive(Clone)]
@@ -42,12 +49,15 @@ impl RouteReport {
             reads_facts: self.reads_facts,
             is_concealed: true,
             had_hits: !self.hits.is_empty(),
+            is_as_built: self.is_as_built,
+            cuboids: self.cuboids,
             ..Self::default()
         }
     }
 
     pub fn name(&self) -> &'static str {
         match (self.hits.is_empty() && !self.had_hits, self.reads_facts) {
+            _ if self.is_cached => "cache",
             (true, _) => "source",
             (false, true) => "hybrid",
             (false, false) => "cube",
@@ -71,6 +81,13 @@ impl RouteReport {
         self.advice
             .iter()
             .filter(|_| self.reads_facts)
-            .map(|definition| format!("this would answer: {definition}"))
+            .map(|outline| format!("this would answer: {}", outline.create_cube("new_cube")))
+    }
+
+    pub fn needs(&self, user: &str) -> impl Iterator<Item = Need> {
+        let outlines = self.advice.iter().filter(|_| self.reads_facts).cloned();
+        outlines
+            .map(|outline| Need::Cube { user: user.to_owned(), outline })
+            .chain(self.cuboids.iter().cloned())
     }
 }

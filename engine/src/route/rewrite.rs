@@ -1,7 +1,7 @@
 //! Restates a query's conditions, keys and aggregates over a cuboid's columns.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
@@ -14,9 +14,11 @@ use super::grouping::Grouping;
 use super::joins::{Matched, Outsider};
 use super::states::StateFinder;
 use super::wording::{as_written, with_casts};
+use crate::catalog::ItemId;
 use crate::cube::block::{position_of, table_alias, tables_in};
 use crate::cube::expressions::is_plain_column;
 use crate::cube::{Model, Reach, dimension_column};
+use crate::design::Usage;
 use crate::error::Result;
 use crate::measure::{State, ignores_duplicates, only_where, recipe_for};
 
@@ -27,6 +29,7 @@ pub struct Question<'a> {
     pub keys: Vec<Expr>,
     pub sets: Option<GroupingSet>,
     pub calls: Vec<(Expr, DataType)>,
+    pub is_detail: bool,
     schema: Cow<'a, DFSchema>,
 }
 
@@ -41,6 +44,8 @@ pub struct Rewritten {
     pub merges: Vec<Merge>,
     /// The aggregates' values, from `merges`.
     pub results: Vec<Expr>,
+    /// Whether it is over a table index, and groups nothing.
+    pub is_detail: bool,
 }
 
 /// An aggregate over the cuboid, and what source rows would add to it.
@@ -75,6 +80,7 @@ impl<'a> Question<'a> {
                 .map(|(call, result)| (matched.translate(call), result.clone()))
                 .collect(),
             sets: grouping.sets.clone(),
+            is_detail: grouping.is_detail,
             model,
             matched,
             schema,
@@ -86,6 +92,7 @@ impl<'a> Question<'a> {
         let mut rewritten = Rewritten {
             outsiders: self.matched.outsiders.clone(),
             sets: self.sets.clone(),
+            is_detail: self.is_detail,
             ..Default::default()
         };
         for join in self.matched.check_proofs(self.model, reach.proofs)? {
@@ -114,7 +121,8 @@ impl<'a> Question<'a> {
         }
         for key in &self.keys {
             rewritten.keys.push(reach.resolve(key).map_err(|column| {
-                format!("the query groups by {}, which is not a dimension", column.name)
+                let verb = if self.is_detail { "reads" } else { "groups by" };
+                format!("the query {verb} {}", self.lacking(&column))
             })?);
         }
         for (call, result) in &self.calls {
@@ -126,16 +134,22 @@ impl<'a> Question<'a> {
         let kind = |position| if reach.always_matches(position) { JoinType::Inner } else { JoinType::Left };
         rewritten.lookups =
             reach.lookups.iter().map(|(position, on)| (*position, (kind(*position), on.clone()))).collect();
-        rewritten.require_blind_to_zeros(self.model).map(|()| rewritten)
+        if self.is_detail {
+            Ok(rewritten)
+        } else {
+            rewritten.require_blind_to_zeros(self.model).map(|()| rewritten)
+        }
     }
 
-    fn cannot_filter(&self, condition: &Expr, Column { name, .. }: &Column) -> Refusal {
+    fn lacking(&self, Column { name, .. }: &Column) -> String {
+        format!("{name}, which is not {}", if self.is_detail { "in its table index" } else { "a dimension" })
+    }
+
+    fn cannot_filter(&self, condition: &Expr, column: &Column) -> Refusal {
         match self.matched.outsiders.iter().find(|outsider| tables_in(condition).contains(&outsider.position))
         {
-            Some(outsider) => {
-                format!("the query joins {} on {name}, which is not a dimension", outsider.name)
-            }
-            None => format!("the query filters on {name}, which is not a dimension"),
+            Some(outsider) => format!("the query joins {} on {}", outsider.name, self.lacking(column)),
+            None => format!("the query filters on {}", self.lacking(column)),
         }
     }
 
@@ -232,6 +246,13 @@ impl Rewritten {
             .iter()
             .flat_map(Expr::column_refs)
             .any(|column| column.name == name && position_of(column).is_none())
+    }
+
+    pub fn usage(&self, dimensions: impl IntoIterator<Item = ItemId>) -> Usage<ItemId> {
+        let dimensions = BTreeSet::from_iter(dimensions);
+        let filtered =
+            dimensions.iter().copied().filter(|id| self.filters_by(&dimension_column(*id))).collect();
+        Usage { dimensions, filtered }
     }
 
     /// The names of the cuboid's columns that it reads.

@@ -10,6 +10,7 @@ use super::rewrite::{Question, Rewritten};
 use crate::catalog::{CubeDefinition, ItemId};
 use crate::cube::expressions::{constant, is_widening};
 use crate::cube::{BuiltCuboid, Dimension, JoinProof, Manifest, Reach, dimension_column};
+use crate::design::Usage;
 use crate::measure::recipe_for;
 
 pub struct Search<'a> {
@@ -45,7 +46,24 @@ impl<'a> Search<'a> {
             .collect()
     }
 
+    /// All have the same rows, so the best is the one that is sorted by what the query filters on.
+    fn table_index(&self) -> Option<Way<'a>> {
+        let ways = self
+            .manifest
+            .table_indexes
+            .iter()
+            .filter_map(|index| Some((index.rows(), index, self.rewrite(&index.dimensions).ok()?)));
+        ways.min_by_key(|(_, index, rewritten)| {
+            let filtered =
+                index.dimensions.iter().position(|id| rewritten.filters_by(&dimension_column(*id)));
+            (filtered.unwrap_or(usize::MAX), rewritten.lookups.len())
+        })
+    }
+
     pub fn cheapest(&self) -> Option<Way<'a>> {
+        if self.question.is_detail {
+            return self.table_index();
+        }
         let (relevant, mut cuboids) = (self.relevant_dimensions(), Vec::from_iter(&self.manifest.cuboids));
         cuboids.sort_by_key(|cuboid| cuboid.rows());
         let (mut tried, mut best) = (HashSet::new(), None::<Way>);
@@ -92,24 +110,26 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// What even a cuboid of all dimensions would lack, or else the least cuboid that would do.
-    pub fn refusal(&self, definition: &CubeDefinition) -> Refusal {
+    /// The least cuboid that would do, or what even one of all dimensions would lack.
+    pub fn least_cuboid(&self, definition: &CubeDefinition) -> Result<Usage<ItemId>, Refusal> {
+        if self.question.is_detail {
+            let refusals =
+                self.manifest.table_indexes.iter().filter_map(|it| self.rewrite(&it.dimensions).err());
+            return Err(Vec::from_iter(BTreeSet::from_iter(refusals)).join(", and "));
+        }
         let declared = BTreeSet::from_iter(
             self.question.model.cuboids.iter().flatten().chain(definition.dimensions.iter().map(|it| &it.id)),
         );
         let mut needed =
             Vec::from_iter(self.relevant_dimensions().into_iter().filter(|id| declared.contains(id)));
-        let lookups = match self.rewrite(&needed) {
-            Ok(rewritten) => rewritten.lookups.len(),
-            Err(refusal) => return refusal,
-        };
+        let lookups = self.rewrite(&needed)?.lookups.len();
         for id in needed.clone() {
             let fewer = Vec::from_iter(needed.iter().copied().filter(|kept| *kept != id));
             if self.rewrite(&fewer).is_ok_and(|rewritten| rewritten.lookups.len() <= lookups) {
                 needed = fewer;
             }
         }
-        format!("no cuboid has all of {}", definition.cuboid_name(&needed))
+        Ok(self.rewrite(&needed)?.usage(needed))
     }
 }
 

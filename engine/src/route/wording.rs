@@ -1,6 +1,7 @@
 //! Planned expressions in the words that a user would have written.
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Between, BinaryExpr, Case, Cast, Expr, TryCast};
@@ -88,7 +89,11 @@ impl Wording<'_> {
                 }
             }
             Expr::AggregateFunction(call) => self.aggregate(call),
-            other => other.human_display().to_string(),
+            other => {
+                let worded = |part| Ok(Transformed::yes(Column::new_unqualified(self.operand(&part)).into()));
+                let outline = other.clone().map_children(worded);
+                outline.as_ref().map_or(other, |it| &it.data).human_display().to_string()
+            }
         }
     }
 

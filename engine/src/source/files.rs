@@ -12,6 +12,9 @@ use crate::storage::Warehouse;
 /// Deeper than any real layout, and what ends a loop of links.
 const DEEPEST_FOLDER: usize = 32;
 
+/// File times advance in ticks, so a second write within one tick would not show. Reading starts after it.
+pub const CLOCK_TICK: std::time::Duration = std::time::Duration::from_millis(12);
+
 /// Equal versions hold equal rows. This is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileVersion {

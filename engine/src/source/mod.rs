@@ -24,7 +24,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::scalar::ScalarValue;
 
-pub use files::{FileVersion, list_files};
+pub use files::{CLOCK_TICK, FileVersion, list_files};
 pub use view::{expand_views, is_timeless};
 
 use crate::access::Fence;

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::Query;
 use crate::catalog::{
-    AggregationGroup, Column, FileFormat, Grant, Grantee, Name, Object, Partitioning, Task,
+    AggregationGroup, Column, FileFormat, Grant, Grantee, ItemId, Name, Object, Partitioning, Task,
 };
 
 pub enum Command {
@@ -19,6 +19,7 @@ pub enum Command {
         subject: Option<Subject>,
     },
     Show(Show),
+    RecommendCubes,
     Use(String),
     Set {
         key: String,
@@ -58,6 +59,10 @@ pub enum Write {
     },
     SteerJob(Uuid, Steering),
     AlterCube(Name, CubeChange),
+    OptimizeCube {
+        cube: Name,
+        waits: bool,
+    },
     PurgeCube(Name),
     AlterTable(Name, TableChange),
     /// The query selects from the table what is to go.
@@ -89,6 +94,10 @@ pub enum CubeChange {
     DropDimension(String),
     DropMeasure(String),
     DropCuboid(CuboidChoice),
+    /// What OPTIMIZE CUBE has chosen.
+    SetCuboids(Vec<Vec<ItemId>>),
+    AddTableIndex(Vec<NamedSql>),
+    DropTableIndex(Vec<String>),
     Enable(bool),
     SetOptions(Vec<(String, String)>),
 }
@@ -196,6 +205,7 @@ pub struct CreateCube {
     pub partitioning: Option<Partitioning>,
     pub cuboids: Option<Vec<CuboidChoice>>,
     pub groups: Vec<AggregationGroup<String>>,
+    pub table_indexes: Vec<Vec<NamedSql>>,
     pub options: Vec<(String, String)>,
 }
 

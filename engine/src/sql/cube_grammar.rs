@@ -34,8 +34,23 @@ pub fn create_cube(reader: &mut Reader) -> Result<CreateCube> {
     while reader.takes("AGGREGATION GROUP") {
         groups.push(group(reader)?);
     }
+    let mut table_indexes = Vec::new();
+    while reader.takes("TABLE INDEX") {
+        table_indexes.push(reader.list(dimension)?);
+    }
     let options = if reader.takes("OPTIONS") { reader.list(option)? } else { Vec::new() };
-    Ok(CreateCube { name, if_not_exists, from, dimensions, measures, partitioning, cuboids, groups, options })
+    Ok(CreateCube {
+        name,
+        if_not_exists,
+        from,
+        dimensions,
+        measures,
+        partitioning,
+        cuboids,
+        groups,
+        table_indexes,
+        options,
+    })
 }
 
 /// None if another kind of statement comes.
@@ -54,6 +69,8 @@ pub fn cube_statement(reader: &mut Reader) -> Result<Option<Write>> {
         )
     } else if reader.takes("ALTER CUBE") {
         Write::AlterCube(reader.name()?, cube_change(reader)?)
+    } else if reader.takes("OPTIMIZE CUBE") {
+        Write::OptimizeCube { cube: reader.name()?, waits: !reader.takes("ASYNC") }
     } else if reader.takes("PURGE CUBE") {
         Write::PurgeCube(reader.name()?)
     } else if reader.takes("EXPORT CUBE") {
@@ -108,6 +125,10 @@ fn cube_change(reader: &mut Reader) -> Result<CubeChange> {
         CubeChange::DropMeasure(name(reader)?)
     } else if reader.takes("DROP CUBOID") {
         CubeChange::DropCuboid(cuboid(reader)?)
+    } else if reader.takes("ADD TABLE INDEX") {
+        CubeChange::AddTableIndex(reader.list(dimension)?)
+    } else if reader.takes("DROP TABLE INDEX") {
+        CubeChange::DropTableIndex(names(reader)?)
     } else if reader.takes("SET OPTIONS") {
         CubeChange::SetOptions(reader.list(option)?)
     } else if reader.takes("ENABLE") {
@@ -115,8 +136,9 @@ fn cube_change(reader: &mut Reader) -> Result<CubeChange> {
     } else if reader.takes("DISABLE") {
         CubeChange::Enable(false)
     } else {
-        return reader
-            .expected("ADD or DROP with DIMENSION, MEASURE or CUBOID, SET OPTIONS, ENABLE or DISABLE");
+        return reader.expected(
+            "ADD or DROP with DIMENSION, MEASURE, CUBOID or TABLE INDEX, SET OPTIONS, ENABLE or DISABLE",
+        );
     })
 }
 
@@ -208,7 +230,7 @@ fn dimension(reader: &mut Reader) -> Result<NamedSql> {
     };
     match alias.or(column.map(|column| column.value.to_lowercase())) {
         Some(name) => Ok(NamedSql { name, sql }),
-        None => bail!(Invalid, "the dimension {sql} is an expression, so it needs a name: add AS name"),
+        None => bail!(Invalid, "{sql} is an expression, so it needs a name: add AS name"),
     }
 }
 

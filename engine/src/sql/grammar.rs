@@ -46,6 +46,8 @@ fn command(reader: &mut Reader) -> Result<Command> {
         Command::Write(create(reader)?)
     } else if reader.takes("DROP") {
         Command::Write(drop_object(reader)?)
+    } else if reader.takes("RECOMMEND CUBES") {
+        Command::RecommendCubes
     } else if reader.takes("VACUUM") {
         Command::Write(Write::Vacuum)
     } else if reader.takes("BACKUP TO") {

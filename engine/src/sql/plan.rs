@@ -120,19 +120,24 @@ impl<'a> Planner<'a> {
     pub(super) fn translate(&self, query: &Query) -> Result<LogicalPlan> {
         self.check_calls(query)?;
         let values = self.parameter_values(query.parameters)?;
-        let types = values.iter().map(|value| Some(Arc::new(Field::new("", value.data_type(), true))));
+        let plan = self
+            .translate_with(query.ast.clone(), &Vec::from_iter(values.iter().map(ScalarValue::data_type)))?;
+        if values.is_empty() { Ok(plan) } else { plan.with_param_values(values) }
+    }
+
+    /// The plan keeps its placeholders, which have these types.
+    pub(super) fn translate_with(&self, query: Box<ast::Query>, types: &[DataType]) -> Result<LogicalPlan> {
+        let types = types.iter().map(|it| Some(Arc::new(Field::new("", it.clone(), true))));
         let mut scope = PlannerContext::new().with_prepare_param_data_types(types.collect());
-        if let (Some(columns), SetExpr::Values(_)) = (&self.values_for, query.ast.body.as_ref()) {
+        if let (Some(columns), SetExpr::Values(_)) = (&self.values_for, query.body.as_ref()) {
             scope.set_table_schema(Some(Arc::new(DFSchema::try_from(columns.clone())?)));
         }
         let options = ParserOptions::new()
             .with_parse_float_as_decimal(true)
             .with_default_null_ordering(NullOrdering::NullsMin);
-        let statement = Statement::Query(query.ast.clone());
         let plan = SqlToRel::new_with_options(self, options)
-            .sql_statement_to_plan_with_context(statement, &mut scope)?;
-        require_bounded(&plan)?;
-        if values.is_empty() { Ok(plan) } else { plan.with_param_values(values) }
+            .sql_statement_to_plan_with_context(Statement::Query(query), &mut scope)?;
+        require_bounded(&plan).map(|()| plan)
     }
 
     /// DataFusion would ignore the clauses of an aggregate on any other function.
@@ -160,7 +165,7 @@ impl<'a> Planner<'a> {
         checked.break_value().map_or(Ok(()), Err)
     }
 
-    fn parameter_values(&self, wanted: usize) -> Result<Vec<ScalarValue>> {
+    pub(super) fn parameter_values(&self, wanted: usize) -> Result<Vec<ScalarValue>> {
         let given = self.parameters.filter(|row| row.num_rows() == 1).map_or(&[][..], RecordBatch::columns);
         if given.is_empty() && self.context.describe_only {
             return Ok(vec![ScalarValue::Null; wanted]);

@@ -11,9 +11,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use self::parquet::{Layout, ParquetFile, write_parquet, write_split};
+pub use self::parquet::{
+    FileWriter, ParquetFile, append_and_yield, write_parquet, write_split, write_split_with,
+};
 pub use pins::{Pin, Pins};
-pub use versioned::{create_json, digest, read_json};
+pub use versioned::{create_json, digest, read_json, replace_json};
 
 use crate::catalog::DataFile;
 use crate::error::{Result, on_file};

@@ -9,7 +9,7 @@ use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
 use super::Warehouse;
 use crate::catalog::DataFile;
@@ -18,27 +18,14 @@ use crate::error::{Result, bail, on_file};
 /// A row group is buffered whole, so wide rows close one early.
 const LARGEST_ROW_GROUP_BYTES: usize = 64 << 20;
 
+const ROW_GROUP_ROWS: usize = 256 << 10;
 const MOST_PARTITIONS: usize = 10_000;
 
-#[derive(Clone, Copy)]
-pub enum Layout {
-    Table,
-    /// Small row groups, so that a filter on sorted dimensions skips nearly everything.
-    Cuboid,
-}
+pub trait FileWriter {
+    fn append(&mut self, batch: &RecordBatch) -> Result<()>;
 
-impl Layout {
-    fn properties(self) -> WriterProperties {
-        let rows = match self {
-            Self::Table => 256 << 10,
-            Self::Cuboid => 16 << 10,
-        };
-        WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_max_row_group_row_count(Some(rows))
-            .set_max_row_group_bytes(Some(LARGEST_ROW_GROUP_BYTES))
-            .build()
-    }
+    /// Also syncs it.
+    fn finish(self) -> Result<DataFile>;
 }
 
 /// A file that is being written.
@@ -49,47 +36,62 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
+    pub fn properties() -> WriterPropertiesBuilder {
+        WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .set_max_row_group_bytes(Some(LARGEST_ROW_GROUP_BYTES))
+    }
+
     /// At a path from the warehouse's root.
-    pub fn create(
+    pub fn create(warehouse: &Warehouse, relative: String, schema: SchemaRef) -> Result<Self> {
+        Self::with(Self::properties(), warehouse, relative, schema)
+    }
+
+    pub fn with(
+        properties: WriterPropertiesBuilder,
         warehouse: &Warehouse,
         relative: String,
-        layout: Layout,
         schema: SchemaRef,
     ) -> Result<Self> {
         let path = warehouse.path(&relative);
         let file = File::create_new(&path).map_err(on_file("create", &path))?;
         let writer =
-            ArrowWriter::try_new(file, schema, Some(layout.properties())).map_err(on_file("write", &path))?;
+            ArrowWriter::try_new(file, schema, Some(properties.build())).map_err(on_file("write", &path))?;
         Ok(Self { writer, relative, path })
     }
+}
 
-    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.writer.write(batch).map_err(on_file("write", &self.path))?;
-        // A sorted input never pauses by itself, and the statement must stay cancellable.
-        tokio::task::yield_now().await;
-        Ok(())
+/// A sorted input never pauses by itself, and the statement must stay cancellable.
+pub async fn append_and_yield(file: &mut impl FileWriter, batch: &RecordBatch) -> Result<()> {
+    file.append(batch)?;
+    tokio::task::yield_now().await;
+    Ok(())
+}
+
+impl FileWriter for ParquetFile {
+    fn append(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.writer.write(batch).map_err(on_file("write", &self.path))
     }
 
-    /// Also syncs it.
-    pub fn finish(self) -> Result<DataFile> {
+    fn finish(self) -> Result<DataFile> {
         let Self { mut writer, relative, path } = self;
         let rows =
             writer.finish().map_err(on_file("write", &path))?.file_metadata().num_rows().cast_unsigned();
         let file = writer.inner();
         let size = file.sync_all().and_then(|()| file.metadata()).map_err(on_file("sync", &path))?.len();
-        Ok(DataFile { path: relative, size, rows })
+        Ok(DataFile { path: relative, size, rows, index: None })
     }
 }
 
 pub async fn write_parquet(
     warehouse: &Warehouse,
     relative: String,
-    layout: Layout,
     mut batches: SendableRecordBatchStream,
 ) -> Result<DataFile> {
-    let mut file = ParquetFile::create(warehouse, relative, layout, batches.schema())?;
+    let mut file = ParquetFile::create(warehouse, relative, batches.schema())?;
     while let Some(batch) = batches.try_next().await? {
-        file.write(&batch).await?;
+        append_and_yield(&mut file, &batch).await?;
     }
     file.finish()
 }
@@ -99,11 +101,19 @@ pub async fn write_parquet(
 pub async fn write_split(
     warehouse: &Warehouse,
     stem: &str,
-    layout: Layout,
+    batches: SendableRecordBatchStream,
+    keys: &[usize],
+) -> Result<Vec<(Vec<ScalarValue>, DataFile)>> {
+    write_split_with(|path, schema| ParquetFile::create(warehouse, path, schema), stem, batches, keys).await
+}
+
+pub async fn write_split_with<W: FileWriter>(
+    create: impl Fn(String, SchemaRef) -> Result<W>,
+    stem: &str,
     mut batches: SendableRecordBatchStream,
     keys: &[usize],
 ) -> Result<Vec<(Vec<ScalarValue>, DataFile)>> {
-    let (mut written, mut open) = (Vec::new(), None::<(Vec<ScalarValue>, ParquetFile)>);
+    let (mut written, mut open) = (Vec::new(), None::<(Vec<ScalarValue>, W)>);
     while let Some(batch) = batches.try_next().await? {
         let columns = Vec::from_iter(keys.iter().map(|key| batch.column(*key).clone()));
         let runs = if keys.is_empty() {
@@ -124,10 +134,10 @@ pub async fn write_split(
                 }
                 None => {
                     let path = format!("{stem}-{}.parquet", written.len());
-                    open.insert((key, ParquetFile::create(warehouse, path, layout, batch.schema())?))
+                    open.insert((key, create(path, batch.schema())?))
                 }
             };
-            file.write(&batch.slice(run.start, run.len())).await?;
+            append_and_yield(file, &batch.slice(run.start, run.len())).await?;
         }
     }
     if let Some((last, file)) = open {

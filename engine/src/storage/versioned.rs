@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
 use crate::error::{Result, bail, failure, on_file};
 
@@ -49,24 +50,30 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     }
 }
 
+/// A synced file beside `path`, under a name of its own.
+fn draft(path: &Path, content: &impl Serialize) -> std::io::Result<NamedTempFile> {
+    let subject_to_umask = std::fs::Permissions::from_mode(0o666);
+    let mut draft =
+        tempfile::Builder::new().permissions(subject_to_umask).tempfile_in(path.with_file_name(""))?;
+    let content = to_raw_value(content)?;
+    let checksum = Some(digest(content.get()).into());
+    draft.write_all(&serde_json::to_vec(&Versioned {
+        format: FORMAT,
+        checksum,
+        content: Some(&content),
+    })?)?;
+    draft.as_file().sync_all().map(|()| draft)
+}
+
 /// Creates the file whole or not at all, and returns false if it exists. The caller syncs the folder.
 pub fn create_json(path: &Path, content: &impl Serialize) -> Result<bool> {
-    let create = || {
-        let subject_to_umask = std::fs::Permissions::from_mode(0o666);
-        let mut draft =
-            tempfile::Builder::new().permissions(subject_to_umask).tempfile_in(path.with_file_name(""))?;
-        let content = to_raw_value(content)?;
-        let checksum = Some(digest(content.get()).into());
-        draft.write_all(&serde_json::to_vec(&Versioned {
-            format: FORMAT,
-            checksum,
-            content: Some(&content),
-        })?)?;
-        draft.as_file().sync_all()?;
-        draft.persist_noclobber(path).map_err(|lost| lost.error)
-    };
-    match create() {
+    match draft(path, content).and_then(|draft| Ok(draft.persist_noclobber(path)?)) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
         other => other.map(|_| true).map_err(on_file("write", path)),
     }
+}
+
+/// A reader finds either the old content or the new.
+pub fn replace_json(path: &Path, content: &impl Serialize) -> Result<()> {
+    draft(path, content).and_then(|draft| Ok(draft.persist(path)?)).map(drop).map_err(on_file("write", path))
 }

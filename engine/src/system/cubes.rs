@@ -1,12 +1,13 @@
 //! The system tables about cubes and their jobs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, NaiveDateTime, Utc};
 
 use super::{Rows, SystemTable};
 use crate::catalog::{DataFile, JobState, SYSTEM_DATABASE};
 use crate::cube::{Manifest, Standing};
+use crate::design::{Need, Outline};
 use crate::error::for_client;
 use crate::job::Journal;
 use crate::rows::{BIGINT, DOUBLE, TEXT, TIMESTAMP, row};
@@ -86,6 +87,59 @@ pub static CUBOIDS: SystemTable = SystemTable {
                 .map(|built| (built.rows(), built.bytes()))
                 .reduce(|sum, next| (sum.0 + next.0, sum.1 + next.1));
             row![cube.definition.cuboid_name(&dimensions), sizes.map(|it| it.0), sizes.map(|it| it.1)]
+        });
+        let indexes = cube.definition.table_indexes.iter().map(|columns| {
+            let columns = Vec::from_iter(columns.iter().map(|column| column.id));
+            let sizes =
+                manifests.iter().filter_map(|it| it.table_index(&columns)).map(|it| (it.rows(), it.bytes()));
+            let sizes = sizes.reduce(|sum, next| (sum.0 + next.0, sum.1 + next.1));
+            row![
+                format!("table index {}", cube.definition.cuboid_name(&columns)),
+                sizes.map(|it| it.0),
+                sizes.map(|it| it.1)
+            ]
+        });
+        rows.chain(indexes).collect()
+    }),
+};
+
+pub static WORKLOAD: SystemTable = SystemTable {
+    database: SYSTEM_DATABASE,
+    name: "workload",
+    columns: &[
+        ("queries", BIGINT),
+        ("cube_name", TEXT),
+        ("dimensions", TEXT),
+        ("filtered", TEXT),
+        ("user_name", TEXT),
+        ("source", TEXT),
+        ("measures", TEXT),
+    ],
+    rows: Rows::OfEngine(|context| {
+        let cubes = context.catalog.cubes().filter(|cube| context.rights().reads_all_of(&cube.name));
+        let (cubes, who) =
+            (HashMap::<_, _>::from_iter(cubes.map(|cube| (cube.origin.id, cube))), &context.who);
+        let all =
+            context.engine.workload.all().inspect_err(|error| context.operation.warn(for_client(error)));
+        let rows = all.into_iter().flatten().filter_map(|(need, count)| match need {
+            Need::Cuboid { cube, usage } => {
+                let cube = cubes.get(&cube)?;
+                let names = |ids| cube.definition.cuboid_name(&Vec::from_iter(ids));
+                Some(row![count, cube.name.to_string(), names(usage.dimensions), names(usage.filtered)])
+            }
+            Need::Cube { user, outline } => (who.is_administrator || user == who.user.name()).then(|| {
+                let list = |items| format!("({})", Vec::<String>::from_iter(items).join(", "));
+                let Outline { from, usage, measures, .. } = outline;
+                row![
+                    count,
+                    None::<&str>,
+                    list(usage.dimensions),
+                    list(usage.filtered),
+                    user,
+                    from,
+                    list(measures)
+                ]
+            }),
         });
         rows.collect()
     }),

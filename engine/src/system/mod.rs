@@ -8,7 +8,7 @@ use cubegate_protocol::ErrorKind;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 
-pub use cubes::{CUBES, CUBOIDS, JOBS, SEGMENTS};
+pub use cubes::{CUBES, CUBOIDS, JOBS, SEGMENTS, WORKLOAD};
 
 use crate::catalog::{Column, ColumnType, Cube, Name, SYSTEM_DATABASE};
 use crate::context::Context;
@@ -29,7 +29,7 @@ enum Rows {
 }
 
 pub fn all() -> impl Iterator<Item = &'static SystemTable> {
-    [&CUBES, &CUBOIDS, &ENGINE, &JOBS, &QUERIES, &SEGMENTS]
+    [&CUBES, &CUBOIDS, &ENGINE, &JOBS, &QUERIES, &SEGMENTS, &WORKLOAD]
         .into_iter()
         .chain(information_schema::TABLES.iter().copied())
 }

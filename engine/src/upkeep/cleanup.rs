@@ -137,6 +137,7 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
             .is_some_and(|id| catalog.job(id).is_err())
     };
     doomed.extend(journals.into_iter().filter(is_forgotten));
+    doomed.extend(engine.workload.expired_files()?);
     doomed.extend(log.raise_floor(oldest, grace)?);
     let sizes = Vec::from_iter(doomed.iter().filter_map(|path| remove(path)));
     Ok((sizes.len() as u64, sizes.iter().sum()))

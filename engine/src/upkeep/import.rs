@@ -88,6 +88,9 @@ impl Mover<'_> {
         for segment in &mut cube.built.segments {
             let mut manifest: Manifest = read_stored(self.export, inside(self.export, &segment.manifest)?)?;
             for file in Vec::from_iter(manifest.files_mut()) {
+                if let Some(index) = &mut file.index {
+                    self.move_file(index).await?;
+                }
                 self.move_file(file).await?;
             }
             *segment = Segment {

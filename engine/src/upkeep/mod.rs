@@ -23,6 +23,7 @@ use crate::job::Lookout;
 
 const JOB_CHECK: Duration = Duration::from_millis(250);
 const SCHEDULE_CHECK: Duration = Duration::from_secs(1);
+const HISTORY_CHECK: Duration = Duration::from_secs(2);
 const CACHE_CHECK: Duration = Duration::from_secs(60);
 
 async fn off_the_workers<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -56,13 +57,22 @@ pub async fn keep_watch(engine: Arc<Shared>) {
     });
     let own = engine.clone();
     let pins = every(grace / 4, "renew the pin", async move || own.pins.renew());
+    let own = engine.clone();
+    let history = every(HISTORY_CHECK, "save the query history", async move || {
+        let engine = own.clone();
+        if engine.workload.has_news() {
+            off_the_workers(move || engine.workload.save()).await
+        } else {
+            Ok(())
+        }
+    });
     let cache = every(CACHE_CHECK, "trim the cache", async move || {
         if !engine.cubes.is_empty() {
             engine.cubes.trim(&*engine.log.current()?);
         }
         Ok(())
     });
-    tokio::join!(jobs, pins, cache);
+    tokio::join!(jobs, pins, history, cache);
 }
 
 /// The job engine's, on its workers.

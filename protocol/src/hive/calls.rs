@@ -19,8 +19,8 @@ use super::transport::garbled;
 use crate::gate::{Visit, before};
 use crate::{Credential, Server};
 use crate::{
-    ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request, Result, SessionHandle, State,
-    Statement, User,
+    ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request, Result, SessionHandle, Started,
+    State, Statement, User,
 };
 
 /// For a fetch that names no size.
@@ -260,7 +260,22 @@ impl<'a> Calls<'a> {
             timeout: (milliseconds > 0).then(|| Duration::from_millis(milliseconds.cast_unsigned())),
             describe_only: request.describe_only,
         };
-        self.start(request.session, Request::Statement(statement), !request.run_async).await
+        let Some(TFirstFetch { max_rows, courier }) = request.first_fetch else {
+            return self.start(request.session, Request::Statement(statement), !request.run_async).await;
+        };
+        let (fetch, session) = (self.fetch_of(max_rows, courier), request.session.handle()?);
+        let Started { operation, status, page } =
+            self.server.backend.start_and_fetch(self.user()?, session, statement, fetch).await?;
+        let start = TStart {
+            status: GetOperationStatusResp::new(status, self.protocol),
+            arrow: page.as_ref().map(|page| write_arrow(&page.schema, &page.batches)).transpose()?,
+            is_last: page.is_some_and(|page| page.last),
+        };
+        Ok(OperationResp {
+            status: TStatus::default(),
+            operation: Some(operation.into()),
+            start: Some(start),
+        })
     }
 
     async fn start(&self, session: TSessionHandle, request: Request, wait: bool) -> Result<OperationResp> {
@@ -281,7 +296,7 @@ impl<'a> Calls<'a> {
                 }
             };
         }
-        Ok(OperationResp { status: TStatus::default(), operation: Some(handle) })
+        Ok(OperationResp { status: TStatus::default(), operation: Some(handle), start: None })
     }
 
     async fn status(&self, request: GetOperationStatusReq) -> Result<GetOperationStatusResp> {
@@ -297,6 +312,11 @@ impl<'a> Calls<'a> {
         Ok(GetResultSetMetadataResp { status: TStatus::default(), schema: Some(describe(&schema)), arrow })
     }
 
+    fn fetch_of(&self, max_rows: i64, courier: Option<i64>) -> Fetch {
+        let max_rows = usize::try_from(max_rows).ok().filter(|rows| *rows > 0).unwrap_or(DEFAULT_FETCH_ROWS);
+        Fetch { max_rows, rewind: false, courier: courier.or(Some(self.courier)) }
+    }
+
     async fn fetch(&mut self, request: FetchResultsReq) -> Result<FetchResultsResp<RowSet>> {
         let (backend, user, operation) = (&self.server.backend, self.user()?, request.operation.handle()?);
         if ![FETCH_NEXT, FETCH_FIRST].contains(&request.orientation) {
@@ -304,12 +324,9 @@ impl<'a> Calls<'a> {
                 ErrorKind::Unsupported.error("results can be fetched only forwards or from the first row")
             );
         }
-        let max_rows =
-            usize::try_from(request.max_rows).ok().filter(|rows| *rows > 0).unwrap_or(DEFAULT_FETCH_ROWS);
         let fetch = Fetch {
-            max_rows,
             rewind: request.orientation == FETCH_FIRST,
-            courier: request.courier.or(Some(self.courier)),
+            ..self.fetch_of(request.max_rows, request.courier)
         };
         let page = if request.fetch_type == FETCH_LOG {
             let lines: ArrayRef =

@@ -18,7 +18,7 @@ use crate::socket::Socket;
 use crate::tls::{self, Trust};
 use crate::{
     Backend, EngineReport, Error, ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request,
-    Result, Secret, SessionHandle, Status, User,
+    Result, Secret, SessionHandle, Started, Statement, Status, User,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -190,6 +190,29 @@ impl Client {
         Ok(Page { schema, batches, last: !response.has_more_rows })
     }
 
+    async fn execute(
+        &self,
+        user: &User,
+        session: SessionHandle,
+        statement: Statement,
+        first_fetch: Option<TFirstFetch>,
+    ) -> Result<OperationResp> {
+        let parameters: Option<Binary> =
+            statement.parameters.map(|row| write_arrow(&row.schema(), &[row])).transpose()?;
+        let request = ExecuteStatementReq {
+            session: session.into(),
+            statement: statement.sql,
+            conf_overlay: statement.settings,
+            run_async: true,
+            timeout_seconds: 0,
+            parameters,
+            describe_only: statement.describe_only,
+            timeout_milliseconds: statement.timeout.map(milliseconds),
+            first_fetch,
+        };
+        self.call(user, "ExecuteStatement", request).await
+    }
+
     async fn ask(&self, user: &User, session: TSessionHandle, metadata: Metadata) -> Result<OperationResp> {
         let all = PatternReq { session, ..Default::default() };
         let (name, request) = match metadata {
@@ -284,24 +307,31 @@ impl Backend for Client {
     ) -> Result<OperationHandle> {
         let response: OperationResp = match request {
             Request::Metadata(metadata) => self.ask(caller, session.into(), metadata).await?,
-            Request::Statement(statement) => {
-                let parameters: Option<Binary> =
-                    statement.parameters.map(|row| write_arrow(&row.schema(), &[row])).transpose()?;
-                let request = ExecuteStatementReq {
-                    session: session.into(),
-                    statement: statement.sql,
-                    conf_overlay: statement.settings,
-                    run_async: true,
-                    timeout_seconds: 0,
-                    parameters,
-                    describe_only: statement.describe_only,
-                    timeout_milliseconds: statement.timeout.map(milliseconds),
-                };
-                self.call(caller, "ExecuteStatement", request).await?
-            }
+            Request::Statement(statement) => self.execute(caller, session, statement, None).await?,
         };
         response.status.into_result()?;
         response.operation.ok_or_else(no_handle)?.handle()
+    }
+
+    async fn start_and_fetch(
+        &self,
+        caller: &User,
+        session: SessionHandle,
+        statement: Statement,
+        fetch: Fetch,
+    ) -> Result<Started> {
+        let max_rows = i64::try_from(fetch.max_rows).unwrap_or(i64::MAX);
+        let first_fetch = TFirstFetch { max_rows, courier: fetch.courier.or(Some(self.courier)) };
+        let response = self.execute(caller, session, statement, Some(first_fetch)).await?;
+        response.status.into_result()?;
+        let operation = response.operation.ok_or_else(no_handle)?.handle()?;
+        // Another kind of server has only started it.
+        let Some(TStart { status, arrow, is_last }) = response.start else {
+            return Ok(Started { operation, status: Status::default(), page: None });
+        };
+        let rows = arrow.map(|stream| read_arrow(Some(stream))).transpose()?;
+        let page = rows.map(|(schema, batches)| Page { schema, batches, last: is_last });
+        Ok(Started { operation, status: status.into_status()?, page })
     }
 
     async fn status(&self, caller: &User, operation: OperationHandle, wait: Duration) -> Result<Status> {

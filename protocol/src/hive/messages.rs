@@ -40,7 +40,10 @@ structs! {
     StatusResp { 1 => status: TStatus }
     SessionReq { 1 => session: TSessionHandle }
     OperationReq { 1 => operation: TOperationHandle }
-    OperationResp { 1 => status: TStatus, 2 => operation: Option<TOperationHandle> }
+    OperationResp { 1 => status: TStatus, 2 => operation: Option<TOperationHandle>, 1000 => start: Option<TStart> }
+    /// The status after a short wait, and the first page if there is one by then.
+    TStart { 1 => status: GetOperationStatusResp, 2 => arrow: Option<Binary>, 3 => is_last: bool }
+    TFirstFetch { 1 => max_rows: i64, 2 => courier: Option<i64> }
 
     OpenSessionReq {
         1 => protocol: i32,
@@ -71,6 +74,7 @@ structs! {
         1000 => parameters: Option<Binary>,
         1001 => describe_only: bool,
         1002 => timeout_milliseconds: Option<i64>,
+        1003 => first_fetch: Option<TFirstFetch>,
     }
     /// GetSchemas, GetColumns and GetFunctions. `name` is the table or the function.
     PatternReq { 1 => session: TSessionHandle, 3 => schema: Option<String>, 4 => name: Option<String>, 5 => column: Option<String> }

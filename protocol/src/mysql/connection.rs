@@ -17,9 +17,10 @@ use super::processes::Registration;
 use super::wire::Wire;
 use crate::gate::{Visit, before};
 use crate::{
-    ErrorKind, OperationHandle, Request, Result, Server, SessionHandle, State, Statement, Status, User,
+    ErrorKind, Fetch, OperationHandle, Result, Server, SessionHandle, Started, State, Statement, User,
 };
 
+pub const PAGE: Fetch = Fetch::next(32_768);
 const STATUS_WAIT: Duration = Duration::from_secs(5);
 const NEW_SESSION: StatusFlags = StatusFlags::SERVER_STATUS_AUTOCOMMIT;
 
@@ -183,17 +184,15 @@ impl Connection {
     }
 
     /// Waits until the statement has its first rows, or is done.
-    pub async fn run(&mut self, statement: Statement) -> Outcome<(OperationHandle, Status)> {
+    pub async fn run(&mut self, statement: Statement) -> Outcome<Started> {
         self.close_operation().await;
         let (backend, user) = (self.server.backend.clone(), self.user.clone());
-        let operation = backend.start(&user, self.session, Request::Statement(statement)).await?;
-        self.operation = Some(operation);
-        let status = loop {
-            match self.attend(backend.status(&user, operation, STATUS_WAIT)).await? {
-                Status { state: State::Running, .. } => {}
-                status => break status,
-            }
-        };
+        let started = backend.start_and_fetch(&user, self.session, statement, PAGE).await?;
+        self.operation = (!started.is_closed()).then_some(started.operation);
+        let Started { operation, mut status, page } = started;
+        while status.state == State::Running {
+            status = self.attend(backend.status(&user, operation, STATUS_WAIT)).await?;
+        }
         self.warnings.extend(status.warnings.iter().cloned().map(Failure::from));
         if let Some(session) = &status.session {
             self.transaction.set(StatusFlags::SERVER_STATUS_AUTOCOMMIT, session.autocommit);
@@ -202,14 +201,15 @@ impl Connection {
         }
         match status.state {
             State::Failed(error) => Err(error.into()),
-            _ => Ok((operation, status)),
+            _ => Ok(Started { operation, status, page }),
         }
     }
 
     /// The columns that a statement would give.
     pub async fn describe(&mut self, sql: &str) -> Outcome<SchemaRef> {
         match self.run(Statement { describe_only: true, ..sql.into() }).await? {
-            (operation, status) if status.has_result => {
+            Started { page: Some(page), .. } => Ok(page.schema),
+            Started { operation, status, .. } if status.has_result => {
                 Ok(self.server.backend.schema(&self.user, operation).await?)
             }
             _ => Ok(Arc::new(Schema::empty())),

@@ -12,13 +12,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::cells::{Encoding, RowEncoder};
 use super::columns::{amendments, for_opensrv};
-use super::connection::Connection;
+use super::connection::{Connection, PAGE};
 use super::failure::Outcome;
 use super::outbox::Outbox;
 use super::own_statements::OwnStatement;
-use crate::{ErrorKind, Fetch, OperationHandle, Page, Result, Statement};
+use crate::{ErrorKind, OperationHandle, Page, Result, Started, Statement};
 
-const PAGE_ROWS: usize = 32_768;
 /// Rows are sent once this many bytes of them have gathered.
 const SEND_AT: usize = 128 << 10;
 
@@ -113,19 +112,22 @@ impl Connection {
             }
             return Ok(());
         }
-        let (operation, status) =
+        let Started { operation, status, page } =
             self.run(Statement { sql: statement.sql, parameters, ..Statement::default() }).await?;
         if !status.has_result {
             self.reply_done(status.affected_rows.unwrap_or(0));
             return Ok(());
         }
-        let first = self.attend(self.fetch(operation)).await?;
+        let first = match page {
+            Some(page) => page,
+            None => self.attend(self.fetch(operation)).await?,
+        };
         self.send_rows(first, Some(operation), encoding, results).await
     }
 
     fn fetch(&self, operation: OperationHandle) -> impl Future<Output = Result<Page>> + use<> {
         let (backend, user) = (self.server.backend.clone(), self.user.clone());
-        async move { backend.fetch(&user, operation, Fetch::next(PAGE_ROWS)).await }
+        async move { backend.fetch(&user, operation, PAGE).await }
     }
 
     async fn send_rows(

@@ -144,6 +144,10 @@ def _cuboids(dice: Dice, cube: Cube) -> list[str]:
     return clauses
 
 
+def _table_index(cube: Cube) -> str:
+    return f"TABLE INDEX ({', '.join(f'{it.sql} AS i{at}' for at, it in enumerate(cube.columns))})"
+
+
 def draw_cube(dice: Dice, schema: Schema, name: str) -> Cube:
     roles = schema.roles[: dice.randint(1, len(schema.roles))] if dice.chance(0.15) else schema.roles
     share_left = dice.choice([0, 0.5, 1])
@@ -162,6 +166,7 @@ def draw_cube(dice: Dice, schema: Schema, name: str) -> Cube:
         f"DIMENSIONS ({', '.join(dimensions)}) MEASURES ({', '.join(measures)})",
         *([_partition(dice, cube, schema.fact)] if dice.chance(0.35) else []),
         *_cuboids(dice, cube),
+        *([_table_index(cube)] if dice.chance(0.25) else []),
     ]
     cube.sql = REFERENCE.sub(r"\1.\2", " ".join(clauses))
     return cube

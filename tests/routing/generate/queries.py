@@ -28,6 +28,7 @@ class Queries:
             self._in_condition: 3,
             self._top: 12 if any(it.top for it in self._cubes) else 0,
             self._lookup_only: 1,
+            self._single_rows: 10 if any("TABLE INDEX" in it.sql for it in self._cubes) else 0,
         }
         return self._dice.weighted(shapes)()
 
@@ -145,6 +146,11 @@ class Queries:
         limit = dice.randint(1, top.length) + top.length * dice.chance(0.1)
         tail += f" ORDER BY {', '.join(order)} LIMIT {limit}" + " OFFSET 1" * dice.chance(0.1)
         return select(dice, ", ".join(outputs), aim.source(filters, tail, *outputs), tail)
+
+    def _single_rows(self) -> str:
+        aim = self._aim()
+        columns = ", ".join(f"{it.sql} AS k{at}" for at, it in enumerate(aim.keys(1, 3))) or "1 AS k0"
+        return select(self._dice, columns, aim.source(aim.filters(), columns), "")
 
     def _lookup_only(self) -> str:
         table = self._schema.roles[-1].table

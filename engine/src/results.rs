@@ -1,0 +1,126 @@
+//! Keeps the rows of queries, for as long as nothing changes that they depend on.
+//!
+//! A query is planned before it is looked up, and its plan is the key. So the user's rights, row filters and views
+//! are those of now, and the tables' files have just been listed.
+
+use std::sync::Arc;
+
+use cubegate_conf::keys;
+use cubegate_protocol::User;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, stream};
+
+use crate::access::Guarded;
+use crate::bounded::{Weighed, WeighedCache, plan_bytes, weighed_cache};
+use crate::catalog::SqlSetting;
+use crate::context::Context;
+use crate::function::is_session_constant;
+use crate::source::{CLOCK_TICK, Source, provider_of};
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct ResultKey {
+    user: User,
+    setting: SqlSetting,
+    /// Whoever turns routing off wants the source to be read.
+    routing: &'static str,
+    schema: SchemaRef,
+    /// The query's, and those of the views and row filters in it.
+    plans: Vec<LogicalPlan>,
+    versions: Vec<String>,
+}
+
+struct Kept {
+    batches: Vec<RecordBatch>,
+    bytes: usize,
+}
+
+impl Weighed for Arc<Kept> {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+pub struct ResultCache(Arc<WeighedCache<ResultKey, Arc<Kept>>>);
+
+impl ResultKey {
+    /// Of an analyzed plan that is not routed. None if its rows must not be kept.
+    pub fn of(context: &Context, plan: &LogicalPlan, schema: &SchemaRef) -> Option<Self> {
+        let settings = &context.state.settings;
+        settings.get(&keys::RESULT_CACHE).then_some(())?;
+        let mut key = Self {
+            user: context.who.user.clone(),
+            setting: context.sql_setting.clone(),
+            routing: settings.get(&keys::CUBE_ROUTING).name(),
+            schema: schema.clone(),
+            plans: Vec::new(),
+            versions: Vec::new(),
+        };
+        let settled = (context.started - CLOCK_TICK).timestamp_nanos_opt()?;
+        (key.add(plan, settled) && !key.versions.is_empty()).then_some(key)
+    }
+
+    /// A file that has changed since `settled` could do so again without showing it.
+    fn add(&mut self, plan: &LogicalPlan, settled: i64) -> bool {
+        self.plans.push(plan.clone());
+        let varies = |part: &Expr| {
+            Ok(matches!(part, Expr::ScalarFunction(call)
+                if call.func.signature().volatility != Volatility::Immutable && !is_session_constant(&call.func)))
+        };
+        let look = plan.apply_with_subqueries(|node| {
+            let is_known = match node {
+                LogicalPlan::TableScan(scan) => {
+                    match (provider_of::<Source>(scan), provider_of::<Guarded>(scan)) {
+                        (Some(Source { view: Some(inner), .. }), _)
+                        | (_, Some(Guarded { plan: inner, .. })) => self.add(inner, settled),
+                        (Some(source), _) => {
+                            self.versions.push(source.version()?);
+                            source.listing()?.iter().all(|file| file.changed < settled)
+                        }
+                        _ => false,
+                    }
+                }
+                _ => !node.expressions().iter().any(|it| it.exists(varies).unwrap_or(true)),
+            };
+            Ok(if is_known { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
+        });
+        matches!(look, Ok(TreeNodeRecursion::Continue))
+    }
+}
+
+impl ResultCache {
+    /// `memory` is `engine.memory`.
+    pub fn new(memory: usize) -> Self {
+        Self(weighed_cache(memory / 64).into())
+    }
+
+    pub fn get(&self, key: &ResultKey) -> Option<SendableRecordBatchStream> {
+        let batches = self.0.get(key)?.batches.clone();
+        Some(Box::pin(RecordBatchStreamAdapter::new(key.schema.clone(), stream::iter(batches).map(Ok))))
+    }
+
+    /// Passes the rows on, and keeps them once all have come, unless they are many.
+    pub fn keeping(&self, key: ResultKey, batches: SendableRecordBatchStream) -> SendableRecordBatchStream {
+        let (schema, most) = (batches.schema(), self.0.capacity() as usize / 8);
+        let kept = Kept { batches: Vec::new(), bytes: key.plans.iter().map(plan_bytes).sum() };
+        let start = (batches, Some((self.0.clone(), key, kept)));
+        let passed_on = stream::unfold(start, move |(mut batches, mut keeping)| async move {
+            let next = batches.next().await;
+            match (&next, keeping.take()) {
+                (Some(Ok(batch)), Some((cache, key, mut kept))) => {
+                    kept.bytes += batch.get_array_memory_size();
+                    kept.batches.push(batch.clone());
+                    keeping = (kept.bytes <= most).then_some((cache, key, kept));
+                }
+                (None, Some((cache, key, kept))) => cache.insert(key, kept.into()),
+                _ => {}
+            }
+            Some((next?, (batches, keeping)))
+        });
+        Box::pin(RecordBatchStreamAdapter::new(schema, passed_on))
+    }
+}

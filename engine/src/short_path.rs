@@ -1,0 +1,48 @@
+//! Most cube queries filter, group and sort one cuboid. For those, the rules that can apply run once, and no others.
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan};
+
+use crate::cube::CuboidTable;
+use crate::cube::expressions::has_subquery;
+use crate::source::provider_of;
+
+/// Those that a plan needs in order to run, and those that keep it from reading or computing what is not used.
+pub const LOGICAL_RULES: [&str; 6] = [
+    "simplify_expressions",
+    "forget_dependencies",
+    "replace_distinct_aggregate",
+    "push_down_limit",
+    "push_down_filter",
+    "optimize_projections",
+];
+
+/// With one partition, no operator needs its input sorted or dealt out.
+pub const PHYSICAL_RULES: [&str; 2] = ["ForgetAbovePadding", "CombinePartialFinalAggregate"];
+
+pub fn suits(plan: &LogicalPlan) -> bool {
+    let is_plain = match plan {
+        LogicalPlan::TableScan(scan) => provider_of::<CuboidTable>(scan).is_some(),
+        LogicalPlan::Aggregate(aggregate) => {
+            aggregate.aggr_expr.iter().all(|call| match call.clone().unalias() {
+                Expr::AggregateFunction(call) => call.params.order_by.is_empty() && !call.params.distinct,
+                _ => false,
+            })
+        }
+        // A sort cannot keep no rows, which two limits together may also ask of it.
+        LogicalPlan::Limit(limit) => {
+            matches!(limit.get_fetch_type(), Ok(FetchType::Literal(None | Some(1..))))
+                && matches!(limit.input.exists(|it| Ok(matches!(it, LogicalPlan::Limit(_)))), Ok(false))
+        }
+        LogicalPlan::Distinct(Distinct::All(_))
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::Projection(_)
+        | LogicalPlan::Sort(_)
+        | LogicalPlan::SubqueryAlias(_) => true,
+        _ => false,
+    };
+    let look = plan.apply_expressions(|expression| {
+        Ok(if has_subquery(expression) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    });
+    is_plain && matches!(look, Ok(TreeNodeRecursion::Continue)) && plan.inputs().into_iter().all(suits)
+}

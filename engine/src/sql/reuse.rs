@@ -1,0 +1,167 @@
+//! Keeps the analyzed plans of queries that come again with other literals. Routing still sees each one's own.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use cubegate_protocol::{Principal, User};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{Cast, Expr, LogicalPlan, lit};
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::sqlparser::ast;
+
+use super::literals::without_literals;
+use super::{Planner, Query};
+use crate::bounded::{Weighed, WeighedCache, plan_bytes, weighed_cache};
+use crate::catalog::SqlSetting;
+use crate::error::{Result, failure};
+use crate::function::converted_type;
+use crate::source::{Source, is_timeless, provider_of};
+
+const LONGEST_QUERY: usize = 16 << 10;
+/// Of a syntax tree, for each byte of its text.
+const TREE_BYTES: usize = 64;
+
+/// All that a plan depends on, but for the groups of users.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Shape {
+    query: ast::Query,
+    types: Vec<DataType>,
+    setting: SqlSetting,
+    user: User,
+    catalog_version: u64,
+}
+
+#[derive(Clone)]
+enum Known {
+    /// Making a template takes as long as planning, so one is made only for a shape that comes again.
+    SeenOnce,
+    Unfit,
+    Template(Arc<Template>),
+}
+
+struct Template {
+    /// With placeholders.
+    plan: LogicalPlan,
+    /// Those whose rights were asked for.
+    principals: Vec<Arc<Principal>>,
+    /// For the audit log.
+    used: BTreeSet<String>,
+}
+
+pub struct PlanCache(WeighedCache<Shape, (Known, usize)>);
+
+impl Weighed for (Known, usize) {
+    fn bytes(&self) -> usize {
+        self.1
+    }
+}
+
+impl PlanCache {
+    /// `memory` is `engine.memory`.
+    pub fn new(memory: usize) -> Self {
+        Self(weighed_cache(memory / 128))
+    }
+}
+
+impl Planner<'_> {
+    /// The same as [`Planner::plan`] gives. `length` is that of the query's text.
+    pub fn plan_or_reuse(&self, query: &Query, length: usize) -> Result<LogicalPlan> {
+        let context = self.context;
+        let given = self.parameter_values(query.parameters).ok().filter(|_| length <= LONGEST_QUERY);
+        let Some((shape, values)) = given.and_then(|given| without_literals(&query.ast, &given)) else {
+            return self.plan(query);
+        };
+        let shape = Shape {
+            query: shape,
+            types: values.iter().map(ScalarValue::data_type).collect(),
+            setting: self.setting.clone(),
+            user: context.who.user.clone(),
+            catalog_version: context.catalog.version,
+        };
+        let known = context.engine.plans.0.get(&shape).map(|(known, _)| known);
+        let is_unchanged =
+            |then: &Arc<Principal>| context.principal(then.user.name()).is_ok_and(|now| now == *then);
+        if let Some(Known::Template(template)) = &known
+            && template.principals.iter().all(is_unchanged)
+        {
+            context.operation.used.lock().extend(template.used.iter().cloned());
+            context.operation.log("Reusing the plan of an earlier query".to_owned());
+            return self.filled(template.plan.clone(), &values);
+        }
+        let plan = self.plan(query)?;
+        let (known, plan_bytes) = match known {
+            None => (Known::SeenOnce, 0),
+            Some(Known::Unfit) => return Ok(plan),
+            Some(_) => match self.template(&shape, &values, &plan) {
+                Some(template) => (Known::Template(template.into()), plan_bytes(&plan)),
+                None => (Known::Unfit, 0),
+            },
+        };
+        context.engine.plans.0.insert(shape, (known, plan_bytes + length * TREE_BYTES));
+        Ok(plan)
+    }
+
+    /// It is planned without the values, so it holds for any. With these it must be what planning them gave.
+    fn template(&self, shape: &Shape, values: &[ScalarValue], expected: &LogicalPlan) -> Option<Template> {
+        let context = self.context;
+        let plan = self.translate_with(Box::new(shape.query.clone()), &shape.types).ok()?;
+        let plan = context.engine.compute.analyze(plan).ok()?;
+        let is_fit = !context.operation.is_concealed()
+            && is_reusable(&plan)
+            && self.filled(plan.clone(), values).ok()? == *expected;
+        let used = context.operation.used.lock().clone();
+        is_fit.then(|| Template { plan, principals: context.principals_so_far(), used })
+    }
+
+    /// With the values, and with the tables as this statement sees them.
+    fn filled(&self, template: LogicalPlan, values: &[ScalarValue]) -> Result<LogicalPlan> {
+        let fill = |part: Expr| {
+            let Expr::Placeholder(placeholder) = &part else { return Ok(Transformed::no(part)) };
+            let value = placeholder.id[1..].parse::<usize>().ok().and_then(|number| values.get(number - 1));
+            let value = value.ok_or_else(|| failure!(Internal, "a plan has an unknown placeholder"))?;
+            Ok(Transformed::yes(lit(value.clone())))
+        };
+        let filled = template.transform_up_with_subqueries(|mut node| {
+            match &mut node {
+                LogicalPlan::Filter(filter) => {
+                    filter.predicate = std::mem::take(&mut filter.predicate).transform_up(fill)?.data
+                }
+                LogicalPlan::TableScan(scan) => {
+                    if let Some(earlier) = provider_of::<Source>(scan) {
+                        scan.source = provider_as_source(self.source(&earlier.table)?);
+                    }
+                }
+                _ => {}
+            }
+            Ok(Transformed::yes(node))
+        });
+        Ok(filled?.data)
+    }
+}
+
+/// Whether it reads only tables, and holds nothing of the statement that it was made for.
+fn is_reusable(plan: &LogicalPlan) -> bool {
+    // A text beside a decimal is cast by its digits, or as a float if it is unknown.
+    let is_by_digits = |part: &Expr| {
+        let (value, to) = match part {
+            Expr::Cast(Cast { expr, field }) => (Some(&**expr), Some(field.data_type())),
+            Expr::ScalarFunction(call) => (call.args.first(), converted_type(&call.func)),
+            _ => (None, None),
+        };
+        let is_text = |it: &Expr| matches!(it, Expr::Placeholder(it) if it.field.as_ref().is_none_or(|it| it.data_type().is_string()));
+        Ok(value.is_some_and(is_text) && to.is_some_and(DataType::is_numeric))
+    };
+    let look = plan.apply_with_subqueries(|node| {
+        let is_fit = match node {
+            LogicalPlan::TableScan(scan) => provider_of::<Source>(scan).is_some_and(|it| it.view.is_none()),
+            _ => node
+                .expressions()
+                .iter()
+                .all(|it| is_timeless(it) && !it.exists(is_by_digits).unwrap_or(true)),
+        };
+        Ok(if is_fit { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
+    });
+    matches!(look, Ok(TreeNodeRecursion::Continue))
+}
