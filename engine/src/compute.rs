@@ -22,6 +22,7 @@ use datafusion::prelude::SessionConfig;
 use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 
+use crate::eager_filters::EagerFilters;
 use crate::error::{Result, bail};
 use crate::estimate::estimates;
 use crate::join_order::reorder_joins;
@@ -86,6 +87,8 @@ impl Compute {
             if lane == Lane::Short {
                 logical.retain(|rule| short_path::LOGICAL_RULES.contains(&rule.name()));
                 physical.retain(|rule| short_path::PHYSICAL_RULES.contains(&rule.name()));
+            } else if let Some(pushing) = physical.iter().position(|rule| rule.name() == "FilterPushdown") {
+                physical.insert(pushing + 1, Arc::new(EagerFilters));
             }
             let mut builder = SessionStateBuilder::new_with_default_features()
                 .with_config(self.config(lane))
@@ -135,6 +138,8 @@ impl Compute {
         options.optimizer.use_statistics_registry = true;
         // Sharing one table of a lookup is far quicker than dealing all the facts out by key.
         options.optimizer.hash_join_single_partition_threshold_rows = SHARED_LOOKUP_ROWS;
+        // Keys within this range are found by their place in an array, however few of them a filter has left.
+        options.execution.perfect_hash_join_small_build_threshold = (self.pool_bytes >> 12).min(1 << 20);
         // It would skip the files that one MIN or MAX has no use for, even if another aggregate has.
         options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         options.execution.parquet.coerce_int96 = Some("us".to_owned());

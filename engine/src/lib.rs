@@ -11,6 +11,7 @@ mod context;
 mod cube;
 mod cursor;
 mod design;
+mod eager_filters;
 mod engine;
 mod error;
 mod estimate;

@@ -15,6 +15,8 @@ use datafusion_functions_aggregate_common::aggregate::groups_accumulator::nulls:
 use super::total::{Finish, TotalKind, single_total};
 use crate::error::Result;
 
+const LOOKAHEAD: usize = 128;
+
 #[derive(Clone, Debug)]
 pub struct Widths {
     pub kind: TotalKind,
@@ -60,14 +62,13 @@ impl<T: ArrowPrimitiveType> Totals<T> {
         }
         self.groups.resize(total, Default::default());
         let values = sums.values();
-        let mut add_row = |row: usize| {
-            let (sum, count) = &mut self.groups[groups[row]];
-            *count += count_at(row);
-            sum.add_checked(values[row]).map(|added| *sum = added)
-        };
-        match sums.nulls() {
-            Some(nulls) => nulls.valid_indices().try_for_each(&mut add_row)?,
-            None => (0..values.len()).try_for_each(&mut add_row)?,
+        for (groups, first) in groups.chunks(LOOKAHEAD).zip((0..).step_by(LOOKAHEAD)) {
+            // Reading without a branch lets the processor fetch all these groups at once.
+            std::hint::black_box(groups.iter().fold(0, |seen, group| seen ^ self.groups[*group].1));
+            for (group, row) in groups.iter().zip(first..).filter(|(_, row)| sums.is_valid(*row)) {
+                let (sum, count) = &mut self.groups[*group];
+                (*sum, *count) = (sum.add_checked(values[row])?, *count + count_at(row));
+            }
         }
         Ok(())
     }
