@@ -12,12 +12,12 @@ use crate::site;
 async fn a_dead_or_hung_engine_fails_its_own_sessions_and_is_replaced() {
     let site = site();
     // Its nodes would outlast the test, so replacing it cannot be waiting for them to expire.
-    let settings = [
-        "session.engine.alive.probe.interval=200ms",
-        "session.engine.alive.timeout=5s",
-        "ha.zookeeper.session.timeout=60s",
-    ];
-    let (gateway, other) = (site.gateway(&settings), site.gateway(&settings));
+    let patient = ["session.engine.alive.probe.interval=200ms", "ha.zookeeper.session.timeout=60s"];
+    // Only the gateway that gives up first knows why the engine was killed.
+    let (gateway, other) = (
+        site.gateway(&[&patient[..], &["session.engine.alive.timeout=5s"]].concat()),
+        site.gateway(&patient),
+    );
     let bob = gateway.session("bob").await;
     bob.run("CREATE TABLE kept AS SELECT 42 AS answer").await;
     for (fault, cause) in
