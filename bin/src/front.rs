@@ -3,16 +3,28 @@
 use std::io::IsTerminal;
 
 use anyhow::Result;
+use cubegate_conf::{LogFormat, Settings, keys};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Starts the log, and takes all the file descriptors allowed: each session needs some.
-pub fn prepare_process() {
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-    log.with_ansi(std::io::stderr().is_terminal()).init();
+pub fn prepare_process(settings: &Settings) -> Result<()> {
+    let level: Level = settings.get(&keys::LOG_LEVEL).name().parse()?;
+    // Libraries' details would drown ours, and may hold what clients sent.
+    let targets = Targets::new().with_target("cubegate", level).with_default(level.min(Level::INFO));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match settings.get(&keys::LOG_FORMAT) {
+        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(targets).init();
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
+    Ok(())
 }
 
 #[derive(PartialEq)]

@@ -6,6 +6,7 @@ mod demo;
 mod deployment;
 mod engine;
 mod front;
+mod import_kylin;
 mod serve;
 mod user;
 
@@ -39,6 +40,8 @@ enum Command {
     Ctl(ctl::Arguments),
     /// Keep the users for authentication = FILE
     User(user::Arguments),
+    /// Print the CREATE CUBE for an Apache Kylin model and cube
+    ImportKylin(import_kylin::Arguments),
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
@@ -49,6 +52,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Sql(arguments) => client::run(arguments).await,
         Command::Ctl(arguments) => ctl::run(arguments).await,
         Command::User(arguments) => user::run(arguments),
+        Command::ImportKylin(arguments) => import_kylin::run(arguments),
     }
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cubegate_conf::{Protocol, Setting, keys};
-use cubegate_gateway::{Gateway, Launcher, Membership};
+use cubegate_gateway::{Gateway, Launcher, Membership, Rest};
+use cubegate_protocol::http::Paths;
 use cubegate_protocol::{Server, bind};
 use tokio::task::JoinSet;
 
@@ -23,10 +24,10 @@ pub struct RunningGateway {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    front::prepare_process();
-    let mut signals = Signals::listen()?;
+    let (mut signals, deployment) = (Signals::listen()?, arguments.open()?);
+    front::prepare_process(&deployment.settings)?;
     let mut gateway = tokio::select! {
-        started = RunningGateway::start(arguments.open()?) => started?,
+        started = RunningGateway::start(deployment) => started?,
         _ = signals.next() => return Ok(()),
     };
     for (name, address) in &gateway.other_addresses {
@@ -53,17 +54,22 @@ impl RunningGateway {
         let (address, mut other_addresses) = (binary.local_addr()?, Vec::new());
         let directory = deployment.directory()?;
         let gate = deployment.gate(directory.clone(), address)?;
-        let mut listen_for = async |protocol, name, port: &Setting<u16>| {
-            if !settings.get(&keys::PROTOCOLS).contains(&protocol) {
+        let serves = |protocol| settings.get(&keys::PROTOCOLS).contains(&protocol);
+        let mut listen_for = async |is_wanted: bool, name, port: &Setting<u16>| {
+            if !is_wanted {
                 return anyhow::Ok(None);
             }
             let listener = bind(&host, settings.port(port)).await.context(port.declared.key)?;
             other_addresses.push((name, listener.local_addr()?));
             Ok(Some(listener))
         };
-        let http = listen_for(Protocol::ThriftHttp, "HTTP", &keys::HTTP_PORT).await?;
-        let mysql = listen_for(Protocol::Mysql, "MySQL", &keys::MYSQL_PORT).await?;
+        let http =
+            listen_for(serves(Protocol::ThriftHttp) || serves(Protocol::Rest), "HTTP", &keys::HTTP_PORT)
+                .await?;
+        let mysql = listen_for(serves(Protocol::Mysql), "MySQL", &keys::MYSQL_PORT).await?;
         let entry = deployment.entry(uuid::Uuid::new_v4().to_string(), deployment.advertised(address)?)?;
+
+        let http_address = http.as_ref().map(|http| deployment.advertised(http.local_addr()?)).transpose()?;
 
         // Unlike the file's path, this stays valid when an upgrade replaces the file.
         let launcher = Launcher {
@@ -73,10 +79,15 @@ impl RunningGateway {
         };
         let gateway = Arc::new(Gateway::new(deployment.registry()?, launcher, deployment.secret, directory));
         let membership = gateway.join(&entry).await?;
+        let rest = http_address
+            .filter(|_| serves(Protocol::Rest))
+            .map(|address| Rest::new(gateway.clone(), &gate, address));
         let (server, mut listeners) = (Server::new(gateway, gate, &settings), JoinSet::new());
         listeners.spawn(server.clone().serve_thrift(binary));
         if let Some(http) = http {
-            listeners.spawn(server.clone().serve_http(http, settings.get(&keys::HTTP_PATH)));
+            let thrift = serves(Protocol::ThriftHttp).then(|| settings.get(&keys::HTTP_PATH));
+            let paths = Paths { thrift, others: rest.map(|rest| Box::new(rest) as _) };
+            listeners.spawn(server.clone().serve_http(http, paths));
         }
         if let Some(mysql) = mysql {
             listeners.spawn(server.clone().serve_mysql(mysql));

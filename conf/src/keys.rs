@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::{
-    Authentication, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, Period, Protocol, Routing, Scope,
-    Setting, ShareLevel, StringFunctions, TimeZone, ZooKeeperAuth,
+    Authentication, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Period,
+    Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions, TimeZone, ZooKeeperAuth,
 };
 
 macro_rules! settings {
@@ -20,8 +20,8 @@ macro_rules! settings {
 }
 
 settings! {
-    PROTOCOLS: Vec<Protocol> = "frontend.protocols", "THRIFT_BINARY,THRIFT_HTTP,MYSQL", Server,
-        "What a gateway serves. THRIFT_BINARY is always served.";
+    PROTOCOLS: Vec<Protocol> = "frontend.protocols", "THRIFT_BINARY,THRIFT_HTTP,MYSQL,REST", Server,
+        "What a gateway serves. THRIFT_BINARY is always served. REST includes tokens, the console and metrics.";
     BIND_HOST: String = "frontend.bind.host", "127.0.0.1", Server,
         "The address to listen on.";
     OPEN_TO_NETWORK: bool = "frontend.bind.unauthenticated", "false", Server,
@@ -37,7 +37,15 @@ settings! {
     HTTP_PATH: String = "frontend.thrift.http.path", "cliservice", Server,
         "The path of Thrift over HTTP.";
     THRIFT_MAX_MESSAGE: ByteSize = "frontend.thrift.max.message.size", "100MiB", Server,
-        "The largest request that a client may send.";
+        "The largest Thrift request that a client may send.";
+    REST_MAX_REQUEST: ByteSize = "frontend.rest.max.request.size", "20MiB", Server,
+        "The largest body of a REST request.";
+    REST_HOSTS: Vec<String> = "frontend.rest.allowed.hosts", "", Server,
+        "The names under which REST may be called, besides IP addresses, localhost, and the bind, advertised and host name.";
+    LOG_FORMAT: LogFormat = "log.format", "text", Server,
+        "text, or json for one object on each line.";
+    LOG_LEVEL: LogLevel = "log.level", "info", Server,
+        "error, warn, info or debug. From info on, gateway and engine each log a line for every statement.";
     SECRET_FILE: String = "secret.file", "", Server,
         "A file of 16 or more characters that all gateways of a deployment share. If empty, one is made in the home folder.";
     WAREHOUSE: String = "warehouse", "warehouse", Server,

@@ -14,6 +14,6 @@ pub use home::Home;
 pub use setting::{Declared, Scope, Setting};
 pub use settings::{ConfError, Settings};
 pub use value::{
-    Authentication, Dialect, DoubleQuotes, EngineMode, Hidden, Period, Protocol, Routing, ShareLevel,
-    StringFunctions, TimeZone, Value, ZooKeeperAuth,
+    Authentication, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Period, Protocol,
+    Routing, ShareLevel, StringFunctions, TimeZone, Value, ZooKeeperAuth,
 };

@@ -165,7 +165,13 @@ choice! {
     EngineMode { All = "all", Query = "query", Job = "job" }
 }
 choice! {
-    Protocol { ThriftBinary = "THRIFT_BINARY", ThriftHttp = "THRIFT_HTTP", Mysql = "MYSQL" }
+    Protocol { ThriftBinary = "THRIFT_BINARY", ThriftHttp = "THRIFT_HTTP", Mysql = "MYSQL", Rest = "REST" }
+}
+choice! {
+    LogFormat { Text = "text", Json = "json" }
+}
+choice! {
+    LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug" }
 }
 choice! {
     ZooKeeperAuth { None = "NONE", Digest = "DIGEST" }

@@ -2,18 +2,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use chrono::Utc;
 use cubegate_conf::keys;
+use cubegate_protocol::report::Usage;
 use cubegate_protocol::{
     Backend, EngineReport, ErrorKind, Fetch, Handle, OpenSession, OperationHandle, Page, Request, Result,
-    SessionHandle, Statement, Status, User,
+    SessionHandle, Status, Topic, User,
 };
 use datafusion::arrow::datatypes::SchemaRef;
+use tracing::Instrument;
 
 use crate::context::Context;
 use crate::error::{bail, for_client, wrap};
 use crate::execute::{Outcome, execute};
-use crate::history::PastQuery;
 use crate::operation::Operation;
 use crate::session::Session;
 use crate::startup::prepare_session;
@@ -21,7 +21,7 @@ use crate::{Engine, metadata};
 
 impl Engine {
     fn session(&self, caller: &User, session: SessionHandle) -> Result<Arc<Session>> {
-        let session = self.sessions.session(session.0.verify(caller, &self.secret)?)?;
+        let session = self.sessions.session(session.0.verify(caller, &self.secret)?, caller)?;
         drop(session.activity.call());
         Ok(session)
     }
@@ -36,7 +36,7 @@ impl Engine {
         handle: OperationHandle,
         call: impl AsyncFnOnce(&Operation) -> T,
     ) -> Result<T> {
-        let operation = self.sessions.operation(handle.0.verify(caller, &self.secret)?)?;
+        let operation = self.sessions.operation(handle.0.verify(caller, &self.secret)?, caller)?;
         let _in_use = (operation.activity.call(), operation.session.activity.call());
         Ok(call(&operation).await)
     }
@@ -80,7 +80,9 @@ impl Backend for Engine {
     }
 
     async fn close_session(&self, caller: &User, session: SessionHandle) -> Result<()> {
-        self.sessions.close(session.0.verify(caller, &self.secret)?);
+        if let Ok(session) = self.sessions.session(session.0.verify(caller, &self.secret)?, caller) {
+            self.sessions.close(session.id);
+        }
         Ok(())
     }
 
@@ -93,7 +95,7 @@ impl Backend for Engine {
         let session = self.session(caller, session)?;
         let (statement, question) = match request {
             Request::Statement(statement) => (statement, None),
-            Request::Metadata(question) => (Statement::default(), Some(question)),
+            Request::Metadata(question) => (format!("{question:?}").as_str().into(), Some(question)),
         };
         let state = Context::state_for(&session, &statement).map_err(|error| for_client(&error))?;
         let cap = Some(state.settings.get(&keys::QUERY_TIMEOUT)).filter(|cap| !cap.is_zero());
@@ -101,14 +103,15 @@ impl Backend for Engine {
         let (operation, producer) = Operation::new(
             handle.id,
             session.clone(),
+            &statement.sql,
             statement.timeout.into_iter().chain(cap).chain(state.mysql.timeout()).min(),
         );
         self.sessions.add_operation(operation.clone())?;
-        let (shared, started, clock) = (self.shared.clone(), Utc::now(), Instant::now());
-        self.threads_of(&session).spawn(async move {
-            let asked =
-                question.as_ref().map_or_else(|| statement.sql.clone(), |question| format!("{question:?}"));
-            operation.record_start(&shared.audit, &asked);
+        let (shared, clock, threads) = (self.shared.clone(), Instant::now(), self.threads_of(&session));
+        // At this level, so that warnings keep the ids whatever log.level is.
+        let ids = tracing::error_span!("statement", operation = %handle.id, session = %session.id);
+        let run = async move {
+            operation.record_start(&shared.audit, &statement.sql);
             let work = Box::pin(async {
                 session.preparation.report_to(&operation).await.map_err(wrap)?;
                 let context = Context::new(shared.clone(), operation.clone(), &statement)?;
@@ -120,26 +123,11 @@ impl Backend for Engine {
                     None => execute(&context, &statement.sql).await,
                 }
             });
-            let record = |outcome: Result<u64>| {
-                operation.record_end(&shared.audit, clock.elapsed(), &outcome);
-                let outcome = outcome.map_err(|error| operation.fit_for_user(error));
-                if let Some(route) = operation.route.get().cloned() {
-                    let (id, user, statement) = (operation.id, session.user.clone(), statement.sql.clone());
-                    let duration = clock.elapsed();
-                    shared.history.record(PastQuery {
-                        id,
-                        session: session.id,
-                        user,
-                        statement,
-                        started,
-                        duration,
-                        route,
-                        outcome,
-                    });
-                }
-            };
-            producer.run(&shared, work, record).await;
-        });
+            producer
+                .run(&shared, work, |outcome| operation.record_end(&shared, clock.elapsed(), outcome))
+                .await;
+        };
+        threads.spawn(run.instrument(ids));
         Ok(OperationHandle(handle))
     }
 
@@ -173,16 +161,42 @@ impl Backend for Engine {
     }
 
     async fn close_operation(&self, caller: &User, operation: OperationHandle) -> Result<()> {
-        self.sessions.close_operation(operation.0.verify(caller, &self.secret)?);
+        if let Ok(operation) = self.sessions.operation(operation.0.verify(caller, &self.secret)?, caller) {
+            self.sessions.close_operation(operation.id);
+        }
         Ok(())
     }
 
-    async fn report(&self, caller: &User) -> Result<EngineReport> {
-        if !self.shared.directory.principal(caller).await?.is_administrator {
+    async fn report(&self, caller: &User, topic: &Topic) -> Result<EngineReport> {
+        let (shared, sessions) = (&self.shared, &self.sessions);
+        if !shared.directory.principal(caller).await?.is_administrator {
             return Err(ErrorKind::Forbidden.error("only an administrator can list sessions"));
         }
-        let (is_starting, is_draining) =
-            (self.shared.preparation.outcome().is_none(), self.sessions.is_draining());
-        Ok(EngineReport { is_starting, is_draining, sessions: self.sessions.report() })
+        let (is_starting, is_draining) = (shared.preparation.outcome().is_none(), sessions.is_draining());
+        let mut report = EngineReport { is_starting, is_draining, ..EngineReport::default() };
+        match topic {
+            Topic::Sessions => report.sessions = sessions.report(|_| true),
+            Topic::Session(id) => {
+                report.sessions = sessions.report(|session| session.id == *id);
+                report.operations = sessions.report_operations(|operation| operation.session.id == *id);
+            }
+            Topic::Operations => report.operations = sessions.report_operations(|_| true),
+            Topic::Operation(id) => {
+                report.operations = sessions.report_operations(|operation| operation.id == *id)
+            }
+            Topic::Queries { user, most } => report.queries = shared.history.latest(user.as_deref(), *most),
+            Topic::Usage => {
+                let (sessions, running_statements) = sessions.counts();
+                report.usage = Usage {
+                    sessions,
+                    running_statements,
+                    jobs: shared.jobs.count(),
+                    memory: shared.compute.memory_in_use(),
+                    memory_limit: shared.compute.memory(),
+                    statements: shared.history.timings(),
+                };
+            }
+        }
+        Ok(report)
     }
 }

@@ -163,6 +163,10 @@ impl Compute {
         self.pool_bytes
     }
 
+    pub fn memory_in_use(&self) -> usize {
+        self.runtime.memory_pool.reserved()
+    }
+
     pub fn reserve(&self, purpose: &str, can_spill: bool) -> MemoryReservation {
         MemoryConsumer::new(purpose).with_can_spill(can_spill).register(&self.runtime.memory_pool)
     }

@@ -139,7 +139,7 @@ impl Context {
     /// For work that no client waits for.
     pub fn in_background(engine: &Arc<Shared>, user: &str) -> Result<Self> {
         let session = Session::of_engine(User::new(user).map_err(wrap)?, engine.settings.clone());
-        let (operation, _) = Operation::new(Uuid::new_v4(), Arc::new(session), None);
+        let (operation, _) = Operation::new(Uuid::new_v4(), Arc::new(session), "", None);
         Self::new(engine.clone(), operation, &Statement::default())
     }
 

@@ -83,6 +83,7 @@ pub fn answer(context: &Context, question: Metadata) -> Result<RecordBatch> {
         Metadata::Catalogs => table(&layout("TABLE_CAT"), []),
         Metadata::TableTypes => text_column("TABLE_TYPE", TABLE_TYPES),
         Metadata::TypeInfo => type_info(),
+        Metadata::Documents(subject) => text_column("document", system::documents(context, subject)?),
         Metadata::Schemas { schema } => {
             let (schema, visible) = (pattern(schema)?, context.rights().visible());
             let rows = visible

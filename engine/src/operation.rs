@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
+use cubegate_protocol::report::{self, OperationReport};
 use cubegate_protocol::{Error, ErrorKind, Fetch, Page, Progress, Result, State, Status};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
@@ -22,6 +24,7 @@ use crate::context::Shared;
 use crate::cursor::Cursor;
 use crate::error::{for_client, wrap};
 use crate::execute::Outcome;
+use crate::history::excerpt;
 use crate::route::RouteReport;
 use crate::session::Session;
 use crate::storage::Pin;
@@ -39,6 +42,10 @@ pub struct Operation {
     pub id: Uuid,
     pub session: Arc<Session>,
     pub activity: Activity,
+    /// As listings show it.
+    pub statement: String,
+    pub started: DateTime<Utc>,
+    pub ended: OnceLock<DateTime<Utc>>,
     /// Set by statements that run a query.
     pub route: OnceLock<RouteReport>,
     status: watch::Sender<Status>,
@@ -70,12 +77,20 @@ pub struct Producer {
 }
 
 impl Operation {
-    pub fn new(id: Uuid, session: Arc<Session>, timeout: Option<Duration>) -> (Arc<Self>, Producer) {
+    pub fn new(
+        id: Uuid,
+        session: Arc<Session>,
+        statement: &str,
+        timeout: Option<Duration>,
+    ) -> (Arc<Self>, Producer) {
         let (batches, incoming) = mpsc::channel(READ_AHEAD);
         let operation = Arc::new(Self {
             id,
             session,
             activity: Activity::new(),
+            statement: excerpt(statement),
+            started: Utc::now(),
+            ended: OnceLock::new(),
             courier: watch::Sender::default(),
             has_lost_page: false.into(),
             route: OnceLock::new(),
@@ -185,6 +200,24 @@ impl Operation {
         Status { session: Some(self.session.status()), ..self.current_status() }
     }
 
+    pub fn report(&self) -> OperationReport {
+        let Status { state, progress, .. } = self.current_status();
+        let error = if let State::Failed(error) = &state { Some(error) } else { None };
+        OperationReport {
+            id: self.id,
+            session: self.session.id,
+            user: self.session.user.to_string(),
+            login: self.session.login.to_string(),
+            statement: self.statement.clone(),
+            started: self.started,
+            ended: self.ended.get().copied(),
+            outcome: (state != State::Running).then(|| report::Outcome::of(error.map(|error| error.kind))),
+            error: error.map(|error| error.message.clone()),
+            progress: progress.map(|it| (f64::from(it.done) / f64::from(it.total), it.step)),
+            route: self.route.get().map(RouteReport::summary),
+        }
+    }
+
     pub async fn schema(&self) -> Result<SchemaRef> {
         self.settled().await;
         self.failure()?;
@@ -248,7 +281,7 @@ impl Producer {
         if let Err(error) = &outcome
             && error.kind == ErrorKind::Internal
         {
-            tracing::error!("operation {} failed: {error}", operation.id);
+            tracing::error!("{error}");
         }
         let pin = operation.pin.lock().take();
         operation.stand_aside();

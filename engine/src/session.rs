@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
+use chrono::{DateTime, Utc};
 use cubegate_conf::{ConfError, Effect, Settings};
 use cubegate_protocol::{OpenSession, SessionStatus, User};
 use datafusion::error::DataFusionError;
@@ -11,6 +13,7 @@ use uuid::Uuid;
 use crate::activity::Activity;
 use crate::catalog::DEFAULT_DATABASE;
 use crate::error::{Result, bail, failure};
+use crate::history::excerpt;
 use crate::mysql;
 use crate::startup::Preparation;
 use crate::workers::Threads;
@@ -34,11 +37,22 @@ pub struct Transaction {
     pub has_written: bool,
 }
 
+/// How a session began, for listings.
+#[derive(Default)]
+pub struct Opening {
+    pub time: DateTime<Utc>,
+    pub front: String,
+    pub address: String,
+    pub settings: BTreeMap<String, String>,
+}
+
 pub struct Session {
     pub id: Uuid,
     pub user: User,
     /// Who holds its handle. It is another if that one acts as the user.
     pub login: User,
+    pub opening: Opening,
+    pub started_statements: AtomicU64,
     /// None for the engine's own sessions.
     pub threads: Option<Arc<Threads>>,
     pub activity: Activity,
@@ -90,7 +104,18 @@ impl Session {
             configured.for_login(user.name(), &request.settings, &request.variables).map_err(refused)?;
         let database = request.database.map_or(DEFAULT_DATABASE.to_owned(), |name| name.to_lowercase());
         let state = SessionState::new(database, settings, request.variables);
-        state.require_room().map(|()| Self { login, ..Self::with_state(id, user, state) })
+        let settings = request.settings.into_iter().map(|(key, value)| {
+            let setting = format!("SET {key}={value}");
+            let is_harmless = excerpt(&setting) == setting;
+            (key, if is_harmless { value } else { "***".to_owned() })
+        });
+        let opening = Opening {
+            time: Utc::now(),
+            front: request.front,
+            address: request.address,
+            settings: settings.collect(),
+        };
+        state.require_room().map(|()| Self { login, opening, ..Self::with_state(id, user, state) })
     }
 
     /// The one in which an engine runs its initial SQL.
@@ -107,6 +132,8 @@ impl Session {
             id,
             login: user.clone(),
             user,
+            opening: Opening::default(),
+            started_statements: AtomicU64::default(),
             threads: None,
             activity: Activity::new(),
             preparation: Preparation::default(),

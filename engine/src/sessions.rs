@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::num::NonZeroU16;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use cubegate_conf::{Setting, keys};
-use cubegate_protocol::{Error, ErrorKind, Result, SessionReport, Tally, Ticket, User};
+use cubegate_protocol::report::{OperationReport, SessionReport};
+use cubegate_protocol::{Error, ErrorKind, Result, Tally, Ticket, User};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
@@ -96,8 +98,15 @@ impl Sessions {
         Ok(!std::mem::replace(&mut open.has_served, true))
     }
 
-    pub(crate) fn session(&self, id: Uuid) -> Result<Arc<Session>> {
-        self.0.lock().sessions.get(&id).cloned().ok_or_else(|| closed("session", id))
+    /// A signature does not show whose it is, since REST has none and its gateway signs the ids that it is given.
+    pub(crate) fn session(&self, id: Uuid, login: &User) -> Result<Arc<Session>> {
+        self.0
+            .lock()
+            .sessions
+            .get(&id)
+            .filter(|it| it.login == *login)
+            .cloned()
+            .ok_or_else(|| closed("session", id))
     }
 
     pub(crate) fn close(&self, id: Uuid) {
@@ -110,12 +119,19 @@ impl Sessions {
             return Err(closed("session", operation.session.id));
         }
         open.count(operation.id, &operation.session, "statements", &keys::MOST_OPEN)?;
+        operation.session.started_statements.fetch_add(1, Ordering::Relaxed);
         open.operations.insert(operation.id, operation);
         Ok(())
     }
 
-    pub(crate) fn operation(&self, id: Uuid) -> Result<Arc<Operation>> {
-        self.0.lock().operations.get(&id).cloned().ok_or_else(|| closed("operation", id))
+    pub(crate) fn operation(&self, id: Uuid, login: &User) -> Result<Arc<Operation>> {
+        self.0
+            .lock()
+            .operations
+            .get(&id)
+            .filter(|it| it.session.login == *login)
+            .cloned()
+            .ok_or_else(|| closed("operation", id))
     }
 
     pub(crate) fn close_operation(&self, id: Uuid) {
@@ -145,18 +161,33 @@ impl Sessions {
         }
     }
 
-    pub(crate) fn report(&self) -> Vec<SessionReport> {
+    pub(crate) fn report(&self, wanted: impl Fn(&Session) -> bool) -> Vec<SessionReport> {
         let open = self.0.lock();
         let running = open.running_by_session();
-        let reports = open.sessions.values().map(|session| SessionReport {
+        let reports = open.sessions.values().filter(|session| wanted(session)).map(|session| SessionReport {
             id: session.id,
             user: session.user.to_string(),
             login: session.login.to_string(),
-            database: session.current().database,
+            front: session.opening.front.clone(),
+            address: session.opening.address.clone(),
+            settings: session.opening.settings.clone(),
+            database: session.status().database,
+            opened: session.opening.time,
+            started_statements: session.started_statements.load(Ordering::Relaxed),
             idle: session.activity.idle_for(),
             running_statements: running.get(&session.id).copied().unwrap_or(0),
         });
         reports.collect()
+    }
+
+    pub(crate) fn report_operations(&self, wanted: impl Fn(&Operation) -> bool) -> Vec<OperationReport> {
+        self.0.lock().operations.values().filter(|it| wanted(it)).map(|it| it.report()).collect()
+    }
+
+    /// The sessions, and the statements that run.
+    pub(crate) fn counts(&self) -> (usize, usize) {
+        let open = self.0.lock();
+        (open.sessions.len(), open.operations.values().filter(|it| it.is_running()).count())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -138,7 +138,7 @@ async fn run_script(
 
 async fn run(engine: &Arc<Shared>, session: &Arc<Session>, sql: &str) -> Result<()> {
     let ((operation, _), clock) =
-        (Operation::new(Uuid::new_v4(), session.clone(), None), std::time::Instant::now());
+        (Operation::new(Uuid::new_v4(), session.clone(), sql, None), std::time::Instant::now());
     operation.record_start(&engine.audit, sql);
     let work = async {
         let _turn = engine.turns.take(session, false).await?;
@@ -151,6 +151,6 @@ async fn run(engine: &Arc<Shared>, session: &Arc<Session>, sql: &str) -> Result<
         }
     };
     let outcome = work.await.map_err(|error| for_client(&error));
-    operation.record_end(&engine.audit, clock.elapsed(), &outcome);
+    operation.record_end(engine, clock.elapsed(), outcome.clone());
     outcome.map(drop).map_err(|error| operation.fit_for_user(error))
 }

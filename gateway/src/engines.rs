@@ -71,20 +71,20 @@ impl Engines {
         self.registry.remove(&Space::Engines(entry.key()), &entry.id).await.map_err(registry_failure)
     }
 
-    /// The engine that issued a handle with this tag.
-    pub async fn issuer(self: &Arc<Self>, tag: EngineTag) -> Result<Arc<Link>> {
+    /// The engine that issued a handle with this tag, or else what became of it. Fails if the registry does.
+    pub async fn issuer(self: &Arc<Self>, tag: EngineTag) -> Result<Result<Arc<Link>>> {
         if let Some(link) = self.links.get(&tag) {
-            return Ok(link.clone());
+            return Ok(Ok(link.clone()));
+        } else if let Some(fate) = self.fate_of(tag) {
+            return Ok(Err(fate));
         }
-        self.fate_of(tag).map_or(Ok(()), Err)?;
         let among = |entries: &[Entry]| entries.iter().find(|entry| EngineTag::of(&entry.id) == tag).cloned();
         let mut entry = among(&self.listed.lock());
         if entry.is_none() {
             entry = among(&self.registry.list(&Space::RunningEngines).await.map_err(registry_failure)?);
         }
-        self.link(&entry.ok_or_else(|| {
-            ErrorKind::Unavailable.error("the engine of this session has ended; connect again")
-        })?)
+        let ended = || ErrorKind::Unavailable.error("the engine of this session has ended; connect again");
+        Ok(entry.ok_or_else(ended).and_then(|entry| self.link(&entry)))
     }
 
     /// Runs until it is dropped.
@@ -147,7 +147,7 @@ impl Engines {
         if self.fate_of(tag).is_some() {
             return;
         }
-        tracing::info!("engine {} is gone: {cause}", entry.id);
+        tracing::info!(engine = %entry.id, "an engine is gone: {cause}");
         let fate = ErrorKind::Unavailable
             .error(format!("the engine of this session (process {}) is gone: {cause}", entry.pid));
         {

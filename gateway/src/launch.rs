@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use cubegate_conf::{Settings, ShareLevel, keys};
 use cubegate_ha::{EngineKey, Entry, Lease, Space};
-use cubegate_protocol::{Backend, Error, ErrorKind, Result, User};
+use cubegate_protocol::{Backend, Error, ErrorKind, Result, Topic, User};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use crate::engines::Engines;
 use crate::link::Link;
+use crate::metrics::LaunchTimings;
 use crate::{kill_if_local, registry_failure};
 
 const READY_CHECK: Duration = Duration::from_millis(50);
@@ -26,6 +27,7 @@ type Launch = Shared<BoxFuture<'static, Result<Arc<Link>>>>;
 pub struct Launches {
     pending: Mutex<HashMap<EngineKey, Launch>>,
     permits: Arc<Semaphore>,
+    pub timings: LaunchTimings,
     /// Read while launching, and set on stopping, so that no engine starts unseen.
     pub is_closed: RwLock<bool>,
 }
@@ -36,6 +38,7 @@ impl Launches {
         Self {
             pending: Mutex::default(),
             permits: Arc::new(Semaphore::new(most.into())),
+            timings: LaunchTimings::default(),
             is_closed: false.into(),
         }
     }
@@ -97,7 +100,9 @@ impl Engines {
             if *is_closed {
                 return Err(ErrorKind::Draining.error("this gateway is stopping; connect to another"));
             }
-            let link = self.launch(entry, timeout).await?;
+            let (clock, launched) = (Instant::now(), self.launch(entry, timeout).await);
+            self.launches.timings.observe(key, launched.is_ok(), clock.elapsed());
+            let link = launched?;
             tokio::spawn(hold_until_started(link.clone(), permit));
             Ok(link)
         };
@@ -135,7 +140,7 @@ impl Engines {
         let process =
             self.launcher.spawn(&entry, timeout).await.map_err(|cause| did_not_start(&key, cause))?;
         entry.pid = process.pid;
-        tracing::info!("launching engine {} for {key} as process {}", entry.id, entry.pid);
+        tracing::info!(engine = %entry.id, "launching an engine for {key} as process {}", entry.pid);
         let (ended, mut end) = oneshot::channel();
         let (engines, buried) = (self.clone(), entry.clone());
         tokio::spawn(async move {
@@ -162,7 +167,11 @@ impl Engines {
 }
 
 async fn hold_until_started(link: Arc<Link>, _permit: OwnedSemaphorePermit) {
-    while link.guard(link.client.report(&User::operator())).await.is_ok_and(|report| report.is_starting) {
+    while link
+        .guard(link.client.report(&User::operator(), &Topic::Usage))
+        .await
+        .is_ok_and(|report| report.is_starting)
+    {
         tokio::time::sleep(READY_CHECK).await;
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cubegate_conf::{Settings, ShareLevel, keys};
 use cubegate_ha::EngineKey;
-use cubegate_protocol::{Backend, ErrorKind, Principal, Result, User};
+use cubegate_protocol::{Backend, ErrorKind, Principal, Result, Topic, User};
 use futures::future::join_all;
 
 use crate::engines::Engines;
@@ -47,7 +47,7 @@ pub async fn key_for(engines: &Arc<Engines>, who: &Principal, settings: &Setting
     }
 }
 
-async fn owner_at(level: ShareLevel, who: &Principal) -> Result<String> {
+pub async fn owner_at(level: ShareLevel, who: &Principal) -> Result<String> {
     match level {
         ShareLevel::Connection | ShareLevel::User => Ok(who.user.to_string()),
         ShareLevel::Group => group_of(who).await,
@@ -123,13 +123,10 @@ async fn least_loaded(engines: &Arc<Engines>, mut slots: Vec<EngineKey>) -> Resu
 
 async fn load_of(engines: &Arc<Engines>, key: &EngineKey) -> Result<Load> {
     let Some(link) = engines.serving(key).await? else { return Ok(Load::NotLaunched) };
-    let report = link.guard(link.client.report(&User::operator())).await;
+    let report = link.guard(link.client.report(&User::operator(), &Topic::Usage)).await;
     let Some(report) = report.ok().filter(|report| !report.is_draining) else { return Ok(Load::NotLaunched) };
-    Ok(
-        match (report.sessions.iter().map(|session| session.running_statements).sum(), report.sessions.len())
-        {
-            (0, sessions @ ..FEW_SESSIONS) => Load::Light { sessions },
-            (running, sessions) => Load::Heavy { running, sessions },
-        },
-    )
+    Ok(match (report.usage.running_statements, report.usage.sessions) {
+        (0, sessions @ ..FEW_SESSIONS) => Load::Light { sessions },
+        (running, sessions) => Load::Heavy { running, sessions },
+    })
 }

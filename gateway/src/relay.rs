@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use cubegate_ha::Registry;
 use cubegate_protocol::{
     Backend, Directory, EngineReport, ErrorKind, Fetch, OpenSession, OperationHandle, Page, Request, Result,
-    Secret, SessionHandle, Started, Statement, Status, User,
+    Secret, SessionHandle, Started, Statement, Status, Topic, User,
 };
 
 use crate::Launcher;
@@ -18,7 +18,7 @@ const LOGIN_ATTEMPTS: usize = 4;
 
 pub struct Gateway {
     pub(crate) engines: Arc<Engines>,
-    directory: Arc<Directory>,
+    pub(crate) directory: Arc<Directory>,
 }
 
 impl Gateway {
@@ -32,11 +32,16 @@ impl Gateway {
     }
 }
 
+/// The engine's log, the audit log and the history have the same ids.
+fn log_start(caller: &User, session: SessionHandle, operation: OperationHandle) {
+    tracing::info!(operation = %operation.0.id, session = %session.0.id, user = caller.name(), "statement relayed");
+}
+
 /// Makes the same call on the engine that issued the handle.
 macro_rules! relay {
     ($gateway:ident.$call:ident($caller:ident, $handle:ident $(, $argument:ident)*)) => {{
         $handle.0.verify($caller, &$gateway.engines.secret)?;
-        let link = $gateway.engines.issuer($handle.0.engine()).await?;
+        let link = $gateway.engines.issuer($handle.0.engine()).await??;
         link.guard(link.client.$call($caller, $handle $(, $argument)*)).await
     }};
 }
@@ -79,6 +84,7 @@ impl Backend for Gateway {
         request: Request,
     ) -> Result<OperationHandle> {
         relay!(self.start(caller, session, request))
+            .inspect(|operation| log_start(caller, session, *operation))
     }
 
     async fn start_and_fetch(
@@ -89,6 +95,7 @@ impl Backend for Gateway {
         fetch: Fetch,
     ) -> Result<Started> {
         relay!(self.start_and_fetch(caller, session, statement, fetch))
+            .inspect(|started| log_start(caller, session, started.operation))
     }
 
     async fn status(&self, caller: &User, operation: OperationHandle, wait: Duration) -> Result<Status> {
@@ -124,7 +131,7 @@ impl Backend for Gateway {
         relay!(self.confirm_page(caller, operation, courier))
     }
 
-    async fn report(&self, _: &User) -> Result<EngineReport> {
+    async fn report(&self, _: &User, _: &Topic) -> Result<EngineReport> {
         Err(ErrorKind::Denied.error("only engines report, to callers that hold the deployment's secret"))
     }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use crate::{Error, OperationHandle, Result, SessionHandle, User};
+use crate::directory::PROXY_USER;
+use crate::documents::Subject;
+use crate::{EngineReport, Error, OperationHandle, Result, SessionHandle, Topic, User};
 
 const SHORT_QUERY: Duration = Duration::from_millis(50);
 
@@ -72,26 +72,7 @@ pub trait Backend: Send + Sync {
     async fn close_operation(&self, caller: &User, operation: OperationHandle) -> Result<()>;
 
     /// An engine's state, for gateways and operators. It does not count as use of any session.
-    async fn report(&self, caller: &User) -> Result<EngineReport>;
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct EngineReport {
-    /// It still runs its initial SQL.
-    pub is_starting: bool,
-    pub is_draining: bool,
-    pub sessions: Vec<SessionReport>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SessionReport {
-    pub id: Uuid,
-    pub user: String,
-    /// Who holds its handle. It is another if that one acts as the user.
-    pub login: String,
-    pub database: String,
-    pub idle: Duration,
-    pub running_statements: usize,
+    async fn report(&self, caller: &User, topic: &Topic) -> Result<EngineReport>;
 }
 
 #[derive(Clone, Debug, Default)]
@@ -100,6 +81,28 @@ pub struct OpenSession {
     pub variables: BTreeMap<String, String>,
     pub database: Option<String>,
     pub settings: BTreeMap<String, String>,
+    /// The front that the client came to, and the client's address. The gate fills both in.
+    pub front: String,
+    pub address: String,
+}
+
+impl OpenSession {
+    /// Reads what a JDBC URL's path, `?` and `#` parts have become.
+    pub fn from_configuration(configuration: BTreeMap<String, String>) -> Self {
+        let mut request = Self::default();
+        for (key, value) in configuration {
+            let bare = key.strip_prefix("set:").unwrap_or(&key);
+            let variable = bare.strip_prefix("hivevar:");
+            match variable.or(bare.strip_prefix("hiveconf:")).unwrap_or(bare) {
+                "use:database" => request.database = Some(value).filter(|name| !name.is_empty()),
+                "use:catalog" => {}
+                "kyuubi.session.proxy.user" => drop(request.settings.insert(PROXY_USER.to_owned(), value)),
+                name if variable.is_some() => drop(request.variables.insert(name.to_owned(), value)),
+                name => drop(request.settings.insert(name.to_owned(), value)),
+            }
+        }
+        request
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -126,18 +129,32 @@ impl From<&str> for Statement {
     }
 }
 
-/// JDBC's catalog questions. Names are LIKE patterns; none matches everything.
+/// Catalog questions, all but the last JDBC's. Names are LIKE patterns; none matches everything.
 #[derive(Clone, Debug)]
 pub enum Metadata {
     TypeInfo,
     Catalogs,
     TableTypes,
-    Schemas { schema: Option<String> },
-    Tables { schema: Option<String>, table: Option<String>, types: Vec<String> },
-    Columns { schema: Option<String>, table: Option<String>, column: Option<String> },
-    Functions { function: Option<String> },
+    Schemas {
+        schema: Option<String>,
+    },
+    Tables {
+        schema: Option<String>,
+        table: Option<String>,
+        types: Vec<String>,
+    },
+    Columns {
+        schema: Option<String>,
+        table: Option<String>,
+        column: Option<String>,
+    },
+    Functions {
+        function: Option<String>,
+    },
     PrimaryKeys,
     CrossReference,
+    /// Each row of the answer is one JSON text.
+    Documents(Subject),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -188,6 +205,11 @@ pub struct Fetch {
 impl Fetch {
     pub const fn next(max_rows: usize) -> Self {
         Self { max_rows, rewind: false, courier: None }
+    }
+
+    pub fn new_courier() -> i64 {
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        (high ^ low).cast_signed()
     }
 }
 

@@ -8,6 +8,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use cubegate_conf::{Home, keys};
 use dashmap::DashMap;
 use parking_lot::Mutex;
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 use tokio::time::Instant;
@@ -39,6 +41,8 @@ pub struct Gate {
     users: Tally<User>,
     /// A keyed digest of each user's last right password. HTTP has a login for each call, and checking one is slow.
     remembered: DashMap<User, ([u8; 32], Instant)>,
+    connections: Family<[(&'static str, &'static str); 1], Gauge>,
+    events: Family<[(&'static str, &'static str); 3], Counter>,
 }
 
 /// One connection.
@@ -77,8 +81,26 @@ impl Gate {
     }
 
     fn plain(directory: Arc<Directory>, secret: Secret) -> Self {
-        let (engine_id, tls, audit, throttle, addresses, users, remembered) = Default::default();
-        Self { directory, secret, engine_id, tls, audit, throttle, addresses, users, remembered }
+        let (engine_id, tls, audit, throttle, addresses, users, remembered, connections, events) =
+            Default::default();
+        Self {
+            directory,
+            secret,
+            engine_id,
+            tls,
+            audit,
+            throttle,
+            addresses,
+            users,
+            remembered,
+            connections,
+            events,
+        }
+    }
+
+    pub fn register_metrics(&self, metrics: &mut Registry) {
+        metrics.register("connections", "Open connections to this gateway", self.connections.clone());
+        metrics.register("gate_events", "Logins, opened sessions and issued tokens", self.events.clone());
     }
 
     pub(crate) fn visit(self: &Arc<Self>, front: &'static str, peer: SocketAddr) -> Option<Visit> {
@@ -90,6 +112,7 @@ impl Gate {
         let is_surplus = place.earlier >= most;
         let deadline =
             Instant::now() + if is_surplus { TOLD.1 } else { settings.get(&keys::LOGIN_TIMEOUT).0 };
+        self.connections.get_or_create(&[("front", front)]).inc();
         let (gate, seat) = (self.clone(), Mutex::default());
         Some(Visit { gate, front, peer, deadline, is_secure: false, is_surplus, _place: place, seat })
     }
@@ -130,6 +153,12 @@ pub(crate) async fn before<T, E: From<Error>>(
     outcome.unwrap_or_else(|_| {
         Err(ErrorKind::TimedOut.error("the login took longer than frontend.login.timeout").into())
     })
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.gate.connections.get_or_create(&[("front", self.front)]).dec();
+    }
 }
 
 impl Visit {
@@ -274,8 +303,11 @@ impl Visit {
         &self,
         backend: &dyn Backend,
         user: &User,
-        request: OpenSession,
+        mut request: OpenSession,
     ) -> Result<SessionHandle> {
+        if !self.is_at_engine() || request.front.is_empty() {
+            (request.front, request.address) = (self.front.to_owned(), self.peer.ip().to_string());
+        }
         let acts_as = request.settings.get(PROXY_USER).or(request.variables.get(PROXY_USER)).cloned();
         let opened = backend.open_session(user, request).await;
         let facts = json!({ "session": opened.as_ref().ok().map(|it| it.0.id), "acts_as": acts_as });
@@ -283,7 +315,12 @@ impl Visit {
         opened
     }
 
-    fn record(&self, event: &str, user: &str, mut facts: Value, error: Option<&Error>) {
+    fn record(&self, event: &'static str, user: &str, mut facts: Value, error: Option<&Error>) {
+        let outcome = if error.is_some() { "refused" } else { "granted" };
+        self.gate
+            .events
+            .get_or_create(&[("event", event), ("front", self.front), ("outcome", outcome)])
+            .inc();
         (facts["user"], facts["front"], facts["address"]) =
             (user.into(), self.front.into(), json!(self.peer));
         facts["error"] = error.map(|error| error.message.as_str()).into();

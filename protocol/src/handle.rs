@@ -13,6 +13,11 @@ impl EngineTag {
         let digest = Sha256::digest(engine_id);
         Self(std::array::from_fn(|index| digest[index]))
     }
+
+    /// From the id of a handle.
+    pub fn within(id: Uuid) -> Self {
+        Self(std::array::from_fn(|index| id.as_bytes()[index]))
+    }
 }
 
 /// Names a session or an operation. The signature binds the id to its owner.
@@ -52,6 +57,6 @@ impl Handle {
     }
 
     pub fn engine(&self) -> EngineTag {
-        EngineTag(std::array::from_fn(|index| self.id.as_bytes()[index]))
+        EngineTag::within(self.id)
     }
 }

@@ -4,11 +4,14 @@ pub mod audit;
 mod auth;
 mod backend;
 mod directory;
+pub mod documents;
 mod error;
 mod gate;
 mod handle;
 pub mod hive;
+pub mod http;
 pub mod mysql;
+pub mod report;
 pub mod script;
 mod server;
 mod socket;
@@ -20,13 +23,14 @@ mod token;
 
 pub use auth::{Account, Anyone, Authenticator, Credential, ScrambleKeys, Secret, User};
 pub use backend::{
-    Backend, EngineReport, Fetch, Metadata, OpenSession, Page, Progress, Request, SessionReport,
-    SessionStatus, Started, State, Statement, Status,
+    Backend, Fetch, Metadata, OpenSession, Page, Progress, Request, SessionStatus, Started, State, Statement,
+    Status,
 };
 pub use directory::{Directory, Principal};
 pub use error::{Error, ErrorKind, Result};
 pub use gate::Gate;
 pub use handle::{EngineTag, Handle, OperationHandle, SessionHandle};
+pub use report::{EngineReport, Topic};
 pub use server::{Server, bind};
 pub use tally::{Tally, Ticket};
 

@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{
     DataType, Float32Type, Float64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use crate::Result;
+use crate::{ErrorKind, Page, Result};
 
 const TIMESTAMP: Option<&str> = Some("%Y-%m-%d %H:%M:%S%.f");
 const FORMAT: FormatOptions = FormatOptions::new()
@@ -163,6 +163,53 @@ impl<'a> CellWriter<'a> {
             other => other.is_numeric() || *other == DataType::Boolean,
         }
     }
+}
+
+pub fn cell_writers(batch: &RecordBatch) -> Result<Vec<CellWriter<'_>>> {
+    batch.columns().iter().map(|column| CellWriter::new(column)).collect()
+}
+
+/// Unless it is to be `raw`, text that a spreadsheet would run as a formula gets an apostrophe.
+pub fn csv(page: &Page, with_header: bool, raw: bool) -> Result<Vec<u8>> {
+    let (mut csv, mut text) = (csv::Writer::from_writer(Vec::new()), String::new());
+    let failed = |cause: csv::Error| ErrorKind::Internal.error(cause.to_string());
+    let as_text = |text: &mut String| {
+        if !raw && text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err() {
+            text.insert(0, '\'');
+        }
+    };
+    if with_header {
+        let mut names: Vec<_> = page.schema.fields().iter().map(|field| field.name().clone()).collect();
+        names.iter_mut().for_each(as_text);
+        csv.write_record(names).map_err(failed)?;
+    }
+    for batch in &page.batches {
+        let writers = cell_writers(batch)?;
+        for row in 0..batch.num_rows() {
+            for (writer, field) in writers.iter().zip(page.schema.fields()) {
+                text.clear();
+                if !writer.is_null(row) {
+                    writer.write(row, &mut text)?;
+                }
+                if field.data_type().is_string() {
+                    as_text(&mut text);
+                }
+                csv.write_field(&text).map_err(failed)?;
+            }
+            csv.write_record(None::<&[u8]>).map_err(failed)?;
+        }
+    }
+    csv.into_inner().map_err(|cause| failed(cause.into_error().into()))
+}
+
+/// As an SQL string.
+pub fn quote_text(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}
+
+/// As an SQL name.
+pub fn in_backticks(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
 }
 
 fn write_json_key(key: &str, out: &mut String) {

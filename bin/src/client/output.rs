@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::Result;
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use comfy_table::{Cell, CellAlignment, Table, presets};
 use cubegate_protocol::Page;
-use cubegate_protocol::text::CellWriter;
+use cubegate_protocol::text::{cell_writers, csv};
 
 /// A longer result is printed as several tables, each aligned by itself.
 const TABLE_ROWS: usize = 10_000;
@@ -43,10 +42,6 @@ pub fn report(error: &anyhow::Error) {
     eprintln!("Error: {}", printable(&format!("{error:#}")));
 }
 
-fn cell_writers(batch: &RecordBatch) -> Result<Vec<CellWriter<'_>>> {
-    Ok(batch.columns().iter().map(|column| CellWriter::new(column)).collect::<Result<_, _>>()?)
-}
-
 impl Printer {
     pub fn new(format: Format, raw: bool) -> Self {
         Self { format, raw, schema: None, has_rows: false, table_rows: Vec::new() }
@@ -56,7 +51,7 @@ impl Printer {
         let is_first = self.schema.replace(page.schema.clone()).is_none();
         let bytes = match self.format {
             Format::Table => self.table(&page)?.into_bytes(),
-            Format::Csv => self.csv(&page, is_first)?,
+            Format::Csv => csv(&page, is_first, self.raw)?,
             Format::Json => self.json(&page, is_first)?.into_bytes(),
         };
         Ok(std::io::stdout().write_all(&bytes)?)
@@ -103,38 +98,6 @@ impl Printer {
             column.set_cell_alignment(CellAlignment::Right);
         }
         format!("{table}\n")
-    }
-
-    fn csv(&self, page: &Page, with_header: bool) -> Result<Vec<u8>> {
-        let (mut csv, mut text) = (csv::Writer::from_writer(Vec::new()), String::new());
-        let as_text = |text: &mut String| {
-            if !self.raw && text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err()
-            {
-                text.insert(0, '\'');
-            }
-        };
-        if with_header {
-            let mut names: Vec<_> = page.schema.fields().iter().map(|field| field.name().clone()).collect();
-            names.iter_mut().for_each(as_text);
-            csv.write_record(names)?;
-        }
-        for batch in &page.batches {
-            let writers = cell_writers(batch)?;
-            for row in 0..batch.num_rows() {
-                for (writer, field) in writers.iter().zip(page.schema.fields()) {
-                    text.clear();
-                    if !writer.is_null(row) {
-                        writer.write(row, &mut text)?;
-                    }
-                    if *field.data_type() == DataType::Utf8 {
-                        as_text(&mut text);
-                    }
-                    csv.write_field(&text)?;
-                }
-                csv.write_record(None::<&[u8]>)?;
-            }
-        }
-        Ok(csv.into_inner()?)
     }
 
     /// One array for each result, with an object on each line.

@@ -50,10 +50,10 @@ struct Assignment {
 }
 
 pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Result<()> {
-    front::prepare_process();
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_name(c"cube-engine")?;
     let (mut signals, deployment) = (Signals::listen()?, deployment.open()?);
+    front::prepare_process(&deployment.settings)?;
     let (id, [level, owner, subdomain]) = match &assignment {
         Some(it) => {
             (it.id.to_string(), [it.share_level.as_str(), &it.owner, &it.subdomain].map(str::to_owned))

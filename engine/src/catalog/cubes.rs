@@ -109,9 +109,15 @@ impl Cube {
 impl CubeDefinition {
     /// Such as `(d_year, c_region)`.
     pub fn cuboid_name(&self, dimensions: &[ItemId]) -> String {
+        format!("({})", Vec::from_iter(self.names_of(dimensions)).join(", "))
+    }
+
+    pub fn names_of(&self, dimensions: &[ItemId]) -> impl Iterator<Item = &str> {
         let items = || self.dimensions.iter().chain(self.table_indexes.iter().flatten());
-        let names = dimensions.iter().filter_map(|id| items().find(|dimension| dimension.id == *id));
-        format!("({})", names.map(|dimension| dimension.name.as_str()).collect::<Vec<_>>().join(", "))
+        dimensions
+            .iter()
+            .filter_map(move |id| items().find(|item| item.id == *id))
+            .map(|item| item.name.as_str())
     }
 
     pub fn leaves_choice(&self) -> bool {

@@ -45,6 +45,10 @@ impl Jobs {
         Self { registry, network: Handle::current(), workers, held, news, announcements, is_stopping }
     }
 
+    pub fn count(&self) -> usize {
+        self.held.len()
+    }
+
     pub fn is_idle(&self) -> bool {
         self.held.is_empty() && Arc::strong_count(&self.announcements) == 1
     }

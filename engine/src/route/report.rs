@@ -1,3 +1,5 @@
+use cubegate_protocol::report;
+
 use crate::catalog::Name;
 use crate::design::{Need, Outline};
 
@@ -61,6 +63,19 @@ impl RouteReport {
             (true, _) => "source",
             (false, true) => "hybrid",
             (false, false) => "cube",
+        }
+    }
+
+    pub fn summary(&self) -> report::Route {
+        let hit =
+            |it: &Hit| report::Hit { cube: it.cube.to_string(), cuboid: it.cuboid.clone(), rows: it.rows };
+        let advice = self.advice.iter().filter(|_| self.reads_facts);
+        report::Route {
+            kind: self.name().to_owned(),
+            reads_source: self.reads_facts,
+            cuboids: self.hits.iter().map(hit).collect(),
+            reasons: self.misses.clone(),
+            advice: advice.map(|outline| outline.create_cube("new_cube")).collect(),
         }
     }
 

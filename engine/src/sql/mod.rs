@@ -30,6 +30,7 @@ mod zones;
 
 pub use command::*;
 pub use cube_grammar::{arguments_of_form, with_renamed_table};
+pub use cubegate_protocol::text::quote_text;
 pub use grammar::{parse, parse_query};
 pub use growth::require_shallow_type;
 pub use normalize::Query;
@@ -46,11 +47,7 @@ pub fn quote_name(name: &str) -> String {
     let is_plain = name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
         && ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_err();
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
-}
-
-pub fn quote_text(text: &str) -> String {
-    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+    if is_plain { name.to_owned() } else { cubegate_protocol::text::in_backticks(name) }
 }
 
 impl crate::catalog::Name {

@@ -1,30 +1,13 @@
-//! The system tables about cubes and their jobs.
+//! The system tables about cubes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use chrono::{DateTime, NaiveDateTime, Utc};
-
-use super::{Rows, SystemTable};
-use crate::catalog::{DataFile, JobState, SYSTEM_DATABASE};
-use crate::cube::{Manifest, Standing};
+use super::documents::{cuboids, segments, standing_of, status, stored_bytes};
+use super::{Rows, SystemTable, micros};
+use crate::catalog::SYSTEM_DATABASE;
 use crate::design::{Need, Outline};
 use crate::error::for_client;
-use crate::job::Journal;
-use crate::rows::{BIGINT, DOUBLE, TEXT, TIMESTAMP, row};
-
-fn micros(time: Option<DateTime<Utc>>) -> Option<i64> {
-    time.map(|time| time.timestamp_micros())
-}
-
-fn ends(range: Option<&std::ops::Range<NaiveDateTime>>) -> [Option<i64>; 2] {
-    [range.map(|range| range.start), range.map(|range| range.end)]
-        .map(|end| micros(end.map(|end| end.and_utc())))
-}
-
-/// Each once, since segments share their snapshots.
-fn bytes<'a>(files: impl Iterator<Item = &'a DataFile>) -> u64 {
-    HashSet::<_>::from_iter(files.map(|file| (&file.path, file.size))).into_iter().map(|(_, size)| size).sum()
-}
+use crate::rows::{BIGINT, TEXT, TIMESTAMP, row};
 
 pub static CUBES: SystemTable = SystemTable {
     database: SYSTEM_DATABASE,
@@ -42,20 +25,14 @@ pub static CUBES: SystemTable = SystemTable {
         ("reason", TEXT),
     ],
     rows: Rows::OfEachCube(|context, cube| {
-        let summary = Standing::of_all_files(context, cube).and_then(|standing| standing.summary());
-        let (status, reason) = summary.unwrap_or_else(|error| ("stale", Some(for_client(&error).message)));
-        let (definition, manifests) = (&cube.definition, context.engine.cubes.manifests(context, cube));
-        let files = manifests
-            .iter()
-            .flat_map(|manifest| manifest.files())
-            .chain(cube.built.dictionaries.values().flatten());
+        let (definition, (status, reason)) = (&cube.definition, status(cube, &standing_of(context, cube)));
         vec![row![
             definition.tables[0].to_string(),
-            if cube.is_disabled { "disabled" } else { status },
+            status,
             definition.dimensions.len() as u64,
             definition.measures.len() as u64,
             definition.cuboids_to_build().len() as u64,
-            bytes(files),
+            stored_bytes(context, cube),
             cube.origin.owner.as_str(),
             reason.as_deref(),
         ]]
@@ -73,33 +50,7 @@ pub static CUBOIDS: SystemTable = SystemTable {
         ("bytes", BIGINT),
     ],
     rows: Rows::OfEachCube(|context, cube| {
-        let manifests = context.engine.cubes.manifests(context, cube);
-        let rows = cube.definition.cuboids_to_build().into_iter().map(|dimensions| {
-            // Extended columns come after the dimensions.
-            let own = manifests.iter().filter_map(|manifest| {
-                manifest
-                    .cuboids
-                    .iter()
-                    .filter(|it| it.dimensions.starts_with(&dimensions))
-                    .min_by_key(|it| it.dimensions.len())
-            });
-            let sizes = own
-                .map(|built| (built.rows(), built.bytes()))
-                .reduce(|sum, next| (sum.0 + next.0, sum.1 + next.1));
-            row![cube.definition.cuboid_name(&dimensions), sizes.map(|it| it.0), sizes.map(|it| it.1)]
-        });
-        let indexes = cube.definition.table_indexes.iter().map(|columns| {
-            let columns = Vec::from_iter(columns.iter().map(|column| column.id));
-            let sizes =
-                manifests.iter().filter_map(|it| it.table_index(&columns)).map(|it| (it.rows(), it.bytes()));
-            let sizes = sizes.reduce(|sum, next| (sum.0 + next.0, sum.1 + next.1));
-            row![
-                format!("table index {}", cube.definition.cuboid_name(&columns)),
-                sizes.map(|it| it.0),
-                sizes.map(|it| it.1)
-            ]
-        });
-        rows.chain(indexes).collect()
+        cuboids(context, cube).into_iter().map(|it| row![it.name, it.rows, it.bytes]).collect()
     }),
 };
 
@@ -162,90 +113,17 @@ pub static SEGMENTS: SystemTable = SystemTable {
         ("reason", TEXT),
     ],
     rows: Rows::OfEachCube(|context, cube| {
-        let standing = Standing::of_all_files(context, cube).map_err(|error| for_client(&error).message);
-        let rows = cube.built.segments.iter().enumerate().map(|(place, segment)| {
-            let judged = standing.as_ref().map(|standing| &standing.segments[place]);
-            let manifest: Option<&Manifest> = judged.ok().and_then(|judged| judged.manifest.as_deref());
-            let range = standing
-                .as_ref()
-                .ok()
-                .and_then(|standing| standing.range_of(&standing.segments[place].slots));
-            let [start, end] = ends(range.as_ref());
-            let row = row![
-                segment.id.to_string(),
-                judged.map_or("stale", |judged| judged.verdict.name()),
-                manifest.map(|manifest| manifest.fact_rows),
-                manifest.map(|manifest| bytes(manifest.own_files())),
-                micros(Some(segment.built)),
-                start,
-                end,
-                segment.job.to_string(),
-                judged.map_or_else(|reason| Some(reason.as_str()), |judged| judged.verdict.objection()),
-            ];
-            ((start, segment.built), row)
-        });
-        let mut rows = Vec::from_iter(rows);
-        rows.sort_by_key(|(order, _)| *order);
-        rows.into_iter().map(|(_, row)| row).collect()
-    }),
-};
-
-pub static JOBS: SystemTable = SystemTable {
-    database: SYSTEM_DATABASE,
-    name: "jobs",
-    columns: &[
-        ("id", TEXT),
-        ("database_name", TEXT),
-        ("cube_name", TEXT),
-        ("kind", TEXT),
-        ("state", TEXT),
-        ("step", TEXT),
-        ("progress", DOUBLE),
-        ("range_start", TIMESTAMP),
-        ("range_end", TIMESTAMP),
-        ("priority", BIGINT),
-        ("submitter", TEXT),
-        ("submitted", TIMESTAMP),
-        ("started", TIMESTAMP),
-        ("ended", TIMESTAMP),
-        ("engine", TEXT),
-        ("attempts", BIGINT),
-        ("error", TEXT),
-        ("log", TEXT),
-    ],
-    rows: Rows::OfEngine(|context| {
-        let mut jobs = Vec::from_iter(context.catalog.jobs().filter(|job| context.rights().sees_job(job)));
-        jobs.sort_by_key(|job| job.submitted);
-        let rows = jobs.into_iter().map(|job| {
-            let (journal, is_done) =
-                (Journal::of(&context.engine.warehouse, job.id), job.state == JobState::Finished);
-            let (progress, [start, end]) =
-                (journal.progress().filter(|_| !is_done), ends(job.task.range.as_ref()));
+        let rows = segments(cube, &standing_of(context, cube)).into_iter().map(|segment| {
             row![
-                job.id.to_string(),
-                job.cube.database.as_str(),
-                job.cube.name.as_str(),
-                job.task.kind.name(),
-                job.state.name(),
-                progress.as_ref().map(|progress| progress.step.as_str()),
-                progress.as_ref().map_or(f64::from(is_done), |progress| f64::from(progress.done)
-                    / f64::from(progress.total)),
-                start,
-                end,
-                job.task.priority,
-                job.submitter.as_str(),
-                micros(Some(job.submitted)),
-                micros(job.started),
-                micros(job.ended),
-                job.engine.as_deref(),
-                job.attempts,
-                context.rights().error_of(job).map(|(_, message)| message),
-                context
-                    .rights()
-                    .reads_all_of(&job.cube)
-                    .then(|| journal.read_log(&mut 0))
-                    .as_deref()
-                    .map(str::trim_end),
+                segment.id.to_string(),
+                segment.status,
+                segment.rows,
+                segment.bytes,
+                micros(Some(segment.built)),
+                micros(segment.range.start),
+                micros(segment.range.end),
+                segment.job.to_string(),
+                segment.reason.as_deref(),
             ]
         });
         rows.collect()

@@ -1,14 +1,21 @@
 //! The tables of the `system` database. SHOW statements about cubes show the same rows.
 
 mod cubes;
+mod documents;
+mod jobs;
+mod model;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use cubegate_protocol::ErrorKind;
+use chrono::{DateTime, NaiveDateTime, Utc};
+use cubegate_protocol::documents::Span;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 
-pub use cubes::{CUBES, CUBOIDS, JOBS, SEGMENTS, WORKLOAD};
+pub use cubes::{CUBES, CUBOIDS, SEGMENTS, WORKLOAD};
+pub use documents::documents;
+pub use jobs::JOBS;
 
 use crate::catalog::{Column, ColumnType, Cube, Name, SYSTEM_DATABASE};
 use crate::context::Context;
@@ -36,6 +43,14 @@ pub fn all() -> impl Iterator<Item = &'static SystemTable> {
 
 pub fn find(name: &Name) -> Option<&'static SystemTable> {
     all().find(|table| table.database == name.database && table.name == name.name)
+}
+
+fn micros(time: Option<DateTime<Utc>>) -> Option<i64> {
+    time.map(|time| time.timestamp_micros())
+}
+
+fn span(range: Option<Range<NaiveDateTime>>) -> Span {
+    range.map(|it| Span { start: Some(it.start.and_utc()), end: Some(it.end.and_utc()) }).unwrap_or_default()
 }
 
 impl SystemTable {
@@ -124,30 +139,24 @@ static QUERIES: SystemTable = SystemTable {
         ("error", TEXT),
     ],
     rows: Rows::OfEngine(|context| {
-        let (all, who) = (context.engine.history.all().into_iter(), &context.who);
-        let rows = all.filter(|query| who.is_administrator || query.user == who.user).map(|query| {
-            let error = query.outcome.as_ref().err();
-            let state = match error.map(|error| error.kind) {
-                None => "finished",
-                Some(ErrorKind::Canceled) => "canceled",
-                Some(ErrorKind::TimedOut) => "timed out",
-                Some(_) => "failed",
-            };
+        let user = (!context.who.is_administrator).then(|| context.who.user.name());
+        let rows = context.engine.history.latest(user, usize::MAX).into_iter().rev().map(|query| {
             let joined = |parts: Vec<String>| (!parts.is_empty()).then(|| parts.join("; "));
+            let hits = &query.route.cuboids;
             row![
                 query.id.to_string(),
                 query.session.to_string(),
-                query.user.name(),
-                query.statement.as_str(),
+                query.user,
+                query.statement,
                 query.started.timestamp_micros(),
-                query.duration.as_micros() as f64 / 1000.0,
-                state,
-                query.outcome.as_ref().ok().copied(),
-                query.route.name(),
-                joined(query.route.hits.iter().map(|hit| hit.cube.to_string()).collect()).as_deref(),
-                joined(query.route.hits.iter().map(|hit| hit.cuboid.clone()).collect()).as_deref(),
-                joined(query.route.misses.clone()).as_deref(),
-                error.map(|error| error.message.as_str()),
+                query.milliseconds,
+                query.state.name(),
+                query.rows,
+                query.route.kind.as_str(),
+                joined(hits.iter().map(|hit| hit.cube.clone()).collect()).as_deref(),
+                joined(hits.iter().map(|hit| hit.cuboid.clone()).collect()).as_deref(),
+                joined(query.route.reasons).as_deref(),
+                query.error.as_deref(),
             ]
         });
         rows.collect()

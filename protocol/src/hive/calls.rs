@@ -1,12 +1,12 @@
 //! Answers the calls of one connection from a [`crate::Backend`].
 
-use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use futures::FutureExt;
+use serde::de::DeserializeOwned;
 use thrift::protocol::{TInputProtocol, TMessageIdentifier, TMessageType};
 use thrift::{ApplicationError, ApplicationErrorKind};
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -14,6 +14,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::codec::{self, Decode, Encode, Input};
 use super::columns::{RowSet, describe};
 use super::convert::{read_arrow, write_arrow};
+use super::info::{Info, info};
 use super::messages::*;
 use super::transport::garbled;
 use crate::gate::{Visit, before};
@@ -52,6 +53,13 @@ fn request<T: Decode + Default>(input: &mut Input) -> Result<T> {
     Arguments::decode(input).map(|arguments| arguments.request).map_err(garbled)
 }
 
+fn from_json<T: DeserializeOwned>(text: Option<String>) -> Result<T> {
+    let parsed = serde_json::from_str(&text.unwrap_or_default());
+    parsed.map_err(|cause| {
+        ErrorKind::Unsupported.error(format!("this version does not know the question: {cause}"))
+    })
+}
+
 /// Encodes the response, or on failure what `failed` makes of the error's status.
 fn reply<T: Encode>(
     call: &TMessageIdentifier,
@@ -86,7 +94,7 @@ impl<'a> Calls<'a> {
             protocol: PROTOCOL_V10,
             sessions: Vec::new(),
             is_http: false,
-            courier: super::new_courier(),
+            courier: Fetch::new_courier(),
             fetched: None,
         }
     }
@@ -181,7 +189,7 @@ impl<'a> Calls<'a> {
                     async { backend.confirm_page(self.user()?, operation.handle()?, courier).await }.await,
                 )
             }
-            "GetEngineReport" => respond!(GetEngineReportResp, self.report().await),
+            "GetEngineReport" => respond!(GetEngineReportResp, self.report(request(input)?).await),
             name => {
                 let Some((session, metadata)) = metadata_request(name, input)? else { return Ok(None) };
                 // JDBC fetches these without polling.
@@ -209,7 +217,9 @@ impl<'a> Calls<'a> {
                     .await?,
             );
         }
-        let opening = session_request(request.configuration);
+        let (front, address) = (request.front, request.address);
+        let opening =
+            OpenSession { front, address, ..OpenSession::from_configuration(request.configuration) };
         let session = self.visit.open_session(self.server.backend.as_ref(), self.user()?, opening).await?;
         if !(self.is_http || request.detached && self.visit.is_at_engine()) {
             self.sessions.push((session, holds_up_draining));
@@ -224,27 +234,18 @@ impl<'a> Calls<'a> {
         closed
     }
 
-    async fn report(&self) -> Result<GetEngineReportResp> {
-        let report = serde_json::json!(self.server.backend.report(self.user()?).await?).to_string();
+    async fn report(&self, request: GetEngineReportReq) -> Result<GetEngineReportResp> {
+        let report = self.server.backend.report(self.user()?, &from_json(request.topic)?).await?;
+        let report = serde_json::json!(report).to_string();
         Ok(GetEngineReportResp { status: TStatus::default(), report })
     }
 
     async fn info(&self, request: GetInfoReq) -> Result<GetInfoResp> {
         self.server.backend.ping(self.user()?, request.session.handle()?).await?;
-        // The numbers are those of ODBC's SQLGetInfo.
-        let value = match request.info_type {
-            2 | 13 | INFO_DBMS_NAME => text(crate::PRODUCT),
-            14 => text("\\"),
-            18 => text(crate::VERSION),
-            25 => text("N"),
-            29 => text("`"),
-            47 => text(self.user()?.name()),
-            10006 => text("CUBE,CUBES,CUBOIDS,DIMENSIONS,MEASURES,SEGMENTS"),
-            0 | 1 | 46 => TGetInfoValue { small_int: Some(0), ..Default::default() },
-            30 | 32 | 35 | 10005 => TGetInfoValue { length: Some(255), ..Default::default() },
-            other => {
-                return Err(ErrorKind::Unsupported.error(format!("GetInfo type {other} is not supported")));
-            }
+        let value = match info(request.info_type, self.user()?)?.1 {
+            Info::Text(value) => text(&value),
+            Info::Count(count) => TGetInfoValue { small_int: Some(count), ..Default::default() },
+            Info::Length(length) => TGetInfoValue { length: Some(length), ..Default::default() },
         };
         Ok(GetInfoResp { status: TStatus::default(), value })
     }
@@ -350,22 +351,6 @@ fn text(value: &str) -> TGetInfoValue {
     TGetInfoValue { string: Some(value.to_owned()), ..Default::default() }
 }
 
-/// Reads what a JDBC URL's path, `?` and `#` parts have become.
-fn session_request(configuration: BTreeMap<String, String>) -> OpenSession {
-    let mut request = OpenSession::default();
-    for (key, value) in configuration {
-        let bare = key.strip_prefix("set:").unwrap_or(&key);
-        let variable = bare.strip_prefix("hivevar:");
-        match variable.or(bare.strip_prefix("hiveconf:")).unwrap_or(bare) {
-            "use:database" => request.database = Some(value).filter(|name| !name.is_empty()),
-            "use:catalog" => {}
-            name if variable.is_some() => drop(request.variables.insert(name.to_owned(), value)),
-            name => drop(request.settings.insert(name.to_owned(), value)),
-        }
-    }
-    request
-}
-
 fn metadata_request(name: &str, input: &mut Input) -> Result<Option<(TSessionHandle, Metadata)>> {
     let metadata = match name {
         "GetTypeInfo" => Metadata::TypeInfo,
@@ -386,6 +371,10 @@ fn metadata_request(name: &str, input: &mut Input) -> Result<Option<(TSessionHan
             };
             return Ok(Some((session, metadata)));
         }
+        "GetDocuments" => {
+            let PatternReq { session, name: subject, .. } = request(input)?;
+            return Ok(Some((session, Metadata::Documents(from_json(subject)?))));
+        }
         _ => return Ok(None),
     };
     Ok(Some((request::<SessionReq>(input)?.session, metadata)))
@@ -402,6 +391,6 @@ fn operation_type(request: &Request) -> i32 {
         Request::Metadata(Metadata::TableTypes) => 5,
         Request::Metadata(Metadata::Columns { .. }) => 6,
         Request::Metadata(Metadata::Functions { .. }) => 7,
-        Request::Metadata(Metadata::PrimaryKeys | Metadata::CrossReference) => 8,
+        Request::Metadata(Metadata::PrimaryKeys | Metadata::CrossReference | Metadata::Documents(_)) => 8,
     }
 }

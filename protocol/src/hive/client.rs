@@ -7,6 +7,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use serde_json::json;
 use thrift::protocol::{TInputProtocol, TMessageType};
 use tokio::net::TcpStream;
 
@@ -18,7 +19,7 @@ use crate::socket::Socket;
 use crate::tls::{self, Trust};
 use crate::{
     Backend, EngineReport, Error, ErrorKind, Fetch, Metadata, OpenSession, OperationHandle, Page, Request,
-    Result, Secret, SessionHandle, Started, Statement, Status, User,
+    Result, Secret, SessionHandle, Started, Statement, Status, Topic, User,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -74,7 +75,7 @@ impl Client {
             address: address.to_owned(),
             login,
             trust: None,
-            courier: super::new_courier(),
+            courier: Fetch::new_courier(),
             idle: Mutex::default(),
             anchors: Mutex::default(),
         }
@@ -226,6 +227,9 @@ impl Client {
                 ("GetColumns", PatternReq { schema, name: table, column, ..all })
             }
             Metadata::Functions { function } => ("GetFunctions", PatternReq { name: function, ..all }),
+            Metadata::Documents(subject) => {
+                ("GetDocuments", PatternReq { name: Some(json!(subject).to_string()), ..all })
+            }
             Metadata::Tables { schema, table, types } => {
                 return self
                     .call(user, "GetTables", GetTablesReq { session: all.session, schema, table, types })
@@ -270,8 +274,9 @@ impl Backend for Client {
         );
         configuration.extend(request.database.map(|name| ("use:database".to_owned(), name)));
         let detached = matches!(self.login, Login::Gateway { .. });
+        let (protocol, front, address) = (PROTOCOL_V10, request.front, request.address);
         let request =
-            OpenSessionReq { protocol: PROTOCOL_V10, configuration, detached, ..Default::default() };
+            OpenSessionReq { protocol, configuration, detached, front, address, ..Default::default() };
         let mut transport = self.connection(caller).await?;
         let response: OpenSessionResp = exchange(&mut transport, "OpenSession", request).await?;
         response.status.into_result()?;
@@ -357,9 +362,9 @@ impl Backend for Client {
         self.command(caller, "ConfirmPage", ConfirmPageReq { operation: operation.into(), courier }).await
     }
 
-    async fn report(&self, caller: &User) -> Result<EngineReport> {
-        let response: GetEngineReportResp =
-            self.call(caller, "GetEngineReport", StatusResp::default()).await?;
+    async fn report(&self, caller: &User, topic: &Topic) -> Result<EngineReport> {
+        let request = GetEngineReportReq { topic: Some(json!(topic).to_string()) };
+        let response: GetEngineReportResp = self.call(caller, "GetEngineReport", request).await?;
         response.status.into_result()?;
         serde_json::from_str(&response.report)
             .map_err(|cause| ErrorKind::Internal.error(format!("malformed report: {cause}")))

@@ -52,6 +52,8 @@ structs! {
         4 => configuration: BTreeMap<String, String>,
         /// The session outlives this connection.
         1000 => detached: bool,
+        1001 => front: String,
+        1002 => address: String,
     }
     OpenSessionResp {
         1 => status: TStatus,
@@ -119,5 +121,6 @@ structs! {
 
     ConfirmPageReq { 1 => operation: TOperationHandle, 2 => courier: i64 }
     /// A [`crate::EngineReport`] as JSON.
+    GetEngineReportReq { 1 => topic: Option<String> }
     GetEngineReportResp { 1 => status: TStatus, 2 => report: String }
 }

@@ -6,14 +6,12 @@ mod codec;
 mod columns;
 mod convert;
 mod http;
+mod info;
 mod messages;
 mod server;
 mod transport;
 
 pub use client::{Client, Probe};
-
-/// See [`crate::Fetch::courier`].
-fn new_courier() -> i64 {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    (high ^ low).cast_signed()
-}
+pub(crate) use http::OverHttp;
+pub use info::info;
+pub use messages::PROTOCOL_V10;

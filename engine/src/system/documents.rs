@@ -1,0 +1,207 @@
+//! How cubes stand, for the system tables and for the REST API.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use cubegate_protocol::documents::{self, Cuboid, Hole, Measure, Partitioning, Segment, Subject};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{jobs, model, span};
+use crate::catalog::{Cube, DataFile, ItemId, Name};
+use crate::context::Context;
+use crate::cube::{BuiltCuboid, Standing, show_create};
+use crate::design::Need;
+use crate::error::{Result, bail, for_client};
+
+/// Or why it cannot be told.
+type Judgement = std::result::Result<Standing, String>;
+
+/// As JSON.
+pub fn documents(context: &Context, subject: Subject) -> Result<Vec<String>> {
+    fn texts(documents: impl IntoIterator<Item = impl Serialize>) -> Vec<String> {
+        documents.into_iter().map(|document| json!(document).to_string()).collect()
+    }
+    let visible = context.catalog.cubes().filter(|cube| context.rights().sees(&cube.object()));
+    let mut cubes = Vec::from_iter(visible);
+    cubes.sort_by_key(|cube| &cube.name);
+    Ok(match subject {
+        Subject::Cubes { database, name } => {
+            let fits = |wanted: &Option<String>, own: &str| {
+                wanted.as_ref().is_none_or(|it| it.to_lowercase() == own)
+            };
+            cubes.retain(|cube| fits(&database, &cube.name.database) && fits(&name, &cube.name.name));
+            texts(cubes.into_iter().map(|cube| describe(context, cube)))
+        }
+        Subject::Cuboids { database, cube } => {
+            let name = Name { database: database.to_lowercase(), name: cube.to_lowercase() };
+            let Some(cube) = cubes.into_iter().find(|cube| cube.name == name) else {
+                bail!(TableNotFound, "cube {name} not found")
+            };
+            texts(with_hits(context, cube, cuboids(context, cube))?)
+        }
+        Subject::Jobs { id } => {
+            texts(jobs::visible(context, |job| id.is_none_or(|id| job.id == id), id.is_some()))
+        }
+    })
+}
+
+fn describe(context: &Context, cube: &Arc<Cube>) -> documents::Cube {
+    let (definition, standing) = (&cube.definition, standing_of(context, cube));
+    let (status, reason) = status(cube, &standing);
+    let (tables, dimensions) =
+        model::outline(definition, context.engine.cubes.model(context, cube).ok().as_deref());
+    documents::Cube {
+        id: cube.origin.id,
+        database: cube.name.database.clone(),
+        name: cube.name.name.clone(),
+        owner: cube.origin.owner.clone(),
+        status: status.to_owned(),
+        reason,
+        bytes: stored_bytes(context, cube),
+        cuboid_count: definition.cuboids_to_build().len(),
+        statement: show_create(cube),
+        tables,
+        dimensions,
+        measures: definition
+            .measures
+            .iter()
+            .map(|it| Measure { name: it.name.clone(), sql: it.sql.clone() })
+            .collect(),
+        partitioning: definition.partitioning.clone().map(|it| Partitioning {
+            column: it.column,
+            format: it.format,
+            every: it.every,
+        }),
+        segments: segments(cube, &standing),
+        holes: standing.as_ref().map(holes).unwrap_or_default(),
+        new_files: standing.map_or(0, |standing| standing.unsurveyed.len()),
+    }
+}
+
+pub fn standing_of(context: &Context, cube: &Arc<Cube>) -> Judgement {
+    Standing::of_all_files(context, cube).map_err(|error| for_client(&error).message)
+}
+
+/// With what the cube lacks.
+pub fn status(cube: &Cube, standing: &Judgement) -> (&'static str, Option<String>) {
+    let summary = standing
+        .as_ref()
+        .map_err(String::clone)
+        .and_then(|it| it.summary().map_err(|error| for_client(&error).message));
+    let (status, reason) = summary.unwrap_or_else(|reason| ("stale", Some(reason)));
+    (if cube.is_disabled { "disabled" } else { status }, reason)
+}
+
+/// Each once, since segments share their snapshots.
+fn bytes<'a>(files: impl Iterator<Item = &'a DataFile>) -> u64 {
+    HashSet::<_>::from_iter(files.map(|file| (&file.path, file.size))).into_iter().map(|(_, size)| size).sum()
+}
+
+pub fn stored_bytes(context: &Context, cube: &Cube) -> u64 {
+    let manifests = context.engine.cubes.manifests(context, cube);
+    bytes(
+        manifests
+            .iter()
+            .flat_map(|manifest| manifest.files())
+            .chain(cube.built.dictionaries.values().flatten()),
+    )
+}
+
+/// In the order of their ranges.
+pub fn segments(cube: &Cube, standing: &Judgement) -> Vec<Segment> {
+    let segments = cube.built.segments.iter().enumerate().map(|(place, segment)| {
+        let judged = standing.as_ref().map(|standing| &standing.segments[place]);
+        let manifest = judged.ok().and_then(|judged| judged.manifest.as_deref());
+        Segment {
+            id: segment.id,
+            status: judged.map_or("stale", |judged| judged.verdict.name()).to_owned(),
+            reason: judged
+                .map_or_else(|reason| Some(reason.as_str()), |it| it.verdict.objection())
+                .map(str::to_owned),
+            range: span(standing.as_ref().ok().and_then(|it| it.range_of(&it.segments[place].slots))),
+            rows: manifest.map(|manifest| manifest.fact_rows),
+            bytes: manifest.map(|manifest| bytes(manifest.own_files())),
+            built: segment.built,
+            job: segment.job,
+        }
+    });
+    let mut segments = Vec::from_iter(segments);
+    segments.sort_by_key(|segment| (segment.range.start, segment.built));
+    segments
+}
+
+/// Those that touch are one.
+fn holes(standing: &Standing) -> Vec<Hole> {
+    let (mut unbuilt, mut holes) = (BTreeMap::<_, u64>::new(), Vec::<Hole>::new());
+    for cell in standing.cells.iter().filter(|cell| cell.holder.is_none()) {
+        *unbuilt.entry(cell.slot).or_default() += cell.rows;
+    }
+    for (slot, rows) in unbuilt {
+        let range = span(standing.range_of(&BTreeSet::from([slot])));
+        match holes.last_mut().filter(|last| last.range.end == range.start) {
+            Some(last) => (last.range.end, last.rows) = (range.end, last.rows + rows),
+            None => holes.push(Hole { range, rows }),
+        }
+    }
+    holes
+}
+
+/// The table indexes come last.
+pub fn cuboids(context: &Context, cube: &Cube) -> Vec<Cuboid> {
+    let (definition, manifests) = (&cube.definition, context.engine.cubes.manifests(context, cube));
+    let describe = |ids: &[ItemId], is_table_index, parts: Vec<&BuiltCuboid>| {
+        let total = |size: fn(&BuiltCuboid) -> u64| {
+            parts.iter().map(|part| size(part)).reduce(|sum, next| sum + next)
+        };
+        Cuboid {
+            name: format!(
+                "{}{}",
+                if is_table_index { "table index " } else { "" },
+                definition.cuboid_name(ids)
+            ),
+            dimensions: definition.names_of(ids).map(str::to_owned).collect(),
+            is_table_index,
+            rows: total(BuiltCuboid::rows),
+            bytes: total(BuiltCuboid::bytes),
+            hits: None,
+        }
+    };
+    let cuboids = definition.cuboids_to_build().into_iter().map(|ids| {
+        // Extended columns come after the dimensions.
+        let parts = manifests.iter().filter_map(|manifest| {
+            manifest
+                .cuboids
+                .iter()
+                .filter(|it| it.dimensions.starts_with(&ids))
+                .min_by_key(|it| it.dimensions.len())
+        });
+        describe(&ids, false, parts.collect())
+    });
+    let indexes = definition.table_indexes.iter().map(|columns| {
+        let ids = Vec::from_iter(columns.iter().map(|column| column.id));
+        describe(&ids, true, manifests.iter().filter_map(|it| it.table_index(&ids)).collect())
+    });
+    cuboids.chain(indexes).collect()
+}
+
+fn with_hits(context: &Context, cube: &Cube, mut cuboids: Vec<Cuboid>) -> Result<Vec<Cuboid>> {
+    if !context.rights().reads_all_of(&cube.name) {
+        return Ok(cuboids);
+    }
+    let all_ids = cube.definition.cuboids_to_build();
+    cuboids.iter_mut().take(all_ids.len()).for_each(|cuboid| cuboid.hits = Some(0));
+    for (need, count) in context.engine.workload.all()? {
+        if let Need::Cuboid { cube: id, usage } = need
+            && id == cube.origin.id
+        {
+            let able = cuboids.iter_mut().zip(&all_ids).filter(|(cuboid, ids)| {
+                cuboid.rows.is_some() && usage.dimensions.iter().all(|dimension| ids.contains(dimension))
+            });
+            if let Some((smallest, _)) = able.min_by_key(|(cuboid, ids)| (cuboid.rows, ids.len())) {
+                smallest.hits = smallest.hits.map(|hits| hits.saturating_add(count));
+            }
+        }
+    }
+    Ok(cuboids)
+}
