@@ -1,0 +1,4 @@
+import { render } from "#libraries";
+import { App } from "./App";
+
+render(<App />, document.body);
