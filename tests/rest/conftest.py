@@ -12,6 +12,7 @@ from rights.tenants import PASSWORD
 
 USUAL = ("engine.threads=2", "job.engine.enabled=false")
 LOGINS = ("authentication=FILE", "server.administrators=root")
+BOB_S_SESSIONS = 5
 
 _numbers = count()
 
@@ -45,7 +46,7 @@ def start(launch):
 
 @pytest.fixture(scope="package")
 def gateway(launch):
-    with launch() as started:
+    with launch(f"___bob___.server.limit.connections.per.user={BOB_S_SESSIONS}") as started:
         yield started
 
 

@@ -10,33 +10,60 @@ from upkeep.site import BY_CITY
 
 CHECKS = "not_a_server_error,response_schema_conformance,content_type_conformance"
 DRAIN = "/api/v1/admin/server/{server}"
+# What these get is spare, so that the others still find theirs.
+DESTRUCTIVE = r"^DELETE /(api/v1/(admin|sessions)/|.*\{cube\}$)|^PUT /api/v1/operations/"
+STATEMENTS = [BY_CITY, "SELECT * FROM shop.sales", "SHOW CUBES", "SELECT ?", "SET"]
 
 
-def _known_values(api):
-    shop = Shop(api, "shop")
-    job = api.await_job(shop.submit()["id"])["id"]
-    # In an engine of its own, which is not the one that is stopped by default.
-    session = api.open({"engine.share.level.subdomain": "kept", "use:database": "shop"})
-    statements = [BY_CITY, "SELECT * FROM shop.sales", "SHOW CUBES", "SELECT ?", "SET"]
+def _session(api, subdomain):
+    """In an engine of its own, which is not the one that is stopped by default."""
+    return api.open({"engine.share.level.subdomain": subdomain, "use:database": "shop"})
+
+
+def _known(api, shop):
+    session = _session(api, "kept")
     return {
         ("path.session", "body.session"): [session],
-        ("path.operation",): [api.start(session, it) for it in statements[:3]],
-        ("path.job",): [job],
+        ("path.operation",): [api.start(session, it) for it in STATEMENTS[:3]],
+        ("path.job",): [api.await_job(shop.submit()["id"])["id"]],
         ("path.number",): [17, 47],
         ("path.database", "path.cube", "query.project", "body.project", "body.database"): ["shop"],
-        ("body.sql", "body.statement"): statements,
+        ("body.sql", "body.statement"): STATEMENTS,
         ("body.start", "body.startTime"): [JANUARY],
         ("body.end", "body.endTime"): [APRIL],
     }
 
 
+def _spare(api, shop):
+    session, cubes = _session(api, "kept"), [f"spare{it}" for it in range(6)]
+    shop.run(*(f"CREATE CUBE {it} FROM sales DIMENSIONS (store)" for it in cubes))
+    return {
+        ("path.session",): [_session(api, "kept") for _ in range(12)],
+        ("path.operation",): [api.start(session, "SELECT 1") for _ in range(12)],
+        ("path.engine",): [api.get(f"sessions/{_session(api, 'spare')}")["engineId"]],
+        ("path.cube",): cubes,
+    }
+
+
+def _bindings(table, values):
+    for places, choices in values.items():
+        name = f"{table}-{places[0]}"
+        yield f'[dictionaries."{name}"]\nvalues = {json.dumps(choices)}'
+        yield from (f'[{table}."{it}"]\ndictionary = "{name}"\nprobability = 0.9' for it in places)
+
+
 def _configuration(api):
-    lines = ["[cache]", "enabled = false"]
-    for number, (places, values) in enumerate(_known_values(api).items()):
-        lines += [f"[dictionaries.known{number}]", f"values = {json.dumps(values)}"]
-        for place in places:
-            lines += [f'[parameters."{place}"]', f'dictionary = "known{number}"', "probability = 0.8"]
-    return "\n".join(lines)
+    shop = Shop(api, "shop")
+    return "\n".join(
+        [
+            "[cache]\nenabled = false",
+            "[phases.fuzzing.extra-data-sources]\nresponses = false",
+            "[phases.coverage.extra-data-sources]\nresponses = false",
+            *_bindings("parameters", _known(api, shop)),
+            f"[[operations]]\ninclude-name-regex = '{DESTRUCTIVE}'",
+            *_bindings("operations.parameters", _spare(api, shop)),
+        ]
+    )
 
 
 def fuzz(api, folder, *options):

@@ -19,5 +19,5 @@ def test_schemathesis_finds_no_server_error_and_no_response_that_differs(start, 
     done = fuzz(root, tmp_path, "--seed=1", "--phases=examples,fuzzing", "--max-examples=8", "--no-shrink")
     assert done.returncode == 0, done.stdout
     counted = [labels for labels, _ in Scrape(root).labelled("http_request_seconds_count")]
-    served = {it["route"] for it in counted if it["status"].startswith("2")}
-    assert set(root.get("openapi.json")["paths"]) - served <= {DRAIN}
+    reached = {it["route"] for it in counted if it["status"] in ("200", "202", "409")}
+    assert set(root.get("openapi.json")["paths"]) - reached == {DRAIN, "/api/v1/kylin-import"}

@@ -6,6 +6,7 @@ from uuid import uuid4
 import pytest
 
 from rest.api import assert_has
+from rest.conftest import BOB_S_SESSIONS
 from upkeep.site import ENDLESS, wait_until
 
 SHARED_FIELDS = {
@@ -138,3 +139,11 @@ def test_an_unknown_id_is_not_found_and_a_malformed_one_is_a_bad_request(ann):
         unknown = str(uuid4())
         assert unknown in ann.refused(404, "GET", path.format(unknown))
         assert "UUID" in ann.refused(400, "GET", path.format("seven"))
+
+
+def test_a_session_beyond_the_user_s_limit_is_too_many(bob):
+    sessions = [bob.open() for _ in range(BOB_S_SESSIONS)]
+    assert "server.limit.connections.per.user" in bob.refused(429, "POST", "sessions", {})
+    bob.refused(429, "POST", "sql", {"sql": "SELECT 1"})
+    bob.delete(f"sessions/{sessions[0]}")
+    assert bob.run("SELECT 1") == [[1]]

@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import os
+import signal
 from base64 import b64encode
 from contextlib import closing
 
@@ -86,3 +88,13 @@ def test_hanging_up_keeps_a_session_that_the_client_opened(ann):
         wait_until(lambda: ann.get(f"sessions/{session}/operations"))
     await_canceled(ann, statement)
     wait_until(lambda: ann.get(f"sessions/{session}/operations") == [])
+
+
+def test_an_engine_s_death_makes_its_statement_unavailable(eve):
+    ((pid,),) = eve.run("SELECT pid FROM system.engine")
+    with ask(eve, sql=ENDLESS) as connection:
+        wait_until(lambda: [it["runningOperations"] for it in eve.get("sessions")] == [1])
+        os.kill(pid, signal.SIGKILL)
+        response = connection.getresponse()
+        assert response.status == 503 and "SIGKILL" in json.load(response)["message"]
+    assert eve.run("SELECT 1") == [[1]]
