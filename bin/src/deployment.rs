@@ -12,7 +12,7 @@ use cubegate_ha::{Entry, LocalRegistry, Registry, ZooKeeperOptions, ZooKeeperReg
 use cubegate_protocol::audit::Audit;
 use cubegate_protocol::{Anyone, Authenticator, Directory, Gate, Secret};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct Arguments {
     /// The folder of settings, logs and data [default: ~/.cubegate]
@@ -30,6 +30,8 @@ pub struct Deployment {
     pub home: Home,
     pub settings: Settings,
     pub secret: Secret,
+    /// For reading the settings again.
+    pub arguments: Arguments,
 }
 
 pub fn default_home() -> Option<PathBuf> {
@@ -38,11 +40,14 @@ pub fn default_home() -> Option<PathBuf> {
 
 impl Arguments {
     pub fn open(self) -> Result<Deployment> {
-        let path = self.home.or_else(default_home).context("this user has no home folder; give --home")?;
+        let path =
+            self.home.clone().or_else(default_home).context("this user has no home folder; give --home")?;
         let home =
             Home::open(&path).with_context(|| format!("cannot open the home folder {}", path.display()))?;
         let mut settings = Settings::default();
-        if let Some(file) = self.conf.or_else(|| Some(home.settings_file()).filter(|file| file.exists())) {
+        if let Some(file) =
+            self.conf.clone().or_else(|| Some(home.settings_file()).filter(|file| file.exists()))
+        {
             settings.load(&file)?;
         }
         for setting in &self.settings {
@@ -51,7 +56,7 @@ impl Arguments {
             settings.configure(key, value)?;
         }
         let secret = home.secret(&settings).context("cannot read the deployment's secret")?;
-        Ok(Deployment { home, settings, secret: Secret::new(&secret) })
+        Ok(Deployment { home, settings, secret: Secret::new(&secret), arguments: self })
     }
 }
 

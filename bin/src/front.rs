@@ -3,8 +3,10 @@
 use std::io::IsTerminal;
 
 use anyhow::Result;
+use chrono::Utc;
 use cubegate_conf::{LogFormat, Settings, keys};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -25,6 +27,16 @@ pub fn prepare_process(settings: &Settings) -> Result<()> {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
     Ok(())
+}
+
+/// A line that is written whatever `log.level` is, since a gateway may pass it on to clients.
+pub fn last_words(format: LogFormat, level: Level, message: &str) {
+    match format {
+        LogFormat::Text => eprintln!("{message}"),
+        LogFormat::Json => {
+            eprintln!("{}", json!({ "timestamp": Utc::now(), "level": level.as_str(), "message": message }))
+        }
+    }
 }
 
 #[derive(PartialEq)]

@@ -79,9 +79,17 @@ impl RunningGateway {
         };
         let gateway = Arc::new(Gateway::new(deployment.registry()?, launcher, deployment.secret, directory));
         let membership = gateway.join(&entry).await?;
-        let rest = http_address
-            .filter(|_| serves(Protocol::Rest))
-            .map(|address| Rest::new(gateway.clone(), &gate, address));
+        let rest = http_address.filter(|_| serves(Protocol::Rest)).map(|address| {
+            let reread = move || {
+                deployment
+                    .arguments
+                    .clone()
+                    .open()
+                    .map(|it| it.settings)
+                    .map_err(|error| format!("{error:#}"))
+            };
+            Rest::new(gateway.clone(), &gate, address, Box::new(reread))
+        });
         let (server, mut listeners) = (Server::new(gateway, gate, &settings), JoinSet::new());
         listeners.spawn(server.clone().serve_thrift(binary));
         if let Some(http) = http {

@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
 use crate::{Authentication, Declared, Scope, Setting, Value, keys};
 
 #[derive(Debug, thiserror::Error)]
@@ -24,7 +26,8 @@ type Layer = BTreeMap<&'static str, String>;
 #[derive(Clone, Debug, Default)]
 struct Configured {
     server: Layer,
-    users: BTreeMap<String, Layer>,
+    /// All copies share it, so that a reload reaches them.
+    users: Arc<RwLock<BTreeMap<String, Arc<Layer>>>>,
     groups: BTreeMap<String, Vec<String>>,
 }
 
@@ -32,7 +35,7 @@ struct Configured {
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     configured: Arc<Configured>,
-    user: Option<Arc<str>>,
+    user: Option<Arc<Layer>>,
     pub(crate) client: Layer,
     /// Whether what concerns the whole server is not shown.
     pub is_discreet: bool,
@@ -64,9 +67,8 @@ impl Settings {
     }
 
     pub(crate) fn operators_text(&self, declared: &Declared) -> &str {
-        let Configured { server, users, .. } = self.configured.as_ref();
-        let of_user = self.user.as_deref().and_then(|user| users.get(user)?.get(declared.key));
-        of_user.or(server.get(declared.key)).map_or(declared.default, String::as_str)
+        let of_user = self.user.as_ref().and_then(|layer| layer.get(declared.key));
+        of_user.or(self.configured.server.get(declared.key)).map_or(declared.default, String::as_str)
     }
 
     /// The value as a client may see it.
@@ -98,7 +100,14 @@ impl Settings {
 
     /// The operator's values with those for `user` on top, and no client's.
     pub fn for_user(&self, user: &str) -> Self {
-        Self { configured: self.configured.clone(), user: Some(user.into()), ..Self::default() }
+        let user = self.configured.users.read().get(user).cloned();
+        Self { configured: self.configured.clone(), user, client: Layer::new(), is_discreet: false }
+    }
+
+    /// Takes over all `___user___` values, for later calls of [`Settings::for_user`] on any copy.
+    pub fn adopt_users_of(&self, newer: &Self) {
+        let users = newer.configured.users.read().clone();
+        *self.configured.users.write() = users;
     }
 
     pub fn without_client(&self) -> Self {
@@ -142,10 +151,7 @@ impl Settings {
                     rule: "belongs to the whole server, not to one user",
                 });
             }
-            configured
-                .users
-                .entry(user.to_owned())
-                .or_default()
+            Arc::make_mut(configured.users.write().entry(user.to_owned()).or_default())
                 .insert(declared.key, declared.checked(value)?);
         } else {
             let declared = Self::declared(key)?;
@@ -172,7 +178,7 @@ impl Settings {
     pub fn to_properties(&self) -> std::io::Result<Vec<u8>> {
         let (Configured { server, users, groups }, mut bytes) = (self.configured.as_ref(), Vec::new());
         let mut pairs = Vec::from_iter(server.iter().map(|(key, value)| ((*key).to_owned(), value.clone())));
-        for (user, layer) in users {
+        for (user, layer) in users.read().iter() {
             pairs.extend(layer.iter().map(|(key, value)| (format!("___{user}___.{key}"), value.clone())));
         }
         pairs.extend(

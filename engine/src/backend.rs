@@ -100,12 +100,13 @@ impl Backend for Engine {
         let state = Context::state_for(&session, &statement).map_err(|error| for_client(&error))?;
         let cap = Some(state.settings.get(&keys::QUERY_TIMEOUT)).filter(|cap| !cap.is_zero());
         let handle = Handle::issue(self.tag, caller, &self.secret);
-        let (operation, producer) = Operation::new(
+        let (operation, mut producer) = Operation::new(
             handle.id,
             session.clone(),
             &statement.sql,
             statement.timeout.into_iter().chain(cap).chain(state.mysql.timeout()).min(),
         );
+        producer.max_rows = statement.max_rows.map_or(u64::MAX, |rows| rows.max(1));
         self.sessions.add_operation(operation.clone())?;
         let (shared, clock, threads) = (self.shared.clone(), Instant::now(), self.threads_of(&session));
         // At this level, so that warnings keep the ids whatever log.level is.

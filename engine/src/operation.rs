@@ -74,6 +74,7 @@ pub struct Producer {
     batches: mpsc::Sender<RecordBatch>,
     /// Time spent waiting for the client to fetch does not count.
     computed_for: Duration,
+    pub max_rows: u64,
 }
 
 impl Operation {
@@ -106,7 +107,7 @@ impl Operation {
             used: Mutex::default(),
             concealed: Mutex::default(),
         });
-        (operation.clone(), Producer { operation, batches, computed_for: Duration::ZERO })
+        (operation.clone(), Producer { operation, batches, computed_for: Duration::ZERO, max_rows: u64::MAX })
     }
 
     pub fn hold(&self, pin: Pin) {
@@ -325,6 +326,7 @@ impl Producer {
             if batch.num_rows() == 0 {
                 continue;
             }
+            let batch = batch.slice(0, (self.max_rows - rows).min(batch.num_rows() as u64) as usize);
             rows += batch.num_rows() as u64;
             let waits_for_client = self.batches.capacity() == 0;
             if waits_for_client {
@@ -336,7 +338,9 @@ impl Producer {
             }
             // The receiver is in the operation, which we hold.
             let _ = self.batches.send(batch).await;
-            if waits_for_client {
+            if rows == self.max_rows {
+                break;
+            } else if waits_for_client {
                 let turn = self.compute(turns.take(&session, true)).await?;
                 *self.operation.turn.lock() = Some(turn);
             }

@@ -1,9 +1,9 @@
 //! Engines as processes of this host.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
@@ -16,6 +16,8 @@ use tokio::process::{Child, Command};
 
 /// How many of the last lines of a failed engine's log the client sees.
 const LOG_EXCERPT: usize = 3;
+/// The bytes in which those are looked for. The log has a line for every statement.
+const LOG_END: u64 = 256 << 10;
 /// How long engines get after each signal.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -97,8 +99,11 @@ impl Process {
         if let Some(signal) = status.ok().and_then(|status| Signal::try_from(status.signal()?).ok()) {
             return format!("it was killed by {signal}");
         }
-        let log = fs::read_to_string(&self.log).unwrap_or_default();
-        let lines = Vec::from_iter(log.lines());
+        let log = end_of(&self.log).unwrap_or_default();
+        let lines = Vec::from_iter(log.lines().map(|line| {
+            let entry = serde_json::from_str::<serde_json::Value>(line).unwrap_or_default();
+            entry["message"].as_str().unwrap_or(line).to_owned()
+        }));
         match lines.iter().rposition(|line| line.starts_with("Error: ") || line.starts_with("Stopped: ")) {
             Some(last_words) => {
                 lines[last_words..].join("\n").split_once(": ").unwrap_or_default().1.to_owned()
@@ -106,6 +111,12 @@ impl Process {
             None => format!("it has ended. {}", lines[lines.len().saturating_sub(LOG_EXCERPT)..].join("\n")),
         }
     }
+}
+
+fn end_of(log: &Path) -> io::Result<String> {
+    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_END)))?;
+    file.read_to_end(&mut bytes).map(|_| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The pid alone could be another host's, or have been used again. Only the engine has its id among its arguments.

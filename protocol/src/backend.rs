@@ -119,6 +119,8 @@ pub struct Statement {
     /// Settings for this statement alone.
     pub settings: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
+    /// The result ends after this many rows.
+    pub max_rows: Option<u64>,
     /// Work out the result's columns, but run and change nothing.
     pub describe_only: bool,
 }

@@ -11,7 +11,8 @@ use uuid::Uuid;
 use crate::ErrorKind;
 
 /// The upper bounds, in seconds, by which statements are counted.
-pub const DURATIONS: [f64; 12] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 60.0, 600.0, f64::MAX];
+pub const DURATIONS: [f64; 12] =
+    [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 60.0, 600.0, f64::INFINITY];
 
 /// What a report is to list.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -174,7 +174,10 @@ pub fn csv(page: &Page, with_header: bool, raw: bool) -> Result<Vec<u8>> {
     let (mut csv, mut text) = (csv::Writer::from_writer(Vec::new()), String::new());
     let failed = |cause: csv::Error| ErrorKind::Internal.error(cause.to_string());
     let as_text = |text: &mut String| {
-        if !raw && text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err() {
+        if !raw
+            && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+            && !text.parse().is_ok_and(f64::is_finite)
+        {
             text.insert(0, '\'');
         }
     };

@@ -81,7 +81,8 @@ async fn a_launched_engine_refuses_callers_without_the_secret() {
     let gateway = site.gateway(&[]);
     gateway.session("ann").await;
     let log = std::fs::read_to_string(&site.files("home/logs")[0]).unwrap();
-    let address = log.lines().find_map(|line| line.strip_prefix("HiveServer2 is listening on ")).unwrap();
+    let address =
+        log.lines().find_map(|line| Some(line.split_once("HiveServer2 is listening on ")?.1)).unwrap();
     assert_eq!(
         Session::open(address, "ann", Default::default()).await.err().unwrap().kind,
         ErrorKind::Denied

@@ -12,9 +12,11 @@ use cubegate_gateway::Launcher;
 use cubegate_ha::{EngineKey, Entry};
 use cubegate_protocol::{Gate, Server, bind};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Level;
 
 use self::tenure::Tenure;
-use crate::deployment;
+use crate::client::printable;
+use crate::deployment::{self, Deployment};
 use crate::front::{self, Signals};
 
 /// An engine that is still stopping after this long exits as it is.
@@ -52,8 +54,26 @@ struct Assignment {
 pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Result<()> {
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_name(c"cube-engine")?;
-    let (mut signals, deployment) = (Signals::listen()?, deployment.open()?);
+    let (signals, deployment) = (Signals::listen()?, deployment.open()?);
     front::prepare_process(&deployment.settings)?;
+    let format = deployment.settings.get(&keys::LOG_FORMAT);
+    match serve(deployment, port, assignment, signals).await {
+        Ok(reason) => front::last_words(format, Level::INFO, &format!("Stopped: {reason}")),
+        Err(error) => {
+            front::last_words(format, Level::ERROR, &format!("Error: {}", printable(&format!("{error:#}"))));
+            std::process::exit(1);
+        }
+    }
+    Ok(())
+}
+
+/// Returns why it has stopped.
+async fn serve(
+    deployment: Deployment,
+    port: Option<u16>,
+    assignment: Option<Assignment>,
+    mut signals: Signals,
+) -> Result<&'static str> {
     let (id, [level, owner, subdomain]) = match &assignment {
         Some(it) => {
             (it.id.to_string(), [it.share_level.as_str(), &it.owner, &it.subdomain].map(str::to_owned))
@@ -95,7 +115,10 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
     let thrift = AbortOnDropHandle::new(tokio::spawn(
         Server::new(engine.clone(), gate, &settings).serve_thrift(listener),
     ));
-    println!("HiveServer2 is listening on {bound}");
+    match assignment {
+        Some(_) => tracing::info!("HiveServer2 is listening on {bound}"),
+        None => println!("HiveServer2 is listening on {bound}"),
+    }
 
     let mut tenure = Tenure::new(registry, engine.clone(), settings);
     let serve = async {
@@ -117,6 +140,5 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
     drop(thrift);
     engine.stop().await;
     tenure.end().await;
-    // The gateway that launched this engine passes the line on to clients.
-    outcome.map(|reason| eprintln!("Stopped: {reason}"))
+    outcome
 }

@@ -6,6 +6,7 @@ mod catalog;
 mod columns;
 mod console;
 mod cubes;
+mod engines;
 mod failure;
 mod guard;
 mod jobs;
@@ -22,10 +23,10 @@ mod stream;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn_with_state;
-use axum::{Extension, Router};
-use cubegate_conf::keys;
+use cubegate_conf::{Settings, keys};
 use cubegate_protocol::Gate;
 use cubegate_protocol::http::{Body, Connection, Site};
 use http_body_util::BodyExt;
@@ -39,6 +40,8 @@ use crate::metrics::{self, Timings};
 use crate::{Control, Gateway};
 
 type Routes = OpenApiRouter<Arc<Api>>;
+/// Gives the settings as their file has them now, or why it cannot.
+type Reread = Box<dyn Fn() -> Result<Settings, String> + Send + Sync>;
 
 struct Api {
     gateway: Arc<Gateway>,
@@ -48,6 +51,7 @@ struct Api {
     /// In lower case.
     host_names: Vec<String>,
     largest_body: usize,
+    reread: Reread,
     metrics: Registry,
     requests: Timings<3>,
 }
@@ -55,7 +59,7 @@ struct Api {
 pub struct Rest(Router);
 
 impl Rest {
-    pub fn new(gateway: Arc<Gateway>, gate: &Gate, address: String) -> Self {
+    pub fn new(gateway: Arc<Gateway>, gate: &Gate, address: String, reread: Reread) -> Self {
         let (engines, mut metrics, requests) =
             (gateway.engines.clone(), metrics::registry(), metrics::timings());
         let settings = &engines.launcher.settings;
@@ -72,6 +76,7 @@ impl Rest {
             largest_body: settings.get(&keys::REST_MAX_REQUEST).as_u64().try_into().unwrap_or(usize::MAX),
             gateway,
             address,
+            reread,
             metrics,
             requests,
         });
@@ -80,6 +85,7 @@ impl Rest {
             sessions::routes,
             operations::routes,
             admin::routes,
+            engines::routes,
             sql::routes,
             catalog::routes,
             cubes::routes,
@@ -106,5 +112,3 @@ impl Site for Rest {
         response.map(|body| body.map_err(std::io::Error::other).boxed_unsync())
     }
 }
-
-type Visit = Extension<Arc<Connection>>;

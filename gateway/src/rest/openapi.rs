@@ -46,6 +46,11 @@ fn complete(document: &mut OpenApi) {
             .flatten()
         {
             operation.tags = Some(vec![group.to_owned()]);
+            for response in operation.responses.responses.values_mut() {
+                if let RefOr::T(success) = response {
+                    success.description = "Success".into();
+                }
+            }
             let body = Content::new(Some(Ref::from_schema_name(failure.clone())));
             let refusal =
                 ResponseBuilder::new().description("An error").content("application/json", body).build();

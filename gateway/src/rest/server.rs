@@ -1,16 +1,19 @@
 //! The server itself, and who is calling it.
 
+use std::sync::Arc;
+
 use axum::http::HeaderMap;
 use axum::{Extension, Json};
 use chrono::{DateTime, Utc};
 use cubegate_protocol::VERSION;
+use cubegate_protocol::http::Connection;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::Routes;
 use super::caller::Caller;
 use super::failure::{Answer, Failure};
-use super::{Routes, Visit};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -61,7 +64,10 @@ struct Token {
 
 /// Trade a password for a bearer token
 #[utoipa::path(post, path = "/tokens", security(("basic" = [])), responses((status = OK, body = Token)))]
-async fn issue_token(Extension(connection): Visit, headers: HeaderMap) -> Answer<Json<Token>> {
+async fn issue_token(
+    Extension(connection): Extension<Arc<Connection>>,
+    headers: HeaderMap,
+) -> Answer<Json<Token>> {
     let (token, expires) = connection.issue_token(&headers).await.map_err(Failure::of_login)?;
     Ok(Json(Token { token, expires }))
 }

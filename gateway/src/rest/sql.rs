@@ -131,6 +131,8 @@ async fn run_sql(caller: Caller, Json(asked): Json<SqlRequest>) -> Answer<Respon
         (Instant::now(), asked.timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs));
     let mut statement =
         Statement { sql: asked.sql, parameters: one_row(asked.parameters)?, timeout, ..Statement::default() };
+    // The one more shows whether rows are left out.
+    statement.max_rows = asked.max_rows.map(|rows| (rows as u64).saturating_add(1));
     let mut errand = match (asked.session, asked.database) {
         (Some(_), Some(_)) => {
             return Err(Failure::bad_request("a session has its own database; leave one of the two out"));

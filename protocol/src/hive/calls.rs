@@ -259,6 +259,7 @@ impl<'a> Calls<'a> {
             parameters: parameters.and_then(|(_, mut batches)| batches.pop()),
             settings: request.conf_overlay,
             timeout: (milliseconds > 0).then(|| Duration::from_millis(milliseconds.cast_unsigned())),
+            max_rows: request.max_rows.map(i64::cast_unsigned),
             describe_only: request.describe_only,
         };
         let Some(TFirstFetch { max_rows, courier }) = request.first_fetch else {

@@ -210,6 +210,7 @@ impl Client {
             describe_only: statement.describe_only,
             timeout_milliseconds: statement.timeout.map(milliseconds),
             first_fetch,
+            max_rows: statement.max_rows.map(u64::cast_signed),
         };
         self.call(user, "ExecuteStatement", request).await
     }

@@ -77,6 +77,7 @@ structs! {
         1001 => describe_only: bool,
         1002 => timeout_milliseconds: Option<i64>,
         1003 => first_fetch: Option<TFirstFetch>,
+        1004 => max_rows: Option<i64>,
     }
     /// GetSchemas, GetColumns and GetFunctions. `name` is the table or the function.
     PatternReq { 1 => session: TSessionHandle, 3 => schema: Option<String>, 4 => name: Option<String>, 5 => column: Option<String> }

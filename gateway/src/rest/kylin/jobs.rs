@@ -107,7 +107,7 @@ enum Time {
 struct BuildRequest {
     build_type: BuildType,
     start_time: Option<Time>,
-    /// Without it, or with 0, the job is for the whole cube.
+    /// If both are 0 or left out, the job is for the whole cube.
     end_time: Option<Time>,
     priority_offset: Option<i32>,
 }
@@ -194,8 +194,11 @@ async fn kylin_jobs(
     Query(selection): Query<Selection>,
     Query(all): Query<Vec<(String, String)>>,
 ) -> Answer<Json<Vec<JobInstance>>> {
-    let numbers =
-        Vec::from_iter(all.iter().filter(|(key, _)| key == "status").flat_map(|(_, list)| list.split(',')));
+    let numbers = Vec::from_iter(
+        all.iter()
+            .filter(|(key, list)| key == "status" && !list.is_empty())
+            .flat_map(|(_, list)| list.split(',')),
+    );
     let [database, cube] = [&selection.project_name, &selection.cube_name].map(|name| given(name.clone()));
     let wanted = jobs::all(&caller).await?.filter(|job| {
         let has_state = STATES.iter().any(|(own, _, number)| *own == job.state && numbers.contains(number));

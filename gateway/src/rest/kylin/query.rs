@@ -84,7 +84,7 @@ async fn kylin_query(caller: Caller, Json(asked): Json<KylinQuery>) -> Answer<Re
 async fn answer(caller: &Caller, mut errand: Errand, asked: KylinQuery) -> Answer<Body> {
     let (clock, skipped) = (Instant::now(), asked.offset.unwrap_or(0) as usize);
     if let Some(limit) = asked.limit.filter(|limit| *limit > 0) {
-        let setting = format!("SET SESSION sql_select_limit = {}", limit as usize + skipped);
+        let setting = format!("SET @@sql_select_limit = {}", limit as usize + skipped);
         errand.run(Request::Statement(setting.as_str().into())).await?;
     }
     let (operation, status) = errand.run(Request::Statement(asked.sql.as_str().into())).await?;
