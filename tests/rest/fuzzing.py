@@ -27,6 +27,7 @@ def _known(api, shop):
         ("path.operation",): [api.start(session, it) for it in STATEMENTS[:3]],
         ("path.job",): [api.await_job(shop.submit()["id"])["id"]],
         ("path.number",): [17, 47],
+        ("path.part",): ["user_defaults_conf"],
         ("path.database", "path.cube", "query.project", "body.project", "body.database"): ["shop"],
         ("body.sql", "body.statement"): STATEMENTS,
         ("body.start", "body.startTime"): [JANUARY],

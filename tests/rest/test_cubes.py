@@ -106,9 +106,7 @@ def test_a_cube_is_disabled_enabled_purged_and_dropped(ann, shop):
         assert shop.name in ann.refused(404, *request)
 
 
-@pytest.mark.parametrize(
-    "name", ["it's", 'a"b', "a`b", "a.b", "a b", "a/b", "a\\b", "倉庫 Ü", "50%_?#", "${env:x}", "${x}; --"]
-)
+@pytest.mark.parametrize("name", ['it\'s "a" `b`', "a.b/c\\d", "倉庫 Ü", "50%_?#", "${env:x}; --"])
 def test_an_odd_name_works_in_paths(ann, name):
     quoted, path = "`" + name.replace("`", "``") + "`", f"cubes/{segment(name)}/{segment(name)}"
     ann.run(

@@ -48,9 +48,8 @@ def test_errors_have_kylin_s_form(ann):
     assert refusal["code"] == "999" and "nowhere" in refusal["msg"]
 
 
-@pytest.mark.parametrize(
-    ("times", "expected"),
-    [
+def test_a_range_is_widened_to_whole_units(ann, shop):
+    for times, expected in [
         ({"startTime": FEBRUARY, "endTime": MARCH}, MONTHS[1:2]),
         ({"startTime": str(FEBRUARY), "endTime": str(APRIL)}, MONTHS[1:]),
         ({"startTime": FEBRUARY + HOUR, "endTime": MARCH + HOUR}, MONTHS[1:]),
@@ -59,11 +58,10 @@ def test_errors_have_kylin_s_form(ann):
         ({"startTime": MARCH, "endTime": 2**63 - 1}, MONTHS[2:]),
         ({"startTime": 0, "endTime": 2**63 - 1}, MONTHS),
         ({}, MONTHS),
-    ],
-)
-def test_a_range_is_widened_to_whole_units(ann, shop, times, expected):
-    ann.await_job(ann.put(f"{shop.kylin_cube}/rebuild", buildType="BUILD", **times)["uuid"])
-    assert shop.ranges() == expected
+    ]:
+        ann.await_job(ann.put(f"{shop.kylin_cube}/rebuild", buildType="BUILD", **times)["uuid"])
+        assert shop.ranges() == expected, times
+        ann.put(f"{shop.kylin_cube}/purge")
 
 
 def test_a_cube_without_partitions_is_built_whole(ann, shop):

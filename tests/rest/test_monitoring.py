@@ -37,7 +37,7 @@ def test_an_engine_s_gauges_follow_its_work(root, ann):
 
 
 def test_requests_are_counted_by_route_and_not_by_path(root, ann):
-    def count(method, path, **labels):
+    def count(method, path, /, **labels):
         return growth(root, lambda: ann.send(method, path), "http_request_seconds_count", **labels)
 
     assert count("GET", f"sessions/{uuid4()}", route="/api/v1/sessions/{session}", status="404") == 1

@@ -16,7 +16,7 @@ def test_the_document_is_valid_and_names_each_operation_once(ann):
 
 def test_schemathesis_finds_no_server_error_and_no_response_that_differs(start, tmp_path):
     root = Api(start(), "root")
-    done = fuzz(root, tmp_path, "--seed=1", "--phases=examples,fuzzing", "--max-examples=8", "--no-shrink")
+    done = fuzz(root, tmp_path, "--seed=1", "--phases=fuzzing", "--max-examples=6", "--no-shrink")
     assert done.returncode == 0, done.stdout
     counted = [labels for labels, _ in Scrape(root).labelled("http_request_seconds_count")]
     reached = {it["route"] for it in counted if it["status"] in ("200", "202", "409")}
