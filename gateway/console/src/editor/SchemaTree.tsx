@@ -48,10 +48,12 @@ function Branch({ Icon, name, opens, actions, children }: BranchProps) {
   );
 }
 
+const isFound = (table: Table, search: string) =>
+  matches(search, table.name, ...table.columns.map(({ name }) => name));
+
 function TableBranch({ table, search }: { table: Table; search: string }) {
   const isNamed = matches(search, table.name);
   const columns = table.columns.filter(({ name }) => isNamed || matches(search, name));
-  if (!isNamed && !columns.length) return null;
   const sql = quoteName(table.database, table.name);
   const actions = (
     <>
@@ -87,10 +89,15 @@ function Tables({ database, search }: { database: string; search: string }) {
   return (
     <Loaded remote={useTables(database)}>
       {(tables) => (
-        <ul data-empty={tables.length ? "No matches" : "No tables"}>
-          {tables.map((table) => (
-            <TableBranch key={table.name} table={table} search={search} />
-          ))}
+        <ul>
+          {!tables.some((table) => isFound(table, search)) && (
+            <li class="muted">{tables.length ? "No matches" : "No tables"}</li>
+          )}
+          {tables
+            .filter((table) => isFound(table, search))
+            .map((table) => (
+              <TableBranch key={table.name} table={table} search={search} />
+            ))}
         </ul>
       )}
     </Loaded>

@@ -42,6 +42,7 @@ export const editor = new EditorView({
     undoing.of(history()),
     syntaxHighlighting(highlighter),
     lineNumbers(),
+    EditorView.lineWrapping,
     bracketMatching(),
     closeBrackets(),
     autocompletion({ icons: false }),
