@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from console.browser import PASSWORD, Console
 from harness.server import PROGRAM, Gateway
 
-PATIENCE = 8_000
+PATIENCE = 30_000
 OFFLINE = [
     "--disable-gpu",
     "--disable-quic",

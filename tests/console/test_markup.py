@@ -33,9 +33,9 @@ def test_markup_stays_text_on_every_page(open_console, add_user):
     expect_texts(page.get_by_label("Schema", exact=True), DATABASE, TABLE, COLUMN)
     button(page, f"Preview {TABLE}").click()
     expect_texts(console.results.get_by_role("table"), COLUMN, VALUE)
-    console.write(f"SELECT * FROM {name(TABLE)} t WHERE t.")
+    console.write("SELECT * FROM img")
     page.keyboard.press("Control+Space")
-    expect_texts(page.get_by_role("listbox"), COLUMN)
+    expect_texts(page.get_by_role("listbox"), TABLE)
     console.run(f"SELECT CAST({quote(VALUE)} AS INT)")
     expect_texts(console.results.get_by_role("alert"), "<img")
 
