@@ -62,7 +62,7 @@ def test_markup_stays_text_on_every_page(open_console, add_user):
     console.visit("Editor")
     console.run(query)
     button(console.results, "Chart").click()
-    expect_texts(console.badge, "cube <img")
+    expect_texts(console.badge, CUBE, COLUMN)
     for section, texts in (
         ("Cubes", (DATABASE, CUBE, TABLE, USER)),
         ("Jobs", (DATABASE, CUBE, USER)),
