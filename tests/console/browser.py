@@ -4,6 +4,7 @@ from playwright.sync_api import Locator, Page, expect
 
 PASSWORD = "sésame 芝麻"
 ENDLESS = "SELECT MAX(value % 7) FROM generate_series(1, 9000000000000000000)"
+ENDLESS_ROWS = "SELECT value FROM generate_series(1, 9000000000000000000)"
 REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) =>
     reportError(new Error(`${event.violatedDirective} refused ${event.blockedURI}`)))"""
 
@@ -71,6 +72,12 @@ class Console:
         with self.page.expect_response("**/api/v1/sql"):
             self.start(script)
         expect(button(self.page, "Run")).to_be_enabled()
+
+    def start_endless_download(self) -> None:
+        """Returns once rows are arriving."""
+        self.run(ENDLESS_ROWS)
+        with self.page.expect_response("**/api/v1/sql"):
+            button(self.results, "Download CSV").click()
 
     def expect_cells(self, *texts: str) -> None:
         expect(self.results.get_by_role("cell")).to_have_text(list(texts))

@@ -144,6 +144,7 @@ def test_thousands_of_cuboids_are_drawn_in_part_and_listed_whole(gateway, consol
     console.visit("Cubes", "wide.many")
     cuboids = console.region("Cuboids")
     expect(cuboids.locator(".cuboid")).to_have_count(32)
+    expect(cuboids.locator(".cuboid").first).to_contain_text("all 12 dimensions")
     button(cuboids, "List").click()
     expect(cuboids).to_contain_text("1–100 of 4,096")
     console.confirm(console.page, "Drop")

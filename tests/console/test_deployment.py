@@ -31,6 +31,16 @@ def test_a_statement_that_is_killed_is_not_run_again(console, open_console, add_
         expect(rows(console.region("Running statements"))).to_have_count(0)
 
 
+def test_a_statement_that_is_sending_rows_can_be_killed(console, open_console, add_user):
+    other = open_console(add_user("hoarder"))
+    other.start_endless_download()
+    console.visit("Deployment")
+    statement = rows(console.region("Running statements"), "hoarder")
+    console.confirm(statement, "Kill")
+    expect(other.page.get_by_text("The answer broke off")).to_be_visible()
+    expect(statement).to_have_count(0)
+
+
 def test_others_see_only_their_own(gateway, open_console, add_user):
     gateway.run(
         "CREATE DATABASE hidden",

@@ -59,6 +59,28 @@ def test_cancel_ends_the_statement_in_the_engine(console):
     expect(rows(console.page, ENDLESS).first).to_contain_text("canceled")
 
 
+def test_cancel_and_escape_end_a_download(console):
+    cancel = button(console.page, "Cancel")
+    for stop in (cancel.click, lambda: console.page.keyboard.press("Escape")):
+        console.start_endless_download()
+        expect(cancel).to_be_enabled()
+        stop()
+        expect(button(console.results, "Download CSV")).to_have_attribute("aria-busy", "false")
+        expect(cancel).to_be_disabled()
+    expect(console.page.locator(".toasts .bad")).to_have_count(0)
+    console.visit("Deployment")
+    expect(console.region("Running statements")).to_contain_text("No running statements")
+
+
+def test_running_closes_the_completions_so_that_escape_cancels(console):
+    console.write(f"{ENDLESS} AS sel")
+    console.page.keyboard.press("Control+Space")
+    expect(console.page.get_by_role("listbox")).to_be_visible()
+    console.page.keyboard.press("ControlOrMeta+Enter")
+    console.page.keyboard.press("Escape")
+    expect(console.results).to_have_text("Canceled")
+
+
 def test_formulas_stay_text_in_the_download(console):
     console.run(
         "SELECT *, -1 AS n FROM (VALUES ('=1+1'), ('+A1'), ('-A1'), ('@SUM(A1)'), ('倉庫')) t (`=head`)"

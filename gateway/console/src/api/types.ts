@@ -156,7 +156,8 @@ export interface Session {
 export interface Operation {
   identifier: string;
   statement: string;
-  state: string;
   startTime: number;
+  /** 0 until its last row is computed. */
+  completeTime: number;
   sessionUser: string;
 }

@@ -8,7 +8,7 @@ import { Graph } from "../widgets/Graph";
 import { Card } from "../widgets/layout";
 import { Empty, Loaded } from "../widgets/states";
 import { routeOf } from "./jobs";
-import { latticeEdges, mostNotable } from "./lattice";
+import { labelling, latticeEdges, mostNotable } from "./lattice";
 
 const MOST_DRAWN = 32;
 
@@ -24,17 +24,36 @@ const COLUMNS: TableColumn<Cuboid>[] = [
   numberColumn("Hits", (cuboid) => cuboid.hits),
 ];
 
+const Label = ({ words, names }: { words: string; names: string[] }) => (
+  <>
+    {words && <i>{words}</i>}
+    {names.map((name) => (
+      <code>{name}</code>
+    ))}
+  </>
+);
+
+const Chips = ({ title, names }: { title: string; names: string[] }) => (
+  <div class="chips">
+    <small>{title}</small>
+    {names.map((name) => (
+      <code>{name}</code>
+    ))}
+  </div>
+);
+
 function Lattice({ cuboids }: { cuboids: Cuboid[] }) {
   const drawn = mostNotable(cuboids, MOST_DRAWN).sort(
     (a, b) => b.dimensions.length - a.dimensions.length || a.name.localeCompare(b.name),
   );
   const shareOf = (cuboid: Cuboid, key: "bytes" | "hits") =>
     Math.sqrt((cuboid[key] ?? 0) / Math.max(1, ...drawn.map((other) => other[key] ?? 0)));
+  const { shared, varying, labelOf } = labelling(drawn);
   const nodes = drawn.map((cuboid) => (
     <div class="cuboid" title={`${cuboid.name}\n${count(cuboid.rows)} rows`}>
       <span class="disc" style={{ "--size": shareOf(cuboid, "bytes"), "--heat": shareOf(cuboid, "hits") }} />
       <div>
-        <code>{cuboid.dimensions.join(", ") || "grand total"}</code>
+        <Label {...labelOf(cuboid)} />
         <small>
           {cuboid.bytes === null ? "unbuilt" : bytes(cuboid.bytes)}
           {cuboid.hits !== null && ` · ${counted(cuboid.hits, "hit")}`}
@@ -45,7 +64,11 @@ function Lattice({ cuboids }: { cuboids: Cuboid[] }) {
   if (!drawn.length) return <Empty title="No cuboids to draw">Table indexes are in the list.</Empty>;
   return (
     <>
-      <Graph nodes={nodes} edges={latticeEdges(drawn)} />
+      {shared.length > 0 && (
+        <Chips title="In every cuboid drawn, and left out of the labels" names={shared} />
+      )}
+      {drawn.length > 1 && <Chips title="In some of those drawn" names={varying} />}
+      <Graph key={drawn.map(({ name }) => name).join()} nodes={nodes} edges={latticeEdges(drawn)} />
       {cuboids.length > drawn.length && (
         <p class="muted">
           These are the {MOST_DRAWN} most used and largest of {count(cuboids.length)}. The list has all.

@@ -157,7 +157,7 @@ function RunningStatements() {
       />
     )),
   ];
-  const value = remote.value?.filter(({ state }) => state === "RUNNING_STATE");
+  const value = remote.value?.filter(({ completeTime }) => completeTime === 0);
   return (
     <Listing
       title="Running statements"

@@ -5,7 +5,7 @@ import { Select } from "../widgets/forms";
 import { notify } from "../widgets/toasts";
 import { completeFrom, editor, hasSelection, runEditor } from "./editor";
 import { Results, RUN_KEYS } from "./Results";
-import { cancel, runAside, running } from "./runs";
+import { canCancel, cancel, runAside, running } from "./runs";
 import { useDatabases, useTables } from "./schema";
 import { SchemaTree } from "./SchemaTree";
 import { database } from "./session";
@@ -31,7 +31,7 @@ export function EditorPage() {
             <PlayIcon />
             {hasSelection.value ? "Run selection" : "Run"}
           </button>
-          <button title="Esc" disabled={!running.value} onClick={cancel}>
+          <button title="Esc" disabled={!canCancel.value} onClick={cancel}>
             <SquareIcon />
             Cancel
           </button>

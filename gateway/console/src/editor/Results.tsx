@@ -9,6 +9,7 @@ import { DataTable, type TableColumn } from "../widgets/DataTable";
 import { Switch } from "../widgets/forms";
 import { RouteBadge } from "../widgets/RouteBadge";
 import { Empty, Failure, Loading, Warning } from "../widgets/states";
+import { listenForEscape } from "./editor";
 import { ResultChart } from "./ResultChart";
 import { download, MOST_ROWS, type Outcome, outcomes, running } from "./runs";
 
@@ -62,7 +63,10 @@ function OutcomeView({ outcome }: { outcome: Outcome }) {
         </span>
         <span class="grow route-slot">{result.route && <RouteBadge route={result.route} />}</span>
         {onlyReads(sql) && (
-          <Button title="Runs the statement again, for all its rows" onClick={() => download(outcome)}>
+          <Button
+            title="Runs the statement again, for all its rows"
+            onClick={() => (listenForEscape(), download(outcome))}
+          >
             <DownloadIcon />
             Download CSV
           </Button>

@@ -4,6 +4,7 @@ import {
   bracketMatching,
   closeBrackets,
   closeBracketsKeymap,
+  closeCompletion,
   Compartment,
   defaultKeymap,
   EditorView,
@@ -19,7 +20,7 @@ import type { Table } from "../api/types";
 import { highlighter } from "../sql/dialect";
 import { stored } from "../stored";
 import { sqlSupport } from "./completion";
-import { cancel, running, runScript } from "./runs";
+import { canCancel, cancel, runScript } from "./runs";
 
 const text = stored("text");
 const [language, undoing] = [new Compartment(), new Compartment()];
@@ -32,7 +33,7 @@ export const editor = new EditorView({
   extensions: [
     keymap.of([
       { key: "Mod-Enter", run: () => (runEditor(), true) },
-      { key: "Escape", run: () => !!running.value && (cancel(), true) },
+      { key: "Escape", run: () => canCancel.value && (cancel(), true) },
       { key: "Tab", run: acceptCompletion },
       ...closeBracketsKeymap,
       ...defaultKeymap,
@@ -55,8 +56,14 @@ export const editor = new EditorView({
   ],
 });
 
-export function runEditor() {
+/** So that the next Esc cancels. */
+export function listenForEscape() {
   editor.focus();
+  closeCompletion(editor);
+}
+
+export function runEditor() {
+  listenForEscape();
   const { from, to, empty } = editor.state.selection.main;
   void runScript(empty ? text.value : editor.state.sliceDoc(from, to));
 }

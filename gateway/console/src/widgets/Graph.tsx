@@ -44,6 +44,12 @@ export function Graph({ nodes, edges }: { nodes: ComponentChildren[]; edges: Edg
     return () => observer.disconnect();
   }, [nodes, edges]);
 
+  // Layers are centred, so the left edge of a wide graph is mostly blank.
+  useLayoutEffect(() => {
+    const pane = frame.current?.parentElement;
+    pane?.scrollTo({ left: (pane.scrollWidth - pane.clientWidth) / 2 });
+  }, []);
+
   return (
     <div class="scrolling">
       <div class="graph" ref={frame}>
