@@ -34,6 +34,8 @@ require mariadb-server-core mariadbd --no-defaults --version
 require libmariadb-java test -f /usr/share/java/mariadb-java-client.jar
 require tzdata test -f /usr/share/zoneinfo/Europe/Berlin
 require openssl openssl version
+require chromium chromium --version
+require npm npm --version
 
 # Installing slapd would start a service, so it is only unpacked.
 if [ ! -x "$cache/slapd/usr/sbin/slapd" ]; then

@@ -52,7 +52,7 @@ impl History {
     }
 }
 
-/// A statement as listings show it.
+/// A statement or an error as listings show it.
 pub fn excerpt(statement: &str) -> String {
     without_secrets(&statement[..statement.floor_char_boundary(KEPT_STATEMENT_BYTES)]).into_owned()
 }
@@ -102,7 +102,7 @@ impl Operation {
                 milliseconds,
                 state,
                 rows,
-                error: error.map(|error| error.message),
+                error: error.map(|error| excerpt(&error.message)),
                 route: route.summary(),
             });
         }

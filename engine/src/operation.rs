@@ -213,7 +213,7 @@ impl Operation {
             started: self.started,
             ended: self.ended.get().copied(),
             outcome: (state != State::Running).then(|| report::Outcome::of(error.map(|error| error.kind))),
-            error: error.map(|error| error.message.clone()),
+            error: error.map(|error| excerpt(&error.message)),
             progress: progress.map(|it| (f64::from(it.done) / f64::from(it.total), it.step)),
             route: self.route.get().map(RouteReport::summary),
         }

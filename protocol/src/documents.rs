@@ -145,7 +145,7 @@ pub struct Cuboid {
     /// Null until it is built.
     pub rows: Option<u64>,
     pub bytes: Option<u64>,
-    /// The queries of the history for which it is the smallest cuboid. Null unless the user may read the tables whole.
+    /// The queries of the history that were routed to it. Null unless the user may read the tables whole.
     pub hits: Option<u64>,
 }
 

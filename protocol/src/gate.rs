@@ -200,12 +200,16 @@ impl Visit {
         }
     }
 
-    fn require_welcome(&self) -> Result<()> {
-        let settings = &self.gate.directory.settings;
+    pub fn lacks_tls(&self) -> bool {
         let needs_tls = match self.is_at_engine() {
             true => !self.peer.ip().is_loopback(),
-            false => self.offers_tls() && settings.get(&keys::TLS_REQUIRED),
+            false => self.offers_tls() && self.gate.directory.settings.get(&keys::TLS_REQUIRED),
         };
+        needs_tls && !self.is_secure
+    }
+
+    fn require_welcome(&self) -> Result<()> {
+        let settings = &self.gate.directory.settings;
         if self.is_surplus {
             let limit = &keys::MOST_CONNECTIONS_PER_ADDRESS;
             let (address, key, most) = (self.peer.ip(), limit.declared.key, settings.get(limit));
@@ -213,11 +217,7 @@ impl Visit {
                 ErrorKind::Exhausted.error(format!("too many connections from {address}: {key} is {most}"))
             );
         }
-        if needs_tls && !self.is_secure {
-            Err(denied("this server takes only connections with TLS"))
-        } else {
-            Ok(())
-        }
+        if self.lacks_tls() { Err(denied("this server takes only connections with TLS")) } else { Ok(()) }
     }
 
     pub async fn log_in(&self, name: &str, credential: Credential<'_>) -> Result<User> {

@@ -172,6 +172,11 @@ impl Connection {
         })
     }
 
+    /// Whether every login on it will be refused for that.
+    pub fn lacks_tls(&self) -> bool {
+        self.visit.lacks_tls()
+    }
+
     /// By password or by token.
     pub async fn log_in(&self, headers: &HeaderMap) -> Result<User> {
         self.check(headers, true).await

@@ -134,7 +134,7 @@ def test_impyla_over_http(gateway):
 @pytest.mark.parametrize(
     ("method", "path", "headers", "body", "status", "cause"),
     [
-        ("POST", "/other", {}, b"", 404, "Thrift over HTTP is at /cliservice"),
+        ("POST", "/other", {}, b"", 404, "there is no route POST /other"),
         ("GET", "/cliservice", {}, b"", 405, "a call is a POST"),
         ("POST", "/cliservice", {"Origin": "null"}, b"", 403, "web pages may not call Thrift"),
         ("POST", "/cliservice", {"Authorization": "Basic ???"}, b"", 401, "must be Basic"),

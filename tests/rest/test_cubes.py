@@ -81,13 +81,16 @@ def test_a_cuboid_counts_the_queries_that_it_answers(ann, shop):
 
     base, by_city = ("city", "day", "store"), ("city",)
     assert cuboids("rows") == {base: None, by_city: None}
+    shop.run("INSERT INTO sales SELECT day + INTERVAL 1 DAY, store, q, buyer FROM sales WHERE month(day) = 1")
     shop.build()
-    assert cuboids("rows") == {base: 4, by_city: 4}
+    assert cuboids("rows") == {base: 5, by_city: 4}
     assert cuboids("hits") == {base: 0, by_city: 0}
     uncached = {"database": shop.name, "settings": {"query.cache.enabled": "false"}}
     ann.run(BY_CITY, BY_CITY, "SELECT day, SUM(q) FROM sales GROUP BY day", **uncached)
-    wait_until(lambda: sum(cuboids("hits").values()) >= 3)
     assert cuboids("hits") == {base: 1, by_city: 2}
+    shop.run(f"ALTER CUBE {shop.name} ADD CUBOID (day)")
+    wait_until(lambda: cuboids("rows")[("day",)])
+    assert cuboids("hits") == {base: 1, by_city: 2, ("day",): 0}
 
 
 def test_a_cube_is_disabled_enabled_purged_and_dropped(ann, shop):

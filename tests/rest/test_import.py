@@ -112,3 +112,32 @@ def test_what_cannot_be_imported_is_told_why(tmp_path, file, change, cause):
     done = translate(*changed(tmp_path, file, change))
     assert (done.returncode, done.stdout) == (1, "")
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "note", "absent"),
+    [
+        (MODEL, lambda it: it.update(filter_condition='MODE <> "air"'), "write 'x' for a string", "WEIGHT >"),
+        (
+            MODEL,
+            lambda it: it["partition_desc"].update(partition_date_column="DAYS.DAY"),
+            "day is not in the fact table",
+            "PARTITION BY",
+        ),
+        (
+            CUBE,
+            lambda it: it["aggregation_groups"][0]["includes"].extend("ABCDEFGHIJ"),
+            "over 4096 cuboids",
+            "AGGREGATION GROUP",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_an_engine_would_refuse_has_a_note(tmp_path, file, change, note, absent):
+    script = translate(*changed(tmp_path, file, change)).stdout
+    assert (note in script, absent in script) == (True, False)
+
+
+def test_lookups_can_be_called_join_tables(tmp_path):
+    files = changed(tmp_path, MODEL, lambda it: it.update(join_tables=it.pop("lookups")))
+    assert translate(*files).stdout == translate(MODEL, CUBE).stdout

@@ -12,6 +12,8 @@ use crate::catalog::{ItemId, Name};
 pub enum Need {
     /// Of the cube with this id, whether it has one or not.
     Cuboid { cube: Uuid, usage: Usage<ItemId> },
+    /// The cuboid or table index that answered, with its extended columns.
+    Hit { cube: Uuid, dimensions: BTreeSet<ItemId> },
     /// The query went to the source.
     Cube { user: String, outline: Outline },
 }

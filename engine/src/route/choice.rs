@@ -326,6 +326,8 @@ impl Choice {
         if !self.rewritten.is_detail {
             report.cuboids.push(Need::Cuboid { cube: cube.origin.id, usage: self.usage() });
         }
+        let stored = &self.cuboid.dimensions[..self.cuboid.dimensions.len() - usize::from(self.is_ranking)];
+        report.cuboids.push(Need::Hit { cube: cube.origin.id, dimensions: stored.iter().copied().collect() });
         report.hits.push(Hit {
             cube: cube.name.clone(),
             cuboid: cube.definition.cuboid_name(&self.cuboid.dimensions) + kind,

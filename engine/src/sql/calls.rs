@@ -34,6 +34,11 @@ impl Expander<'_> {
             return self.intersect_count(function).map(|()| None);
         } else if name == "count" {
             return self.count_combinations(function).map(|()| None);
+        } else if ["collect_list", "collect_set"].contains(&name.as_str())
+            && let FunctionArguments::List(list) = &function.args
+            && list.clauses.iter().any(|clause| matches!(clause, FunctionArgumentClause::OrderBy(_)))
+        {
+            bail!(Unsupported, "{name} does not take ORDER BY; use array_agg, or sort_array on its result");
         }
         if let Some(first_name) =
             synonym(&name, dialect).or_else(|| Some(Builtin::find(&name, dialect)?.names[0]))

@@ -78,6 +78,7 @@ pub static WORKLOAD: SystemTable = SystemTable {
                 let names = |ids| cube.definition.cuboid_name(&Vec::from_iter(ids));
                 Some(row![count, cube.name.to_string(), names(usage.dimensions), names(usage.filtered)])
             }
+            Need::Hit { .. } => None,
             Need::Cube { user, outline } => (who.is_administrator || user == who.user.name()).then(|| {
                 let list = |items| format!("({})", Vec::<String>::from_iter(items).join(", "));
                 let Outline { from, usage, measures, .. } = outline;

@@ -186,21 +186,12 @@ pub fn cuboids(context: &Context, cube: &Cube) -> Vec<Cuboid> {
 }
 
 fn with_hits(context: &Context, cube: &Cube, mut cuboids: Vec<Cuboid>) -> Result<Vec<Cuboid>> {
-    if !context.rights().reads_all_of(&cube.name) {
-        return Ok(cuboids);
-    }
-    let all_ids = cube.definition.cuboids_to_build();
-    cuboids.iter_mut().take(all_ids.len()).for_each(|cuboid| cuboid.hits = Some(0));
-    for (need, count) in context.engine.workload.all()? {
-        if let Need::Cuboid { cube: id, usage } = need
-            && id == cube.origin.id
-        {
-            let able = cuboids.iter_mut().zip(&all_ids).filter(|(cuboid, ids)| {
-                cuboid.rows.is_some() && usage.dimensions.iter().all(|dimension| ids.contains(dimension))
-            });
-            if let Some((smallest, _)) = able.min_by_key(|(cuboid, ids)| (cuboid.rows, ids.len())) {
-                smallest.hits = smallest.hits.map(|hits| hits.saturating_add(count));
-            }
+    let model = context.engine.cubes.model(context, cube).ok();
+    if let Some(model) = model.filter(|_| context.rights().reads_all_of(&cube.name)) {
+        let history = context.engine.workload.all()?;
+        for (cuboid, ids) in cuboids.iter_mut().zip(model.cuboids.iter().chain(&model.table_indexes)) {
+            let hit = Need::Hit { cube: cube.origin.id, dimensions: ids.iter().copied().collect() };
+            cuboid.hits = Some(history.get(&hit).copied().unwrap_or(0));
         }
     }
     Ok(cuboids)

@@ -15,6 +15,7 @@ pub fn each<T>(list: &List<T>) -> impl Iterator<Item = &T> {
 #[derive(Deserialize)]
 pub struct Model {
     pub fact_table: String,
+    #[serde(alias = "join_tables")]
     pub lookups: List<Lookup>,
     pub dimensions: List<TableColumns>,
     pub filter_condition: Option<String>,
@@ -112,6 +113,17 @@ pub struct RowKeyColumn {
 pub struct Group {
     pub includes: Vec<String>,
     pub select_rule: Rules,
+}
+
+impl Group {
+    /// If it has no `dim_cap`.
+    pub fn cuboid_count(&self) -> f64 {
+        let Rules { mandatory_dims, hierarchy_dims, joint_dims, .. } = &self.select_rule;
+        let ruled = each(hierarchy_dims).chain(each(joint_dims)).chain(mandatory_dims).flatten().count();
+        let either_way = self.includes.len().saturating_sub(ruled) + each(joint_dims).count();
+        each(hierarchy_dims).map(|levels| levels.len() as f64 + 1.0).product::<f64>()
+            * (either_way as f64).exp2()
+    }
 }
 
 #[derive(Deserialize)]

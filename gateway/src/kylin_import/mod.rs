@@ -15,6 +15,8 @@ use self::columns::{Column, Known, fact_alias};
 use self::descriptions::{Cube, Function, Group, Measure, Model, Rest, each};
 
 const DAY: u64 = 86_400_000;
+/// What an engine takes.
+const MOST_CUBOIDS: f64 = 4096.0;
 
 /// They say nothing of what a cube holds or how it is kept.
 const BOOKKEEPING: [&str; 16] = [
@@ -99,7 +101,7 @@ impl Translation<'_> {
             list([Ok("BASE".to_owned())].into_iter().chain(listed).collect::<Result<Vec<_>>>()?)
         ));
         for group in each(&cube.aggregation_groups) {
-            lines.push(self.group(group)?);
+            lines.extend(self.group(group)?);
         }
         lines.extend(self.options(partitioning.is_some()));
         self.note_rest("the model", &model.rest);
@@ -141,8 +143,13 @@ impl Translation<'_> {
             model.filter_condition.as_deref().map(str::trim).filter(|filter| !filter.is_empty())
         {
             lines.push(format!("WHERE {filter}"));
-            self.notes
-                .push("a query must now have the filter_condition too for the cube to answer it".to_owned());
+            let change = "queries must now have the filter_condition too; one without it counts all rows, from the source";
+            self.notes.push(change.to_owned());
+            if filter.contains('"') {
+                self.notes.push(
+                    r#"in the filter_condition, "x" now names a column; write 'x' for a string"#.to_owned(),
+                );
+            }
         }
         Ok(lines)
     }
@@ -208,7 +215,15 @@ impl Translation<'_> {
         names.collect::<Result<Vec<_>>>().map(list)
     }
 
-    fn group(&mut self, Group { includes, select_rule: rules }: &Group) -> Result<String> {
+    fn group(&mut self, group: &Group) -> Result<Option<String>> {
+        let Group { includes, select_rule: rules } = group;
+        if group.cuboid_count() > MOST_CUBOIDS {
+            let names = includes.join(", ");
+            self.notes.push(format!(
+                "the group of {names} is left out: without a cap it has over {MOST_CUBOIDS} cuboids"
+            ));
+            return Ok(None);
+        }
         let mut text = format!("AGGREGATION GROUP (INCLUDE {}", self.names_of(includes)?);
         let kinds = [
             ("MANDATORY", rules.mandatory_dims.as_slice()),
@@ -221,7 +236,7 @@ impl Translation<'_> {
             }
         }
         self.note_rest("an aggregation group", &rules.rest);
-        Ok(text + ")")
+        Ok(Some(text + ")"))
     }
 
     /// None if it is left out.
@@ -280,6 +295,13 @@ impl Translation<'_> {
         let column = partition.partition_date_column.as_ref().filter(|column| !column.is_empty())?;
         let (column, format) =
             (Column::of(&fact_alias(self.model), column), partition.partition_date_format.as_deref());
+        if column.table != Some(fact_alias(self.model)) {
+            self.notes.push(format!(
+                "the partitioning is left out, since {} is not in the fact table",
+                column.name
+            ));
+            return None;
+        }
         let format = format.filter(|format| !format.is_empty()).unwrap_or("yyyy-MM-dd");
         let clause = format!(" FORMAT {}", quote_text(format));
         self.note_rest("the partitioning", &partition.rest);

@@ -1,12 +1,14 @@
 //! The user of a request, and the statements that are run for it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arrow::array::{AsArray, RecordBatch};
 use axum::extract::FromRequestParts;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Version};
+use axum::middleware::Next;
+use axum::response::Response;
 use cubegate_ha::Entry;
 use cubegate_protocol::documents::Subject;
 use cubegate_protocol::http::Connection;
@@ -16,6 +18,7 @@ use cubegate_protocol::{
     OperationHandle, Page, Principal, Request, SessionHandle, State, Status, Topic, User,
 };
 use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
@@ -31,6 +34,21 @@ pub struct Caller {
     pub(super) api: Arc<Api>,
     pub user: User,
     connection: Arc<Connection>,
+    /// Weak, since the errand in it holds the caller.
+    common: Weak<Mutex<Option<Errand>>>,
+    /// HTTP/1.0 ends a body by hanging up, and so cannot show that it broke off.
+    pub can_stream: bool,
+}
+
+/// Lets all questions of one request share a session, since opening one can launch an engine.
+pub async fn with_common_session(mut request: axum::extract::Request, next: Next) -> Response {
+    let common = Arc::<Mutex<Option<Errand>>>::default();
+    request.extensions_mut().insert(Arc::downgrade(&common));
+    let response = next.run(request).await;
+    if let Some(errand) = common.lock().await.take() {
+        errand.finish().await;
+    }
+    response
 }
 
 impl FromRequestParts<Arc<Api>> for Caller {
@@ -40,7 +58,9 @@ impl FromRequestParts<Arc<Api>> for Caller {
         let connection: Arc<Connection> =
             parts.extensions.get().cloned().expect("each request comes with its connection");
         let user = connection.log_in(&parts.headers).await.map_err(Failure::of_login)?;
-        Ok(Self { api: api.clone(), user, connection })
+        let (common, can_stream) =
+            (parts.extensions.get().cloned().unwrap_or_default(), parts.version > Version::HTTP_10);
+        Ok(Self { api: api.clone(), user, connection, common, can_stream })
     }
 }
 
@@ -128,10 +148,12 @@ impl Caller {
 
     /// For a small result.
     pub async fn rows(&self, request: Request) -> Answer<Vec<RecordBatch>> {
-        let mut errand = self.errand(OpenSession::default()).await?;
-        let rows = errand.rows(request).await;
-        errand.finish().await;
-        rows
+        let common = self.common.upgrade().unwrap_or_default();
+        let mut common = common.lock().await;
+        match &mut *common {
+            Some(errand) => errand.rows(request).await,
+            None => common.insert(self.errand(OpenSession::default()).await?).rows(request).await,
+        }
     }
 
     /// The first column, which is text.
@@ -153,7 +175,7 @@ impl Caller {
 
 /// Statements for one request. Dropping it, as when the client hangs up, closes what it has opened.
 pub struct Errand {
-    caller: Caller,
+    pub caller: Caller,
     session: SessionHandle,
     own_session: Option<TaskTrackerToken>,
     operation: Option<OperationHandle>,

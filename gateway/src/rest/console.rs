@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::Redirect;
+use axum::extract::Request;
+use axum::http::header::{CONTENT_TYPE, HOST};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
+use cubegate_protocol::http::Connection;
 
 use super::Api;
 
@@ -33,5 +36,17 @@ pub fn routes() -> Router<Arc<Api>> {
         router =
             router.route(&format!("{PAGE}{name}"), get(async move || ([(CONTENT_TYPE, media_type)], text)));
     }
-    router
+    router.route_layer(from_fn(only_with_tls))
+}
+
+/// The page would send a password before it learnt that the server wants TLS.
+async fn only_with_tls(
+    Extension(connection): Extension<Arc<Connection>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match request.headers().get(HOST).and_then(|host| host.to_str().ok()).filter(|_| connection.lacks_tls()) {
+        Some(host) => Redirect::temporary(&format!("https://{host}{PAGE}")).into_response(),
+        None => next.run(request).await,
+    }
 }

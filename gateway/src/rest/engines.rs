@@ -28,7 +28,7 @@ pub fn routes() -> Routes {
 struct Choice {
     /// By default the user's `engine.share.level`.
     sharelevel: Option<String>,
-    /// By default all for a list, and `default` for stopping.
+    /// By default all, except that only `default` is stopped of engines that connections share.
     subdomain: Option<String>,
     /// Whose engines, if not the caller's.
     #[serde(alias = "hive.server2.proxy.user")]
@@ -53,6 +53,8 @@ impl Choice {
                 .map_err(|expected| Failure::bad_request(format!("sharelevel is {expected}")))?,
             None => gateway.engines.launcher.settings.for_user(who.user.name()).get(&keys::SHARE_LEVEL),
         };
+        // Those of a connection have a random one.
+        let usual_subdomain = usual_subdomain.filter(|_| level != ShareLevel::Connection);
         let subdomain =
             given(self.subdomain).map(|name| name.to_lowercase()).or(usual_subdomain.map(str::to_owned));
         let (owner, mut engines) =

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use cubegate_conf::{Settings, keys};
 use cubegate_protocol::Gate;
 use cubegate_protocol::http::{Body, Connection, Site};
@@ -98,6 +98,7 @@ impl Rest {
             .merge(monitoring::routes());
         let router = openapi::with_document(all)
             .merge(console::routes())
+            .layer(from_fn(caller::with_common_session))
             .layer(DefaultBodyLimit::max(api.largest_body))
             .layer(from_fn_with_state(api.clone(), guard::around));
         Self(router.with_state(api))

@@ -1,7 +1,10 @@
 //! Kyuubi's routes for operations.
 
 use arrow::datatypes::DataType;
-use axum::extract::{Path, Query};
+use axum::extract::{Path, Query, Request};
+use axum::http::{Method, StatusCode};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use chrono::Utc;
 use cubegate_protocol::http::Delivery;
@@ -30,6 +33,15 @@ pub fn routes() -> Routes {
         .routes(routes!(get_columns))
         .routes(routes!(fetch_rows))
         .routes(routes!(fetch_log))
+        .route_layer(from_fn(refuse_head))
+}
+
+/// It would take a page as GET does, and drop it.
+async fn refuse_head(request: Request, next: Next) -> Response {
+    match *request.method() {
+        Method::HEAD => StatusCode::METHOD_NOT_ALLOWED.into_response(),
+        _ => next.run(request).await,
+    }
 }
 
 #[derive(Serialize, ToSchema)]

@@ -41,7 +41,7 @@ enum Format {
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "a parameter is a number, a string, a boolean or null")]
 enum Parameter {
     Boolean(bool),
     Integer(i64),

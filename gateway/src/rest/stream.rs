@@ -4,13 +4,14 @@ use std::io;
 
 use arrow::ipc::writer::StreamWriter;
 use axum::body::Body;
+use axum::http::StatusCode;
 use cubegate_protocol::text::{cell_writers, csv};
 use cubegate_protocol::{OperationHandle, Page, Result};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::caller::Errand;
-use super::failure::Answer;
+use super::failure::{Answer, Failure};
 
 /// A result that fails within this many bytes still gets an error's status.
 const HELD_BACK: usize = 1 << 20;
@@ -112,6 +113,10 @@ impl Outflow {
                 self.errand.finish().await;
                 return Ok(start.into());
             }
+        }
+        if !self.errand.caller.can_stream {
+            let reason = "a result of over a megabyte needs HTTP/1.1, also from a proxy";
+            return Err(Failure::new(StatusCode::UPGRADE_REQUIRED, reason));
         }
         let rest = stream::unfold(Some(Ok((self, at))), |state| async move {
             match state? {

@@ -96,9 +96,9 @@ enum BuildType {
 
 /// Scripts write times both ways.
 #[derive(Deserialize, ToSchema)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "a time is a number of milliseconds")]
 enum Time {
-    Number(i64),
+    Number(f64),
     Text(String),
 }
 
@@ -115,7 +115,7 @@ struct BuildRequest {
 fn milliseconds(time: Option<Time>) -> Answer<i64> {
     match time {
         None => Ok(0),
-        Some(Time::Number(number)) => Ok(number),
+        Some(Time::Number(number)) => Ok(number as i64),
         Some(Time::Text(text)) => {
             text.parse().map_err(|_| Failure::bad_request(format!("'{text}' is no number of milliseconds")))
         }
