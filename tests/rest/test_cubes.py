@@ -81,7 +81,7 @@ def test_a_cuboid_counts_the_queries_that_it_answers(ann, shop):
 
     base, by_city = ("city", "day", "store"), ("city",)
     assert cuboids("rows") == {base: None, by_city: None}
-    shop.run("INSERT INTO sales SELECT day + INTERVAL 1 DAY, store, q, buyer FROM sales WHERE month(day) = 1")
+    shop.run("INSERT INTO sales SELECT store, buyer, q, day + INTERVAL 1 DAY FROM sales WHERE month(day) = 1")
     shop.build()
     assert cuboids("rows") == {base: 5, by_city: 4}
     assert cuboids("hits") == {base: 0, by_city: 0}
