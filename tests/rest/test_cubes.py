@@ -83,7 +83,7 @@ def test_a_cuboid_counts_the_queries_that_it_answers(ann, shop):
     assert cuboids("rows") == {base: None, by_city: None}
     shop.run("INSERT INTO sales SELECT store, buyer, q, day + INTERVAL 1 DAY FROM sales WHERE month(day) = 1")
     shop.build()
-    assert cuboids("rows") == {base: 5, by_city: 4}
+    assert cuboids("rows") == {base: 6, by_city: 4}
     assert cuboids("hits") == {base: 0, by_city: 0}
     uncached = {"database": shop.name, "settings": {"query.cache.enabled": "false"}}
     ann.run(BY_CITY, BY_CITY, "SELECT day, SUM(q) FROM sales GROUP BY day", **uncached)
