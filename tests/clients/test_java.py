@@ -26,8 +26,9 @@ def beeline(gateway, lines, url="{address}/"):
     script = gateway.home / "script.sql"
     script.write_text("".join(line + ("\n" if line.startswith("!") else ";\n") for line in lines))
     login = ["-u", "jdbc:hive2://" + url.format(**vars(gateway)), "-n", "ann"]
-    command = [*JAVA, f"-Duser.home={gateway.home}", "org.apache.hive.beeline.BeeLine", *login]
-    command += ["--outputformat=csv2", "-f", script]
+    # A run in the background inherits an ignored SIGINT, which Java leaves so.
+    command = ["env", "--default-signal=INT", *JAVA, f"-Duser.home={gateway.home}"]
+    command += ["org.apache.hive.beeline.BeeLine", *login, "--outputformat=csv2", "-f", script]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen(command, **streams, env=ENVIRONMENT, encoding="utf-8")
 

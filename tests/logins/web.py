@@ -17,7 +17,8 @@ def post(connection, path, authorization=None):
     response = connection.getresponse()
     text = response.read().decode()
     if response.status != 200:
-        raise Refused(f"{response.status} {text.strip()}")
+        is_json = response.getheader("Content-Type") == "application/json"
+        raise Refused(f"{response.status} {json.loads(text)['message'] if is_json else text.strip()}")
     return text
 
 
