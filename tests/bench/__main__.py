@@ -17,6 +17,7 @@ from bench import (
     distinct,
     export,
     grants,
+    kafka,
     overhead,
     queries,
     second_workload,
@@ -95,6 +96,7 @@ PARTS: dict[str, Callable[[Run], object]] = {
     "distinct": lambda it: distinct.measure(it.gateway, it.reference, it.runs),
     "segments": lambda it: segments.measure(it.folder / "segments", it.data, it.runs),
     "catalog": lambda it: catalog.measure(it.folder / "catalog", it.reference, it.options.scale, it.runs),
+    "kafka": lambda it: kafka.measure(it.folder / "kafka"),
 }
 
 

@@ -1,0 +1,1 @@
+"""Streams, on real processes, with the real Kafka client."""
