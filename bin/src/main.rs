@@ -58,6 +58,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
 
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
+    cubegate_protocol::tls::install_provider();
     let mut runtime = match command {
         Command::Sql(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),

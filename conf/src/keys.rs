@@ -175,7 +175,7 @@ settings! {
         "How long the log of an engine that has ended is kept after its last line.";
 
     ENGINE_MODE: EngineMode = "engine.mode", "all", User,
-        "all runs the jobs that its own sessions submit. query leaves them to the job engine. job is the job engine's mode.";
+        "all runs the jobs that its own sessions submit. query leaves them to the job engine. job is the job engine's mode. receiver is like query, and also stores streams' events.";
     JOB_ENGINE: bool = "job.engine.enabled", "true", Server,
         "Whether a gateway keeps the job engine alive. Without it there are no schedules, no clean-up and no takeovers.";
     MOST_JOBS: NonZeroU16 = "job.max.parallel", "2", Server,
@@ -190,6 +190,10 @@ settings! {
         "How often the job engine removes the files that nothing needs.";
     CLEANUP_GRACE: Period = "cleanup.grace", "PT10M", Server,
         "How long a file stays after the last commit that needs it, and how long a frozen engine keeps its files.";
+    SOURCE_REFRESH: Period = "source.refresh.interval", "PT5M", Server,
+        "How often the job engine reads again which tables and columns the databases from connections have.";
+    RECEIVER_NAME: String = "stream.receiver.name", "", Server,
+        "The name by which ALTER STREAM assigns partitions to this receiver. If empty, it is the engine's id.";
     WORKLOAD_RETENTION: Period = "query.history.retention", "P30D", Server,
         "How long it is remembered what queries have asked for, by which cuboids are chosen and cubes recommended.";
 
@@ -209,6 +213,8 @@ settings! {
         "auto uses a cube where one fits. off reads the source. require fails unless cubes supply every fact row.";
     RESULT_CACHE: bool = "query.cache.enabled", "true", Session,
         "Whether a query is answered from its user's earlier result, if nothing has changed that it depends on.";
+    STREAM_TAIL: bool = "stream.tail.enabled", "true", Session,
+        "Whether a query on a stream also reads the events that are only in Kafka so far.";
     DOUBLE_QUOTES: DoubleQuotes = "sql.double.quotes", "identifier", Session,
         "Whether \"x\" is an identifier or a string, in the dialect hive.";
     DIALECT: Dialect = "sql.dialect", "hive", Session,

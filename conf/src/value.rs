@@ -162,7 +162,7 @@ choice! {
 }
 choice! {
     /// Which jobs an engine runs.
-    EngineMode { All = "all", Query = "query", Job = "job" }
+    EngineMode { All = "all", Query = "query", Job = "job", Receiver = "receiver" }
 }
 choice! {
     Protocol { ThriftBinary = "THRIFT_BINARY", ThriftHttp = "THRIFT_HTTP", Mysql = "MYSQL", Rest = "REST" }

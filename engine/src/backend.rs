@@ -195,6 +195,7 @@ impl Backend for Engine {
                     memory: shared.compute.memory_in_use(),
                     memory_limit: shared.compute.memory(),
                     statements: shared.history.timings(),
+                    streams: shared.log.current().map(|it| shared.streams.usage(&it)).unwrap_or_default(),
                 };
             }
         }

@@ -29,10 +29,11 @@ use crate::operation::Operation;
 use crate::results::ResultCache;
 use crate::scan::ScanCache;
 use crate::session::{Session, SessionState, refused};
-use crate::source::Source;
+use crate::source::{Source, SourceCache};
 use crate::sql::{PlanCache, Planner};
 use crate::startup::Preparation;
 use crate::storage::{Area, Draft, Pins, Warehouse};
+use crate::stream::Streams;
 use crate::turns::Turns;
 
 pub struct Shared {
@@ -44,6 +45,8 @@ pub struct Shared {
     pub log: CatalogLog,
     pub compute: Compute,
     pub cubes: CubeCache,
+    pub sources: Arc<SourceCache>,
+    pub streams: Streams,
     pub scans: Arc<ScanCache>,
     pub plans: PlanCache,
     pub results: ResultCache,
@@ -72,6 +75,8 @@ pub struct Context {
     pub sql_setting: SqlSetting,
     pub parameters: Option<RecordBatch>,
     pub describe_only: bool,
+    /// Set for a job's steps.
+    pub job: Option<Uuid>,
     /// Then no cube answers as built: a write would make its stale rows last.
     pub needs_exact_rows: AtomicBool,
     sources: Mutex<HashMap<SourceKey, Arc<Source>>>,
@@ -125,6 +130,7 @@ impl Context {
             sql_setting: SqlSetting { database, double_quoted_strings, time_zone, dialect, postgres_strings },
             parameters: statement.parameters.clone(),
             describe_only: statement.describe_only,
+            job: None,
             needs_exact_rows: false.into(),
             sources: Mutex::default(),
             principals: Mutex::default(),
@@ -140,7 +146,14 @@ impl Context {
     pub fn in_background(engine: &Arc<Shared>, user: &str) -> Result<Self> {
         let session = Session::of_engine(User::new(user).map_err(wrap)?, engine.settings.clone());
         let (operation, _) = Operation::new(Uuid::new_v4(), Arc::new(session), "", None);
-        Self::new(engine.clone(), operation, &Statement::default())
+        Self::new(engine.clone(), operation, &Statement::default())?.without_tails()
+    }
+
+    /// Streams then have only their stored events, and no broker is asked.
+    pub fn without_tails(mut self) -> Result<Self> {
+        let key = keys::STREAM_TAIL.declared.key;
+        self.state.settings.configure(key, "false").map_err(refused)?;
+        Ok(self)
     }
 
     /// The same statement's view of another catalog.

@@ -131,6 +131,8 @@ impl Engine {
             log,
             compute,
             cubes,
+            sources: Arc::default(),
+            streams: Default::default(),
             history,
             preparation,
             directory,

@@ -38,6 +38,7 @@ mod source;
 mod sql;
 mod startup;
 mod storage;
+mod stream;
 mod system;
 mod turns;
 mod upkeep;

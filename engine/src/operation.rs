@@ -64,7 +64,7 @@ pub struct Operation {
     timeout: Option<Duration>,
     /// For the audit log.
     pub used: Mutex<BTreeSet<String>>,
-    /// Set if it reads more than its user may see. It has the locations of such tables.
+    /// Set if it reads more than its user may see. It has the words by which errors refer to such tables.
     concealed: Mutex<Option<Vec<String>>>,
 }
 
@@ -140,7 +140,8 @@ impl Operation {
     pub fn conceal(&self, table: &Table) {
         let location =
             if let Content::External { location, .. } = &table.content { location.to_str() } else { None };
-        self.concealed.lock().get_or_insert_default().extend(location.map(str::to_owned));
+        let marks = location.map(str::to_owned).into_iter().chain([format!("table {}: ", table.name)]);
+        self.concealed.lock().get_or_insert_default().extend(marks);
     }
 
     pub fn is_concealed(&self) -> bool {

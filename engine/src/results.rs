@@ -79,7 +79,8 @@ impl ResultKey {
                         | (_, Some(Guarded { plan: inner, .. })) => self.add(inner, settled),
                         (Some(source), _) => {
                             self.versions.push(source.version()?);
-                            source.listing()?.iter().all(|file| file.changed < settled)
+                            source.unversioned().is_empty()
+                                && source.listing()?.iter().all(|file| file.changed < settled)
                         }
                         _ => false,
                     }

@@ -1,10 +1,11 @@
 //! What Prometheus reads. Engines have no HTTP port, so their figures come from their reports.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use cubegate_ha::EngineKey;
-use cubegate_protocol::report::{DURATIONS, Usage};
+use cubegate_protocol::report::{DURATIONS, StreamUsage, Usage};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
@@ -62,6 +63,17 @@ const GAUGES: [Gauge; 5] = [
     ("engine_memory_limit_bytes", "What queries and builds may hold", |usage| usage.memory_limit),
 ];
 
+type StreamGauge = (&'static str, &'static str, fn(&StreamUsage) -> Option<u64>);
+
+const STREAM_GAUGES: [StreamGauge; 4] = [
+    ("stream_up", "Whether the topic's end is known", |stream| Some(stream.lag.is_some().into())),
+    ("stream_lag", "Offsets of the topic that are not stored yet", |stream| stream.lag),
+    ("stream_rejected_events", "Events that could not be read", |stream| Some(stream.rejected_events)),
+    ("stream_lost_offsets", "Offsets that Kafka deleted before they were read", |stream| {
+        Some(stream.lost_offsets)
+    }),
+];
+
 /// An engine that did not answer has no usage.
 #[derive(Debug)]
 pub struct EngineMetrics(Vec<(Labels, Option<Usage>)>);
@@ -94,6 +106,15 @@ impl Collector for EngineMetrics {
             let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (labels, usage) in answering() {
                 gauge.encode_family(labels)?.encode_gauge(&(value(usage) as u64))?;
+            }
+        }
+        // While one job engine replaces another, both report.
+        let streams =
+            BTreeMap::from_iter(answering().flat_map(|(_, usage)| &usage.streams).map(|it| (&it.name, it)));
+        for (name, help, value) in STREAM_GAUGES {
+            let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (stream, value) in streams.values().filter_map(|stream| Some((stream, value(stream)?))) {
+                gauge.encode_family(&[("stream", stream.name.as_str())])?.encode_gauge(&value)?;
             }
         }
         let help = "Statements that have ended, until their last row";

@@ -13,6 +13,8 @@ pub enum Space {
     Launches,
     /// One entry for each job that an engine holds.
     Jobs,
+    /// Engines that take a share of the streams, in this order.
+    Receivers,
     /// The first engine here takes the key's new sessions. One that comes later, or is removed, drains.
     Engines(EngineKey),
 }
@@ -40,6 +42,7 @@ impl Space {
             Self::RunningEngines => ("engines", Vec::new()),
             Self::RunningGateways => ("servers", Vec::new()),
             Self::Jobs => ("jobs", Vec::new()),
+            Self::Receivers => ("receivers", Vec::new()),
             Self::Launches => ("launches", Vec::new()),
             Self::Engines(key) => (&key.level, vec![&key.owner, &key.subdomain]),
         }

@@ -49,6 +49,20 @@ pub struct Cube {
     pub holes: Vec<Hole>,
     /// The fact files that no build has seen, whose ranges are therefore not known.
     pub new_files: usize,
+    #[serde(default)]
+    pub is_on_stream: bool,
+    /// A stream's stored events that no valid segment holds. The windows that are `READY` are the segments.
+    #[serde(default)]
+    pub windows: Vec<StreamWindow>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct StreamWindow {
+    pub range: Span,
+    /// `ACTIVE`, `IMMUTABLE` or `REMOTE_PERSISTED`.
+    pub state: String,
+    pub rows: u64,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

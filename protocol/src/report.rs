@@ -161,6 +161,19 @@ pub struct Usage {
     pub memory_limit: usize,
     /// Since the engine started.
     pub statements: Vec<Timings>,
+    /// Only the job engine has these.
+    #[serde(default)]
+    pub streams: Vec<StreamUsage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamUsage {
+    /// With its database.
+    pub name: String,
+    /// None while its brokers do not answer.
+    pub lag: Option<u64>,
+    pub rejected_events: u64,
+    pub lost_offsets: u64,
 }
 
 /// Of the statements that went one way and ended one way.

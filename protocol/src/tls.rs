@@ -156,3 +156,8 @@ impl ServerCertVerifier for KnownKey {
         true
     }
 }
+
+/// Libraries that take the process's provider would find two compiled in, and panic.
+pub fn install_provider() {
+    let _ = aws_lc_rs::default_provider().install_default();
+}

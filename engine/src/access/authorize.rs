@@ -8,7 +8,7 @@ use crate::catalog::{
     Cube, CubeDefinition, CubeOptions, DEFAULT_DATABASE, Name, Object, Privilege, require_changeable,
 };
 use crate::context::Context;
-use crate::cube::Options;
+use crate::cube::{CHANGE_QUERY, Options};
 use crate::error::{Result, bail, failure};
 use crate::sql::{AccessChange, CubeChange, TableChange, Write};
 
@@ -44,6 +44,14 @@ pub fn authorize(context: &Context, write: &Write) -> Result<bool> {
             }
             Ok(())
         }
+        Write::CreateConnectedTable { name, .. } => require_place(context, name),
+        Write::CreateStream(it) => require_place(context, &it.name),
+        Write::CreateConnection(_) | Write::DropConnection { .. } => {
+            rights.require_administrator("define connections")
+        }
+        Write::RefreshDatabase(name) => require_owner(Object::Database(name.clone())),
+        Write::RefreshTable(name) if rights.table(name)?.remote().is_none() => Ok(()),
+        Write::RefreshTable(name) | Write::AlterStream(name, _) => require_owner(table(name)),
         Write::CreateCube(it) => require_place(context, &it.name),
         Write::DropDatabase { name, if_exists, .. } => {
             return dropping(Object::Database(name.clone()), *if_exists);
@@ -134,15 +142,16 @@ pub fn require_cube_sources(
             );
         }
     }
-    match definition
-        .tables
-        .first()
-        .filter(|fact| Options::serves_as_built(options) && !rights.owns(&Object::Table((*fact).clone())))
-    {
-        Some(fact) => bail!(
-            Forbidden,
-            "freshness = 'as_built' changes everybody's answers, so only the owner of {fact} can set it"
-        ),
+    let asks = options.iter().any(|(key, query)| key.starts_with(CHANGE_QUERY) && !query.is_empty());
+    let option = if asks {
+        Some(CHANGE_QUERY)
+    } else {
+        Options::serves_as_built(options).then_some("freshness = 'as_built'")
+    };
+    match option.zip(definition.tables.first().filter(|fact| !rights.owns(&Object::Table((*fact).clone())))) {
+        Some((option, fact)) => {
+            bail!(Forbidden, "{option} changes everybody's answers, so only the owner of {fact} can set it")
+        }
         None => Ok(()),
     }
 }

@@ -9,6 +9,7 @@ use cubegate_protocol::{ErrorKind, Principal};
 use crate::catalog::{Content, Table};
 use crate::context::{Context, Shared};
 use crate::error::{Result, bail, on_file};
+use crate::source::hdfs;
 
 /// The bounds for somebody who is no administrator.
 #[derive(Clone, Debug)]
@@ -20,9 +21,16 @@ pub struct Fence {
 
 /// As far as it exists, with the rest as it is written.
 fn resolved(path: &Path) -> PathBuf {
+    if is_remote(path) {
+        return path.to_owned();
+    }
     let existing =
         path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
     existing.unwrap_or_else(|| path.to_owned()).components().collect()
+}
+
+fn is_remote(path: &Path) -> bool {
+    hdfs::name_node(path).is_some()
 }
 
 fn climbs(path: &Path) -> bool {
@@ -38,7 +46,12 @@ impl Fence {
         let allowed = || engine.settings.for_user(who.user.name()).get(&keys::ALLOWED_LOCATIONS);
         (!who.is_administrator).then(|| Self {
             user: who.user.to_string(),
-            allowed: allowed().iter().map(Path::new).filter(|it| it.is_absolute()).map(resolved).collect(),
+            allowed: allowed()
+                .iter()
+                .map(Path::new)
+                .filter(|it| it.is_absolute() || is_remote(it))
+                .map(resolved)
+                .collect(),
             private: engine.private_paths.clone(),
         })
     }
@@ -61,19 +74,38 @@ impl Fence {
     }
 }
 
-/// The path that a statement names, if its user may.
-pub fn local_path(context: &Context, location: &str) -> Result<PathBuf> {
+/// A local path, or an address on HDFS.
+pub fn path_in(location: &str) -> Result<PathBuf> {
     let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
     match path.split_once("://") {
-        _ if path.starts_with('/') => {}
-        Some((scheme, _)) => {
-            context.rights().require_administrator("name a network address")?;
-            bail!(Unsupported, "a location is a local file or folder; {scheme}:// is not supported")
-        }
+        _ if path.starts_with('/') => Ok(Path::new(path).components().collect()),
+        Some(("hdfs", rest)) if !climbs(Path::new(rest)) => Ok(path.trim_end_matches('/').into()),
+        Some((scheme, _)) => bail!(
+            Unsupported,
+            "a location is a local path, or on hdfs:// without '..'; this {scheme}:// is not supported"
+        ),
         None => bail!(Invalid, "the location '{location}' must be an absolute path on the engine's machine"),
     }
-    let path = Path::new(path);
-    if let Some(fence) = Fence::around(&context.engine, &context.who) {
+}
+
+/// The same as [`source_path`], but not on HDFS.
+pub fn local_path(context: &Context, location: &str) -> Result<PathBuf> {
+    match source_path(context, location)? {
+        path if is_remote(&path) => bail!(Unsupported, "this needs a local folder; hdfs:// is not supported"),
+        path => Ok(path),
+    }
+}
+
+/// The path that a statement names, if its user may.
+pub fn source_path(context: &Context, location: &str) -> Result<PathBuf> {
+    let (path, fence) = (path_in(location), Fence::around(&context.engine, &context.who));
+    let is_allowed =
+        |path: &PathBuf| !is_remote(path) || fence.iter().all(|fence| fence.require_within(path).is_ok());
+    if location.contains("://") && !path.as_ref().is_ok_and(is_allowed) {
+        context.rights().require_administrator("name a network address outside source.allowed.locations")?;
+    }
+    let path = &path?;
+    if let Some(fence) = fence {
         fence.require_within(path)?;
         // A second table on the same files would get round the first one's grants.
         if tables_at(context, path).any(|table| !context.rights().reads_whole(table)) {
@@ -85,11 +117,7 @@ pub fn local_path(context: &Context, location: &str) -> Result<PathBuf> {
             );
         }
     }
-    if climbs(path) {
-        path.canonicalize().map_err(on_file("read", path))
-    } else {
-        Ok(path.components().collect())
-    }
+    if climbs(path) { path.canonicalize().map_err(on_file("read", path)) } else { Ok(path.clone()) }
 }
 
 /// The same, for a folder that is to be written.

@@ -32,7 +32,10 @@ impl<'a> Rights<'a> {
     pub fn owns(&self, object: &Object) -> bool {
         let is_own =
             |it: &Object| self.catalog.origin_of(it).is_some_and(|it| it.owner == self.who.user.name());
-        self.who.is_administrator || is_own(object) || is_own(&Object::Database(object.database().to_owned()))
+        let is_ownable = !matches!(object, Object::Connection(_));
+        self.who.is_administrator
+            || is_ownable && is_own(object)
+            || is_own(&Object::Database(object.database().to_owned()))
     }
 
     fn grants_on(&self, object: &Object) -> impl Iterator<Item = &'a Grant> + use<'a, '_> {
@@ -108,7 +111,7 @@ impl<'a> Rights<'a> {
                         .objects()
                         .any(|it| it.database() == name && it != *object && self.sees(&it))
             }
-            Object::Table(_) => self.all_grants_on(object).next().is_some(),
+            Object::Table(_) | Object::Connection(_) => self.all_grants_on(object).next().is_some(),
             Object::Cube(name) => self.all_grants_on(object).next().is_some() && self.reads_all_of(name),
         }
     }
@@ -160,6 +163,13 @@ impl<'a> Rights<'a> {
         let mut shown = Table { columns, partitioned_by, ..Table::clone(table) };
         match &mut shown.content {
             Content::Managed { files } => files.retain(|_| self.reads_whole(table)),
+            Content::Stream { files, stream } => {
+                files.retain(|_| self.reads_whole(table));
+                stream.options.clear();
+            }
+            Content::Connected { remote, table } => {
+                (remote.database, *table) = ("(hidden)".into(), "(hidden)".into())
+            }
             Content::External { location, .. } => *location = "(hidden)".into(),
             Content::View { query, .. } => *query = "(hidden)".to_owned(),
         }
@@ -175,6 +185,7 @@ impl<'a> Rights<'a> {
             (visible, Object::Database(name)) => visible.require_database(name),
             (visible, Object::Table(name)) => visible.table(name).map(drop),
             (visible, Object::Cube(name)) => visible.cube(name).map(drop),
+            (visible, Object::Connection(name)) => visible.connection(name).map(drop),
         }
     }
 

@@ -9,16 +9,16 @@ use super::flat::Flat;
 use super::layer::{Builder, Made, Sliced};
 use super::plan::Pass;
 use super::{Written, proofs, write_manifest};
-use crate::catalog::{Built, DataFile, Job, JobKind};
+use crate::catalog::{Built, Catalog, DataFile, Job, JobKind};
 use crate::compute::Lane;
 use crate::context::Context;
 use crate::cube::lookups::columns_read;
-use crate::cube::{Cell, CuboidTable, JoinProof, Manifest, Numbering, SeenLookup, Slot, Standing};
+use crate::cube::{Cell, CuboidTable, JoinProof, Manifest, Numbering, SeenLookup, Sighting, Slot, Standing};
 use crate::error::{Result, bail};
 use crate::execute::run_plan;
 use crate::job::Steps;
 use crate::measure::is_own_id;
-use crate::source::{CLOCK_TICK, Source};
+use crate::source::CLOCK_TICK;
 use crate::storage::{Area, Draft, write_parquet, write_split};
 
 /// `snapshots` holds those of the job's earlier passes.
@@ -152,11 +152,10 @@ async fn snapshot(
 
 /// An external file that was written while it was read may have given rows that it never held.
 fn require_unchanged(context: &Context, standing: &Standing, cells: &[&Cell]) -> Result<()> {
-    let table = context.catalog.table(&standing.model.fact)?;
-    let source = Source::new(table.clone(), context.engine.warehouse.clone());
-    let present = HashSet::<_>::from_iter(source.listing()?.iter());
+    let now = Sighting::of(&context.with_catalog(Catalog::clone(&context.catalog)), &standing.cube)?;
+    let present = HashSet::<_>::from_iter(now.files.iter());
     if cells.iter().any(|cell| !present.contains(&standing.files[cell.file])) {
-        bail!(Conflict, "table {} changed while the cube was being built", table.name);
+        bail!(Conflict, "table {} changed while the cube was being built", standing.model.fact);
     }
     Ok(())
 }

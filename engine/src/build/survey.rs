@@ -21,7 +21,7 @@ use crate::source::CLOCK_TICK;
 use crate::storage::{Area, create_json};
 
 pub async fn survey(context: &Context, standing: &Standing, steps: &mut Steps) -> Result<Written> {
-    let Standing { cube, model, files, unsurveyed, .. } = standing;
+    let (Standing { cube, model, files, .. }, unsurveyed) = (standing, Vec::from_iter(standing.to_survey()));
     let before = cube
         .built
         .survey
@@ -32,7 +32,7 @@ pub async fn survey(context: &Context, standing: &Standing, steps: &mut Steps) -
     let (mut survey, source) = (Survey { files: kept.cloned().collect() }, context.source(&model.fact)?);
     tokio::time::sleep(CLOCK_TICK).await;
     steps.expect(unsurveyed.len() as u64);
-    for file in unsurveyed {
+    for file in &unsurveyed {
         let tallies = tally(context, model, source.only(vec![*file])?.plan()?).await;
         let tallies = tallies.map_err(|error| about(&files[*file].path.display().to_string(), error))?;
         survey.files.push((files[*file].clone(), tallies));

@@ -14,6 +14,7 @@ pub enum Object {
     /// Or a view.
     Table(Name),
     Cube(Name),
+    Connection(String),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,6 +47,7 @@ pub enum Privilege {
     Insert,
     Create,
     Build,
+    Usage,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,11 +62,13 @@ pub struct RowFilter {
 }
 
 impl Object {
+    /// Empty for a connection, which no database can be called.
     pub fn database(&self) -> &str {
         match self {
             Self::Database(database)
             | Self::Table(Name { database, .. })
             | Self::Cube(Name { database, .. }) => database,
+            Self::Connection(_) => "",
         }
     }
 
@@ -75,6 +79,7 @@ impl Object {
             Self::Database(_) => &[Select, Insert, Create, Build],
             Self::Table(_) => &[Select, Insert],
             Self::Cube(_) => &[Select, Build],
+            Self::Connection(_) => &[Usage],
         }
     }
 }
@@ -85,6 +90,7 @@ impl fmt::Display for Object {
             Self::Database(name) => write!(formatter, "database {name}"),
             Self::Table(name) => write!(formatter, "table {name}"),
             Self::Cube(name) => write!(formatter, "cube {name}"),
+            Self::Connection(name) => write!(formatter, "connection {name}"),
         }
     }
 }

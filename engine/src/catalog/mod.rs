@@ -2,6 +2,7 @@
 
 mod access;
 mod column_type;
+mod connections;
 mod cubes;
 mod jobs;
 mod log;
@@ -10,6 +11,7 @@ mod snapshot;
 
 pub use access::*;
 pub use column_type::ColumnType;
+pub use connections::*;
 pub use cubes::*;
 pub use jobs::*;
 pub use log::{CatalogLog, outlived_grace};

@@ -9,7 +9,8 @@ use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{ColumnType, Object};
+use super::{ColumnType, Object, Remote, Stream, WindowPart};
+use crate::error::{Result, failure};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Name {
@@ -35,6 +36,9 @@ pub struct Origin {
 pub struct Database {
     pub name: String,
     pub origin: Origin,
+    /// It has a table for each of that database's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mirrors: Option<Remote>,
 }
 
 /// A table or a view.
@@ -71,6 +75,15 @@ pub enum Content {
         location: PathBuf,
         format: FileFormat,
     },
+    /// `table` is its name on the server.
+    Connected {
+        remote: Remote,
+        table: String,
+    },
+    Stream {
+        files: Vec<TableFile>,
+        stream: Box<Stream>,
+    },
     /// `selected` names the query's column behind each of the view's, so `*` cannot shift them later.
     View {
         query: String,
@@ -106,27 +119,43 @@ pub struct TableFile {
     /// The file that now holds them, and the number of their first row there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<(DataFile, u64)>,
+    /// Set in a stream.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<WindowPart>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileFormat {
     Parquet,
-    Csv(CsvOptions),
+    Csv(TextOptions),
+    Orc,
+    Json(TextOptions),
+    HiveText(TextOptions),
+    Delta,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CsvOptions {
+/// Where one is missing, the format's default holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TextOptions {
     pub header: bool,
-    /// None takes it from each file's first row.
     pub delimiter: Option<u8>,
     pub skip_lines: usize,
-    /// Besides the empty field.
     pub null_text: Option<String>,
+    pub skip_footer_lines: usize,
+    pub quote: Option<u8>,
+    pub escape: Option<u8>,
+    pub item_delimiter: Option<u8>,
+    pub key_delimiter: Option<u8>,
+    pub encoding: Option<String>,
+    pub decimal_comma: bool,
+    pub date_format: Option<String>,
+    pub timestamp_format: Option<String>,
 }
 
 /// What gives SQL text its meaning. Stored SQL keeps the one that it was written in.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SqlSetting {
     pub database: String,
     pub double_quoted_strings: bool,
@@ -158,9 +187,45 @@ impl Table {
         matches!(self.content, Content::View { .. })
     }
 
-    /// Empty unless it is managed.
+    pub fn is_managed(&self) -> bool {
+        matches!(self.content, Content::Managed { .. })
+    }
+
+    /// Those in the warehouse.
     pub fn files(&self) -> &[TableFile] {
-        if let Content::Managed { files } = &self.content { files } else { &[] }
+        if let Content::Managed { files } | Content::Stream { files, .. } = &self.content {
+            files
+        } else {
+            &[]
+        }
+    }
+
+    pub fn stream(&self) -> Option<&Stream> {
+        if let Content::Stream { stream, .. } = &self.content { Some(stream) } else { None }
+    }
+
+    pub fn require_stream(&self) -> Result<&Stream> {
+        self.stream().ok_or_else(|| failure!(Invalid, "{} is not a stream", self.name))
+    }
+
+    /// Its database and name on a connection's server.
+    pub fn remote(&self) -> Option<(&Remote, &str)> {
+        if let Content::Connected { remote, table } = &self.content { Some((remote, table)) } else { None }
+    }
+
+    pub fn connection(&self) -> Option<String> {
+        let of_stream = || Some(self.stream()?.options.get("connection")?.to_lowercase());
+        self.remote().map(|(remote, _)| remote.connection.clone()).or_else(of_stream)
+    }
+
+    /// Whether `columns`, of which the last are partition columns, differ from its own only by some added at the end.
+    pub fn has_grown_to(&self, columns: &[Column], partition_count: usize) -> bool {
+        let shape = |columns: &[Column]| {
+            Vec::from_iter(columns.iter().map(|it| (it.name.clone(), it.column_type.clone())))
+        };
+        let (own, own_partitions) = self.columns.split_at(self.columns.len() - self.partitioned_by.len());
+        let (new, new_partitions) = columns.split_at(columns.len() - partition_count);
+        shape(new).starts_with(&shape(own)) && shape(new_partitions) == shape(own_partitions)
     }
 
     pub fn partition_columns(&self) -> impl Iterator<Item = &Column> {
@@ -182,6 +247,10 @@ impl Column {
 }
 
 impl TableFile {
+    pub fn is_fragment(&self) -> bool {
+        self.window.is_some_and(|part| part.is_fragment)
+    }
+
     pub fn holder(&self) -> &DataFile {
         self.moved_to.as_ref().map_or(&self.written, |(file, _)| file)
     }

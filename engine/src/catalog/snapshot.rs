@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Access, BUILT_IN_DATABASES, Built, Content, Cube, DEFAULT_DATABASE, Database, Job, Name, Object, Origin,
-    Table, TableFile,
+    Access, BUILT_IN_DATABASES, Built, Connection, Content, Cube, DEFAULT_DATABASE, Database, Job, Name,
+    Object, Origin, Stream, StreamProgress, Table, TableFile,
 };
 use crate::error::{Result, bail, failure, suggestion};
 
@@ -20,6 +20,7 @@ pub struct Catalog {
     tables: Arc<BTreeMap<Name, Arc<Table>>>,
     cubes: Arc<BTreeMap<Name, Arc<Cube>>>,
     jobs: Arc<BTreeMap<Uuid, Arc<Job>>>,
+    connections: Arc<BTreeMap<String, Connection>>,
     /// By the object's id. What belongs to dropped objects goes at the next checkpoint.
     access: Arc<BTreeMap<Uuid, Arc<Access>>>,
 }
@@ -49,11 +50,14 @@ pub enum Change {
     DropJob(Uuid),
     Sweep(u64),
     PutAccess(Uuid, Arc<Access>),
+    PutConnection(Connection),
+    DropConnection(String),
+    PutProgress(Name, StreamProgress),
 }
 
 impl Catalog {
     pub fn apply(&mut self, change: Change) -> Result<()> {
-        let Self { databases, tables, cubes, jobs, .. } = self;
+        let Self { databases, tables, cubes, jobs, connections, .. } = self;
         match change {
             Change::PutDatabase(it) => drop(Arc::make_mut(databases).insert(it.name.clone(), it)),
             Change::DropDatabase(name) => drop(Arc::make_mut(databases).remove(&name)),
@@ -64,10 +68,19 @@ impl Catalog {
             Change::PutJob(job) => drop(Arc::make_mut(jobs).insert(job.id, job)),
             Change::DropJob(id) => drop(Arc::make_mut(jobs).remove(&id)),
             Change::PutAccess(id, access) => drop(Arc::make_mut(&mut self.access).insert(id, access)),
+            Change::PutConnection(it) => drop(Arc::make_mut(connections).insert(it.name.clone(), it)),
+            Change::DropConnection(name) => drop(Arc::make_mut(connections).remove(&name)),
+            Change::PutProgress(table, progress) => {
+                let content = Arc::make_mut(tables).get_mut(&table).map(|it| &mut Arc::make_mut(it).content);
+                let Some(Content::Stream { stream, .. }) = content else {
+                    bail!(Storage, "{table} is not a stream")
+                };
+                stream.progress = progress;
+            }
             Change::Sweep(version) => self.swept = self.swept.max(version),
             Change::WriteFiles { table, removed, added } => {
                 let content = Arc::make_mut(tables).get_mut(&table).map(|it| &mut Arc::make_mut(it).content);
-                let Some(Content::Managed { files }) = content else {
+                let Some(Content::Managed { files } | Content::Stream { files, .. }) = content else {
                     bail!(Storage, "{table} is not a managed table")
                 };
                 let removed = HashSet::<_>::from_iter(removed);
@@ -98,6 +111,7 @@ impl Catalog {
         let ids = self.objects().filter_map(|object| self.id_of(&object));
         let access = ids.filter_map(|id| Some(Change::PutAccess(id, self.access.get(&id)?.clone())));
         databases
+            .chain(self.connections().cloned().map(Change::PutConnection))
             .chain(tables)
             .chain(cubes)
             .chain(jobs)
@@ -116,6 +130,7 @@ impl Catalog {
         let mut narrowed = self.clone();
         Arc::make_mut(&mut narrowed.databases).retain(|name, _| keeps(&Object::Database(name.clone())));
         Arc::make_mut(&mut narrowed.cubes).retain(|_, cube| keeps(&cube.object()));
+        Arc::make_mut(&mut narrowed.connections).retain(|name, _| keeps(&Object::Connection(name.clone())));
         Arc::make_mut(&mut narrowed.jobs).retain(|_, job| keeps_job(job));
         let tables = self.tables().filter(|table| keeps(&table.object()));
         Self {
@@ -129,6 +144,7 @@ impl Catalog {
         databases
             .chain(self.tables().map(|table| table.object()))
             .chain(self.cubes().map(|cube| cube.object()))
+            .chain(self.connections.keys().cloned().map(Object::Connection))
     }
 
     /// A database that always exists has none.
@@ -137,6 +153,7 @@ impl Catalog {
             Object::Database(name) => self.databases.get(name).map(|database| &database.origin),
             Object::Table(name) => self.tables.get(name).map(|table| &table.origin),
             Object::Cube(name) => self.cubes.get(name).map(|cube| &cube.origin),
+            Object::Connection(name) => self.connections.get(name).map(|connection| &connection.origin),
         }
     }
 
@@ -157,6 +174,24 @@ impl Catalog {
 
     pub fn job(&self, id: Uuid) -> Result<&Arc<Job>> {
         self.jobs.get(&id).ok_or_else(|| failure!(Invalid, "job {id} not found"))
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = &Connection> {
+        self.connections.values()
+    }
+
+    pub fn connection(&self, name: &str) -> Result<&Connection> {
+        let hint = || suggestion(name, self.connections.keys().map(String::as_str));
+        self.connections.get(name).ok_or_else(|| failure!(Invalid, "connection {name} not found{}", hint()))
+    }
+
+    pub fn streams(&self) -> impl Iterator<Item = (&Arc<Table>, &Stream)> {
+        self.tables().filter_map(|table| Some((table, table.stream()?)))
+    }
+
+    /// Without those that always exist.
+    pub fn databases(&self) -> impl Iterator<Item = &Database> {
+        self.databases.values()
     }
 
     /// In order, with those that always exist.

@@ -14,7 +14,10 @@ pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube
     let (mut altered, mut definition) = (cube.clone(), CubeDefinition::clone(&cube.definition));
     match change {
         CubeChange::Enable(is_enabled) => return Ok(Cube { is_disabled: !is_enabled, ..altered }),
-        CubeChange::SetOptions(pairs) => return set_options(&mut altered, pairs).map(|()| altered),
+        CubeChange::SetOptions(pairs) => {
+            set_options(&mut altered, pairs)?;
+            return super::require_watchful(context, &altered).map(|()| altered);
+        }
         CubeChange::AddDimension(named) => {
             let (item, others) = (new_item(&mut definition, named), definition.dimensions.len());
             definition

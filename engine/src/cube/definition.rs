@@ -6,7 +6,7 @@ use super::Model;
 use crate::catalog::{AggregationGroup, Cube, CubeDefinition, CubeItem, ItemId, Partitioning};
 use crate::context::Context;
 use crate::error::{Result, about, bail, suggestion};
-use crate::sql::{CreateCube, CuboidChoice, NamedSql, quote_name, quote_text};
+use crate::sql::{CreateCube, CuboidChoice, NamedSql, options_sql, quote_name, quote_text};
 
 const MOST_ITEMS: usize = 1000;
 const MOST_CUBOIDS: usize = 4096;
@@ -208,8 +208,8 @@ pub fn show_create(cube: &Cube) -> String {
         sql += &format!("\nTABLE INDEX ({})", list(columns));
     }
     if !cube.options.is_empty() {
-        let options = cube.options.iter().map(|(key, value)| format!("{key} = {}", quote_text(value)));
-        sql += &format!("\nOPTIONS ({})", Vec::from_iter(options).join(", "));
+        sql += &options_sql(cube.options.iter().map(|(key, value)| (key.as_str(), value)))
+            .replacen(' ', "\n", 1);
     }
     sql
 }

@@ -16,6 +16,7 @@ mod numbering;
 mod options;
 pub mod partition;
 mod reach;
+mod sighting;
 mod standing;
 mod survey;
 
@@ -27,7 +28,8 @@ pub use items::SEGMENT;
 pub use manifest::{BuiltCuboid, JoinProof, Manifest, SeenLookup, Slot};
 pub use model::{Dimension, Join, JoinKey, JoinKind, Model, Ranking, StoredState};
 pub use numbering::Numbering;
-pub use options::{Options, UNITS, set_options};
+pub use options::{Options, UNITS, retention, set_options};
 pub use reach::Reach;
-pub use standing::{Cell, Judged, Standing, Verdict};
+pub use sighting::{CHANGE_QUERY, Sighting, require_watchful};
+pub use standing::{BLIND, Cell, Judged, Standing, Verdict};
 pub use survey::{Survey, Tally};

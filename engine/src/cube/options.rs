@@ -4,6 +4,7 @@ use bytesize::ByteSize;
 use chrono::NaiveDateTime;
 use croner::Cron;
 
+use super::CHANGE_QUERY;
 use crate::catalog::{Cube, CubeOptions};
 use crate::error::{Result, about, bail, failure, suggestion};
 use crate::function::Unit;
@@ -22,6 +23,13 @@ pub struct Options {
 fn unit(name: &str) -> Result<Unit> {
     let known = UNITS.iter().find(|unit| name.trim().to_uppercase().trim_end_matches('S') == **unit);
     Unit::named(known.ok_or_else(|| failure!(Invalid, "'{}' is not HOUR, DAY, MONTH or YEAR", name.trim()))?)
+}
+
+pub fn retention(value: &str) -> Result<(u16, Unit)> {
+    match value.trim().split_once(' ').map(|(count, name)| (count.parse(), name)) {
+        Some((Ok(count), name)) => Ok((count, unit(name)?)),
+        _ => bail!(Invalid, "write a number up to 65535 and a unit, such as '36 MONTH', not '{value}'"),
+    }
 }
 
 impl Options {
@@ -44,12 +52,7 @@ impl Options {
                 bail!(Invalid, "it needs PARTITION BY")
             }
             "merge" => self.merge_tiers = value.split(',').map(unit).collect::<Result<_>>()?,
-            "retention" => match value.trim().split_once(' ').map(|(count, name)| (count.parse(), name)) {
-                Some((Ok(count), name)) => self.retention = Some((count, unit(name)?)),
-                _ => {
-                    bail!(Invalid, "write a number up to 65535 and a unit, such as '36 MONTH', not '{value}'")
-                }
-            },
+            "retention" => self.retention = Some(retention(value)?),
             "schedule" => {
                 let misspelled =
                     |cause| failure!(Invalid, "'{value}' is no cron pattern, such as '0 3 * * *': {cause}");
@@ -61,9 +64,14 @@ impl Options {
             },
             "freshness" if Self::serves_as_built(&cube.options) || value.eq_ignore_ascii_case("exact") => {}
             "freshness" => bail!(Invalid, "it is 'exact' or 'as_built', not '{value}'"),
+            _ if key.split('.').next() == Some(CHANGE_QUERY) => {}
             _ => {
-                let hint = suggestion(key, ["budget", "freshness", "merge", "retention", "schedule"]);
-                bail!(Invalid, "the options are budget, freshness, merge, retention and schedule{hint}")
+                let hint =
+                    suggestion(key, ["budget", CHANGE_QUERY, "freshness", "merge", "retention", "schedule"]);
+                bail!(
+                    Invalid,
+                    "the options are budget, change_query, freshness, merge, retention and schedule{hint}"
+                )
             }
         }
         Ok(())

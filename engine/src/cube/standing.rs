@@ -11,11 +11,13 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
 use datafusion::scalar::ScalarValue;
 
 use super::partition::slot_value;
-use super::{Manifest, Model, Options, Slot, Survey, lookups};
+use super::{Manifest, Model, Options, Sighting, Slot, Survey, lookups};
 use crate::catalog::{Cube, DataFile, Segment};
 use crate::context::Context;
 use crate::error::{Result, for_client};
 use crate::source::FileVersion;
+
+pub const BLIND: &str = "it has no change_query, so its database may have changed since it was built";
 
 #[derive(Clone)]
 pub struct Standing {
@@ -29,6 +31,10 @@ pub struct Standing {
     pub cells: Vec<Cell>,
     /// The files that no build has seen.
     pub unsurveyed: Vec<usize>,
+    /// Those of them that builds leave alone.
+    pub transient: Vec<usize>,
+    /// Whether a table could have changed without showing it.
+    pub is_blind: bool,
     /// The least and the greatest value of the partition column in each slot of the cells.
     pub bounds: BTreeMap<Slot, Option<(ScalarValue, ScalarValue)>>,
     /// Whether a failure, which may pass, decided a verdict.
@@ -87,18 +93,14 @@ impl Judged {
 impl Standing {
     pub fn of(context: &Context, cube: &Arc<Cube>) -> Result<Arc<Self>> {
         let (cache, model) = (&context.engine.cubes, context.engine.cubes.model(context, cube)?);
-        let files = context.source(&model.fact)?.listing()?.clone();
-        let versions = model
-            .joins
-            .iter()
-            .map(|join| context.source(&join.table)?.version())
-            .collect::<Result<Vec<_>>>()?;
+        let Sighting { files, transient, versions, is_blind } = Sighting::of(context, cube)?;
         let known = cache.standings.get(&cube.origin.id).map(|known| known.clone());
         if let Some(known) = known.filter(|known| {
             Arc::ptr_eq(&known.cube, cube)
                 && Arc::ptr_eq(&known.model, &model)
                 && known.files == files
                 && known.versions == versions
+                && known.transient == transient
                 && !known.is_provisional
         }) {
             return Ok(known);
@@ -112,6 +114,8 @@ impl Standing {
             segments,
             cells,
             unsurveyed,
+            transient,
+            is_blind,
             bounds,
             is_provisional,
         };
@@ -135,6 +139,10 @@ impl Standing {
         Ok(standing)
     }
 
+    pub fn to_survey(&self) -> impl Iterator<Item = usize> {
+        self.unsurveyed.iter().copied().filter(|file| self.transient.binary_search(file).is_err())
+    }
+
     pub fn dictionary_damage(&self, context: &Context) -> Option<String> {
         context.engine.warehouse.damage(self.cube.built.dictionaries.values().flatten())
     }
@@ -153,6 +161,7 @@ impl Standing {
             let manifest = cache.manifest(context, segment).map_err(|error| for_client(&error).message);
             let verdict = match (&survey, &manifest) {
                 (Err(damage), _) | (_, Err(damage)) => Verdict::Damaged(damage.clone()),
+                _ if self.is_blind => Verdict::Stale(BLIND.to_owned()),
                 (_, Ok(manifest)) => self.judge(context, manifest, &places),
             };
             self.is_provisional |= manifest.is_err();
@@ -247,8 +256,9 @@ impl Standing {
     pub fn summary(&self) -> Result<(&'static str, Option<String>)> {
         let (worst, horizon) = (self.segments.iter().map(|judged| &judged.verdict).max(), self.horizon()?);
         let is_owed = |cell: &Cell| cell.holder.is_none() && (cell.slot.is_none() || cell.slot >= horizon);
-        let is_whole =
-            self.cube.built.survey.is_some() && self.unsurveyed.is_empty() && !self.cells.iter().any(is_owed);
+        let is_whole = self.cube.built.survey.is_some()
+            && self.to_survey().next().is_none()
+            && !self.cells.iter().any(is_owed);
         Ok(match worst {
             Some(worst) if worst.objection().is_some() => {
                 (worst.name(), worst.objection().map(str::to_owned))

@@ -8,19 +8,14 @@ use crate::catalog::{Catalog, Change, Column, Content, Cube, CubeDefinition, Gra
 use crate::context::Context;
 use crate::cube::Model;
 use crate::error::{Result, about, bail, failure};
-use crate::source::reader_of;
 use crate::sql::{TableChange, with_renamed_table};
 
 pub async fn alter(context: &Context, name: &Name, change: &TableChange) -> Result<()> {
     let table = context.catalog.table(name)?;
     match (change, &table.content) {
         (TableChange::Rename(_), _) => {}
-        (TableChange::AddColumns(added), Content::External { format, .. }) => {
-            let (source, in_files) =
-                (context.source(name)?, &table.columns[..table.columns.len() - table.partitioned_by.len()]);
-            reader_of(format)
-                .columns(context.engine.compute.state(), source.listing()?, [in_files, added].concat())
-                .await?;
+        (TableChange::AddColumns(added), Content::External { .. } | Content::Stream { .. }) => {
+            super::external::require_columns(context, table, added).await?
         }
         _ => drop(managed(&context.catalog, name)?),
     }

@@ -7,15 +7,14 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::query::client_type;
 use super::write::{plan_rows, write_rows};
-use super::{DONE, Outcome};
-use crate::access::{Fence, local_path, require_cube_sources};
+use super::{DONE, Outcome, external};
+use crate::access::require_cube_sources;
 use crate::catalog::{
     Catalog, Change, Column, ColumnType, Content, Cube, Database, Name, Table, require_changeable,
 };
 use crate::context::Context;
-use crate::cube::{define, set_options};
+use crate::cube::{define, require_watchful, set_options};
 use crate::error::{Result, about, bail, failure};
-use crate::source::{folders, list_files, reader_of};
 use crate::sql::{CreateCube, CreateTable, CreateView, InitialRows, Planner, Query, require_shallow_type};
 
 const LONGEST_NAME: usize = 255;
@@ -45,7 +44,11 @@ pub fn is_free(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Result<bo
 pub fn database(context: &Context, name: String, if_not_exists: bool) -> Result<()> {
     check_name(&name)?;
     context.commit(None, |catalog| match catalog.has_database(&name) {
-        false => Ok(vec![Change::PutDatabase(Database { name: name.clone(), origin: context.origin() })]),
+        false => Ok(vec![Change::PutDatabase(Database {
+            name: name.clone(),
+            origin: context.origin(),
+            mirrors: None,
+        })]),
         true if if_not_exists => Ok(Vec::new()),
         true => bail!(DatabaseExists, "database {name} already exists"),
     })
@@ -67,48 +70,12 @@ pub async fn table(context: &Context, statement: CreateTable) -> Result<Outcome>
         }
         InitialRows::None => partition(&mut table, &partitioned_by)?,
         InitialRows::Files { location, format } => {
-            let location = local_path(context, &location)?;
-            let fence = Fence::around(&context.engine, &context.who);
-            let (files, mut declared) =
-                (list_files(&location, fence.as_ref())?, std::mem::take(&mut table.columns));
-            let (mut in_folders, is_guessed) =
-                (folders::columns_in(&location, &files), declared.is_empty() && partitioned_by.is_empty());
-            if !is_guessed {
-                let typed = partitioned_by.iter().map(|(name, column)| {
-                    let listed = declared.extract_if(.., |it| column.is_none() && it.name == *name).next();
-                    let found = column
-                        .clone()
-                        .or(listed)
-                        .or_else(|| in_folders.iter().find(|it| it.name == *name).cloned());
-                    found
-                        .ok_or_else(|| failure!(ColumnNotFound, "the partition column '{name}' needs a type"))
-                });
-                in_folders = typed.collect::<Result<_>>()?;
-            }
-            let has_declared = !declared.is_empty();
-            table.columns =
-                reader_of(&format).columns(context.engine.compute.state(), &files, declared).await?;
-            // Some writers keep the values in the files as well.
-            if is_guessed {
-                in_folders.retain(|column| table.columns.iter().all(|own| own.name != column.name));
-            } else if !has_declared {
-                table.columns.retain(|own| in_folders.iter().all(|column| own.name != column.name));
-            }
-            files
-                .iter()
-                .try_for_each(|file| folders::values_of(&location, &file.path, &in_folders).map(drop))?;
-            if table.columns.is_empty() {
-                bail!(
-                    Invalid,
-                    "{} has no data to take the columns from; list them after the table's name",
-                    location.display()
-                );
-            }
+            let in_folders =
+                external::attach(context, &mut table, &partitioned_by, (&location, format)).await?;
             partition(
                 &mut table,
                 &Vec::from_iter(in_folders.into_iter().map(|it| (it.name.clone(), Some(it)))),
             )?;
-            table.content = Content::External { location, format };
         }
         InitialRows::Query(query) => {
             let plan = match table.columns.as_slice() {
@@ -230,7 +197,8 @@ pub fn cube(context: &Context, statement: &CreateCube) -> Result<()> {
         let mut cube =
             Cube { name: name.clone(), origin: context.origin(), definition, options, is_disabled, built };
         set_options(&mut cube, &statement.options)?;
-        require_cube_sources(context, &cube.definition, &cube.options).map(|()| Arc::new(cube))
+        require_cube_sources(context, &cube.definition, &cube.options)?;
+        require_watchful(context, &cube).map(|()| Arc::new(cube))
     };
     let cube = define().map_err(|error| about(&format!("cube {name}"), error))?;
     context.commit(None, |catalog| {

@@ -56,7 +56,12 @@ pub async fn delete(context: &Context, name: &Name, query: &Query) -> Result<Out
             let written =
                 write_parquet(&context.engine.warehouse, draft.file(format!("rows-{place}.parquet")), kept)
                     .await?;
-            added.push(TableFile { written, partition: file.partition.clone(), moved_to: None });
+            added.push(TableFile {
+                written,
+                partition: file.partition.clone(),
+                moved_to: None,
+                window: None,
+            });
         }
         removed.extend((rows > 0).then(|| file.written.path.clone()));
         count += rows;

@@ -1,15 +1,32 @@
 //! DROP DATABASE, TABLE, VIEW and CUBE. A cube never outlives its tables.
 
-use crate::catalog::{BUILT_IN_DATABASES, Catalog, Change, Cube, Name, require_changeable};
+use crate::catalog::{BUILT_IN_DATABASES, Catalog, Change, Cube, Name, Stream, require_changeable};
 use crate::context::Context;
 use crate::error::{Result, bail};
 use crate::job::cancel_all;
+use crate::sql::TableKind;
 
 fn cubes_on(catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool) -> Vec<&Cube> {
     let cubes = catalog
         .cubes()
         .filter(|cube| is_dropped(&cube.name) || cube.definition.tables.iter().any(&is_dropped));
     cubes.map(AsRef::as_ref).collect()
+}
+
+fn require_no_stream_needs(catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool) -> Result<()> {
+    for (stream, Stream { rejects, .. }) in catalog.streams().filter(|(table, _)| !is_dropped(&table.name)) {
+        if let Some(table) =
+            catalog.tables().find(|table| table.origin.id == *rejects && is_dropped(&table.name))
+        {
+            bail!(
+                Invalid,
+                "stream {} writes to {}; drop the stream first, or TRUNCATE the table",
+                stream.name,
+                table.name
+            );
+        }
+    }
+    Ok(())
 }
 
 fn dropping(catalog: &Catalog, cube: &Cube) -> Vec<Change> {
@@ -25,6 +42,7 @@ pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -
             return Ok(Vec::new());
         }
         catalog.require_database(name)?;
+        require_no_stream_needs(catalog, |it| it.database == name)?;
         let cubes = cubes_on(catalog, |object| object.database == name)
             .into_iter()
             .flat_map(|cube| dropping(catalog, cube));
@@ -42,17 +60,22 @@ pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -
     })
 }
 
-pub fn table(context: &Context, name: &Name, is_view: bool, if_exists: bool, cascade: bool) -> Result<()> {
+pub fn table(context: &Context, name: &Name, kind: TableKind, if_exists: bool, cascade: bool) -> Result<()> {
     require_changeable(&name.database)?;
     context.commit(None, |catalog| {
         if if_exists && catalog.find_table(name).is_none() {
             return Ok(Vec::new());
         }
-        match (catalog.table(name)?.is_view(), is_view) {
-            (true, false) => bail!(Invalid, "{name} is a view; use DROP VIEW"),
-            (false, true) => bail!(Invalid, "{name} is a table; use DROP TABLE"),
-            _ => {}
+        let table = catalog.table(name)?;
+        let found = match table.stream() {
+            Some(_) => TableKind::Stream,
+            None if table.is_view() => TableKind::View,
+            None => TableKind::Table,
+        };
+        if found != kind {
+            bail!(Invalid, "{name} is a {}; use DROP {}", found.name(), found.name().to_uppercase());
         }
+        require_no_stream_needs(catalog, |it| it == name)?;
         let cubes = cubes_on(catalog, |object| object == name);
         if let Some(cube) = cubes.first().filter(|_| !cascade) {
             match context.rights().sees(&cube.object()) {

@@ -129,7 +129,11 @@ fn with_owner(catalog: &Catalog, object: &Object, owner: &str) -> Result<Vec<Cha
     let (filters, origin) =
         (Change::PutAccess(origin.id, access.into()), Origin { owner: owner.to_owned(), ..origin.clone() });
     let owned = match object {
-        Object::Database(name) => Change::PutDatabase(Database { name: name.clone(), origin }),
+        Object::Database(name) => {
+            let mirrors = catalog.databases().find(|it| it.name == *name).and_then(|it| it.mirrors.clone());
+            Change::PutDatabase(Database { name: name.clone(), origin, mirrors })
+        }
+        Object::Connection(_) => bail!(Invalid, "{object} belongs to the administrators"),
         Object::Table(name) => {
             Change::PutTable(Table { origin, ..Table::clone(catalog.table(name)?) }.into())
         }
@@ -162,12 +166,17 @@ pub fn show(context: &Context, grantee: Option<Grantee>, only: Option<Object>) -
             Object::Database(name) => format!("DATABASE {}", quote_name(name)),
             Object::Table(name) => format!("TABLE {}", name.sql()),
             Object::Cube(name) => format!("CUBE {}", name.sql()),
+            Object::Connection(name) => format!("CONNECTION {}", quote_name(name)),
         };
         let is_shown = |it: &Grantee| {
             grantee.as_ref().is_none_or(|wanted| wanted == it)
                 && (rights.includes(it) || is_owner && !is_about_self)
         };
-        let owner = context.catalog.origin_of(&object).map(|origin| &origin.owner);
+        let owner = context
+            .catalog
+            .origin_of(&object)
+            .filter(|_| !matches!(object, Object::Connection(_)))
+            .map(|origin| &origin.owner);
         if let Some(owner) = owner
             .filter(|it| context.engine.directory.enforces_rights && is_shown(&Grantee::User((*it).clone())))
         {

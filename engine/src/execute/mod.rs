@@ -2,11 +2,14 @@
 
 mod alter;
 mod compact;
+mod connections;
 mod create;
 mod cubes;
 mod delete;
 mod drop;
+mod external;
 mod grants;
+mod mirror;
 mod partitions;
 mod query;
 mod session;
@@ -20,8 +23,10 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 
-pub use create::{check_columns, check_name};
+pub use create::{check_columns, check_name, is_free};
+pub use mirror::refresh_all;
 pub use query::{all_rows, run_plan};
+pub use write::{still_there, writing};
 
 use crate::access::{authorize, local_path, target_path};
 use crate::catalog::{Object, SqlDialect};
@@ -30,7 +35,7 @@ use crate::error::Result;
 use crate::metadata::find_listed;
 use crate::rows::{BIGINT, TEXT, row, table};
 use crate::sql::{Command, Subject, Write, parse, substitute};
-use crate::{design, job, upkeep};
+use crate::{design, job, stream, upkeep};
 
 pub enum Outcome {
     Rows(SendableRecordBatchStream),
@@ -74,6 +79,9 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
             return query::select(context, &query, usize::MAX, None).await;
         }
         Command::Show(show) => return show::show(context, show).map(without_rows),
+        Command::RemoteDatabases(name) => {
+            return connections::databases(context, &name).await.map(Outcome::from);
+        }
         Command::RecommendCubes if context.describe_only => {
             return table(design::RECOMMENDATIONS, []).map(Outcome::from);
         }
@@ -118,7 +126,21 @@ async fn change(context: &Context, write: Write) -> Result<Outcome> {
         Write::Access(object, change) => grants::change(context, &object, &change)?,
         Write::Insert(insert) => return write::insert(context, insert).await,
         Write::CreateTable(statement) => return create::table(context, statement).await,
-        Write::CreateDatabase { name, if_not_exists } => create::database(context, name, if_not_exists)?,
+        Write::CreateDatabase { name, if_not_exists, mirrors: None } => {
+            create::database(context, name, if_not_exists)?
+        }
+        Write::CreateDatabase { name, if_not_exists, mirrors: Some(remote) } => {
+            mirror::create_database(context, name, if_not_exists, remote).await?
+        }
+        Write::CreateConnectedTable { name, if_not_exists, remote, table } => {
+            mirror::create_table(context, &name, if_not_exists, &remote, &table).await?
+        }
+        Write::RefreshDatabase(name) => mirror::refresh_database(context, &name).await?,
+        Write::RefreshTable(name) => mirror::refresh_table(context, &name).await?,
+        Write::CreateConnection(statement) => connections::create(context, &statement)?,
+        Write::DropConnection { name, if_exists } => connections::drop(context, &name, if_exists)?,
+        Write::CreateStream(statement) => stream::create(context, statement)?,
+        Write::AlterStream(name, change) => stream::alter(context, &name, &change)?,
         Write::CreateView(statement) => create::view(context, statement)?,
         Write::CreateCube(statement) => create::cube(context, &statement)?,
         Write::Delete(table, query) => return delete::delete(context, &table, &query).await,
@@ -151,8 +173,8 @@ async fn change(context: &Context, write: Write) -> Result<Outcome> {
         Write::DropDatabase { name, if_exists, cascade } => {
             drop::database(context, &name, if_exists, cascade)?
         }
-        Write::DropTable { name, is_view, if_exists, cascade } => {
-            drop::table(context, &name, is_view, if_exists, cascade)?
+        Write::DropTable { name, kind, if_exists, cascade } => {
+            drop::table(context, &name, kind, if_exists, cascade)?
         }
         Write::DropCube { name, if_exists } => drop::cube(context, &name, if_exists)?,
     }

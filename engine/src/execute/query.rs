@@ -18,7 +18,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Outcome;
-use crate::catalog::{FileFormat, INFORMATION_SCHEMA};
+use crate::catalog::INFORMATION_SCHEMA;
 use crate::compute::Lane;
 use crate::context::Context;
 use crate::error::{Result, about, bail, for_client};
@@ -124,15 +124,15 @@ async fn name_damaged_file(plan: LogicalPlan, error: DataFusionError) -> DataFus
     let mut suspects: Vec<(String, Vec<Piece>)> = Vec::new();
     let _ = plan.apply_with_subqueries(|node| {
         let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
-        if let Some(source) = provider_of::<Source>(scan)
-            .filter(|source| !source.table.is_view() && *source.format() == FileFormat::Parquet)
-        {
+        if let Some(source) = provider_of::<Source>(scan).filter(|source| !source.table.is_view()) {
             suspects.push((format!("table {}", source.table.name), source.pieces(&[])?));
         }
         Ok(TreeNodeRecursion::Continue)
     });
     for (subject, files) in suspects {
-        for Piece { file, .. } in files {
+        for Piece { file, .. } in
+            files.into_iter().filter(|it| it.format.is_none() && it.file.path.is_absolute())
+        {
             if let Err(damage) = parquet::verify(&file).await {
                 return about(&subject, damage);
             }

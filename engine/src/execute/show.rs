@@ -4,14 +4,14 @@ use cubegate_conf::{Settings, keys};
 use cubegate_protocol::audit::without_secrets;
 use datafusion::arrow::array::RecordBatch;
 
-use crate::catalog::{Content, FileFormat, SqlDialect, Table};
+use crate::catalog::{Content, SqlDialect, Table};
 use crate::context::Context;
 use crate::error::{Result, about, failure};
 use crate::metadata::{Listed, find_listed, list_tables};
 use crate::pattern::Pattern;
 use crate::rows::{BOOLEAN, TEXT, row, table, text_column};
-use crate::sql::{Planner, Show, quote_name, quote_text, type_sql};
-use crate::{cube, mysql, system};
+use crate::sql::{Planner, Show, options_sql, quote_name, quote_text, type_sql};
+use crate::{cube, mysql, stream, system};
 
 pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
     let catalog = context.rights().visible();
@@ -79,9 +79,12 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
                 .rights()
                 .require_whole(&name)
                 .or_else(|error| system::find(&name).map(drop).ok_or(error))?;
-            match context.catalog.find_table(&name).filter(|it| !it.partitioned_by.is_empty()) {
-                Some(table) => text_column("partition", super::partitions::names(context, table)?),
-                None => Err(failure!(Invalid, "Table {name} is not a partitioned table")),
+            match context.catalog.find_table(&name) {
+                Some(table) if table.stream().is_some() => stream::partitions(context, table),
+                Some(table) if !table.partitioned_by.is_empty() => {
+                    text_column("partition", super::partitions::names(context, table)?)
+                }
+                _ => Err(failure!(Invalid, "Table {name} is not a partitioned table")),
             }
         }
         // The logs, which come last, are too long for a listing.
@@ -94,6 +97,11 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
             mysql::create_table(context, &name)
         }
         Show::CreateTable(name) => text_column("createtab_stmt", [show_create(catalog.table(&name)?)]),
+        Show::CreateStream(name) => {
+            let table = catalog.table(&name)?;
+            table.require_stream().and_then(|_| text_column("createtab_stmt", [show_create(table)]))
+        }
+        Show::Connections => super::connections::show(context),
         Show::Cubes { database, pattern } => {
             catalog.require_database(&database)?;
             let pattern = like(pattern)?;
@@ -148,6 +156,10 @@ fn details(table: &Listed) -> Vec<(&'static str, String)> {
             Content::External { location, .. } => {
                 vec![("Type", "EXTERNAL".to_owned()), ("Location", location.display().to_string())]
             }
+            Content::Connected { remote, .. } => {
+                vec![("Type", "EXTERNAL".to_owned()), ("Connection", remote.connection.clone())]
+            }
+            Content::Stream { .. } => vec![("Type", "STREAM".to_owned())],
             Content::View { query, .. } => vec![("Type", "VIEW".to_owned()), ("View Text", query.clone())],
         });
     }
@@ -185,24 +197,22 @@ fn show_create(table: &Table) -> String {
         Content::Managed { .. } => format!("CREATE TABLE {head}"),
         Content::View { query, .. } => format!("CREATE VIEW {head}\nAS {query}"),
         Content::External { location, format } => {
-            let stored = match format {
-                FileFormat::Parquet => "PARQUET".to_owned(),
-                FileFormat::Csv(csv) => {
-                    let options = [
-                        ("header", Some(csv.header.to_string())),
-                        ("delimiter", csv.delimiter.map(|byte| char::from(byte).to_string())),
-                        ("skip_lines", (csv.skip_lines > 0).then(|| csv.skip_lines.to_string())),
-                        ("null_text", csv.null_text.clone()),
-                    ];
-                    let options = options
-                        .into_iter()
-                        .filter_map(|(key, value)| Some(format!("{key} = {}", quote_text(&value?))));
-                    format!("CSV OPTIONS ({})", options.collect::<Vec<_>>().join(", "))
-                }
-            };
             format!(
-                "CREATE EXTERNAL TABLE {head}\nSTORED AS {stored}\nLOCATION {}",
+                "CREATE EXTERNAL TABLE {head}\nSTORED AS {}\nLOCATION {}",
+                format.sql(),
                 quote_text(&location.to_string_lossy())
+            )
+        }
+        Content::Connected { remote, table: name } => format!(
+            "CREATE EXTERNAL TABLE {} FROM CONNECTION {}{}",
+            table.name.sql(),
+            quote_name(&remote.connection),
+            options_sql([("database", &remote.database), ("table", name)])
+        ),
+        Content::Stream { stream, .. } => {
+            format!(
+                "CREATE STREAM {head}\nFROM KAFKA{}",
+                super::connections::without_password(&stream.options)
             )
         }
     }

@@ -89,7 +89,10 @@ pub fn managed<'a>(catalog: &'a Catalog, name: &Name) -> Result<&'a Arc<Table>> 
     let table = catalog.table(name)?;
     match &table.content {
         Content::Managed { .. } => Ok(table),
-        Content::External { .. } => bail!(Invalid, "{name} is an external table, and those are read-only"),
+        Content::External { .. } | Content::Connected { .. } => {
+            bail!(Invalid, "{name} is an external table, and those are read-only")
+        }
+        Content::Stream { .. } => bail!(Invalid, "{name} is a stream, and those are read-only"),
         Content::View { .. } => bail!(Invalid, "{name} is a view, and those are read-only"),
     }
 }
@@ -167,6 +170,7 @@ pub async fn write_rows(
             written,
             partition: values.iter().map(text_of).collect::<Result<_>>()?,
             moved_to: None,
+            window: None,
         })
     });
     let files = files.collect::<Result<Vec<_>>>()?;

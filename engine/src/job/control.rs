@@ -20,7 +20,7 @@ const MOST_WAITING: usize = 1000;
 /// A lease, unless this engine leaves its jobs to the job engine.
 pub async fn hold(engine: &Arc<Shared>) -> Result<Option<Hold>> {
     match engine.settings.get(&keys::ENGINE_MODE) {
-        EngineMode::Query => Ok(None),
+        EngineMode::Query | EngineMode::Receiver => Ok(None),
         _ => Hold::take(engine).await.map(Some),
     }
 }

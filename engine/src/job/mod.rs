@@ -25,7 +25,7 @@ pub use journal::{Journal, Steps};
 pub use takeover::Lookout;
 
 pub struct Jobs {
-    registry: Arc<dyn Registry>,
+    pub registry: Arc<dyn Registry>,
     /// The runtime that serves the network. Leases are kept there, since the workers can all be busy.
     network: Handle,
     workers: Handle,

@@ -48,7 +48,8 @@ impl Work {
     fn look(&self) -> Result<(Context, Standing)> {
         let catalog = self.engine.log.current()?;
         require_holder(&catalog, &self.job)?;
-        let context = Context::in_background(&self.engine, &catalog.cube(&self.job.cube)?.origin.owner)?;
+        let mut context = Context::in_background(&self.engine, &catalog.cube(&self.job.cube)?.origin.owner)?;
+        context.job = Some(self.job.id);
         let cube = context.catalog.cube(&self.job.cube)?;
         require_cube_sources(&context, &cube.definition, &cube.options).map_err(|error| {
             about(
@@ -86,9 +87,9 @@ impl Work {
             })?;
             (context, standing) = self.look()?;
         }
-        if !standing.unsurveyed.is_empty() || standing.cube.built.survey.is_none() || standing.is_provisional
-        {
-            self.steps.begin(format!("survey {} new files", standing.unsurveyed.len()), SURVEY_SHARE);
+        let new_files = standing.to_survey().count();
+        if new_files > 0 || standing.cube.built.survey.is_none() || standing.is_provisional {
+            self.steps.begin(format!("survey {new_files} new files"), SURVEY_SHARE);
             let written = build::survey(&context, &standing, &mut self.steps).await?;
             self.commit(written)?;
         }
@@ -115,7 +116,15 @@ impl Work {
     }
 
     async fn build(&mut self) -> Result<()> {
-        let (context, standing) = self.look()?;
+        let (mut context, mut standing) = self.look()?;
+        // A database that has changed since its survey has no cell that is known.
+        if standing.cells.is_empty() && standing.to_survey().next().is_some() {
+            self.survey().await?;
+            (context, standing) = self.look()?;
+            if standing.cells.is_empty() && standing.to_survey().next().is_some() {
+                bail!(Conflict, "table {} changed while the cube was being built", standing.model.fact);
+            }
+        }
         let passes = plan::passes(&standing, &self.job, self.engine.settings.get(&keys::STEP_ROWS))?;
         let (all_rows, mut snapshots) =
             (passes.iter().map(|pass| pass.rows).sum::<u64>().max(1) as f64, Vec::new());

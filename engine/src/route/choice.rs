@@ -14,7 +14,7 @@ use super::search::{Search, Way};
 use super::{Hit, Refusal, RouteReport};
 use crate::catalog::{Cube, DataFile, ItemId};
 use crate::context::Context;
-use crate::cube::{BuiltCuboid, Cell, JoinProof, Manifest, Slot, Standing, Verdict, dimension_column};
+use crate::cube::{BLIND, BuiltCuboid, Cell, JoinProof, Manifest, Slot, Standing, Verdict, dimension_column};
 use crate::design::{Need, Usage};
 use crate::error::for_client;
 
@@ -74,6 +74,9 @@ pub fn choose(
     }
     let standing = Standing::of(context, cube).map_err(message)?;
     let (model, is_as_built) = (&*standing.model, context.takes_as_built(cube));
+    if standing.is_blind && !is_as_built {
+        return Err(BLIND.to_owned());
+    }
     let matched = match_joins(model, &grouping.block)?;
     let question = Question::new(model, &matched, grouping).map_err(message)?;
     let ruled_out = if is_as_built { BTreeSet::new() } else { slots_ruled_out(context, &standing, &matched) };
@@ -281,6 +284,7 @@ impl Chooser<'_> {
             (Some(stale), _) => format!("{stale}; {build}"),
             (_, Some(Verdict::Outdated)) => format!("segments were built before it was altered; wait for the backfill, or {build}"),
             (_, Some(_)) => "in some segments, facts found no match or several in a join that the query makes in another way".to_owned(),
+            (_, None) if !self.standing.transient.is_empty() => format!("stream {} has events in windows that are not ready", model.fact),
             (_, None) => format!("table {} has rows that are not built; {build}", model.fact),
         };
         Shortfall { reason, is_staleness }

@@ -1,21 +1,25 @@
+//! Files' versions, their listing, and their bytes.
+
 use std::fs;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::hdfs;
 use crate::access::Fence;
 use crate::catalog::DataFile;
 use crate::error::{Result, bail, on_file};
 use crate::storage::Warehouse;
 
 /// Deeper than any real layout, and what ends a loop of links.
-const DEEPEST_FOLDER: usize = 32;
+pub(super) const DEEPEST_FOLDER: usize = 32;
 
 /// File times advance in ticks, so a second write within one tick would not show. Reading starts after it.
 pub const CLOCK_TICK: std::time::Duration = std::time::Duration::from_millis(12);
 
-/// Equal versions hold equal rows. This is a stored format.
+/// A file, or another part of a table. Equal versions hold equal rows. This is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileVersion {
     /// Absolute, or from the warehouse's root.
@@ -25,25 +29,52 @@ pub struct FileVersion {
     /// 0 for the warehouse's own files, which never change.
     pub changed: i64,
     pub inode: u64,
+    /// A digest of whatever else decides its rows, such as the values of its partition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
 }
 
 impl From<&DataFile> for FileVersion {
     fn from(file: &DataFile) -> Self {
-        Self { path: file.path.clone().into(), size: file.size, changed: 0, inode: 0 }
+        Self::new(&file.path, file.size)
     }
 }
 
 impl FileVersion {
+    pub fn new(path: impl Into<PathBuf>, size: u64) -> Self {
+        Self { path: path.into(), size, changed: 0, inode: 0, tag: None }
+    }
+
+    pub fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        if hdfs::name_node(&self.path).is_some() {
+            return Ok(Box::new(hdfs::Reader { file: self.clone(), offset }));
+        }
+        let mut file = fs::File::open(&self.path)?;
+        file.seek(SeekFrom::Start(offset)).map(|_| Box::new(file) as _)
+    }
+
+    pub fn open_buffered(&self) -> io::Result<impl Read + Send + use<>> {
+        Ok(BufReader::with_capacity(self.size.clamp(1, 1 << 20) as usize, self.open_at(0)?))
+    }
+
     pub fn located_in(&self, warehouse: &Warehouse) -> Self {
-        Self { path: warehouse.path("").join(&self.path), ..*self }
+        Self { path: warehouse.path("").join(&self.path), tag: None, ..*self }
     }
 }
 
-/// The file at `location`, or those below it in order. Names that start with `.` or `_` are markers, not data.
+/// Such files and folders hold no data.
+pub(super) fn is_marker(name: &[u8]) -> bool {
+    matches!(name, [b'.' | b'_', ..]) || name.ends_with(b"_$folder$")
+}
+
+/// The file at `location`, or those below it in order.
 pub fn list_files(location: &Path, fence: Option<&Fence>) -> Result<Vec<FileVersion>> {
     fence.map(|fence| fence.require_within(location)).transpose()?;
     let mut files = Vec::new();
-    collect(location.to_owned(), 0, fence, &mut files)?;
+    match hdfs::name_node(location) {
+        Some(_) => files = hdfs::list(location)?,
+        None => collect(location.to_owned(), 0, fence, &mut files)?,
+    }
     files.sort_by(|left, right| left.path.cmp(&right.path));
     Ok(files)
 }
@@ -54,7 +85,7 @@ fn collect(path: PathBuf, depth: usize, fence: Option<&Fence>, files: &mut Vec<F
         bail!(Storage, "the name of {} is not UTF-8", path.display());
     } else if found.is_file() {
         let changed = found.ctime().saturating_mul(1_000_000_000).saturating_add(found.ctime_nsec());
-        files.push(FileVersion { path, size: found.len(), changed, inode: found.ino() });
+        files.push(FileVersion { path, size: found.len(), changed, inode: found.ino(), tag: None });
     } else if !found.is_dir() {
         bail!(Storage, "{} is neither a file nor a folder", path.display());
     } else if depth == DEEPEST_FOLDER {
@@ -62,7 +93,7 @@ fn collect(path: PathBuf, depth: usize, fence: Option<&Fence>, files: &mut Vec<F
     } else {
         for entry in fs::read_dir(&path).map_err(on_file("list", &path))? {
             let entry = entry.map_err(on_file("list", &path))?;
-            if !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]) {
+            if !is_marker(entry.file_name().as_encoded_bytes()) {
                 if let Some(fence) = fence.filter(|_| !entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
                 {
                     fence.require_within(&entry.path())?;

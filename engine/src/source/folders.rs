@@ -22,20 +22,30 @@ fn pairs(location: &Path, file: &Path) -> Vec<(String, Option<String>)> {
         .collect()
 }
 
+/// Of a partition column, for one of its files.
+pub fn value_of(
+    file: &Path,
+    Column { name, column_type, .. }: &Column,
+    text: Option<&str>,
+) -> Result<ScalarValue> {
+    ScalarValue::from(text).cast_to(&column_type.to_arrow()).map_err(|_| {
+        failure!(
+            Data,
+            "{}: column '{name}': '{}' is not a valid {column_type}",
+            file.display(),
+            text.unwrap_or_default()
+        )
+    })
+}
+
 pub fn values_of(location: &Path, file: &Path, columns: &[Column]) -> Result<Vec<ScalarValue>> {
     let (pairs, path) = (pairs(location, file), file.display());
-    let value = |Column { name, column_type, .. }: &Column| {
+    let value = |column @ Column { name, .. }: &Column| {
         let (_, text) = pairs
             .iter()
             .rfind(|(key, _)| key == name)
             .ok_or_else(|| failure!(Invalid, "{path} is in no folder named {name}=…"))?;
-        ScalarValue::Utf8(text.clone()).cast_to(&column_type.to_arrow()).map_err(|_| {
-            failure!(
-                Data,
-                "{path}: column '{name}': '{}' is not a valid {column_type}",
-                text.as_deref().unwrap_or_default()
-            )
-        })
+        value_of(file, column, text.as_deref())
     };
     columns.iter().map(value).collect()
 }

@@ -1,14 +1,24 @@
 //! A view that is a cube's lookup. It passes for a table until its query is about to run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, SubqueryAlias, Volatility};
 
-use super::{Source, provider_of};
+use super::{Connector, Listing, Source, provider_of};
 use crate::access::Guarded;
+use crate::catalog::Table;
 use crate::error::{Result, bail};
+
+pub struct View;
+
+impl Connector for View {
+    fn list(&self, table: &Table) -> Result<Arc<Listing>> {
+        bail!(Invalid, "{} is a view", table.name)
+    }
+}
 
 pub fn expand_views(plan: LogicalPlan) -> Result<LogicalPlan> {
     let expanded = plan.transform_down_with_subqueries(|node| {
@@ -42,4 +52,15 @@ pub fn versions_behind(view: &LogicalPlan) -> Result<Vec<String>> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(versions)
+}
+
+pub fn unversioned_behind(view: &LogicalPlan) -> BTreeSet<String> {
+    let mut connections = BTreeSet::new();
+    let _ = view.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            connections.extend(provider_of::<Source>(scan).into_iter().flat_map(Source::unversioned));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    connections
 }

@@ -60,17 +60,22 @@ fn several<T>(reader: &mut Reader, item: impl Fn(&mut Reader) -> Result<T>) -> R
 }
 
 fn object(reader: &mut Reader) -> Result<Object> {
+    // A table or its database may be called connection or stream.
+    let is_name = !matches!(reader.parser.peek_nth_token_ref(1).token, Token::Word(_))
+        || ["TO", "FROM"].iter().any(|word| reader.sees_at(1, word));
     Ok(if reader.takes("DATABASE") || reader.takes("SCHEMA") {
         Object::Database(reader.identifier()?)
     } else if reader.takes("CUBE") {
         Object::Cube(reader.name()?)
+    } else if !is_name && reader.takes("CONNECTION") {
+        Object::Connection(reader.identifier()?)
     } else if reader.parser.peek_nth_token_ref(2).token == Token::Mul {
         let database = reader.identifier()?;
         reader.parser.expect_token(&Token::Period)?;
         reader.parser.advance_token();
         Object::Database(database)
     } else {
-        let _ = reader.takes("TABLE") || reader.takes("VIEW");
+        let _ = reader.takes("TABLE") || reader.takes("VIEW") || !is_name && reader.takes("STREAM");
         Object::Table(reader.name()?)
     })
 }
@@ -98,14 +103,15 @@ fn grantee(reader: &mut Reader) -> Result<Grantee> {
 /// With the columns, or one none for all.
 fn privilege(reader: &mut Reader) -> Result<(Privilege, Vec<Option<String>>)> {
     use Privilege::*;
-    match [Select, Insert, Create, Build].into_iter().find(|privilege| reader.takes(&privilege.name())) {
+    match [Select, Insert, Create, Build, Usage].into_iter().find(|privilege| reader.takes(&privilege.name()))
+    {
         Some(Select) if reader.parser.consume_token(&Token::LParen) => {
             let columns = several(reader, |reader| reader.identifier().map(Some))?;
             reader.parser.expect_token(&Token::RParen)?;
             Ok((Select, columns))
         }
         Some(privilege) => Ok((privilege, vec![None])),
-        None => reader.expected("SELECT, INSERT, CREATE, BUILD or ALL"),
+        None => reader.expected("SELECT, INSERT, CREATE, BUILD, USAGE or ALL"),
     }
 }
 

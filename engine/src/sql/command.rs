@@ -4,7 +4,8 @@ use uuid::Uuid;
 
 use super::Query;
 use crate::catalog::{
-    AggregationGroup, Column, FileFormat, Grant, Grantee, ItemId, Name, Object, Partitioning, Task,
+    AggregationGroup, Column, ConnectionKind, FileFormat, Grant, Grantee, ItemId, Name, Object, Partitioning,
+    Remote, Settings, Task,
 };
 
 pub enum Command {
@@ -20,6 +21,8 @@ pub enum Command {
     },
     Show(Show),
     RecommendCubes,
+    /// Those of a connection.
+    RemoteDatabases(String),
     Use(String),
     Set {
         key: String,
@@ -36,6 +39,7 @@ pub enum Write {
     CreateDatabase {
         name: String,
         if_not_exists: bool,
+        mirrors: Option<Remote>,
     },
     DropDatabase {
         name: String,
@@ -43,10 +47,25 @@ pub enum Write {
         cascade: bool,
     },
     CreateTable(CreateTable),
+    CreateConnectedTable {
+        name: Name,
+        if_not_exists: bool,
+        remote: Remote,
+        table: String,
+    },
+    RefreshDatabase(String),
+    RefreshTable(Name),
+    CreateConnection(CreateConnection),
+    DropConnection {
+        name: String,
+        if_exists: bool,
+    },
+    CreateStream(CreateStream),
+    AlterStream(Name, StreamChange),
     CreateView(CreateView),
     DropTable {
         name: Name,
-        is_view: bool,
+        kind: TableKind,
         if_exists: bool,
         cascade: bool,
     },
@@ -85,6 +104,31 @@ pub enum Steering {
     Pause,
     Resume,
     Cancel,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TableKind {
+    Table,
+    View,
+    Stream,
+}
+
+impl TableKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Table => "table",
+            Self::View => "view",
+            Self::Stream => "stream",
+        }
+    }
+}
+
+pub enum StreamChange {
+    SetOptions(Settings),
+    Pause(bool),
+    Assign(Vec<i32>, String),
+    Rebalance,
+    Restart { at_end: bool },
 }
 
 pub enum CubeChange {
@@ -156,6 +200,8 @@ pub enum Show {
     CreateDatabase(String),
     CreateTable(Name),
     CreateCube(Name),
+    CreateStream(Name),
+    Connections,
     Cuboids(Name),
     Segments(Name),
     Jobs,
@@ -184,6 +230,21 @@ pub enum InitialRows {
     None,
     Query(Query),
     Files { location: String, format: FileFormat },
+}
+
+pub struct CreateConnection {
+    pub name: String,
+    pub if_not_exists: bool,
+    pub or_replace: bool,
+    pub kind: ConnectionKind,
+    pub options: Settings,
+}
+
+pub struct CreateStream {
+    pub name: Name,
+    pub if_not_exists: bool,
+    pub columns: Vec<Column>,
+    pub options: Settings,
 }
 
 pub struct CreateView {

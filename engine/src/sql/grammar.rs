@@ -9,9 +9,11 @@ use super::command::*;
 use super::cube_grammar::{create_cube, cube_statement};
 use super::reader::Reader;
 use super::session_grammar::{set, transaction_step};
+use super::source_grammar::{remote, source_statement};
 use super::table_grammar::{create_table, table_statement};
+use super::types::column_type;
 use super::{Query, mysql_show};
-use crate::catalog::{SqlDialect, SqlSetting};
+use crate::catalog::{ColumnType, SqlDialect, SqlSetting};
 use crate::error::Result;
 
 pub fn parse(sql: &str, setting: &SqlSetting, values: Option<&RecordBatch>) -> Result<Command> {
@@ -26,6 +28,14 @@ pub fn parse_query(sql: &str, setting: &SqlSetting) -> Result<Query> {
     reader.finish().map(|()| query)
 }
 
+/// As Hive writes it.
+pub fn parse_type(sql: &str) -> Result<ColumnType> {
+    let setting = SqlSetting::default();
+    let mut reader = Reader::new(sql, &setting, None)?;
+    let sql_type = reader.parser.parse_data_type()?;
+    reader.finish().and_then(|()| column_type(&sql_type))
+}
+
 pub fn sees_query(reader: &Reader) -> bool {
     ["SELECT", "WITH", "VALUES"].iter().any(|word| reader.sees(word)) || reader.sees_token(&Token::LParen)
 }
@@ -38,6 +48,8 @@ fn command(reader: &mut Reader) -> Result<Command> {
         Command::Explain { analyze: reader.takes("ANALYZE"), query: reader.query()? }
     } else if let Some(write) = access_statement(reader)? {
         Command::Write(write)
+    } else if let Some(command) = source_statement(reader)? {
+        command
     } else if let Some(write) = table_statement(reader)? {
         Command::Write(write)
     } else if let Some(write) = cube_statement(reader)? {
@@ -72,11 +84,13 @@ fn command(reader: &mut Reader) -> Result<Command> {
 
 fn create(reader: &mut Reader) -> Result<Write> {
     Ok(if reader.takes("DATABASE") || reader.takes("SCHEMA") {
-        Write::CreateDatabase { if_not_exists: reader.takes("IF NOT EXISTS"), name: reader.identifier()? }
+        let (if_not_exists, name) = (reader.takes("IF NOT EXISTS"), reader.identifier()?);
+        let mirrors = reader.takes("FROM CONNECTION").then(|| remote(reader, &name, None)).transpose()?;
+        Write::CreateDatabase { name, if_not_exists, mirrors: mirrors.map(|(remote, _)| remote) }
     } else if reader.takes("TABLE") {
-        Write::CreateTable(create_table(reader, false)?)
+        create_table(reader, false)?
     } else if reader.takes("EXTERNAL TABLE") {
-        Write::CreateTable(create_table(reader, true)?)
+        create_table(reader, true)?
     } else if reader.takes("VIEW") {
         Write::CreateView(create_view(reader, false)?)
     } else if reader.takes("OR REPLACE VIEW") {
@@ -84,7 +98,8 @@ fn create(reader: &mut Reader) -> Result<Write> {
     } else if reader.takes("CUBE") {
         Write::CreateCube(create_cube(reader)?)
     } else {
-        return reader.expected("DATABASE, TABLE, EXTERNAL TABLE, VIEW, OR REPLACE VIEW or CUBE");
+        return reader
+            .expected("DATABASE, TABLE, EXTERNAL TABLE, VIEW, OR REPLACE VIEW, CUBE, STREAM or CONNECTION");
     })
 }
 
@@ -100,16 +115,17 @@ fn create_view(reader: &mut Reader, or_replace: bool) -> Result<CreateView> {
 
 fn drop_object(reader: &mut Reader) -> Result<Write> {
     let cascade = |reader: &mut Reader| !reader.takes("RESTRICT") && reader.takes("CASCADE");
-    let is_view = reader.sees("VIEW");
-    Ok(if reader.takes("DATABASE") || reader.takes("SCHEMA") {
+    let kind =
+        [TableKind::Table, TableKind::View, TableKind::Stream].into_iter().find(|it| reader.takes(it.name()));
+    Ok(if kind.is_none() && (reader.takes("DATABASE") || reader.takes("SCHEMA")) {
         Write::DropDatabase {
             if_exists: reader.takes("IF EXISTS"),
             name: reader.identifier()?,
             cascade: cascade(reader),
         }
-    } else if reader.takes("TABLE") || reader.takes("VIEW") {
+    } else if let Some(kind) = kind {
         Write::DropTable {
-            is_view,
+            kind,
             if_exists: reader.takes("IF EXISTS"),
             name: reader.name()?,
             cascade: cascade(reader),
@@ -117,7 +133,7 @@ fn drop_object(reader: &mut Reader) -> Result<Write> {
     } else if reader.takes("CUBE") {
         Write::DropCube { if_exists: reader.takes("IF EXISTS"), name: reader.name()? }
     } else {
-        return reader.expected("DATABASE, TABLE, VIEW or CUBE");
+        return reader.expected("DATABASE, TABLE, VIEW, CUBE, STREAM or CONNECTION");
     })
 }
 
@@ -166,6 +182,6 @@ fn show(reader: &mut Reader) -> Result<Show> {
     } else if reader.takes("CREATE TABLE") || reader.takes("CREATE VIEW") {
         Show::CreateTable(reader.name()?)
     } else {
-        return reader.expected("DATABASES, TABLES, VIEWS, COLUMNS, FUNCTIONS, CUBES, CUBOIDS, SEGMENTS, JOBS, GRANTS, CREATE TABLE or CREATE CUBE");
+        return reader.expected("DATABASES, TABLES, VIEWS, COLUMNS, FUNCTIONS, CUBES, CUBOIDS, SEGMENTS, JOBS, GRANTS, STREAMS, CONNECTIONS, CREATE TABLE or CREATE CUBE");
     })
 }

@@ -18,6 +18,8 @@ mod reader;
 mod reuse;
 mod selects;
 mod session_grammar;
+mod source_grammar;
+mod storage_grammar;
 mod strings;
 mod syntax;
 mod table_grammar;
@@ -31,7 +33,7 @@ mod zones;
 pub use command::*;
 pub use cube_grammar::{arguments_of_form, with_renamed_table};
 pub use cubegate_protocol::text::quote_text;
-pub use grammar::{parse, parse_query};
+pub use grammar::{parse, parse_query, parse_type};
 pub use growth::require_shallow_type;
 pub use normalize::Query;
 pub use plan::Planner;
@@ -48,6 +50,15 @@ pub fn quote_name(name: &str) -> String {
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
         && ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_err();
     if is_plain { name.to_owned() } else { cubegate_protocol::text::in_backticks(name) }
+}
+
+/// The clause with a space before it, or nothing if there are none.
+pub fn options_sql<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> String {
+    let key_sql = |key: &str| if key.contains('.') { quote_text(key) } else { key.to_owned() };
+    let pairs = Vec::from_iter(
+        pairs.into_iter().map(|(key, value)| format!("{} = {}", key_sql(key), quote_text(value.as_ref()))),
+    );
+    if pairs.is_empty() { String::new() } else { format!(" OPTIONS ({})", pairs.join(", ")) }
 }
 
 impl crate::catalog::Name {

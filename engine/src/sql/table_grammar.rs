@@ -5,8 +5,10 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::command::*;
 use super::grammar::sees_query;
 use super::reader::Reader;
+use super::source_grammar::remote;
+use super::storage_grammar::StorageClauses;
 use super::types::column_type;
-use crate::catalog::{Column, CsvOptions, FileFormat};
+use crate::catalog::Column;
 use crate::error::{Result, bail};
 
 /// None if another kind of statement comes.
@@ -106,55 +108,49 @@ fn insert(reader: &mut Reader) -> Result<Insert> {
     Ok(Insert { table, overwrite, partition, columns, query: reader.query()? })
 }
 
-pub fn create_table(reader: &mut Reader, external: bool) -> Result<CreateTable> {
+pub fn create_table(reader: &mut Reader, external: bool) -> Result<Write> {
     let (if_not_exists, name) = (reader.takes("IF NOT EXISTS"), reader.name()?);
+    if reader.takes("FROM CONNECTION") {
+        let (remote, table) = remote(reader, &name.database, Some(&name.name))?;
+        return Ok(Write::CreateConnectedTable {
+            name,
+            if_not_exists,
+            remote,
+            table: table.unwrap_or_default(),
+        });
+    }
     let columns = if reader.sees_token(&Token::LParen) { reader.list(column)? } else { Vec::new() };
-    let (mut comment, mut format, mut location, mut options) = (None, None, None, None);
+    let (mut comment, mut location, mut storage) = (None, None, StorageClauses::default());
     let mut partitioned_by = Vec::new();
     loop {
         if partitioned_by.is_empty() && reader.takes("PARTITIONED BY") {
             partitioned_by = reader.list(partition_column)?;
         } else if comment.is_none() && reader.takes("COMMENT") {
             comment = Some(reader.text()?);
-        } else if format.is_none() && (reader.takes("STORED AS") || reader.takes("USING")) {
-            format = Some(reader.identifier()?);
         } else if location.is_none() && reader.takes("LOCATION") {
             location = Some(reader.text()?);
-        } else if options.is_none() && reader.takes("OPTIONS") {
-            options = Some(reader.list(option)?);
-        } else {
+        } else if !storage.take(reader)? {
             break;
         }
     }
     let query = reader.takes("AS").then(|| reader.query()).transpose()?;
     reader.finish()?;
-    let format = match (format.as_deref(), options.unwrap_or_default().as_slice()) {
-        (None, _) if location.is_some() => {
-            bail!(Invalid, "a table with a LOCATION needs STORED AS PARQUET or STORED AS CSV")
-        }
-        (None | Some("parquet"), []) => FileFormat::Parquet,
-        (None | Some("parquet"), [(key, _), ..]) => bail!(Invalid, "a Parquet table has no option '{key}'"),
-        (Some("csv"), options) if location.is_some() => FileFormat::Csv(CsvOptions::from_pairs(options)?),
-        (Some("csv"), _) => {
-            bail!(Invalid, "a CSV table needs a LOCATION; managed tables are stored as Parquet")
-        }
-        (Some(other), _) => {
-            bail!(Unsupported, "a table cannot be stored as '{other}': the formats are PARQUET and CSV")
-        }
-    };
+    if location.is_none() {
+        storage.require_managed()?;
+    }
     let rows = match (location, query) {
         (Some(_), Some(_)) => {
             bail!(Unsupported, "a table with a LOCATION is read-only, so it cannot be created AS a query")
         }
-        (Some(location), None) => InitialRows::Files { location, format },
+        (Some(location), None) => InitialRows::Files { location, format: storage.of_external_table()? },
         (None, _) if external => bail!(Invalid, "an external table needs a LOCATION"),
         (None, Some(query)) => InitialRows::Query(query),
         (None, None) => InitialRows::None,
     };
-    Ok(CreateTable { name, if_not_exists, columns, comment, partitioned_by, rows })
+    Ok(Write::CreateTable(CreateTable { name, if_not_exists, columns, comment, partitioned_by, rows }))
 }
 
-fn column(reader: &mut Reader) -> Result<Column> {
+pub fn column(reader: &mut Reader) -> Result<Column> {
     let (name, column_type) = (reader.identifier()?, column_type(&reader.parser.parse_data_type()?)?);
     if ["NOT NULL", "PRIMARY KEY", "UNIQUE", "DEFAULT", "REFERENCES", "CHECK"]
         .iter()

@@ -13,10 +13,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit
 
 use super::parse_query;
 use super::plan::{Planner, Purpose};
-use crate::access::{Fence, Guarded, Rights, has_guard};
+use crate::access::{Guarded, Rights, has_guard};
 use crate::catalog::{Content, Name, RowFilter, Table};
 use crate::error::{Result, about, bail, failure};
-use crate::source::Source;
+use crate::source::{Source, connect};
 
 const DEEPEST_VIEW: usize = 64;
 
@@ -30,20 +30,13 @@ pub(super) struct Filtering<'a> {
 impl Planner<'_> {
     /// A table, or a view that passes for one. The caller has checked the right to read it.
     pub fn source(&self, table: &Arc<Table>) -> Result<Arc<Source>> {
-        let (context, warehouse) = (self.context, self.context.engine.warehouse.clone());
+        let context = self.context;
         let viewers = self.viewers.iter().filter(|_| table.is_view()).map(|viewer| viewer.user.clone());
         context.open_once(table, viewers.collect(), || match table.content {
-            Content::View { .. } => Ok(Source::of_view(
-                table.clone(),
-                warehouse,
-                context.engine.compute.analyze(self.expand(table, true)?)?,
-            )),
-            // Links can appear in its folder at any time.
-            Content::External { .. } => {
-                let fence = Fence::around(&context.engine, &*context.principal(&table.origin.owner)?);
-                Ok(Source::new(table.clone(), warehouse).within(fence))
+            Content::View { .. } => {
+                Ok(Source::of_view(table.clone(), context.engine.compute.analyze(self.expand(table, true)?)?))
             }
-            Content::Managed { .. } => Ok(Source::new(table.clone(), warehouse)),
+            _ => Ok(Source::new(table.clone(), connect(context, table)?)),
         })
     }
 

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use crate::error::{Result, bail, failure, on_file};
 
 /// Raise it when older code would misread what is written, and keep reading the older numbers.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// All but `format` is optional, so that a later format is named as such whatever else it has.
 #[derive(Serialize, Deserialize)]

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::documents::{cuboids, segments, standing_of, status, stored_bytes};
+use super::documents::{cuboids, is_on_stream, segments, standing_of, status, stored_bytes, windows};
 use super::{Rows, SystemTable, micros};
 use crate::catalog::SYSTEM_DATABASE;
 use crate::design::{Need, Outline};
 use crate::error::for_client;
-use crate::rows::{BIGINT, TEXT, TIMESTAMP, row};
+use crate::rows::{BIGINT, NULL, TEXT, TIMESTAMP, row};
 
 pub static CUBES: SystemTable = SystemTable {
     database: SYSTEM_DATABASE,
@@ -114,10 +114,15 @@ pub static SEGMENTS: SystemTable = SystemTable {
         ("reason", TEXT),
     ],
     rows: Rows::OfEachCube(|context, cube| {
-        let rows = segments(cube, &standing_of(context, cube)).into_iter().map(|segment| {
+        let standing = standing_of(context, cube);
+        let windows = windows(context, cube, &standing).into_iter().map(|it| {
+            row![NULL, it.state, it.rows, it.bytes, NULL, micros(it.range.start), micros(it.range.end)]
+        });
+        let rows = segments(cube, &standing).into_iter().map(|segment| {
+            let is_window = segment.status == "ready" && is_on_stream(context, cube);
             row![
                 segment.id.to_string(),
-                segment.status,
+                if is_window { "READY" } else { &segment.status },
                 segment.rows,
                 segment.bytes,
                 micros(Some(segment.built)),
@@ -127,6 +132,6 @@ pub static SEGMENTS: SystemTable = SystemTable {
                 segment.reason.as_deref(),
             ]
         });
-        rows.collect()
+        rows.chain(windows).collect()
     }),
 };

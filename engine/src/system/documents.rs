@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use cubegate_protocol::documents::{self, Cuboid, Hole, Measure, Partitioning, Segment, Subject};
+use cubegate_protocol::documents::{
+    self, Cuboid, Hole, Measure, Partitioning, Segment, StreamWindow, Subject,
+};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{jobs, model, span};
-use crate::catalog::{Cube, DataFile, ItemId, Name};
+use crate::catalog::{Catalog, Cube, DataFile, ItemId, Name};
 use crate::context::Context;
 use crate::cube::{BuiltCuboid, Standing, show_create};
 use crate::design::Need;
 use crate::error::{Result, bail, for_client};
+use crate::stream::unready_windows;
 
 /// Or why it cannot be told.
 type Judgement = std::result::Result<Standing, String>;
@@ -73,14 +76,32 @@ fn describe(context: &Context, cube: &Arc<Cube>) -> documents::Cube {
             format: it.format,
             every: it.every,
         }),
+        is_on_stream: is_on_stream(context, cube),
         segments: segments(cube, &standing),
         holes: standing.as_ref().map(holes).unwrap_or_default(),
-        new_files: standing.map_or(0, |standing| standing.unsurveyed.len()),
+        windows: windows(context, cube, &standing),
+        new_files: standing.map_or(0, |standing| standing.to_survey().count()),
     }
 }
 
 pub fn standing_of(context: &Context, cube: &Arc<Cube>) -> Judgement {
-    Standing::of_all_files(context, cube).map_err(|error| for_client(&error).message)
+    let standing = match is_on_stream(context, cube) {
+        true => context
+            .with_catalog(Catalog::clone(&context.catalog))
+            .without_tails()
+            .and_then(|it| Standing::of_all_files(&it, cube)),
+        false => Standing::of_all_files(context, cube),
+    };
+    standing.map_err(|error| for_client(&error).message)
+}
+
+pub fn is_on_stream(context: &Context, cube: &Cube) -> bool {
+    context.catalog.find_table(&cube.definition.tables[0]).is_some_and(|fact| fact.stream().is_some())
+}
+
+pub fn windows(context: &Context, cube: &Cube, standing: &Judgement) -> Vec<StreamWindow> {
+    let fact = context.catalog.find_table(&cube.definition.tables[0]);
+    fact.map(|fact| unready_windows(fact, standing.as_ref().ok())).unwrap_or_default()
 }
 
 /// With what the cube lacks.

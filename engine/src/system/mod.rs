@@ -22,6 +22,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::mysql::information_schema;
 use crate::rows::{BIGINT, DOUBLE, Row, TEXT, TIMESTAMP, row, table};
+use crate::stream::STREAMS;
 
 pub struct SystemTable {
     pub database: &'static str,
@@ -36,7 +37,7 @@ enum Rows {
 }
 
 pub fn all() -> impl Iterator<Item = &'static SystemTable> {
-    [&CUBES, &CUBOIDS, &ENGINE, &JOBS, &QUERIES, &SEGMENTS, &WORKLOAD]
+    [&CUBES, &CUBOIDS, &ENGINE, &JOBS, &QUERIES, &SEGMENTS, &STREAMS, &WORKLOAD]
         .into_iter()
         .chain(information_schema::TABLES.iter().copied())
 }

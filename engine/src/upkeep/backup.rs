@@ -19,6 +19,13 @@ pub async fn backup(context: &Context, target: &Path) -> Result<()> {
 pub async fn export(context: &Context, name: &Name, target: &Path) -> Result<()> {
     // Binding opens its tables, and those behind its views.
     Model::bind(context, &context.catalog.cube(name)?.definition)?;
+    if let Some((stream, _)) = context.catalog.streams().find(|(table, _)| context.has_read(table)) {
+        bail!(
+            Unsupported,
+            "cube {name} reads the stream {}, and cannot be exported; use BACKUP",
+            stream.name
+        );
+    }
     let tables = context.catalog.tables().filter(|table| context.has_read(table));
     let names = BTreeSet::from_iter(tables.map(|table| &table.name).chain([name]));
     let is_wanted = |change: &Change| match change {

@@ -54,6 +54,9 @@ impl Named {
                 | Change::PutJob(_)
                 | Change::DropJob(_)
                 | Change::PutAccess(..)
+                | Change::PutConnection(_)
+                | Change::DropConnection(_)
+                | Change::PutProgress(..)
                 | Change::Sweep(_) => {}
             }
         }

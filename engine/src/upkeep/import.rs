@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use super::backup::copy_file;
-use crate::access::{local_path, require_creator, require_cube_sources, require_place};
+use crate::access::{require_creator, require_cube_sources, require_place, source_path};
 use crate::build::write_manifest;
 use crate::catalog::{
     Catalog, CatalogLog, Change, Content, Cube, DataFile, Database, Object, Segment, Table,
@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::cube::{Manifest, Options, check, read_stored};
 use crate::error::{Result, about, bail};
 use crate::execute::{check_columns, check_name};
+use crate::source::Endpoint;
 use crate::storage::{Area, Draft, Warehouse, entries_of};
 
 struct Mover<'a> {
@@ -114,6 +115,7 @@ fn reads_alike(present: &Table, exported: &Table) -> bool {
             table.stored_columns(),
             format,
             table.is_view(),
+            table.remote().map(|(remote, name)| (remote.clone(), name.to_owned())),
         )
     };
     shape(present) == shape(exported)
@@ -123,7 +125,12 @@ fn reads_alike(present: &Table, exported: &Table) -> bool {
 fn require_well_formed(exported: &Catalog, cube: &Cube) -> Result<()> {
     for table in exported.tables() {
         check_columns(&table.columns)?;
-        if table.columns.is_empty() || table.partitioned_by.iter().any(|place| *place >= table.columns.len())
+        let is_last = |(place, rank): (&usize, usize)| {
+            *place + table.partitioned_by.len() == table.columns.len() + rank
+        };
+        if table.columns.is_empty()
+            || !table.is_managed() && !table.partitioned_by.iter().zip(0..).all(is_last)
+            || table.partitioned_by.iter().any(|place| *place >= table.columns.len())
         {
             bail!(Storage, "table {} lacks columns", table.name);
         }
@@ -148,7 +155,13 @@ fn require_rights(context: &Context, exported: &Catalog, cube: &Cube) -> Result<
         }
     }
     new.iter().try_for_each(|table| match &table.content {
-        Content::External { location, .. } => local_path(context, &location.to_string_lossy()).map(drop),
+        Content::External { location, .. } => source_path(context, &location.to_string_lossy()).map(drop),
+        Content::Connected { remote, .. } => {
+            Endpoint::of(&context.catalog, &context.who, &remote.connection).map(drop)
+        }
+        Content::Stream { .. } => {
+            bail!(Unsupported, "{} is a stream, and those cannot be imported", table.name)
+        }
         _ => Ok(()),
     })
 }
@@ -184,8 +197,9 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
     let cube = Arc::new(mover.cube(cube).await?);
     context.commit(Some(mover.draft), |catalog| {
         let databases = exported.database_names().into_iter().filter(|name| !catalog.has_database(name));
-        let databases = databases
-            .map(|name| Change::PutDatabase(Database { name: name.to_owned(), origin: context.origin() }));
+        let databases = databases.map(|name| {
+            Change::PutDatabase(Database { name: name.to_owned(), origin: context.origin(), mirrors: None })
+        });
         let changes = Vec::from_iter(
             databases
                 .chain(tables.iter().cloned().map(Change::PutTable))

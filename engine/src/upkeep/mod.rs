@@ -19,19 +19,23 @@ pub use import::import;
 use self::schedule::Schedules;
 use crate::context::Shared;
 use crate::error::{Result, for_client};
+use crate::execute::refresh_all;
 use crate::job::Lookout;
+use crate::stream::{Keepers, Roster};
 
 const JOB_CHECK: Duration = Duration::from_millis(250);
 const SCHEDULE_CHECK: Duration = Duration::from_secs(1);
 const HISTORY_CHECK: Duration = Duration::from_secs(2);
 const CACHE_CHECK: Duration = Duration::from_secs(60);
 
-async fn off_the_workers<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn off_the_workers<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?
 }
 
 /// A failure is logged once, for as long as it stays the same.
-async fn every(interval: Duration, chore: &str, mut run: impl AsyncFnMut() -> Result<()>) {
+pub async fn every(interval: Duration, chore: &str, mut run: impl AsyncFnMut() -> Result<()>) {
     let mut last = None;
     loop {
         sleep(interval).await;
@@ -66,13 +70,21 @@ pub async fn keep_watch(engine: Arc<Shared>) {
             Ok(())
         }
     });
+    let (mut roster, own) = (Roster::default(), engine.clone());
+    let receivers = async move {
+        if matches!(mode, EngineMode::Job | EngineMode::Receiver) {
+            every(JOB_CHECK, "share out the streams", async move || roster.attend(&own).await).await
+        }
+    };
     let cache = every(CACHE_CHECK, "trim the cache", async move || {
+        engine.sources.trim();
+        engine.streams.trim();
         if !engine.cubes.is_empty() {
             engine.cubes.trim(&*engine.log.current()?);
         }
         Ok(())
     });
-    tokio::join!(jobs, pins, history, cache);
+    tokio::join!(jobs, pins, history, receivers, cache);
 }
 
 /// The job engine's, on its workers.
@@ -80,7 +92,12 @@ pub async fn do_chores(engine: Arc<Shared>) {
     let (mut schedules, own) = (Schedules::default(), engine.clone());
     let builds =
         every(SCHEDULE_CHECK, "start a scheduled build", async move || schedules.start_due(&own).await);
+    let (mut keepers, own) = (Keepers::default(), engine.clone());
+    let streams = every(JOB_CHECK, "keep the streams", async move || keepers.attend(&own));
+    let (interval, own) = (engine.settings.get(&keys::SOURCE_REFRESH).0, engine.clone());
+    let mirrors =
+        every(interval, "refresh the tables of a connection", async move || refresh_all(&own).await);
     let interval = engine.settings.get(&keys::CLEANUP_INTERVAL).0;
     let cleaning = every(interval, "clean up", async move || clean_up(&engine).await.map(drop));
-    tokio::join!(builds, cleaning);
+    tokio::join!(builds, streams, mirrors, cleaning);
 }

@@ -8,6 +8,7 @@ mod convert;
 mod http;
 mod info;
 mod messages;
+pub mod metastore;
 mod server;
 mod transport;
 

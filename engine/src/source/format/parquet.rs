@@ -1,11 +1,11 @@
-//! Parquet files. Columns are matched by name in any letter case; one that a file lacks is NULL there.
+//! Parquet files, on DataFusion's reader.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use datafusion::arrow::datatypes::{Field, Schema, TimeUnit};
 use datafusion::catalog::Session;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -17,7 +17,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
-use datafusion::object_store::{ObjectMeta, path::Path as ObjectPath};
+use datafusion::object_store::ObjectMeta;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, expressions};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -25,21 +25,17 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 
-use super::{FileVersion, Format, Piece, Reading, column_name, rearrange};
-use crate::catalog::{Column, ColumnType, schema_of};
-use crate::error::{Result, about, bail, failure, for_client, on_file, suggestion};
+use super::typed::{Footer, check, columns_of};
+use super::{Format, Piece, Reading};
+use crate::catalog::{Column, schema_of};
+use crate::error::{Result, failure, for_client, on_file};
+use crate::source::{FileVersion, hdfs, rearrange};
 
 pub struct Parquet;
 
-struct Footer<'a> {
-    file: &'a FileVersion,
-    schema: Schema,
-    rows: usize,
-}
-
 fn object(file: &FileVersion) -> Result<ObjectMeta> {
     Ok(ObjectMeta {
-        location: ObjectPath::from_absolute_path(&file.path).map_err(on_file("read", &file.path))?,
+        location: hdfs::object_path(&file.path)?,
         // DataFusion keeps a cached footer while this and the size stay the same.
         last_modified: chrono::DateTime::from_timestamp_nanos(
             file.changed.wrapping_add(file.inode.cast_signed()),
@@ -50,12 +46,22 @@ fn object(file: &FileVersion) -> Result<ObjectMeta> {
     })
 }
 
+/// That of the file, which is then known to the session.
+fn store_url(session: &dyn Session, file: &FileVersion) -> Result<ObjectStoreUrl> {
+    let Some(name_node) = hdfs::name_node(&file.path) else { return Ok(ObjectStoreUrl::local_filesystem()) };
+    let url = ObjectStoreUrl::parse(name_node)?;
+    session.runtime_env().register_object_store(url.as_ref(), hdfs::store_of(&file.path)?);
+    Ok(url)
+}
+
 async fn footers<'a>(session: &dyn Session, files: Vec<&'a FileVersion>) -> Result<Vec<Footer<'a>>> {
     let runtime = session.runtime_env();
-    let store = runtime.object_store(ObjectStoreUrl::local_filesystem())?;
+    let local = runtime.object_store(ObjectStoreUrl::local_filesystem())?;
     let mut footers = Vec::with_capacity(files.len());
     for file in files {
         let object = object(file)?;
+        let store =
+            if hdfs::name_node(&file.path).is_some() { hdfs::store_of(&file.path)? } else { local.clone() };
         let reader = DFParquetMetadata::new(store.as_ref(), &object)
             .with_file_metadata_cache(Some(runtime.cache_manager.get_file_metadata_cache()))
             .with_coerce_int96(Some(TimeUnit::Microsecond));
@@ -74,43 +80,6 @@ fn unreadable(file: &FileVersion, cause: &dyn std::fmt::Display) -> datafusion::
     failure!(Storage, "cannot read {} as Parquet: {cause}", file.path.display())
 }
 
-impl Footer<'_> {
-    /// The file's field for a column, which must hold values that the column can.
-    fn field(&self, column: &Column) -> Result<Option<&Field>> {
-        let (name, path) = (&column.name, self.file.path.display());
-        let mut matches = self.schema.fields().iter().filter(|field| column_name(field.name()) == *name);
-        let Some(field) = matches.next() else { return Ok(None) };
-        if let Some(other) = matches.next() {
-            bail!(
-                Invalid,
-                "{path} has two columns that are both '{name}': '{}' and '{}'",
-                field.name(),
-                other.name()
-            );
-        }
-        let found = self.column_type(field)?;
-        if *field.data_type() != DataType::Null && !found.reads_as(&column.column_type) {
-            bail!(Invalid, "column '{name}' is {} in the table but {found} in {path}", column.column_type);
-        }
-        Ok(Some(field))
-    }
-
-    fn column_type(&self, field: &Field) -> Result<ColumnType> {
-        let place = || format!("column '{}' of {}", field.name(), self.file.path.display());
-        ColumnType::from_arrow(field.data_type()).map_err(|error| about(&place(), error))
-    }
-}
-
-/// Checks the column against every file, and that at least one has it.
-fn check(column: &Column, footers: &[Footer]) -> Result<()> {
-    let fields = footers.iter().map(|footer| footer.field(column)).collect::<Result<Vec<_>>>()?;
-    if let Some(first) = footers.first().filter(|_| fields.iter().all(Option::is_none)) {
-        let hint = suggestion(&column.name, first.schema.fields().iter().map(|field| field.name().as_str()));
-        bail!(ColumnNotFound, "column '{}' is not in {}{hint}", column.name, first.file.path.display());
-    }
-    Ok(())
-}
-
 #[async_trait]
 impl Format for Parquet {
     async fn columns(
@@ -119,49 +88,26 @@ impl Format for Parquet {
         files: &[FileVersion],
         declared: Vec<Column>,
     ) -> Result<Vec<Column>> {
-        let footers = footers(session, files.iter().collect()).await?;
-        let mut columns = declared;
-        if columns.is_empty() {
-            let fields = footers
-                .iter()
-                .flat_map(|footer| footer.schema.fields().iter().map(move |field| (footer, field)));
-            let mut typed = Vec::new();
-            for (footer, field) in fields {
-                let (name, found) = (column_name(field.name()), footer.column_type(field)?);
-                let has_type = *field.data_type() != DataType::Null;
-                match columns.iter().position(|column| column.name == name) {
-                    Some(index) if has_type => {
-                        let so_far = &mut columns[index].column_type;
-                        if !std::mem::replace(&mut typed[index], true) || is_narrower(so_far, &found) {
-                            *so_far = found;
-                        }
-                    }
-                    Some(_) => {}
-                    None => {
-                        columns.push(Column::new(name, found));
-                        typed.push(has_type);
-                    }
-                }
-            }
-        }
-        columns.iter().try_for_each(|column| check(column, &footers))?;
-        Ok(columns)
+        columns_of(&footers(session, files.iter().collect()).await?, declared)
     }
 
     async fn scan(&self, session: &dyn Session, reading: Reading<'_>) -> Result<Arc<dyn ExecutionPlan>> {
-        let Reading { pieces, columns, projection, constants, is_strict } = reading;
+        let Reading { pieces, columns, projection, constants, is_strict, .. } = reading;
         let footers = footers(session, pieces.iter().map(|piece| &piece.file).collect()).await?;
         let columns: Vec<_> = projection.iter().map(|index| &columns[*index]).collect();
         columns.iter().filter(|_| is_strict).try_for_each(|column| check(column, &footers))?;
 
         // DataFusion matches names exactly, so files that spell them alike are scanned together and renamed.
-        let mut by_spelling: BTreeMap<Vec<&String>, Vec<(&Piece, usize)>> = BTreeMap::new();
+        let mut by_spelling: BTreeMap<(Vec<&String>, _), Vec<(&Piece, usize)>> = BTreeMap::new();
         for (footer, piece) in footers.iter().zip(pieces) {
             let names =
                 columns.iter().map(|column| Ok(footer.field(column)?.map_or(&column.name, Field::name)));
-            by_spelling.entry(names.collect::<Result<_>>()?).or_default().push((piece, footer.rows));
+            by_spelling
+                .entry((names.collect::<Result<_>>()?, hdfs::name_node(&piece.file.path)))
+                .or_default()
+                .push((piece, footer.rows));
         }
-        let scans = by_spelling.into_iter().map(|(names, pieces)| {
+        let scans = by_spelling.into_iter().map(|((names, _), pieces)| {
             let fields = names
                 .iter()
                 .zip(&columns)
@@ -175,22 +121,15 @@ impl Format for Parquet {
     }
 }
 
-fn is_narrower(so_far: &ColumnType, found: &ColumnType) -> bool {
-    let width = |column_type: &ColumnType| match column_type {
-        ColumnType::Decimal(precision, _) => Some(usize::from(*precision)),
-        other => other.to_arrow().primitive_width(),
-    };
-    so_far.reads_as(found) && (!found.reads_as(so_far) || width(so_far) < width(found))
-}
-
-/// Each piece comes with the number of rows in its file.
+/// Each piece comes with the number of rows in its file. All are in one store.
 pub fn scan_files<'a>(
     session: &dyn Session,
     schema: TableSchema,
     pieces: impl IntoIterator<Item = (&'a Piece, usize)>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (mut files, mut rows) = (Vec::new(), 0);
+    let (mut files, mut rows, mut first) = (Vec::new(), 0, None);
     for (piece, in_file) in pieces {
+        first.get_or_insert(&piece.file);
         let mut file = PartitionedFile::new_from_meta(object(&piece.file)?)
             .with_partition_values(piece.constants.clone());
         let read =
@@ -206,10 +145,8 @@ pub fn scan_files<'a>(
         files.push(file);
         rows += read;
     }
-    if files.is_empty() {
-        return Ok(Arc::new(EmptyExec::new(schema.table_schema().clone())));
-    }
-    let (runtime, url) = (session.runtime_env(), ObjectStoreUrl::local_filesystem());
+    let Some(first) = first else { return Ok(Arc::new(EmptyExec::new(schema.table_schema().clone()))) };
+    let (runtime, url) = (session.runtime_env(), store_url(session, first)?);
     let footer_cache = runtime.cache_manager.get_file_metadata_cache();
     let readers = CachedParquetFileReaderFactory::new(runtime.object_store(&url)?, footer_cache);
     let mut options = session.table_options().parquet.clone();

@@ -1,0 +1,108 @@
+//! The versions of a cube's tables as they are now. For tables that have none, its change queries stand in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Options;
+use crate::catalog::Cube;
+use crate::context::Context;
+use crate::error::{Result, about, bail};
+use crate::source::database::Server;
+use crate::source::{Endpoint, FileVersion};
+use crate::storage::digest;
+
+pub const CHANGE_QUERY: &str = "change_query";
+
+#[derive(Clone, PartialEq)]
+pub struct Sighting {
+    /// The listing of the fact table.
+    pub files: Arc<[FileVersion]>,
+    /// The places there of those that are not built from.
+    pub transient: Vec<usize>,
+    /// Of each join's lookup.
+    pub versions: Vec<String>,
+    /// Whether a table could have changed without showing it.
+    pub is_blind: bool,
+}
+
+fn connections_of(context: &Context, cube: &Cube) -> Result<BTreeSet<String>> {
+    let sources =
+        cube.definition.tables.iter().map(|table| context.source(table)).collect::<Result<Vec<_>>>()?;
+    Ok(sources.iter().flat_map(|source| source.unversioned()).collect())
+}
+
+/// For each connection, what stands for its tables' versions, if that can be told.
+fn marks(context: &Context, cube: &Cube) -> Result<BTreeMap<String, Option<String>>> {
+    let connections = connections_of(context, cube)?;
+    let mark = |connection: &String| {
+        let for_all = || cube.options.get(CHANGE_QUERY).filter(|_| connections.len() == 1);
+        let Some(query) = cube.options.get(&format!("{CHANGE_QUERY}.{connection}")).or_else(for_all) else {
+            // So each job reads the tables again, and takes them to stay as they are while it runs.
+            return Ok((connection.clone(), context.job.map(String::from)));
+        };
+        let ask = || {
+            let endpoint =
+                Endpoint::of(&context.catalog, &*context.principal(&cube.origin.owner)?, connection)?;
+            context.wait_for(Server::new(endpoint, &context.engine.sources).digest_of(query))
+        };
+        let answer = ask().map_err(|error| about(CHANGE_QUERY, error))?;
+        Ok((connection.clone(), Some(digest(format!("{answer} {query}")))))
+    };
+    connections.iter().map(mark).collect()
+}
+
+impl Sighting {
+    pub fn of(context: &Context, cube: &Cube) -> Result<Self> {
+        let (marks, mut versions) = (marks(context, cube)?, Vec::new());
+        let mark_of = |connections: BTreeSet<String>| {
+            String::from_iter(connections.iter().filter_map(|connection| marks.get(connection)?.as_deref()))
+        };
+        for table in &cube.definition.tables[1..] {
+            let source = context.source(table)?;
+            versions.push(source.version()? + &mark_of(source.unversioned()));
+        }
+        let fact = context.source(&cube.definition.tables[0])?;
+        let (listing, tag) = (fact.listed()?, mark_of(fact.unversioned()));
+        let files = match tag.is_empty() {
+            true => listing.versions.clone(),
+            false => listing
+                .versions
+                .iter()
+                .map(|part| FileVersion { tag: Some(tag.clone()), ..part.clone() })
+                .collect(),
+        };
+        Ok(Self {
+            files,
+            transient: listing.transient.clone(),
+            versions,
+            is_blind: marks.values().any(Option::is_none),
+        })
+    }
+}
+
+/// That the cube's options say how changes are noticed, and that its change queries work.
+pub fn require_watchful(context: &Context, cube: &Cube) -> Result<()> {
+    let marks = marks(context, cube)?;
+    for key in cube.options.keys().filter(|key| key.starts_with(CHANGE_QUERY)) {
+        match key.split_once('.') {
+            Some((_, connection)) if !marks.contains_key(connection) => {
+                bail!(Invalid, "option {key}: no table is read from a database by that connection")
+            }
+            None if marks.is_empty() => {
+                bail!(Invalid, "option {key} is for tables of MySQL and PostgreSQL; others have versions")
+            }
+            None if marks.len() > 1 => {
+                bail!(Invalid, "its tables have several connections; write '{key}.CONNECTION' for each")
+            }
+            _ => {}
+        }
+    }
+    match marks.iter().find(|(_, mark)| mark.is_none() && !Options::serves_as_built(&cube.options)) {
+        Some((connection, _)) => bail!(
+            Invalid,
+            "the tables of connection {connection} have no version; add OPTIONS (change_query = 'SELECT …'), \
+            whose answer changes when they do, or OPTIONS (freshness = 'as_built')"
+        ),
+        None => Ok(()),
+    }
+}

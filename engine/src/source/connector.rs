@@ -1,0 +1,201 @@
+//! What each kind of table implements, and the scan that those on files share.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::catalog::Session;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::scalar::ScalarValue;
+
+use super::database::DatabaseTable;
+use super::delta::DeltaTable;
+use super::hive::HiveTable;
+use super::stored::{Folder, Managed};
+use super::{Endpoint, FileVersion, Piece, Reading, Source, folders, is_timeless, reader_of, rearrange};
+use crate::access::Fence;
+use crate::catalog::{Column, ConnectionKind, Content, FileFormat, Table, schema_of};
+use crate::context::Context;
+use crate::error::{Result, about, bail};
+use crate::stream::StreamTable;
+
+/// A table's parts as they are now. A cube's segment is valid while the parts that it was built from are listed.
+#[derive(Default)]
+pub struct Listing {
+    pub versions: Arc<[FileVersion]>,
+    /// One for each version, if a file's path does not tell how it is read.
+    pub details: Vec<Detail>,
+    /// The files' names for columns that have another.
+    pub renamed: BTreeMap<String, String>,
+    /// The places of the parts that will soon be replaced, and so are not worth building.
+    pub transient: Vec<usize>,
+}
+
+#[derive(Clone, Default)]
+pub struct Detail {
+    /// None for Parquet.
+    pub format: Option<Arc<FileFormat>>,
+    /// By the column's name. One that is missing is NULL.
+    pub partition: BTreeMap<String, String>,
+    /// None for all.
+    pub rows: Option<Vec<Range<usize>>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub session: &'a dyn Session,
+    /// By their places in the table.
+    pub columns: &'a [usize],
+    /// Rows that fail them may be left out. They are applied again afterwards.
+    pub filters: &'a [Expr],
+    pub limit: Option<usize>,
+}
+
+/// How one kind of table is scanned, and how we know that it has changed. It lives for one statement.
+#[async_trait]
+pub trait Connector: Send + Sync {
+    fn list(&self, table: &Table) -> Result<Arc<Listing>>;
+
+    /// The connection, if the listing stays the same although the rows change.
+    fn unversioned(&self) -> Option<&str> {
+        None
+    }
+
+    fn takes_filters(&self, table: &Table) -> bool {
+        !table.partitioned_by.is_empty()
+    }
+
+    /// The chosen parts that are files.
+    fn pieces(&self, source: &Source, constants: &[Column]) -> Result<Vec<Piece>> {
+        let listing = source.listed()?;
+        let piece = |place: usize| {
+            let (file, Detail { format, partition, rows }) =
+                (&listing.versions[place], &listing.details[place]);
+            let value = |column: &Column| {
+                folders::value_of(&file.path, column, partition.get(&column.name).map(String::as_str))
+            };
+            let constants = constants.iter().map(value).collect::<Result<_>>()?;
+            Ok(Piece { file: file.clone(), format: format.clone(), rows: rows.clone(), constants })
+        };
+        source.chosen()?.into_iter().filter(|place| *place < listing.details.len()).map(piece).collect()
+    }
+
+    /// The requested columns of the chosen parts.
+    async fn scan(&self, source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        scan_files(source, request).await
+    }
+}
+
+impl From<Vec<FileVersion>> for Listing {
+    fn from(versions: Vec<FileVersion>) -> Self {
+        Self { versions: versions.into(), ..Self::default() }
+    }
+}
+
+/// What lies outside the warehouse is read with the rights of the table's owner, who may have lost them since.
+pub fn connect(context: &Context, table: &Table) -> Result<Arc<dyn Connector>> {
+    let (engine, owner) = (&context.engine, || context.principal(&table.origin.owner));
+    let fence = || owner().map(|owner| Fence::around(engine, &owner));
+    Ok(match &table.content {
+        Content::Managed { .. } => Arc::new(Managed(engine.warehouse.clone())),
+        Content::External { location, format: FileFormat::Delta } => Arc::new(DeltaTable {
+            location: location.clone(),
+            fence: fence()?,
+            cache: engine.sources.clone(),
+        }),
+        Content::External { location, format } => {
+            let format = (*format != FileFormat::Parquet).then(|| format.clone().into());
+            Arc::new(Folder { location: location.clone(), format, fence: fence()? })
+        }
+        Content::Connected { remote, table: name } => {
+            let endpoint =
+                Endpoint::of(&context.catalog, &*owner()?, &remote.connection).map_err(|error| {
+                    about(&format!("table {} is read with its owner's rights", table.name), error)
+                })?;
+            let (database, name) = (remote.database.clone(), name.clone());
+            match endpoint.kind {
+                ConnectionKind::Hive => Arc::new(HiveTable { endpoint, database, name, fence: fence()? }),
+                _ => Arc::new(DatabaseTable::new(endpoint, &engine.sources, database, name)),
+            }
+        }
+        Content::Stream { .. } => Arc::new(StreamTable::new(context, table)?),
+        Content::View { .. } => bail!(Invalid, "{} is a view", table.name),
+    })
+}
+
+pub async fn scan_files(source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+    let (table, listing) = (&source.table, source.listed()?);
+    let mut columns = table.stored_columns();
+    let in_files = columns.len() - if table.is_managed() { 0 } else { table.partitioned_by.len() };
+    for column in &mut columns[..in_files] {
+        listing.renamed.get(&column.name).inspect(|stored| column.name.clone_from(stored));
+    }
+    let (read, constant): (Vec<usize>, Vec<usize>) =
+        request.columns.iter().partition(|place| **place < in_files);
+    let constants = Vec::from_iter(constant.iter().map(|place| columns[*place].clone()));
+    let mut pieces = source.pieces(&constants)?;
+    for filter in request.filters {
+        // One that fails here is left to fail on the rows, if there are any.
+        if let Ok(passes) = passing(request.session, filter, &constants, &pieces) {
+            pieces = pieces
+                .into_iter()
+                .zip(passes)
+                .filter_map(|(piece, passes)| passes.then_some(piece))
+                .collect();
+        }
+    }
+    if pieces.is_empty() {
+        return Ok(Arc::new(EmptyExec::new(source.schema.project(request.columns)?.into())));
+    }
+    let is_folder = matches!(table.content, Content::External { .. }) && listing.details.is_empty();
+    let is_strict = is_folder && pieces.len() == listing.versions.len();
+    let (scanned, mut scans) = ([&read[..], &constant].concat(), Vec::new());
+    while let Some(format) = pieces.first().map(|piece| piece.format.clone()) {
+        let reading = Reading {
+            table: &table.name,
+            pieces: &Vec::from_iter(pieces.extract_if(.., |piece| piece.format == format)),
+            listing: &listing.versions,
+            columns: &columns[..in_files],
+            projection: &read,
+            constants: &constants,
+            is_strict,
+        };
+        let scan = reader_of(format.as_deref().unwrap_or(&FileFormat::Parquet))
+            .scan(request.session, reading)
+            .await?;
+        let place_of = |column: &usize| scanned.iter().take_while(|other| *other != column).count();
+        let named =
+            request.columns.iter().map(|column| (place_of(column), table.columns[*column].name.as_str()));
+        scans.push(rearrange(scan, named)?);
+    }
+    UnionExec::try_new(scans)
+}
+
+/// Whether each piece's partition passes the filter. It fails unless that is on those columns alone.
+fn passing(
+    session: &dyn Session,
+    filter: &Expr,
+    constants: &[Column],
+    pieces: &[Piece],
+) -> Result<Vec<bool>> {
+    if !is_timeless(filter) {
+        bail!(Unsupported, "the filter depends on the time");
+    }
+    let schema = schema_of(constants);
+    let condition = session.create_physical_expr(filter.clone(), &DFSchema::try_from(schema.clone())?)?;
+    let values = (0..constants.len())
+        .map(|place| ScalarValue::iter_to_array(pieces.iter().map(|it| it.constants[place].clone())));
+    let passes = condition
+        .evaluate(&RecordBatch::try_new(schema, values.collect::<Result<_>>()?)?)?
+        .into_array(pieces.len())?;
+    match passes.as_boolean_opt() {
+        Some(passes) => Ok(passes.iter().map(|passes| passes == Some(true)).collect()),
+        None => bail!(Unsupported, "the filter is no condition"),
+    }
+}

@@ -1,0 +1,221 @@
+//! Logins to MySQL and PostgreSQL, which give every value as text.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::arrow::array::{StringArray, StringBuilder};
+use datafusion::error::DataFusionError;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, Row as _, SqlSafeStr, Statement};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::catalog::ConnectionKind;
+use crate::error::Result;
+use crate::source::{Endpoint, SourceCache, Tls, network};
+use crate::storage::digest;
+
+/// Of all connections together.
+const MOST_IDLE: usize = 16;
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 8 << 20;
+const MOST_CHANGE_ROWS: usize = 10_000;
+
+pub enum Link {
+    Postgres(PgConnection),
+    Mysql(MySqlConnection),
+}
+
+enum Row {
+    Postgres(PgRow),
+    Mysql(MySqlRow),
+}
+
+/// A text for each column, and the number of rows.
+pub type Texts = (Vec<StringArray>, usize);
+
+impl Row {
+    fn cells(&self) -> sqlx::Result<Vec<Option<&[u8]>>> {
+        match self {
+            Self::Postgres(row) => (0..row.len())
+                .map(|place| Ok(row.try_get_unchecked::<Option<&str>, _>(place)?.map(str::as_bytes)))
+                .collect(),
+            Self::Mysql(row) => (0..row.len()).map(|place| row.try_get_unchecked(place)).collect(),
+        }
+    }
+}
+
+impl Link {
+    async fn open(endpoint: &Endpoint, password: Option<&str>) -> sqlx::Result<Self> {
+        let (user, authorities) = (endpoint.option("user").unwrap_or_default(), endpoint.option("ca_file"));
+        if endpoint.kind == ConnectionKind::Postgresql {
+            let modes = [PgSslMode::Disable, PgSslMode::Prefer, PgSslMode::Require, PgSslMode::VerifyFull];
+            let mut options = PgConnectOptions::new_without_pgpass()
+                .host(&endpoint.host)
+                .port(endpoint.port)
+                .username(user)
+                .password(password.unwrap_or_default())
+                .database(endpoint.option("database").unwrap_or(user))
+                .application_name("cubegate")
+                .ssl_mode(modes[endpoint.tls as usize]);
+            if let Some(file) = authorities {
+                options = options.ssl_root_cert(file);
+            }
+            let mut link = options.disable_statement_logging().connect().await?;
+            return link
+                .execute("SET default_transaction_read_only = on")
+                .await
+                .map(|_| Self::Postgres(link));
+        }
+        let mode = match endpoint.tls {
+            Tls::Disabled => MySqlSslMode::Disabled,
+            Tls::Preferred => MySqlSslMode::Preferred,
+            Tls::Required => MySqlSslMode::Required,
+            Tls::Verified => MySqlSslMode::VerifyIdentity,
+        };
+        let mut options = MySqlConnectOptions::new()
+            .host(&endpoint.host)
+            .port(endpoint.port)
+            .username(user)
+            .ssl_mode(mode)
+            .pipes_as_concat(false);
+        if let Some(password) = password.filter(|password| !password.is_empty()) {
+            options = options.password(password);
+        }
+        if let Some(file) = authorities {
+            options = options.ssl_ca(file);
+        }
+        let mut link = options.disable_statement_logging().connect().await?;
+        // A scan pauses for as long as its client does.
+        link.execute("SET SESSION TRANSACTION READ ONLY; SET SESSION net_write_timeout = 86400").await?;
+        Ok(Self::Mysql(link))
+    }
+
+    async fn ping(&mut self) -> sqlx::Result<()> {
+        match self {
+            Self::Postgres(link) => link.ping().await,
+            Self::Mysql(link) => link.ping().await,
+        }
+    }
+
+    /// A server prepares only a single statement.
+    async fn is_one_query(&mut self, sql: &str) -> sqlx::Result<bool> {
+        let sql = AssertSqlSafe(sql.to_owned()).into_sql_str();
+        Ok(match self {
+            Self::Postgres(link) => !link.prepare(sql).await?.columns().is_empty(),
+            Self::Mysql(link) => !link.prepare(sql).await?.columns().is_empty(),
+        })
+    }
+
+    fn rows(&mut self, sql: &str) -> BoxStream<'_, sqlx::Result<Row>> {
+        let sql = AssertSqlSafe(sql.to_owned());
+        match self {
+            Self::Postgres(link) => link.fetch(sql).map_ok(Row::Postgres).boxed(),
+            Self::Mysql(link) => link.fetch(sql).map_ok(Row::Mysql).boxed(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Server {
+    pub endpoint: Endpoint,
+    cache: Arc<SourceCache>,
+}
+
+impl Server {
+    pub fn new(endpoint: Endpoint, cache: &Arc<SourceCache>) -> Self {
+        Self { endpoint, cache: cache.clone() }
+    }
+
+    /// A link that was left in a good state is used again, if its server still answers.
+    async fn link(&self) -> Result<Link> {
+        let (endpoint, password) = (&self.endpoint, self.endpoint.password()?);
+        let idle = self.cache.links.lock().extract_if(.., |(own, ..)| own == endpoint).next();
+        let linked = network::within(endpoint.timeout, async {
+            match idle {
+                Some((_, mut link, _)) => match link.ping().await {
+                    Ok(()) => Ok(link),
+                    Err(_) => Link::open(endpoint, password.as_deref()).await,
+                },
+                None => Link::open(endpoint, password.as_deref()).await,
+            }
+        });
+        linked.await.map_err(|cause| endpoint.failure(cause))
+    }
+
+    fn keep(&self, link: Link) {
+        let mut links = self.cache.links.lock();
+        if links.len() < MOST_IDLE {
+            links.push((self.endpoint.clone(), link, Instant::now()));
+        }
+    }
+
+    /// The rows of a query of ours. Dropping the stream ends the login.
+    pub fn read(&self, sql: String) -> BoxStream<'static, Result<Texts>> {
+        let (server, (sender, batches)) = (self.clone(), mpsc::channel(2));
+        let task =
+            AbortOnDropHandle::new(network::runtime().spawn(async move { server.send(&sql, sender).await }));
+        Box::pin(stream::try_unfold((batches, task), async |(mut batches, task)| {
+            match batches.recv().await {
+                Some(batch) => Ok(Some((batch, (batches, task)))),
+                None => {
+                    task.await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?.map(|()| None)
+                }
+            }
+        }))
+    }
+
+    async fn send(&self, sql: &str, batches: mpsc::Sender<Texts>) -> Result<()> {
+        let (mut link, failed) = (self.link().await?, |cause| self.endpoint.failure(cause));
+        let (mut rows, mut builders, mut count, mut bytes) = (link.rows(sql), Vec::new(), 0, 0);
+        loop {
+            let row = rows.try_next().await.map_err(failed)?;
+            if count > 0 && (row.is_none() || count == BATCH_ROWS || bytes > BATCH_BYTES) {
+                let _ = batches.send((builders.iter_mut().map(StringBuilder::finish).collect(), count)).await;
+                (count, bytes) = (0, 0);
+            }
+            let Some(row) = row else { break };
+            let cells = row.cells().map_err(failed)?;
+            builders.resize_with(cells.len(), StringBuilder::new);
+            for (builder, cell) in builders.iter_mut().zip(cells) {
+                builder.append_option(
+                    cell.map(str::from_utf8).transpose().map_err(|cause| self.endpoint.failure(cause))?,
+                );
+                bytes += cell.map_or(0, <[u8]>::len);
+            }
+            count += 1;
+        }
+        drop(rows);
+        self.keep(link);
+        Ok(())
+    }
+
+    /// Of the rows of a user's query, in any order. The rollback also undoes what it may have set.
+    pub async fn digest_of(&self, query: &str) -> Result<String> {
+        let (server, query) = (self.clone(), query.trim_end().trim_end_matches(';').to_owned());
+        let task = network::runtime().spawn(async move {
+            let (mut link, failed) = (server.link().await?, |cause| server.endpoint.failure(cause));
+            if !link.is_one_query(&query).await.map_err(failed)? {
+                return Err(server.endpoint.failure("the statement is no query"));
+            }
+            let sql = format!("START TRANSACTION READ ONLY;\n{query}\n;ROLLBACK");
+            let digests = link
+                .rows(&sql)
+                .take(MOST_CHANGE_ROWS + 1)
+                .map(|row| Ok(digest(format!("{:?}", row?.cells()?))));
+            let mut digests: Vec<_> = digests.try_collect().await.map_err(failed)?;
+            if digests.len() > MOST_CHANGE_ROWS {
+                return Err(server
+                    .endpoint
+                    .failure(format!("the query has more than {MOST_CHANGE_ROWS} rows")));
+            }
+            server.keep(link);
+            digests.sort();
+            Ok(digest(digests.concat()))
+        });
+        AbortOnDropHandle::new(task).await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?
+    }
+}

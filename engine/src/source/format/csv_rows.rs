@@ -1,0 +1,98 @@
+//! The rows of one CSV file as text, and errors that name their line.
+
+use std::io::{Chain, Read};
+
+use csv::StringRecord;
+use datafusion::error::DataFusionError;
+
+use super::csv_header::find_header;
+use super::lines::{NOT_UTF8, Text, fault, misdecoding, open_text, read_line};
+use crate::catalog::{Column, TextOptions};
+use crate::error::{Result, on_file};
+use crate::source::{FileVersion, column_name};
+
+/// Read after the file's last byte. It comes back as a row of its own unless a quote was left open.
+const END_MARK: &str = "\n\u{0}end";
+
+pub struct CsvRows {
+    pub file: FileVersion,
+    pub options: TextOptions,
+    /// The names in the header, if the file has one.
+    pub header: Option<Vec<String>>,
+    pub record: StringRecord,
+    reader: csv::Reader<Chain<Text, &'static [u8]>>,
+}
+
+pub fn split_at<R: Read>(delimiter: u8, options: &TextOptions, text: R) -> csv::Reader<R> {
+    csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .quote(options.quote.unwrap_or(b'"'))
+        .escape(options.escape)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text)
+}
+
+impl CsvRows {
+    /// `columns` are the table's, if it has any yet.
+    pub fn open(file: &FileVersion, options: &TextOptions, columns: &[Column]) -> Result<Self> {
+        let (delimiter, title_rows) = find_header(file, options, columns)?;
+        let reader = split_at(delimiter, options, open_text(file, options)?.chain(END_MARK.as_bytes()));
+        let mut rows = Self {
+            file: file.clone(),
+            options: options.clone(),
+            header: None,
+            record: StringRecord::new(),
+            reader,
+        };
+        (0..title_rows).try_for_each(|_| rows.advance().map(drop))?;
+        if options.header && rows.advance()? {
+            rows.header = Some(rows.record.iter().map(column_name).collect());
+        }
+        Ok(rows)
+    }
+
+    /// Moves `record` to the next row that is not blank.
+    pub fn advance(&mut self) -> Result<bool> {
+        loop {
+            let found = self.reader.read_record(&mut self.record).map_err(|error| match error.kind() {
+                csv::ErrorKind::Utf8 { .. } => self.fault(self.start(), NOT_UTF8),
+                _ => on_file("read", &self.file.path)(error),
+            })?;
+            let text = self.record.as_slice();
+            if !found || text == &END_MARK[1..] {
+                return Ok(false);
+            } else if text.ends_with(END_MARK) {
+                return Err(self.fault(self.start(), "a quote is opened and never closed"));
+            } else if let Some(problem) = misdecoding(text, &self.options) {
+                return Err(self.fault(self.start(), &problem));
+            } else if !text.trim().is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Where the current row starts, as a byte offset that [`CsvRows::fault`] turns into a line.
+    pub fn start(&self) -> u64 {
+        self.record.position().map_or(0, csv::Position::byte)
+    }
+
+    pub fn fault(&self, offset: u64, problem: &str) -> DataFusionError {
+        self.line_number(offset).map_or_else(|error| error, |line| fault(&self.file, line, problem))
+    }
+
+    /// The reader's own count is off after CRLF and blank lines, so an error counts again.
+    fn line_number(&self, offset: u64) -> Result<u64> {
+        let (mut text, mut position) = (open_text(&self.file, &self.options)?, 0);
+        let mut number = self.options.skip_lines as u64;
+        loop {
+            let mut line = Vec::new();
+            let taken = read_line(&mut text, &mut line).map_err(on_file("read", &self.file.path))?;
+            number += 1;
+            if taken == 0 || position >= offset && !line.is_empty() {
+                return Ok(number);
+            }
+            position += taken as u64;
+        }
+    }
+}

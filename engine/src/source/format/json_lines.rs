@@ -1,0 +1,110 @@
+//! Files with a JSON object on each line.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::StringBuilder;
+use datafusion::catalog::Session;
+use datafusion::error::DataFusionError;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::lines::{Lines, fault};
+use super::text_reader::{TextReader, TextRows};
+use super::{Format, Reading};
+use crate::catalog::{Column, ColumnType, TextOptions};
+use crate::error::{Result, bail};
+use crate::source::FileVersion;
+use crate::source::text::{JsonColumns, JsonShape, Notation, Style, entries_of};
+
+/// Of the lines whose types are guessed together.
+const GUESS_BYTES: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct JsonLines(pub TextOptions);
+
+struct Objects(Lines, JsonColumns);
+
+impl TextRows for Objects {
+    fn advance(&mut self) -> Result<Option<usize>> {
+        while self.0.advance()? {
+            if !self.0.line.trim().is_empty() {
+                return Ok(Some(self.0.line.len()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn cells(&mut self, builders: &mut [StringBuilder]) -> Result<(), String> {
+        self.1.take(&self.0.line, builders)
+    }
+
+    fn place(&self) -> u64 {
+        self.0.number
+    }
+
+    fn fault(&self, line: u64, problem: &str) -> DataFusionError {
+        fault(&self.0.file, line, problem)
+    }
+}
+
+impl JsonLines {
+    fn objects(&self, file: &FileVersion, columns: &[Column]) -> Result<Objects> {
+        Ok(Objects(Lines::open(file, &self.0)?, JsonColumns::new(columns)))
+    }
+
+    fn read(&self, file: &FileVersion, columns: &[Column]) -> Result<TextReader<Objects>> {
+        TextReader::new(
+            || self.objects(file, columns),
+            columns.to_vec(),
+            Style::new(Notation::Json, &self.0)?,
+            0,
+        )
+    }
+
+    async fn guess(&self, files: &[FileVersion]) -> Result<Vec<Column>> {
+        let (style, mut shape) = (Style::new(Notation::Json, &self.0)?, JsonShape::default());
+        for file in files {
+            let (mut objects, mut lines) = (self.objects(file, &[])?, String::new());
+            loop {
+                let has_ended = objects.advance()?.is_none();
+                if has_ended || lines.len() > GUESS_BYTES {
+                    shape.observe(&style, &Vec::from_iter(std::mem::take(&mut lines).lines()), 0)?;
+                    tokio::task::yield_now().await;
+                }
+                if has_ended {
+                    break;
+                }
+                entries_of(&objects.0.line).map_err(|problem| objects.fault(objects.place(), &problem))?;
+                lines.extend([objects.0.line.trim(), "\n"]);
+            }
+        }
+        match shape.column_type() {
+            ColumnType::Struct(fields) => {
+                Ok(fields.into_iter().map(|(name, found)| Column::new(name, found)).collect())
+            }
+            ColumnType::Map(..) => {
+                bail!(Exhausted, "the objects have more than 1000 keys; list the table's columns")
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+}
+
+#[async_trait]
+impl Format for JsonLines {
+    async fn columns(
+        &self,
+        _: &dyn Session,
+        files: &[FileVersion],
+        declared: Vec<Column>,
+    ) -> Result<Vec<Column>> {
+        let columns = if declared.is_empty() { self.guess(files).await? } else { declared };
+        files.iter().try_for_each(|file| self.read(file, &columns)?.next_rows().map(drop))?;
+        Ok(columns)
+    }
+
+    async fn scan(&self, session: &dyn Session, reading: Reading<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        let (json, wanted) = (self.clone(), reading.wanted());
+        Ok(reading.file_by_file(session, ("JSON", 200), move |file| json.read(file, &wanted)))
+    }
+}

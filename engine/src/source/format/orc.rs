@@ -1,0 +1,142 @@
+//! ORC files, on orc-rust.
+
+use std::io::{self, BufReader, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use datafusion::arrow::array::{RecordBatch, new_null_array};
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::catalog::Session;
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
+use datafusion::common::nested_struct::cast_column;
+use datafusion::physical_plan::ExecutionPlan;
+use orc_rust::projection::ProjectionMask;
+use orc_rust::reader::ChunkReader;
+use orc_rust::{ArrowReaderBuilder, TimestampPrecision};
+
+use super::typed::{Footer, check, columns_of};
+use super::{Format, Reading};
+use crate::catalog::{Column, ColumnType};
+use crate::error::{Result, about, failure};
+use crate::source::FileVersion;
+use crate::source::feed::Rows;
+
+pub struct Orc;
+
+impl ChunkReader for FileVersion {
+    type T = BufReader<Box<dyn Read + Send>>;
+
+    fn len(&self) -> u64 {
+        self.size
+    }
+
+    fn get_read(&self, offset: u64) -> io::Result<Self::T> {
+        self.open_at(offset).map(BufReader::new)
+    }
+
+    /// A damaged file can claim any length.
+    fn get_bytes(&self, offset: u64, length: u64) -> io::Result<Bytes> {
+        if offset.saturating_add(length) > self.size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut bytes = vec![0; length as usize];
+        self.open_at(offset)?.read_exact(&mut bytes).map(|()| bytes.into())
+    }
+}
+
+/// The library panics on some damage.
+fn guarded<T, E: ToString>(file: &FileVersion, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(step)).map_err(|_| "it is damaged".to_owned());
+    let outcome = outcome.and_then(|outcome| outcome.map_err(|cause| cause.to_string()));
+    outcome.map_err(|cause| failure!(Storage, "cannot read {} as ORC: {cause}", file.path.display()))
+}
+
+/// Older versions of Hive leave the names out of the files, which then get those of the table's `columns`.
+fn open<'a>(
+    file: &'a FileVersion,
+    columns: &[Column],
+) -> Result<(ArrowReaderBuilder<FileVersion>, Footer<'a>)> {
+    let is_fine =
+        |column: &Column| matches!(column.column_type, ColumnType::Timestamp { nanoseconds: true, .. });
+    let precision = if columns.iter().any(is_fine) {
+        TimestampPrecision::Nanosecond
+    } else {
+        TimestampPrecision::Microsecond
+    };
+    let (builder, schema) = guarded(file, || {
+        let builder = ArrowReaderBuilder::try_new(file.clone())?.with_timestamp_precision(precision);
+        let schema = builder.schema();
+        Ok::<_, orc_rust::error::OrcError>((builder, schema))
+    })?;
+    let is_nameless =
+        schema.fields().iter().enumerate().all(|(place, field)| *field.name() == format!("_col{place}"));
+    let fields = schema.fields().iter().enumerate().map(|(place, field)| match columns.get(place) {
+        Some(column) if is_nameless => Field::clone(field).with_name(&column.name),
+        _ => Field::clone(field),
+    });
+    let rows = builder.file_metadata().number_of_rows() as usize;
+    Ok((builder, Footer { file, schema: Schema::new(Vec::from_iter(fields)), rows }))
+}
+
+/// Hive leaves a file of no bytes where it has no rows.
+fn footers<'a>(files: impl Iterator<Item = &'a FileVersion>, columns: &[Column]) -> Result<Vec<Footer<'a>>> {
+    files.filter(|file| file.size > 0).map(|file| Ok(open(file, columns)?.1)).collect()
+}
+
+fn read(
+    file: &FileVersion,
+    columns: &[Column],
+    wanted: &[Column],
+) -> Result<impl Iterator<Item = Result<Rows>> + use<>> {
+    let (builder, footer) = open(file, columns)?;
+    let (root, mut names) = (builder.file_metadata().root_data_type(), Vec::new());
+    for column in wanted {
+        let place = footer.field(column)?.map(|field| footer.schema.index_of(field.name())).transpose()?;
+        names.push(place.map(|place| root.children()[place].name().to_owned()));
+    }
+    let mask = ProjectionMask::named_roots(root, &Vec::from_iter(names.iter().flatten()));
+    let (mut reader, file, wanted) = (
+        guarded(file, || Ok::<_, String>(builder.with_projection(mask).build()))?,
+        file.clone(),
+        wanted.to_vec(),
+    );
+    let subject = file.path.display().to_string();
+    let as_wanted = move |batch: Result<RecordBatch>| {
+        let batch = batch?;
+        let columns = wanted.iter().zip(&names).map(|(column, name)| {
+            let data_type = column.column_type.to_arrow();
+            match name.as_ref().and_then(|name| batch.column_by_name(name)) {
+                Some(values) => cast_column(values, &data_type, &DEFAULT_CAST_OPTIONS)
+                    .map_err(|error| about(&format!("{subject}: column '{}'", column.name), error)),
+                None => Ok(new_null_array(&data_type, batch.num_rows())),
+            }
+        });
+        Ok((columns.collect::<Result<_>>()?, batch.num_rows()))
+    };
+    Ok(std::iter::from_fn(move || guarded(&file, || reader.next().transpose()).transpose()).map(as_wanted))
+}
+
+#[async_trait]
+impl Format for Orc {
+    async fn columns(
+        &self,
+        _: &dyn Session,
+        files: &[FileVersion],
+        declared: Vec<Column>,
+    ) -> Result<Vec<Column>> {
+        columns_of(&footers(files.iter(), &declared)?, declared)
+    }
+
+    async fn scan(&self, session: &dyn Session, reading: Reading<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        let (columns, wanted) = (reading.columns.to_vec(), reading.wanted());
+        if reading.is_strict {
+            let footers = footers(reading.pieces.iter().map(|piece| &piece.file), &columns)?;
+            wanted.iter().try_for_each(|column| check(column, &footers))?;
+        }
+        Ok(reading.file_by_file(session, ("ORC", 20), move |file| {
+            Ok((file.size > 0).then(|| read(file, &columns, &wanted)).transpose()?.into_iter().flatten())
+        }))
+    }
+}

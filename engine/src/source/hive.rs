@@ -1,0 +1,118 @@
+//! Tables that a Hive Metastore describes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cubegate_protocol::hive::metastore::{self, FieldSchema, Metastore, StorageDescriptor};
+
+use super::connector::Detail;
+use super::folders::NULL_PARTITION;
+use super::remote::Definition;
+use super::{Connector, Endpoint, FileVersion, HiveStorage, Listing, column_name, list_files, network};
+use crate::access::{Fence, path_in};
+use crate::catalog::{Column, FileFormat, Table};
+use crate::error::{Result, about, bail};
+use crate::sql::parse_type;
+use crate::storage::digest;
+
+pub struct HiveTable {
+    pub endpoint: Endpoint,
+    pub database: String,
+    pub name: String,
+    pub fence: Option<Fence>,
+}
+
+pub struct Client<'a>(&'a Endpoint, Metastore);
+
+impl<'a> Client<'a> {
+    pub fn connect(endpoint: &'a Endpoint) -> Result<Self> {
+        let connected = network::wait_for(network::within(
+            endpoint.timeout,
+            Metastore::connect(&endpoint.host, endpoint.port),
+        ));
+        connected.map(|metastore| Self(endpoint, metastore)).map_err(|cause| endpoint.failure(cause))
+    }
+
+    /// The outer error is the connection's, and the inner one the metastore's answer.
+    fn ask<T>(&mut self, call: impl AsyncFnOnce(&mut Metastore) -> metastore::Reply<T>) -> Result<Result<T>> {
+        let answer = network::wait_for(network::within(self.0.timeout, call(&mut self.1)));
+        Ok(answer.map_err(|cause| self.0.failure(cause))?.map_err(|refusal| self.0.failure(refusal)))
+    }
+
+    pub fn databases(&mut self) -> Result<Vec<String>> {
+        self.ask(async |metastore| metastore.databases().await)?
+    }
+
+    /// Of all tables, or of one.
+    pub fn definitions(&mut self, database: &str, only: Option<&str>) -> Result<Vec<Definition>> {
+        let mut names = self.ask(async |metastore| metastore.tables(database).await)??;
+        names.retain(|name| only.is_none_or(|only| only.eq_ignore_ascii_case(name)));
+        let definition = |name: String| {
+            let table = self.ask(async |metastore| metastore.table(database, &name).await)?;
+            Ok(Definition { name, columns: table.and_then(|table| columns_of(&table)) })
+        };
+        names.into_iter().map(definition).collect()
+    }
+}
+
+/// With how many of them are partition columns, which come last.
+fn columns_of(table: &metastore::Table) -> Result<(Vec<Column>, usize)> {
+    if table.kind.ends_with("VIEW") {
+        bail!(Unsupported, "it is a view");
+    }
+    format_of(&table.storage, &table.parameters)?;
+    let column = |FieldSchema { name, type_name, comment }: &FieldSchema| {
+        let column_type = parse_type(type_name).map_err(|error| about(&format!("column '{name}'"), error))?;
+        Ok(Column { comment: comment.clone(), ..Column::new(column_name(name), column_type) })
+    };
+    let columns = table.storage.columns.iter().chain(&table.partition_keys).map(column);
+    Ok((columns.collect::<Result<_>>()?, table.partition_keys.len()))
+}
+
+fn format_of(storage: &StorageDescriptor, of_table: &BTreeMap<String, String>) -> Result<FileFormat> {
+    let properties = storage
+        .serde
+        .parameters
+        .iter()
+        .chain(of_table)
+        .map(|(key, value)| (key.to_lowercase(), value.clone()));
+    let (stored_as, serde) = (Some(storage.input_format.clone()), storage.serde.library.clone());
+    HiveStorage { stored_as, serde, properties: properties.collect() }.format(&[])
+}
+
+impl Connector for HiveTable {
+    fn list(&self, table: &Table) -> Result<Arc<Listing>> {
+        let (mut client, Self { database, name, .. }) = (Client::connect(&self.endpoint)?, self);
+        let found = client.ask(async |metastore| metastore.table(database, name).await)??;
+        let (columns, partition_count) = columns_of(&found)?;
+        if !table.has_grown_to(&columns, partition_count) {
+            bail!(
+                Invalid,
+                "its columns have changed in the metastore; run REFRESH TABLE {}",
+                table.name.sql()
+            );
+        }
+        let partitions = match partition_count {
+            0 => vec![metastore::Partition { values: Vec::new(), storage: found.storage.clone() }],
+            _ => client.ask(async |metastore| metastore.partitions(database, name).await)??,
+        };
+        let (mut versions, mut details) = (Vec::new(), Vec::new());
+        for metastore::Partition { values, storage } in partitions {
+            let format = format_of(&storage, &found.parameters)?;
+            let pairs = table.partition_columns().map(|column| column.name.clone()).zip(values);
+            let partition = BTreeMap::from_iter(pairs.filter(|(_, value)| value != NULL_PARTITION));
+            let tag = Some(digest(serde_json::json!([format.sql(), partition]).to_string()));
+            let detail = Detail {
+                format: (format != FileFormat::Parquet).then(|| format.into()),
+                partition,
+                rows: None,
+            };
+            let files = list_files(&path_in(&storage.location)?, self.fence.as_ref())?;
+            for file in files.into_iter().filter(|file| file.size > 0) {
+                versions.push(FileVersion { tag: tag.clone(), ..file });
+                details.push(detail.clone());
+            }
+        }
+        Ok(Listing { details, ..versions.into() }.into())
+    }
+}

@@ -1,0 +1,33 @@
+//! The threads that talk to sources' servers. Those that compute have no sockets.
+
+use std::fmt::Display;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// They start when they are first needed.
+pub fn runtime() -> &'static Handle {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let runtime =
+            Builder::new_multi_thread().worker_threads(2).thread_name("sources").enable_all().build();
+        runtime.expect("threads can be started")
+    });
+    RUNTIME.handle()
+}
+
+/// For listings, which are asked for while planning.
+pub fn wait_for<T>(work: impl Future<Output = T>) -> T {
+    tokio::task::block_in_place(|| runtime().block_on(work))
+}
+
+/// The outcome, or why there is none.
+pub async fn within<T, E: Display>(
+    timeout: Duration,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, String> {
+    match tokio::time::timeout(timeout, work).await {
+        Ok(outcome) => outcome.map_err(|cause| cause.to_string()),
+        Err(_) => Err(format!("no answer within {timeout:?}")),
+    }
+}

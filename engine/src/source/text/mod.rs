@@ -1,0 +1,11 @@
+//! Values that come as text, from files, databases and events. One that does not fit its column is never a NULL.
+
+mod guess;
+mod json;
+mod nested;
+mod values;
+
+pub use guess::{JsonShape, TypeGuess};
+pub use json::{JsonColumns, entries_of};
+pub use nested::{Separators, split};
+pub use values::{Notation, Style};

@@ -1,0 +1,89 @@
+//! The clauses of CREATE TABLE that say how its files are written, Hive's among them.
+
+use super::reader::Reader;
+use super::table_grammar::option;
+use crate::catalog::FileFormat;
+use crate::error::{Result, bail};
+use crate::source::HiveStorage;
+
+#[derive(Default)]
+pub struct StorageClauses {
+    hive: HiveStorage,
+    has_row_format: bool,
+    has_properties: bool,
+    options: Option<Vec<(String, String)>>,
+}
+
+impl StorageClauses {
+    /// Takes the next clause, if it is one of these and has not come yet.
+    pub fn take(&mut self, reader: &mut Reader) -> Result<bool> {
+        if self.hive.stored_as.is_none() && reader.takes("STORED AS INPUTFORMAT") {
+            self.hive.stored_as = Some(reader.text()?);
+            reader.expect("OUTPUTFORMAT").and_then(|()| reader.text())?;
+        } else if self.hive.stored_as.is_none() && (reader.takes("STORED AS") || reader.takes("USING")) {
+            self.hive.stored_as = Some(reader.identifier()?);
+        } else if self.options.is_none() && reader.takes("OPTIONS") {
+            self.options = Some(reader.list(option)?);
+        } else if !self.has_properties && reader.takes("TBLPROPERTIES") {
+            self.has_properties = true;
+            self.hive.properties.extend(reader.list(option)?);
+        } else if !self.has_row_format && reader.takes("ROW FORMAT") {
+            self.has_row_format = true;
+            self.row_format(reader)?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn row_format(&mut self, reader: &mut Reader) -> Result<()> {
+        if reader.takes("SERDE") {
+            self.hive.serde = Some(reader.text()?);
+            if reader.takes("WITH SERDEPROPERTIES") {
+                self.hive.properties.extend(reader.list(option)?);
+            }
+            return Ok(());
+        }
+        reader.expect("DELIMITED")?;
+        self.hive.serde = Some("LazySimpleSerDe".to_owned());
+        for (words, property) in [
+            ("FIELDS TERMINATED BY", "field.delim"),
+            ("ESCAPED BY", "escape.delim"),
+            ("COLLECTION ITEMS TERMINATED BY", "collection.delim"),
+            ("MAP KEYS TERMINATED BY", "mapkey.delim"),
+            ("LINES TERMINATED BY", "line.delim"),
+            ("NULL DEFINED AS", "serialization.null.format"),
+        ] {
+            self.hive.properties.extend(reader.text_after(words)?.map(|value| (property.to_owned(), value)));
+        }
+        Ok(())
+    }
+
+    pub fn of_external_table(&self) -> Result<FileFormat> {
+        if self.hive.stored_as.is_none() && !self.has_row_format {
+            bail!(
+                Invalid,
+                "a table with a LOCATION needs STORED AS PARQUET, ORC, CSV, JSON, TEXTFILE or DELTA"
+            );
+        }
+        self.hive.format(self.options.as_deref().unwrap_or_default())
+    }
+
+    pub fn require_managed(&self) -> Result<()> {
+        let name = self.hive.stored_as.as_deref().unwrap_or("parquet");
+        if self.has_row_format || self.has_properties {
+            bail!(
+                Invalid,
+                "ROW FORMAT and TBLPROPERTIES need a LOCATION; managed tables are stored as Parquet"
+            );
+        } else if FileFormat::named(name, self.options.as_deref().unwrap_or_default())? != FileFormat::Parquet
+        {
+            bail!(
+                Invalid,
+                "a {} table needs a LOCATION; managed tables are stored as Parquet",
+                name.to_uppercase()
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! CREATE STREAM and ALTER STREAM.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::task::block_in_place;
+
+use super::StreamOptions;
+use super::fragments::reject_columns;
+use super::kafka::{Probe, Topic};
+use super::options::{FIXED, is_of_connection};
+use crate::catalog::{Change, Content, Name, Offsets, Settings, Stream, StreamProgress, Table};
+use crate::context::Context;
+use crate::error::{Result, about, bail};
+use crate::execute::{check_columns, is_free, still_there};
+use crate::sql::{CreateStream, StreamChange};
+
+fn require_rights(context: &Context, options: &Settings) -> Result<()> {
+    match options.keys().find(|key| is_of_connection(key)) {
+        Some(key) => context
+            .rights()
+            .require_administrator(&format!("give a stream the option {key}; name a connection")),
+        None => Ok(()),
+    }
+}
+
+fn offsets(topic: &Topic, at_end: bool) -> Result<Offsets> {
+    block_in_place(|| Probe::new(topic).and_then(|probe| if at_end { probe.ends() } else { probe.starts() }))
+}
+
+pub fn create(context: &Context, statement: CreateStream) -> Result<()> {
+    let CreateStream { name, if_not_exists, columns, options } = statement;
+    if !is_free(&context.catalog, &name, if_not_exists)? {
+        return Ok(());
+    }
+    let start = || {
+        check_columns(&columns).and_then(|()| require_rights(context, &options))?;
+        let at_end = StreamOptions::of(&columns, &options)?.starts_at_end;
+        offsets(&Topic::of(&context.catalog, &context.who, &options)?, at_end)
+    };
+    let offsets = start().map_err(|error| about(&format!("stream {name}"), error))?;
+    let rejects = Arc::new(Table {
+        name: Name { name: format!("{}_rejected", name.name), ..name.clone() },
+        origin: context.origin(),
+        columns: reject_columns(),
+        comment: Some(format!("What stream {name} could not read")),
+        content: Content::Managed { files: Vec::new() },
+        partitioned_by: vec![reject_columns().len() - 1],
+    });
+    let progress = StreamProgress { offsets, ..StreamProgress::default() };
+    let stream =
+        Stream { options, rejects: rejects.origin.id, is_paused: false, assigned: BTreeMap::new(), progress };
+    let content = Content::Stream { files: Vec::new(), stream: stream.into() };
+    let table = Arc::new(Table {
+        name,
+        origin: context.origin(),
+        columns,
+        comment: None,
+        content,
+        partitioned_by: Vec::new(),
+    });
+    context.commit(None, |catalog| {
+        if !is_free(catalog, &table.name, if_not_exists)? {
+            return Ok(Vec::new());
+        }
+        table.connection().map(|name| catalog.connection(&name)).transpose()?;
+        is_free(catalog, &rejects.name, false)
+            .map_err(|error| about("the stream needs a new table for rejected events", error))?;
+        Ok(vec![Change::PutTable(rejects.clone()), Change::PutTable(table.clone())])
+    })
+}
+
+pub fn alter(context: &Context, name: &Name, change: &StreamChange) -> Result<()> {
+    let table = context.catalog.table(name)?;
+    let (before, owner) = (table.require_stream()?, context.principal(&table.origin.owner)?);
+    let topic = |options| Topic::of(&context.catalog, &owner, options);
+    let found = match change {
+        StreamChange::Restart { at_end } => offsets(&topic(&before.options)?, *at_end)?,
+        StreamChange::Assign(..) => offsets(&topic(&before.options)?, false)?,
+        _ => Offsets::new(),
+    };
+    context.commit(None, |catalog| {
+        let mut table = still_there(catalog, table)?.clone();
+        let Content::Stream { stream, .. } = &mut table.content else {
+            bail!(Invalid, "{name} is not a stream")
+        };
+        match change {
+            StreamChange::Pause(is_paused) => stream.is_paused = *is_paused,
+            StreamChange::Rebalance => stream.assigned.clear(),
+            StreamChange::Assign(partitions, receiver) => {
+                if let Some(unknown) = partitions.iter().find(|partition| !found.contains_key(partition)) {
+                    bail!(Invalid, "the topic of stream {name} has no partition {unknown}");
+                }
+                stream.assigned.extend(partitions.iter().map(|partition| (*partition, receiver.clone())));
+            }
+            StreamChange::Restart { .. } => {
+                let progress = &mut stream.progress;
+                (progress.offsets, progress.restarts) = (found.clone(), progress.restarts + 1);
+                progress.windows.values_mut().for_each(|window| window.closed_at = None);
+            }
+            StreamChange::SetOptions(options) => {
+                require_rights(context, options)?;
+                if let Some(key) = options.keys().find(|key| FIXED.contains(&key.as_str())) {
+                    bail!(Invalid, "option {key} of a stream cannot be altered");
+                }
+                stream.options.extend(options.clone());
+                stream.options.retain(|_, value| !value.is_empty());
+                StreamOptions::of(&table.columns, &stream.options)?;
+                Topic::of(&Arc::new(catalog.clone()), &owner, &stream.options)?;
+            }
+        }
+        Ok(vec![Change::PutTable(table.into())])
+    })
+}

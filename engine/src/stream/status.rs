@@ -1,0 +1,98 @@
+//! SHOW STREAMS, and SHOW PARTITIONS of a stream.
+
+use datafusion::arrow::array::RecordBatch;
+use tokio::task::block_in_place;
+
+use super::kafka::Topic;
+use super::roster::bulletins;
+use super::table::tail_of;
+use super::{distance, offset_of};
+use crate::catalog::{Offsets, SYSTEM_DATABASE, Table};
+use crate::context::Context;
+use crate::error::{Result, for_client};
+use crate::rows::{BIGINT, INT, Row, TEXT, row, table};
+use crate::system::SystemTable;
+
+pub static STREAMS: SystemTable = SystemTable::new(
+    SYSTEM_DATABASE,
+    "streams",
+    &[
+        ("database_name", TEXT),
+        ("stream_name", TEXT),
+        ("topic", TEXT),
+        ("state", TEXT),
+        ("stored_rows", BIGINT),
+        ("lag", BIGINT),
+        ("rejected_events", BIGINT),
+        ("lost_offsets", BIGINT),
+        ("error", TEXT),
+    ],
+    rows,
+);
+
+fn ends(context: &Context, table: &Table) -> Result<Offsets> {
+    let stream = table.require_stream()?;
+    let topic = Topic::of(&context.catalog, &*context.principal(&table.origin.owner)?, &stream.options)?;
+    let tail = tail_of(&context.engine, table, &topic)?;
+    block_in_place(|| tail.probe.ends_after(&stream.progress.offsets))
+}
+
+/// Counts tell of all rows, so a stream shows only to those who may read them all.
+fn rows(context: &Context) -> Vec<Row> {
+    let (rights, bulletins) = (context.rights(), bulletins(&context.engine));
+    let streams = context.catalog.streams().filter(|(table, _)| rights.reads_whole(table));
+    let rows = streams.map(|(table, stream)| {
+        let (progress, ends) =
+            (&stream.progress, ends(context, table).map_err(|error| for_client(&error).message));
+        let reports =
+            Vec::from_iter(bulletins.iter().filter_map(|bulletin| bulletin.streams.get(&table.origin.id)));
+        let error = ends.as_ref().err().or_else(|| reports.iter().find_map(|report| report.error.as_ref()));
+        let state = match error {
+            _ if stream.is_paused => "paused",
+            Some(_) => "failing",
+            None if reports.is_empty() => "waiting",
+            None => "running",
+        };
+        row![
+            table.name.database.as_str(),
+            table.name.name.as_str(),
+            stream.options.get("topic").map(String::as_str),
+            state,
+            table.files().iter().map(|file| file.written.rows).sum::<u64>(),
+            ends.as_ref().ok().map(|ends| distance(&progress.offsets, ends)),
+            progress.rejected_events,
+            progress.lost_offsets,
+            error.map(String::as_str),
+        ]
+    });
+    rows.collect()
+}
+
+pub fn partitions(context: &Context, of: &Table) -> Result<RecordBatch> {
+    let (stored, bulletins) = (&of.require_stream()?.progress.offsets, bulletins(&context.engine));
+    let ends = ends(context, of).inspect_err(|error| context.operation.warn(for_client(error))).ok();
+    let rows = ends.as_ref().unwrap_or(stored).keys().map(|partition| {
+        let reads = |bulletin: &&super::roster::Bulletin| {
+            bulletin.streams.get(&of.origin.id).is_some_and(|it| it.partitions.contains(partition))
+        };
+        let (offset, end) =
+            (offset_of(stored, *partition), ends.as_ref().map(|ends| offset_of(ends, *partition)));
+        row![
+            *partition,
+            offset,
+            end,
+            end.map(|end| end - offset),
+            bulletins.iter().find(reads).map(|it| it.name.as_str())
+        ]
+    });
+    table(
+        &[
+            ("kafka_partition", INT),
+            ("stored_offset", BIGINT),
+            ("end_offset", BIGINT),
+            ("lag", BIGINT),
+            ("receiver", TEXT),
+        ],
+        rows,
+    )
+}

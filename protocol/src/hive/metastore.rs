@@ -1,0 +1,84 @@
+//! A client for the calls that read a Hive Metastore. Versions 2.3 to 4 all have them.
+
+use std::collections::BTreeMap;
+
+use thrift::protocol::{TInputProtocol, TMessageType, TOutputProtocol, TType};
+use tokio::net::TcpStream;
+
+use super::codec::{self, Decode, Encode, Input, Output, decode_as, structs};
+use super::transport::{Transport, garbled};
+use crate::socket::Socket;
+use crate::{ErrorKind, Result};
+
+const LONGEST_REPLY: usize = 1 << 30;
+const ALL_PARTITIONS: i16 = -1;
+
+structs! {
+    FieldSchema { 1 => name: String, 2 => type_name: String, 3 => comment: Option<String> }
+    SerDeInfo { 2 => library: Option<String>, 3 => parameters: BTreeMap<String, String> }
+    StorageDescriptor { 1 => columns: Vec<FieldSchema>, 2 => location: String, 3 => input_format: String, 7 => serde: SerDeInfo }
+    Table {
+        7 => storage: StorageDescriptor,
+        8 => partition_keys: Vec<FieldSchema>,
+        9 => parameters: BTreeMap<String, String>,
+        12 => kind: String,
+    }
+    Partition { 1 => values: Vec<String>, 6 => storage: StorageDescriptor }
+
+    Names { 1 => database: Option<String>, 2 => table: Option<String>, 3 => most: Option<i16> }
+    /// An argument or a result that only wraps another.
+    Wrapped<T> { 1 => inner: T }
+    Outcome<T> { 0 => value: Option<T>, 1 => first: Option<Wrapped<String>>, 2 => second: Option<Wrapped<String>> }
+}
+
+/// The inner error is what the metastore has answered instead.
+pub type Reply<T> = Result<std::result::Result<T, String>>;
+
+pub struct Metastore(Transport);
+
+fn names(database: &str, table: Option<&str>) -> Names {
+    Names { database: Some(database.to_owned()), table: table.map(str::to_owned), most: None }
+}
+
+impl Metastore {
+    pub async fn connect(host: &str, port: u16) -> Result<Self> {
+        let stream = TcpStream::connect((host, port))
+            .await
+            .map_err(|cause| ErrorKind::Unavailable.error(cause.to_string()))?;
+        Ok(Self(Transport { framed: false, ..Transport::new(Socket::new(stream)?, LONGEST_REPLY) }))
+    }
+
+    pub async fn databases(&mut self) -> Reply<Vec<String>> {
+        self.call("get_all_databases", Names::default()).await
+    }
+
+    pub async fn tables(&mut self, database: &str) -> Reply<Vec<String>> {
+        self.call("get_all_tables", names(database, None)).await
+    }
+
+    pub async fn table(&mut self, database: &str, table: &str) -> Reply<Table> {
+        let reply = self.call("get_table_req", Wrapped { inner: names(database, Some(table)) }).await?;
+        Ok(reply.map(|Wrapped { inner }| inner))
+    }
+
+    pub async fn partitions(&mut self, database: &str, table: &str) -> Reply<Vec<Partition>> {
+        self.call("get_partitions", Names { most: Some(ALL_PARTITIONS), ..names(database, Some(table)) })
+            .await
+    }
+
+    async fn call<T: Decode + Default>(&mut self, name: &str, arguments: impl Encode) -> Reply<T> {
+        let message = codec::message(name, TMessageType::Call, 0, |output| arguments.encode(output));
+        self.0.write_message(message.map_err(garbled)?).await?;
+        let reply = self.0.read_message().await?;
+        let decode = || {
+            let mut input = codec::input(&reply)?;
+            if input.read_message_begin()?.message_type == TMessageType::Exception {
+                return Ok(Err(Wrapped::<String>::decode(&mut input)?.inner));
+            }
+            let Outcome { value, first, second } = Outcome::<T>::decode(&mut input)?;
+            Ok(value
+                .ok_or_else(|| first.or(second).map_or_else(|| format!("{name} has failed"), |it| it.inner)))
+        };
+        decode().map_err(garbled)
+    }
+}
