@@ -57,6 +57,25 @@ require ldap-utils ldapsearch -VV
 require libltdl7 has_library libltdl.so.7
 require libwrap0 has_library libwrap.so.0
 
+# So would installing PostgreSQL.
+if ! compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null && [ ! -d "$cache/postgresql" ]; then
+  if ! command -v apt-get >/dev/null; then
+    echo "The tests need PostgreSQL. Unpack Debian's server and client into $cache/postgresql, and try again." >&2
+    exit 1
+  fi
+  "${as_root[@]}" apt-get update -qq
+  version=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p')
+  packages=("postgresql-$version" "postgresql-client-$version")
+  # LLVM is only for compiling queries, which the tests turn off.
+  for library in $(apt-cache depends "${packages[@]}" | awk '/Depends: lib/ && !/llvm/ { print $2 }'); do
+    require "$library" test "$(dpkg-query -W -f '${db:Status-Status}' "$library" 2>/dev/null)" = installed
+  done
+  download=$(mktemp -d "$cache/postgresql.XXXXXX")
+  (cd "$download" && apt-get download -qq "${packages[@]}" && for it in *.deb; do dpkg -x "$it" files; done)
+  mv "$download/files" "$cache/postgresql"
+  rm -r "$download"
+fi
+
 # Debian does not have MySQL's own client.
 if [ ! -x "$cache/mysql9/bin/mysql" ]; then
   if ! command -v micromamba >/dev/null; then

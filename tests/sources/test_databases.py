@@ -1,0 +1,700 @@
+"""Tables in real MariaDB and PostgreSQL servers, and cubes on them."""
+
+import re
+from contextlib import ExitStack
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import pytest
+
+from faults.deployment import wait_until
+from harness.certificates import Authority
+from harness.server import Gateway, quote
+from routing.session import Session
+from sources.remote import (
+    PASSWORD,
+    RemoteMySql,
+    RemotePostgres,
+    columns,
+    error,
+    first_column,
+    options,
+    routed,
+    statuses,
+    tables,
+)
+
+ATTACH = "CREATE DATABASE shop FROM CONNECTION {} OPTIONS (database = 'shop')"
+SALES = [
+    "CREATE TABLE stores (id INT, city VARCHAR(20), phone VARCHAR(20))",
+    "INSERT INTO stores VALUES (1, 'Bonn', '1'), (2, 'Graz', '2')",
+    "CREATE TABLE sales (store INT, q INT)",
+    "INSERT INTO sales VALUES (1, 1), (1, 2), (2, 4)",
+    "CREATE TABLE version (n INT)",
+    "INSERT INTO version VALUES (1)",
+]
+TOUCH = "UPDATE version SET n = n + 1"
+WATCHED = options(change_query="SELECT n FROM shop.version")
+CUBE = "CREATE CUBE c FROM sales DIMENSIONS (store) MEASURES (SUM(q))"
+JOINED_CUBE = "CREATE CUBE c FROM {} JOIN stores ON store = id DIMENSIONS (city) MEASURES (SUM(q))"
+TOTAL = "SELECT SUM(q) FROM sales"
+BY_CITY = "SELECT city, SUM(q) FROM {} JOIN stores ON store = id GROUP BY city ORDER BY city"
+
+only_postgres = pytest.mark.parametrize("remote", ["pg"], indirect=True)
+only_mysql = pytest.mark.parametrize("remote", ["my"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="module")
+def session(gateway):
+    with Session(gateway, "auto") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def remotes(tmp_path_factory, authority, session):
+    """By the names of their connections. Their certificate is for 127.0.0.1 but not for localhost."""
+    identity = authority.issue("server", "IP:127.0.0.1")
+    with ExitStack() as started:
+        found = {
+            name: started.enter_context(kind(tmp_path_factory.mktemp(name), identity))
+            for name, kind in (("pg", RemotePostgres), ("my", RemoteMySql))
+        }
+        for name, remote in found.items():
+            remote.name = name
+            session.run(remote.connection(name))
+        yield found
+
+
+@pytest.fixture(params=["pg", "my"])
+def remote(request, remotes, session):
+    yield remotes[request.param]
+    session.run("SET cube.routing = auto", "SET query.cache.enabled = false", "SET TIME ZONE 'UTC'")
+    session.run("USE default", "DROP DATABASE IF EXISTS shop CASCADE", "DROP DATABASE IF EXISTS own CASCADE")
+    for each in remotes.values():
+        each.clear()
+
+
+@pytest.fixture
+def attach(remote, session):
+    """Runs statements on the server, and then uses its database. The database `own` is for other tables."""
+
+    def run(*statements):
+        remote.run(*statements)
+        session.run("CREATE DATABASE own", ATTACH.format(remote.name), "USE shop")
+
+    return run
+
+
+# The server's type, a value, and what they become.
+NOON = datetime(2024, 2, 29, 12, 34, 56, 123456)
+COMMON_TYPES = [
+    ("SMALLINT", "-32768", "smallint", -32768),
+    ("INT", "2147483647", "int", 2**31 - 1),
+    ("BIGINT", "-9223372036854775808", "bigint", -(2**63)),
+    ("FLOAT4", "1.2345678", "float", 1.2345678),
+    ("FLOAT8", "0.30000000000000004e0", "double", 0.1 + 0.2),
+    ("DECIMAL(12, 2)", "-0.05", "decimal(12,2)", Decimal("-0.05")),
+    ("DECIMAL(38, 0)", "9" * 38, "decimal(38,0)", 10**38 - 1),
+    ("DECIMAL(38, 10)", "10000.0000000001", "decimal(38,10)", Decimal("10000.0000000001")),
+    ("DECIMAL(50, 4)", "100000000.5", "decimal(38,4)", Decimal("100000000.5")),
+    ("VARCHAR(20)", "'Köln 😀 '", "string", "Köln 😀 "),
+    ("TEXT", "''", "string", ""),
+    ("DATE", "'1000-01-01'", "date", date(1000, 1, 1)),
+    ("DATE", "'9999-12-31'", "date", date(9999, 12, 31)),
+    ("TIME(6)", "'23:59:59.999999'", "time", timedelta(days=1, microseconds=-1)),
+]
+UUID = "123e4567-e89b-12d3-a456-426614174000"
+TYPES = {
+    "pg": [
+        ("BOOLEAN", "true", "boolean", 1),
+        ("NUMERIC", "-12.000000000000000001", "decimal(38,18)", Decimal("-12.000000000000000001")),
+        ("BYTEA", r"'\x00ff'", "binary", b"\x00\xff"),
+        ("TIMESTAMP", f"'{NOON}'", "timestamp", NOON),
+        ("TIMESTAMP", "'1969-12-31 23:59:59.5'", "timestamp", datetime(1969, 12, 31, 23, 59, 59, 500000)),
+        ("UUID", f"'{UUID}'", "string", UUID),
+        ("JSON", """'{"a":  1}'""", "string", '{"a":  1}'),
+        ("JSONB", """'{"a":  1}'""", "string", '{"a": 1}'),
+        ("INT[]", "'{1,NULL}'", "string", "{1,NULL}"),
+        ("INTERVAL", "'1 day'", "string", "1 day"),
+        ("POINT", "'(1,2)'", "string", "(1,2)"),
+        ("mood", "'sad'", "string", "sad"),
+        ("price", "1.5", "decimal(6,2)", Decimal("1.5")),
+    ],
+    "my": [
+        ("TINYINT", "-128", "tinyint", -128),
+        ("TINYINT UNSIGNED", "255", "smallint", 255),
+        ("SMALLINT UNSIGNED", "65535", "int", 65535),
+        ("MEDIUMINT", "-8388608", "int", -8388608),
+        ("INT UNSIGNED", "4294967295", "bigint", 2**32 - 1),
+        ("BIGINT UNSIGNED", "18446744073709551615", "decimal(20,0)", 2**64 - 1),
+        ("VARCHAR(9) CHARACTER SET latin1", "'Köln €'", "string", "Köln €"),
+        ("VARBINARY(9)", "x'00ff'", "binary", b"\x00\xff"),
+        ("BLOB", "x'00ff'", "binary", b"\x00\xff"),
+        ("DATETIME(6)", f"'{NOON}'", "timestamp", NOON),
+        ("UUID", f"'{UUID}'", "string", UUID),
+        ("JSON", """'{"a":  1}'""", "string", '{"a":  1}'),
+        ("ENUM('glad', 'sad')", "'sad'", "string", "sad"),
+        ("SET('a', 'b')", "'a,b'", "string", "a,b"),
+    ],
+}
+MOOD = "CREATE TYPE mood AS ENUM ('glad', 'sad')"
+
+
+def test_types_and_values(remote, attach, session):
+    kinds, literals, types, values = zip(*COMMON_TYPES, *TYPES[remote.name], strict=True)
+    if remote.name == "pg":
+        remote.run(MOOD, "CREATE DOMAIN price AS NUMERIC(6, 2)")
+    attach(
+        f"CREATE TABLE t ({', '.join(f'c{i} {kind}' for i, kind in enumerate(kinds))})",
+        f"INSERT INTO t VALUES ({', '.join(literals)}), ({', '.join(['NULL'] * len(kinds))})",
+    )
+    nulls, row = session.run("SELECT * FROM t ORDER BY c0")
+    assert list(zip(kinds, row, strict=True)) == list(zip(kinds, values, strict=True))
+    assert set(nulls) == {None}
+    found = columns(session, "t").values()
+    assert list(zip(kinds, found, strict=True)) == list(zip(kinds, types, strict=True))
+
+
+@only_mysql
+def test_mysqls_own_kinds_of_numbers_keep_their_values(attach, session):
+    attach(
+        "CREATE TABLE t (y YEAR, z INT(5) ZEROFILL, flag BOOLEAN, one BIT(1))",
+        "INSERT INTO t VALUES (2024, 42, 2, b'1')",
+    )
+    assert session.run("SELECT y, z, flag, CAST(one AS INT) FROM t") == [(2024, 42, 2, 1)]
+
+
+def test_instants_follow_the_sessions_zone_and_not_the_servers(remote, attach, session):
+    instant, plain, setting = {
+        "pg": ("TIMESTAMPTZ", "TIMESTAMP", "ALTER USER app SET timezone = '{}'"),
+        "my": ("TIMESTAMP NULL", "DATETIME", "SET GLOBAL time_zone = '{}'"),
+    }[remote.name]
+    attach(
+        f"CREATE TABLE t (instant {instant}, plain {plain})",
+        "INSERT INTO t VALUES ('2024-07-01 12:00:00', '2024-07-01 12:00:00')",
+        setting.format("+09:00"),
+    )
+    try:
+        for zone, hour in (("UTC", 12), ("Europe/Berlin", 14)):
+            query = (
+                f"SELECT * FROM t WHERE instant = '2024-07-01 {hour}:00:00' AND plain = '2024-07-01 12:00:00'"
+            )
+            rows = session.run(f"SET TIME ZONE '{zone}'", query)
+            assert rows == [(datetime(2024, 7, 1, hour), datetime(2024, 7, 1, 12))]
+    finally:
+        remote.run(setting.format("+00:00"))
+
+
+UNFIT = {
+    "pg": [
+        ("NUMERIC", "1e-19"),
+        ("NUMERIC", "1e20"),
+        ("NUMERIC(5, 2)", "'NaN'"),
+        ("NUMERIC", "'Infinity'"),
+        ("DATE", "'infinity'"),
+        ("TIMESTAMP", "'-infinity'"),
+    ],
+    "my": [
+        ("DECIMAL(65, 0)", "1" + "0" * 38),
+        ("DATE", "'0000-00-00'"),
+        ("DATE", "'2024-02-00'"),
+        ("DATETIME", "'0000-00-00 00:00:00'"),
+        ("TIME", "'-01:00:00'"),
+        ("TIME", "'25:00:00'"),
+    ],
+}
+
+
+def test_a_value_that_does_not_fit_is_an_error_that_names_its_column(remote, attach, session):
+    kinds, literals = zip(*UNFIT[remote.name], strict=True)
+    attach(
+        f"CREATE TABLE t (id INT, {', '.join(f'unfit{i} {kind}' for i, kind in enumerate(kinds))})",
+        f"INSERT INTO t VALUES (1, {', '.join(literals)})",
+    )
+    for i in range(len(kinds)):
+        assert f"unfit{i}" in error(session, f"SELECT unfit{i} FROM t")
+    assert session.run("SELECT id FROM t") == [(1,)]
+
+
+def test_odd_names_match_in_any_letter_case(remote, attach, session):
+    attach(
+        'CREATE TABLE "Order Lines" ("Id" INT, "select" INT, "a""b" INT, "c`d" INT, "e.f" INT, "Größe?" INT)',
+        'INSERT INTO "Order Lines" VALUES (1, 2, 3, 4, 5, 6), (0, 0, 0, 0, 0, 0)',
+        '''CREATE VIEW "it's""a`\\view" AS SELECT "Id" FROM "Order Lines"''',
+    )
+    names = ["ID", "`select`", '`a"b`', '"c`d"', "`e.f`", "`größe?`"]
+    query = f"SELECT {', '.join(names)} FROM `order LINES` WHERE {' AND '.join(f'{it} > 0' for it in names)}"
+    assert session.run(query) == [(1, 2, 3, 4, 5, 6)]
+    assert len(tables(session)) == 2
+    for local, name in (("a", "Order Lines"), ("b", "it's\"a`\\view")):
+        source = f"FROM CONNECTION {remote.name} {options(database='shop', table=name)}"
+        session.run(f"CREATE EXTERNAL TABLE own.{local} {source}")
+        assert session.run(f"SELECT SUM(id) FROM own.{local}") == [(1,)]
+
+
+@only_postgres
+def test_a_table_that_cannot_be_read_is_left_out_with_a_warning(remote, session):
+    remote.run('CREATE TABLE twins (a INT, "A" INT)', "CREATE TABLE fine (a INT)")
+    assert "twins" in str(session.run(ATTACH.format("pg"), "SHOW WARNINGS"))
+    session.run("USE shop")
+    assert tables(session) == ["fine"]
+
+
+def test_single_tables_and_what_the_server_lacks(remote, session):
+    remote.run(*SALES)
+    source = f"FROM CONNECTION {remote.name}"
+    assert "shop" in first_column(session, f"SHOW DATABASES {source}")
+    session.run("CREATE DATABASE own", "USE own")
+    for _ in range(2):
+        session.run(f"CREATE EXTERNAL TABLE IF NOT EXISTS sales {source} {options(database='shop')}")
+    assert session.run(TOTAL) == [(7,)]
+    ((shown,),) = session.run("SHOW CREATE TABLE sales")
+    assert session.run("DROP TABLE sales", shown, TOTAL) == [(7,)]
+    assert "absent" in error(session, f"CREATE EXTERNAL TABLE absent {source} {options(database='shop')}")
+    assert "absent" in error(session, f"CREATE DATABASE absent {source}")
+    # Without the option, the database has the same name on both sides.
+    assert session.run(f"CREATE DATABASE shop {source}", "SELECT SUM(q) FROM shop.sales") == [(7,)]
+
+
+def test_tables_are_read_only_and_never_cached(remote, attach, session):
+    attach(*SALES)
+    for statement in (
+        "INSERT INTO sales VALUES (1, 1)",
+        "INSERT OVERWRITE sales VALUES (1, 1)",
+        "DELETE FROM sales",
+        "TRUNCATE TABLE sales",
+    ):
+        assert "sales" in error(session, statement)
+    session.run("SET query.cache.enabled = true", f"CREATE VIEW total AS {TOTAL}")
+    for total in (7, 14):
+        assert session.run(TOTAL) == session.run("SELECT * FROM total") == [(total,)]
+        remote.run("UPDATE sales SET q = 2 * q")
+    session.run("USE default", "DROP DATABASE shop CASCADE")
+    assert remote.run(TOTAL) == "28\n"
+
+
+def test_many_rows_and_a_table_joined_to_itself(remote, attach, session):
+    numbers = {"pg": "generate_series(1, 20000) seq", "my": "seq_1_to_20000"}[remote.name]
+    attach(f"CREATE TABLE t AS SELECT CAST(seq AS INT) AS n FROM {numbers}")
+    assert session.run("SELECT COUNT(*) FROM t") == [(20000,)]
+    assert session.run("SELECT COUNT(*), SUM(a.n) FROM t a JOIN t b ON a.n = 2 * b.n") == [(10000, 100010000)]
+    # A scan that is left early must not spoil the next.
+    for _ in range(3):
+        assert len(session.run("SELECT n FROM t WHERE n % 2 = 0 LIMIT 3")) == 3
+
+
+def test_a_slow_query_ends_with_the_statements_timeout(remote, attach, session, gateway):
+    sleep = {"pg": "pg_sleep(60)::text", "my": "sleep(60)"}[remote.name]
+    attach(f"CREATE VIEW slow AS SELECT {sleep} AS s", *SALES)
+    with Session(gateway, "auto") as impatient:
+        began = datetime.now()
+        impatient.run("SET operation.query.timeout = 500ms")
+        assert re.search("time", error(impatient, "SELECT * FROM shop.slow"))
+        assert datetime.now() - began < timedelta(seconds=20)
+    assert session.run(TOTAL) == [(7,)]
+    # A query that went on would hold the view, and load the server.
+    running = {
+        "pg": "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'",
+        "my": "SELECT count(*) FROM information_schema.processlist WHERE state = 'User sleep'",
+    }[remote.name]
+    wait_until(lambda: remote.run(running) == "0\n", 0.1)
+    assert datetime.now() - began < timedelta(seconds=30)
+
+
+def test_the_server_gets_only_the_columns_and_the_filters_that_are_safe(remote, attach, session):
+    attach(
+        "CREATE TABLE t (wanted INT, unwanted INT, n INT, day DATE, s VARCHAR(9))",
+        "INSERT INTO t VALUES (1, 1, 4711, '2024-03-01', 'abc')",
+    )
+
+    def sent(clauses):
+        query = f"SELECT wanted FROM t {clauses}"
+        explained = "\n".join(str(it) for row in session.run(f"EXPLAIN {query}") for it in row)
+        before = len(remote.log())
+        assert session.run(query) == [(1,)]
+        pattern = r"SELECT .*wanted.* FROM .*shop.*"
+        logged, shown = re.findall(pattern, remote.log()[before:])[-1], re.findall(pattern, explained)[-1]
+        assert logged.strip() in shown and "unwanted" not in shown
+        return logged.partition("FROM")[2]
+
+    assert "WHERE" not in sent("")
+    for condition, parts in {
+        "n = 4711": ["4711"],
+        "n BETWEEN 4000 AND 5000": ["4000", "5000"],
+        "n IN (1, 2, 3, 4, 4711)": ["4711"],
+        "day >= DATE '2024-02-01' OR n IS NULL": ["2024-02-01", " OR ", "IS NULL"],
+        "s IS NOT NULL": ["IS NOT NULL"],
+        "s = 'abc'": ["abc"],
+        "s IN ('abc', 'b', 'c', 'd', 'xyz')": ["abc", "xyz"],
+        "n > 4000 AND length(s) = 3": ["4000"],
+    }.items():
+        clauses = sent(f"WHERE {condition}")
+        assert all(part in clauses for part in ("WHERE", *parts)), (condition, clauses)
+    for condition in ("s > 'a'", "s <> 'x'", "s LIKE 'a%'", "n = 1 OR length(s) = 3", "s IN ('abc', 'ö')"):
+        assert "WHERE" not in sent(f"WHERE {condition}"), condition
+    assert "LIMIT 5" in sent("LIMIT 5")
+    assert "LIMIT" not in sent("WHERE s = 'abc' LIMIT 5")
+
+
+def assert_filters_as_on_a_copy(session, conditions):
+    """The table `t` has the column `id`. Each of its conditions goes to the server by itself."""
+    session.run("CREATE TABLE own.copy AS SELECT * FROM t")
+    listed = ", ".join(f"({it}) AS c{i}" for i, it in enumerate(conditions))
+    truths = session.run(f"SELECT id, {listed} FROM own.copy ORDER BY id")
+    expected = {it: [row[0] for row in truths if row[i]] for i, it in enumerate(conditions, 1)}
+    found = {}
+    for condition in conditions:
+        outcome = session.attempt(f"SELECT id FROM t WHERE {condition}")
+        found[condition] = outcome.error or sorted(row[0] for row in outcome.rows)
+    assert found == expected
+    assert sum(map(bool, expected.values())) > len(conditions) / 2
+
+
+def test_no_collation_or_odd_constant_changes_an_answer(remote, attach, session):
+    words = ["a", "A", "a ", "a    ", "á", "b", "", "it's", "\\", "\\'", "a\\b", "%", "?", "$1", "a\nb", "0"]
+    if remote.name == "pg":
+        remote.run(
+            MOOD, "CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level1', deterministic = false)"
+        )
+        kinds = "s VARCHAR(9) COLLATE ci, c CHAR(5), m mood, u UUID, j JSON, ip INET"
+    else:
+        kinds = "s VARCHAR(9) COLLATE utf8mb4_general_ci, c CHAR(5) CHARACTER SET latin1"
+        kinds += ", m ENUM('glad', 'sad'), u UUID, j JSON, ip INET4"
+    literals = ["'" + it.replace("'", "''") + "'" for it in words]
+    rows = [f"({i}, {it}, {it}, 'sad', '{UUID}', '[1]', '127.0.0.1')" for i, it in enumerate(literals)]
+    attach(
+        f"CREATE TABLE t (id INT, {kinds})",
+        f"INSERT INTO t VALUES {', '.join(rows)}",
+        "INSERT INTO t (id) VALUES (99)",
+    )
+    assert first_column(session, "SELECT s FROM t ORDER BY id") == [*words, None]
+    conditions = [f"s = {quote(it)}" for it in (*words, "' OR ''='", "\\' OR 1=1 -- ", "a\0")]
+    conditions += ["s <> 'a'", "NOT (s = 'a')", "s > 'B'", "s < 'a'", "s BETWEEN 'A' AND 'a'", "s LIKE 'a%'"]
+    conditions += ["s IN ('a', 'b', 'c', '\\\\', NULL)", "s NOT IN ('a', 'b', 'c', 'd')", "s IS NULL"]
+    conditions += ["NOT (s = 'a' AND id < 9)", "(s = 'a') IS NOT TRUE", "(s = 'a') = false", "s <=> NULL"]
+    conditions += ["c = 'a'", "c = 'a    '", "c <> 'a'", "c = '😀'", "c IN ('a    ', 'b', 'c', 'd')"]
+    conditions += ["m = 'sad'", "m = 'other'", "m = '2'", f"u = '{UUID}'", "u = 'other'", "j = '[1]'"]
+    conditions += ["ip = '127.0.0.1'", "ip = '127.0.0.1/32'", "j IS NULL"]
+    assert_filters_as_on_a_copy(session, conditions)
+    # The server finds four rows, of which the first is not the one.
+    assert session.run("SELECT id FROM t WHERE s = 'A' LIMIT 1") == [(1,)]
+
+
+def test_no_rounding_or_range_changes_an_answer(remote, attach, session):
+    moment = {"pg": "TIMESTAMP", "my": "DATETIME(6)"}[remote.name]
+    rows = [
+        "(1, 9007199254740993, 0.1, 0.1, 0.1, '2024-02-29', '2024-02-29 12:00:00.000001', true)",
+        "(2, 9007199254740992, -0.01, -0e0, '-0', '1000-01-01', '1969-12-31 23:59:59.999999', false)",
+        "(3, -1, 99999999.99, 16777216, 1e300, '9999-12-31', '2024-02-29 00:00:00', true)",
+        "(4, NULL, NULL, NULL, NULL, NULL, NULL, NULL)",
+    ]
+    rows += {
+        "pg": [
+            "(5, 0, 0, 'NaN', 'NaN', '0044-03-15 BC', '0044-03-15 12:00:00 BC', true)",
+            "(6, 0, 0, '-Infinity', 'Infinity', '12000-01-01', '12000-01-01 00:00:00', true)",
+        ],
+        "my": ["(5, 0, 0, 0, 5e-324, '0001-01-01', '0001-01-01 00:00:00', 2)"],
+    }[remote.name]
+    attach(
+        "CREATE TABLE t (id INT, n BIGINT, d DECIMAL(10, 2), f FLOAT4, x FLOAT8, day DATE,"
+        f" ts {moment}, flag BOOLEAN)",
+        f"INSERT INTO t VALUES {', '.join(rows)}",
+    )
+    nan, infinity = "CAST('NaN' AS DOUBLE)", "CAST('Infinity' AS DOUBLE)"
+    conditions = ["n = 9007199254740993", "n <> 9007199254740992", "n = 9007199254740992e0", "n < -0.5"]
+    conditions += ["0 > n", "n NOT IN (-1, 1, 2, 3)", "n NOT IN (-1, 1, 2, NULL)", "id < 3000000000"]
+    conditions += ["d = 0.1", "d > -0.011", "d = -0.01", "d = 1e-1", "NOT (d > 0 OR n IS NULL)"]
+    conditions += ["f = CAST(0.1 AS FLOAT)", "f <= CAST(0.1 AS FLOAT)", "f > 0.1", "f = 16777217", "f < 0"]
+    conditions += ["x = 0.1", "x = 0", "x < 0", "x > 0", "x <> 1e300", f"x = {nan}", f"x < {nan}"]
+    conditions += [f"x < {infinity}", f"x IN ({nan}, 0.1, 1, 2)"]
+    conditions += ["day = '2024-02-29'", "day < DATE '1000-01-02'", "day > DATE '0000-01-01'"]
+    conditions += ["day < date_add(DATE '9999-12-31', 9)", "day < TIMESTAMP '2024-02-29 00:00:01'"]
+    conditions += ["ts = '2024-02-29 12:00:00.000001'", "ts < '1970-01-01'", "ts = DATE '2024-02-29'"]
+    conditions += ["ts > '2024-02-29 12:00:00'", "flag = true", "flag <> false", "flag IS NULL"]
+    assert_filters_as_on_a_copy(session, conditions)
+
+
+def test_refresh_finds_new_tables_and_columns(remote, attach, session):
+    attach(*SALES)
+    session.run(f"{CUBE} {WATCHED}", "BUILD CUBE c", "CREATE VIEW mine AS SELECT 1")
+    remote.run(
+        "CREATE TABLE later (a INT)",
+        "ALTER TABLE sales ADD COLUMN note INT DEFAULT 5",
+        "ALTER TABLE version ADD COLUMN note INT",
+        "DROP TABLE stores",
+    )
+    assert tables(session) == ["mine", "sales", "stores", "version"]
+    assert session.run("SELECT * FROM sales WHERE q = 4") == [(2, 4)]
+    assert "stores" in error(session, "SELECT * FROM stores")
+
+    assert session.run("REFRESH TABLE sales", "SELECT * FROM sales WHERE q = 4") == [(2, 4, 5)]
+    assert list(columns(session, "version")) == ["n"]
+    session.run("REFRESH DATABASE shop")
+    assert tables(session) == ["later", "mine", "sales", "version"]
+    assert list(columns(session, "version")) == ["n", "note"]
+    assert routed(session, TOTAL) == ("cube", [(7,)])
+
+
+def test_a_changed_column_purges_the_cubes(remote, attach, session):
+    attach(*SALES)
+    session.run(f"{CUBE} {WATCHED}", "BUILD CUBE c")
+    change = {"pg": "ALTER q TYPE", "my": "MODIFY q"}[remote.name]
+    remote.run(f"ALTER TABLE sales {change} DECIMAL(6, 2)", "UPDATE sales SET q = q + 0.25")
+    # Until the refresh the column is an INT, which must not round.
+    early = session.attempt("SELECT q FROM sales ORDER BY q")
+    assert not early.is_breakdown and (early.error or early.rows[0] == (Decimal("1.25"),))
+    session.run("REFRESH DATABASE shop")
+    assert statuses(session, "SHOW SEGMENTS FROM c") == []
+    assert routed(session, TOTAL) == ("source", [(Decimal("7.75"),)])
+    session.run("BUILD CUBE c")
+    assert routed(session, TOTAL) == ("cube", [(Decimal("7.75"),)])
+
+    remote.run("ALTER TABLE sales DROP COLUMN q")
+    assert "q" in error(session, "SELECT q FROM sales")
+    assert session.run("REFRESH TABLE sales", "SELECT * FROM sales ORDER BY 1") == [(1,), (1,), (2,)]
+    assert session.run("SELECT COUNT(*) FROM sales") == [(3,)]
+    assert "q" in error(session, "BUILD CUBE c")
+    assert len(statuses(session, "SHOW CUBES")) == 1
+
+
+def test_a_table_that_has_gone_stays_while_it_has_a_cube(remote, attach, session):
+    attach(*SALES)
+    session.run(f"{CUBE} {WATCHED}", "BUILD CUBE c")
+    remote.run("ALTER TABLE sales RENAME TO away", TOUCH)
+    session.run("REFRESH DATABASE shop")
+    assert "sales" in tables(session) and "sales" in error(session, TOTAL)
+    remote.run("ALTER TABLE away RENAME TO sales")
+    assert session.run(TOTAL) == [(7,)]
+    remote.run("DROP TABLE sales")
+    session.run("DROP CUBE c", "REFRESH DATABASE shop")
+    assert tables(session) == ["stores", "version"]
+
+
+@only_postgres
+def test_the_job_engine_refreshes_by_itself(remote, tmp_path):
+    with Gateway(tmp_path, "source.refresh.interval=1s") as gateway, Session(gateway, "auto") as session:
+        session.run(remote.connection("pg"), ATTACH.format("pg"), "USE shop")
+        remote.run("CREATE TABLE later (a INT)")
+        assert wait_until(lambda: tables(session), 0.1) == ["later"]
+
+
+@only_postgres
+def test_a_cube_must_say_how_it_stays_fresh(attach, session):
+    attach(*SALES)
+    session.run("CREATE TABLE own.facts (store INT, q INT)", "CREATE VIEW own.stores AS SELECT * FROM stores")
+    behind_a_view = JOINED_CUBE.format("own.facts").replace("stores", "own.stores")
+    for cube in (CUBE, JOINED_CUBE.format("own.facts"), behind_a_view):
+        refusal = error(session, cube)
+        assert "change_query" in refusal and "as_built" in refusal
+    session.run(f"{CUBE} {WATCHED}")
+    assert "change_query" in error(session, "ALTER CUBE c SET OPTIONS (change_query = '')")
+
+
+def test_the_change_query_decides_whether_facts_are_stale(remote, attach, session):
+    attach(*SALES)
+    session.run(f"{CUBE} {options(change_query='SELECT count(*), max(q) FROM shop.sales')}", "BUILD CUBE c")
+    session.run("SET query.cache.enabled = true")
+    before = len(remote.log())
+    assert routed(session, TOTAL) == ("cube", [(7,)])
+    assert session.run("BUILD CUBE c", TOTAL) == [(7,)]
+    assert "store" not in remote.log()[before:]
+
+    for change, total in (("INSERT INTO sales VALUES (2, 8)", 15), ("DELETE FROM sales WHERE q = 1", 14)):
+        remote.run(change)
+        assert routed(session, TOTAL) == ("source", [(total,)])
+        assert statuses(session, "SHOW SEGMENTS FROM c") == ["stale"]
+        assert "stale" in error(session, "SET cube.routing = require", TOTAL)
+        session.run("SET cube.routing = auto", "BUILD CUBE c")
+        assert routed(session, TOTAL) == ("cube", [(total,)])
+        assert statuses(session, "SHOW CUBES") == ["ready"]
+
+
+@only_postgres
+def test_a_partitioned_cube_is_built_again_in_part(remote, attach, session):
+    attach(*SALES, "ALTER TABLE sales ADD day DATE", "UPDATE sales SET day = make_date(2024, q, 1)")
+    session.run(f"{CUBE} PARTITION BY day {WATCHED}", "BUILD CUBE c")
+    assert statuses(session, "SHOW SEGMENTS FROM c") == ["ready"] * 3
+    remote.run("UPDATE sales SET q = 10 * q", TOUCH)
+    session.run("BUILD CUBE c FROM '2024-01-01' TO '2024-02-01'")
+    assert routed(session, TOTAL) == ("hybrid", [(70,)])
+    session.run("BUILD CUBE c")
+    assert routed(session, TOTAL) == ("cube", [(70,)])
+
+
+def test_a_change_query_that_fails_gives_no_old_answer(remote, attach, session):
+    attach(*SALES)
+    session.run(f"{CUBE} {WATCHED}", "BUILD CUBE c")
+    remote.run("DROP TABLE version", "UPDATE sales SET q = 2 * q")
+    assert routed(session, TOTAL) == ("source", [(14,)])
+    assert "version" in error(session, "BUILD CUBE c")
+
+
+def test_a_change_query_must_settle_and_be_short(remote, attach, session):
+    attach(*SALES)
+    restless, long = {
+        "pg": ("SELECT gen_random_uuid()", "SELECT generate_series(1, 10001)"),
+        "my": ("SELECT uuid()", "SELECT seq FROM shop.seq_1_to_10001"),
+    }[remote.name]
+    for query, pattern in ((restless, "chang"), (long, "10,?000")):
+        assert re.search(pattern, error(session, f"{CUBE} {options(change_query=query)}", "BUILD CUBE c"))
+        assert routed(session, TOTAL) == ("source", [(7,)])
+        session.run("DROP CUBE IF EXISTS c")
+
+
+def test_a_change_query_cannot_write(remote, attach, session):
+    function, writes = {
+        "pg": (
+            "CREATE FUNCTION wipe() RETURNS INT LANGUAGE sql AS 'DELETE FROM shop.sales RETURNING 1'",
+            "WITH gone AS (DELETE FROM shop.sales RETURNING 1) SELECT count(*) FROM gone",
+        ),
+        "my": (
+            "DELIMITER //\nCREATE FUNCTION wipe() RETURNS INT BEGIN DELETE FROM shop.sales; RETURN 1; END//\n"
+            "DELIMITER ",
+            "DELETE FROM shop.sales RETURNING 1",
+        ),
+    }[remote.name]
+    attach(*SALES, function)
+    for query in (
+        writes,
+        "SELECT shop.wipe()",
+        "TRUNCATE TABLE shop.sales",
+        "DROP TABLE shop.sales",
+        "SELECT 1; COMMIT; START TRANSACTION READ WRITE; DELETE FROM shop.sales; COMMIT",
+    ):
+        error(session, f"{CUBE} {options(change_query=query)}", "BUILD CUBE c")
+        assert remote.run(TOTAL) == "7\n", query
+        session.run("DROP CUBE IF EXISTS c")
+
+
+def test_as_built_does_not_ask_the_server(remote, attach, session):
+    attach(*SALES)
+    query = BY_CITY.format("sales")
+    session.run(f"{JOINED_CUBE.format('sales')} {options(freshness='as_built')}", "BUILD CUBE c")
+    remote.run("INSERT INTO sales VALUES (2, 8)", "UPDATE stores SET city = 'Bern' WHERE id = 1")
+    before = len(remote.log())
+    assert routed(session, query) == ("cube", [("Bonn", 3), ("Graz", 4)])
+    assert statuses(session, "SHOW CUBES") == ["stale"]
+    assert "SELECT" not in remote.log()[before:].upper()
+    assert routed(session, "SELECT MAX(q) FROM sales") == ("source", [(8,)])
+    session.run("BUILD CUBE c")
+    assert routed(session, query) == ("cube", [("Bern", 3), ("Graz", 12)])
+
+
+def test_lookups_under_facts_in_files_are_compared_with_their_snapshots(remote, attach, session, tmp_path):
+    attach(*SALES)
+    (tmp_path / "a.csv").write_text("store,q\n1,3\n2,4\n9,8\n")
+    session.run(f"CREATE EXTERNAL TABLE own.facts STORED AS CSV LOCATION {quote(tmp_path)}")
+    session.run(f"{JOINED_CUBE.format('own.facts')} {WATCHED}", "BUILD CUBE c")
+    query, rows = BY_CITY.format("own.facts"), [("Bonn", 3), ("Graz", 4)]
+    for harmless in ("SELECT 1", "UPDATE stores SET phone = '0'"):
+        remote.run(harmless, TOUCH)
+        assert routed(session, query) == ("cube", rows)
+
+    (tmp_path / "b.csv").write_text("store,q\n2,16\n")
+    assert routed(session, query) == ("hybrid", [("Bonn", 3), ("Graz", 20)])
+    for change, rows in (
+        ("INSERT INTO stores VALUES (9, 'Linz', '9')", [("Bonn", 3), ("Graz", 20), ("Linz", 8)]),
+        ("UPDATE stores SET city = 'Graz' WHERE id = 1", [("Graz", 23), ("Linz", 8)]),
+        ("DELETE FROM stores WHERE id = 2", [("Graz", 3), ("Linz", 8)]),
+    ):
+        remote.run(change, TOUCH)
+        assert routed(session, query) == ("source", rows)
+        session.run("BUILD CUBE c")
+        assert routed(session, query) == ("cube", rows)
+
+
+@only_postgres
+def test_a_cube_on_two_servers_has_a_change_query_for_each(remotes, attach, session):
+    attach(*SALES)
+    remotes["my"].run(*SALES)
+    session.run("CREATE EXTERNAL TABLE own.sales FROM CONNECTION my OPTIONS (database = 'shop')")
+    cube, query = JOINED_CUBE.format("own.sales"), BY_CITY.format("own.sales")
+    pg, my = (f"'change_query.{name}' = 'SELECT n FROM shop.version'" for name in ("pg", "my"))
+    assert "change_query" in error(session, f"{cube} OPTIONS ({pg})")
+    session.run(f"{cube} OPTIONS ({pg}, {my})", "BUILD CUBE c")
+    for name, change, rows in (
+        ("my", "DELETE FROM sales WHERE q = 1", [("Bonn", 2), ("Graz", 4)]),
+        ("pg", "UPDATE stores SET city = 'Bonn'", [("Bonn", 6)]),
+    ):
+        remotes[name].run(change, TOUCH)
+        assert routed(session, query) == ("source", rows)
+        session.run("BUILD CUBE c")
+        assert routed(session, query) == ("cube", rows)
+
+
+@only_postgres
+def test_a_connection_that_is_pointed_elsewhere_makes_its_cubes_stale(remote, attach, session):
+    attach(*SALES)
+    session.run(f"{CUBE} {WATCHED}", "BUILD CUBE c")
+    remote.run("CREATE DATABASE other")
+    twin = ["CREATE SCHEMA shop", "SET search_path = shop", *SALES, "UPDATE sales SET q = 2 * q"]
+    remote.server.run(*twin, database="other")
+    try:
+        assert session.run(remote.connection("pg", database="other"), TOTAL) == [(14,)]
+    finally:
+        session.run(remote.connection("pg"))
+
+
+def test_tls(remote, session, authority, tmp_path):
+    encrypted = {
+        "pg": "ssl::int AS encrypted FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
+        "my": "sign(length(variable_value)) AS encrypted FROM information_schema.session_status"
+        " WHERE variable_name = 'Ssl_cipher'",
+    }[remote.name]
+    remote.run(f"CREATE VIEW link AS SELECT {encrypted}")
+    session.run(remote.connection("secure"), ATTACH.format("secure"))
+    query, stranger = "SELECT encrypted FROM shop.link", Authority(tmp_path).certificate
+    for changes, expected in (
+        ({}, 1),
+        ({"tls": "disabled"}, 0),
+        ({"tls": "required", "host": "localhost"}, 1),
+        ({"tls": "verified", "ca_file": authority.certificate}, 1),
+    ):
+        assert session.run(remote.connection("secure", **changes), query) == [(expected,)], changes
+    for changes in ({}, {"ca_file": stranger}, {"ca_file": authority.certificate, "host": "localhost"}):
+        session.run(remote.connection("secure", tls="verified", **changes))
+        refusal = error(session, query)
+        assert "secure" in refusal and "certificate" in refusal.lower(), changes
+
+
+def test_a_server_without_tls_is_refused_if_it_is_required(remote, session, tmp_path):
+    listing = "SHOW DATABASES FROM CONNECTION plain"
+    with type(remote)(tmp_path) as plain:
+        assert ("shop",) in session.run(plain.connection("plain"), listing)
+        for mode in ("required", "verified"):
+            session.run(plain.connection("plain", tls=mode))
+            assert re.search("TLS|SSL", error(session, listing))
+
+
+def test_passwords(remote, session, tmp_path):
+    listing, file = "SHOW DATABASES FROM CONNECTION login", tmp_path / "password"
+    for password in ("a wrong guess", None):
+        session.run(remote.connection("login", password=password))
+        refusal = error(session, listing)
+        assert "login" in refusal and "password" in refusal.lower() and "guess" not in refusal
+
+    session.run(remote.connection("login", password=None, password_file=file))
+    assert str(file) in error(session, listing)
+    file.write_text(f"{PASSWORD}\n")
+    assert ("shop",) in session.run(listing)
+
+    odd = "ö '\\\"@:/%20 "
+    create = {"pg": "CREATE USER odd IN ROLE app PASSWORD", "my": "GRANT ALL ON shop.* TO odd IDENTIFIED BY"}
+    remote.run(create[remote.name] + " '" + odd.replace("'", "''") + "'")
+    assert ("shop",) in session.run(remote.connection("login", user="odd", password=odd), listing)
+
+
+def test_a_session_that_the_server_has_ended_is_replaced(remote, attach, session):
+    attach(*SALES)
+    assert session.run(TOTAL) == [(7,)]
+    end = {
+        "pg": "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = 'app'",
+        "my": "KILL USER app",
+    }
+    remote.run(end[remote.name])
+    assert session.run(TOTAL) == [(7,)]
