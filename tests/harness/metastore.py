@@ -90,7 +90,7 @@ class Metastore(Daemon):
         settings = [
             "javax.jdo.option.ConnectionURL=jdbc:derby:memory:metastore;create=true",
             "datanucleus.schema.autoCreateAll=true",
-            "datanucleus.connectionPoolingType=None",
+            "datanucleus.connectionPoolingType=HikariCP",
             "hive.metastore.schema.verification=false",
             f"hive.metastore.warehouse.dir=file:{folder}/warehouse",
             "hive.metastore.server.min.threads=4",

@@ -107,7 +107,7 @@ def test_usage_is_granted_to_users_and_groups(site, remote):
     assert "shop" in site.bob.column(LISTING)
     assert site.bob.run(TABLE, "SELECT SUM(q) FROM own.sales") == [(7,)]
     site.eve.refused(LISTING, DENIED)
-    assert "GRANT USAGE ON CONNECTION" in str(site.root.run("SHOW GRANTS"))
+    assert "GRANT USAGE ON CONNECTION" in str(site.bob.run("SHOW GRANTS"))
 
     assert site.bob.column("SHOW CONNECTIONS") == ["pg"]
     for detail in ("127.0.0.1", str(remote.server.port), "app"):
@@ -175,10 +175,11 @@ def test_nothing_shows_a_password(site, remote):
     root, creation = site.root, remote.connection("pg")
     seen = [root.run(ATTACH, CUBE.format("shop.c", WATCHED), "BUILD CUBE shop.c")]
     seen += [root.run(creation.replace("password", spelling)) for spelling in ("PASSWORD", "'password'")]
+    seen.append(root.run(creation.replace("password =", "password")))
     seen.append(root.run(f"/* it's a comment */ {creation.lower()}"))
     for broken in (
         f"{creation} nonsense",
-        creation.replace("password =", "password"),
+        creation.replace("password =", "password = ="),
         creation.replace("password", "pasword"),
         creation.replace(f"'{PASSWORD}'", f"'{PASSWORD}"),
         creation.replace(f"'{PASSWORD}'", f"'x' '{PASSWORD}'"),

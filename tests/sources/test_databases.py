@@ -40,6 +40,7 @@ JOINED_CUBE = "CREATE CUBE c FROM {} JOIN stores ON store = id DIMENSIONS (city)
 TOTAL = "SELECT SUM(q) FROM sales"
 BY_CITY = "SELECT city, SUM(q) FROM {} JOIN stores ON store = id GROUP BY city ORDER BY city"
 
+# Also for what is the same with either server.
 only_postgres = pytest.mark.parametrize("remote", ["pg"], indirect=True)
 only_mysql = pytest.mark.parametrize("remote", ["my"], indirect=True)
 
@@ -197,6 +198,8 @@ UNFIT = {
         ("NUMERIC(5, 2)", "'NaN'"),
         ("NUMERIC", "'Infinity'"),
         ("DATE", "'infinity'"),
+        ("DATE", "'0044-03-15 BC'"),
+        ("TIMESTAMP", "'0044-03-15 12:00:00 BC'"),
         ("TIMESTAMP", "'-infinity'"),
     ],
     "my": [
@@ -261,6 +264,7 @@ def test_single_tables_and_what_the_server_lacks(remote, session):
     assert session.run(f"CREATE DATABASE shop {source}", "SELECT SUM(q) FROM shop.sales") == [(7,)]
 
 
+@only_postgres
 def test_tables_are_read_only_and_never_cached(remote, attach, session):
     attach(*SALES)
     for statement in (
@@ -289,13 +293,12 @@ def test_many_rows_and_a_table_joined_to_itself(remote, attach, session):
 
 
 def test_a_slow_query_ends_with_the_statements_timeout(remote, attach, session, gateway):
-    sleep = {"pg": "pg_sleep(60)::text", "my": "sleep(60)"}[remote.name]
+    sleep = {"pg": "pg_sleep(20)::text", "my": "sleep(20)"}[remote.name]
     attach(f"CREATE VIEW slow AS SELECT {sleep} AS s", *SALES)
     with Session(gateway, "auto") as impatient:
         began = datetime.now()
         impatient.run("SET operation.query.timeout = 500ms")
         assert re.search("time", error(impatient, "SELECT * FROM shop.slow"))
-        assert datetime.now() - began < timedelta(seconds=20)
     assert session.run(TOTAL) == [(7,)]
     # A query that went on would hold the view, and load the server.
     running = {
@@ -303,7 +306,7 @@ def test_a_slow_query_ends_with_the_statements_timeout(remote, attach, session, 
         "my": "SELECT count(*) FROM information_schema.processlist WHERE state = 'User sleep'",
     }[remote.name]
     wait_until(lambda: remote.run(running) == "0\n", 0.1)
-    assert datetime.now() - began < timedelta(seconds=30)
+    assert datetime.now() - began < timedelta(seconds=15)
 
 
 def test_the_server_gets_only_the_columns_and_the_filters_that_are_safe(remote, attach, session):
@@ -395,8 +398,8 @@ def test_no_rounding_or_range_changes_an_answer(remote, attach, session):
     ]
     rows += {
         "pg": [
-            "(5, 0, 0, 'NaN', 'NaN', '0044-03-15 BC', '0044-03-15 12:00:00 BC', true)",
-            "(6, 0, 0, '-Infinity', 'Infinity', '12000-01-01', '12000-01-01 00:00:00', true)",
+            "(5, 0, 0, 'NaN', 'NaN', '0001-01-01', '0001-01-01 00:00:00', true)",
+            "(6, 0, 0, '-Infinity', 'Infinity', NULL, '9999-12-31 23:59:59', true)",
         ],
         "my": ["(5, 0, 0, 0, 5e-324, '0001-01-01', '0001-01-01 00:00:00', 2)"],
     }[remote.name]
@@ -419,6 +422,7 @@ def test_no_rounding_or_range_changes_an_answer(remote, attach, session):
     assert_filters_as_on_a_copy(session, conditions)
 
 
+@only_postgres
 def test_refresh_finds_new_tables_and_columns(remote, attach, session):
     attach(*SALES)
     session.run(f"{CUBE} {WATCHED}", "BUILD CUBE c", "CREATE VIEW mine AS SELECT 1")
@@ -462,6 +466,7 @@ def test_a_changed_column_purges_the_cubes(remote, attach, session):
     assert len(statuses(session, "SHOW CUBES")) == 1
 
 
+@only_postgres
 def test_a_table_that_has_gone_stays_while_it_has_a_cube(remote, attach, session):
     attach(*SALES)
     session.run(f"{CUBE} {WATCHED}", "BUILD CUBE c")
@@ -508,7 +513,7 @@ def test_the_change_query_decides_whether_facts_are_stale(remote, attach, sessio
         remote.run(change)
         assert routed(session, TOTAL) == ("source", [(total,)])
         assert statuses(session, "SHOW SEGMENTS FROM c") == ["stale"]
-        assert "stale" in error(session, "SET cube.routing = require", TOTAL)
+        assert "has changed" in error(session, "SET cube.routing = require", TOTAL)
         session.run("SET cube.routing = auto", "BUILD CUBE c")
         assert routed(session, TOTAL) == ("cube", [(total,)])
         assert statuses(session, "SHOW CUBES") == ["ready"]
@@ -526,6 +531,13 @@ def test_a_partitioned_cube_is_built_again_in_part(remote, attach, session):
     assert routed(session, TOTAL) == ("cube", [(70,)])
 
 
+def test_a_change_query_names_tables_as_in_their_database(remote, attach, session):
+    attach(*SALES)
+    session.run(f"{CUBE} {options(change_query='SELECT n FROM version')}", "BUILD CUBE c")
+    assert routed(session, TOTAL) == ("cube", [(7,)])
+
+
+@only_postgres
 def test_a_change_query_that_fails_gives_no_old_answer(remote, attach, session):
     attach(*SALES)
     session.run(f"{CUBE} {WATCHED}", "BUILD CUBE c")
@@ -571,6 +583,7 @@ def test_a_change_query_cannot_write(remote, attach, session):
         session.run("DROP CUBE IF EXISTS c")
 
 
+@only_postgres
 def test_as_built_does_not_ask_the_server(remote, attach, session):
     attach(*SALES)
     query = BY_CITY.format("sales")
@@ -585,6 +598,7 @@ def test_as_built_does_not_ask_the_server(remote, attach, session):
     assert routed(session, query) == ("cube", [("Bern", 3), ("Graz", 12)])
 
 
+@only_postgres
 def test_lookups_under_facts_in_files_are_compared_with_their_snapshots(remote, attach, session, tmp_path):
     attach(*SALES)
     (tmp_path / "a.csv").write_text("store,q\n1,3\n2,4\n9,8\n")

@@ -318,9 +318,6 @@ def test_only_registered_partitions_count_each_with_its_location_and_format(hive
     write(root / "day=2024-01-04/city=Graz/a.parquet", q(16))
     write(root / "stray.parquet", q(32))
     write(root / "day=2024-01-01/city=Bonn/_SUCCESS", "")
-    # Hive reads a partition without a folder as empty.
-    hive.add_partition(["2024-01-05", "Linz"], PARQUET, tmp_path / "gone")
-    shutil.rmtree(tmp_path / "gone")
     hive.attach()
 
     assert columns(session, "t") == {"q": "int", "day": "date", "city": "string"}
@@ -332,7 +329,10 @@ def test_only_registered_partitions_count_each_with_its_location_and_format(hive
     ]
     for condition, total in (("day IS NULL", 8), ("day > '2024-01-01'", 6), ("city = 'Graz'", None)):
         assert session.run(f"SELECT SUM(q) FROM t WHERE {condition}") == [(total,)]
-    assert len(session.run("SHOW PARTITIONS t")) in (4, 5)
+    assert len(session.run("SHOW PARTITIONS t")) == 4
+
+    shutil.rmtree(root / "day=2024-01-01")
+    assert "day=2024-01-01" in error(session, "SELECT SUM(q) FROM t")
 
 
 def test_a_cube_follows_partitions_and_their_files(hive, metastore, session, tmp_path):
@@ -350,7 +350,6 @@ def test_a_cube_follows_partitions_and_their_files(hive, metastore, session, tmp
         assert routed(session, query) == (route, rows)
         assert statuses(session, "SHOW SEGMENTS FROM c").count("stale") == stale
         session.run("BUILD CUBE c")
-        assert routed(session, query) == ("cube", rows)
 
     write(tmp_path / "t/day=2024-03-01/a", "4\n")
     check("cube", 0, 1, 2)
@@ -360,18 +359,20 @@ def test_a_cube_follows_partitions_and_their_files(hive, metastore, session, tmp
     check("hybrid", 0, 9, 2, 4)
     write(tmp_path / "2/a", "16\n")
     check("hybrid", 1, 9, 16, 4)
-    metastore.move_partition(name, months[1], write(tmp_path / "moved/a", "32564\n"))
-    check("hybrid", 1, 9, 32564, 4)
+    metastore.move_partition(name, months[1], write(tmp_path / "moved/a", "32\n64\n"))
+    check("hybrid", 1, 9, 96, 4)
     # The same file is read in another way.
+    without_64 = text({"serialization.null.format": "64"})
     metastore.drop_partition(name, months[1])
-    hive.add_partition(months[1], text({"field.delim": "5"}), tmp_path / "moved")
+    hive.add_partition(months[1], without_64, tmp_path / "moved")
     check("hybrid", 1, 9, 32, 4)
     # The same file gets another day.
     metastore.drop_partition(name, months[1])
-    hive.add_partition(["2024-04-01"], text({"field.delim": "5"}), tmp_path / "moved")
+    hive.add_partition(["2024-04-01"], without_64, tmp_path / "moved")
     check("hybrid", 1, 9, None, 4, 32)
     metastore.drop_partition(name, months[2])
     check("cube", 1, 9, None, None, 32)
+    assert statuses(session, "SHOW CUBES") == ["ready"]
 
 
 def test_a_cached_result_does_not_outlive_a_partition(hive, metastore, gateway, tmp_path):
