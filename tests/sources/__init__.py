@@ -1,0 +1,1 @@
+"""Tables on files, connections and streams, on real processes."""
