@@ -36,6 +36,15 @@ def _sized(layout: str, content: bytes) -> bytes:
     return struct.pack(f">{layout}", len(content)) + content
 
 
+def _crc32c(data: bytes) -> bytes:
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return (crc ^ 0xFFFFFFFF).to_bytes(4)
+
+
 def _receive(source: socket.socket) -> bytes:
     def exactly(count: int) -> bytes:
         data = bytearray()
@@ -178,6 +187,9 @@ class Front:
         offset, producer = int.from_bytes(batch[:8]), batch[43:51]
         if not batch or offset >= stable:
             return bytes(8)
+        # The mock leaves the checksum of a marker empty.
+        if batch[17:21] == bytes(4):
+            batch = batch[:17] + _crc32c(batch[21:]) + batch[21:]
         aborted = [
             producer + struct.pack(">q", it.first)
             for it in known

@@ -126,7 +126,7 @@ class Clicks:
         found: dict[int, list[str]] = {}
         for it in records(self.site, "SHOW SEGMENTS FROM traffic"):
             hour = (datetime.fromisoformat(str(it["range_start"])) - DAY) // timedelta(hours=1)
-            found.setdefault(hour, []).append(it["state"])
+            found.setdefault(hour, []).append(it["status"])
         return {hour: sorted(states) for hour, states in found.items()}
 
     def await_window(self, hour: int, state: str) -> None:

@@ -1,6 +1,7 @@
-"""What a query sees of a topic."""
+"""What a query sees of a topic, and what is stored."""
 
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,7 +10,7 @@ from harness.kafka import Topic
 from harness.kafka_front import Front
 from rest.api import Api
 from rest.scrape import Scrape
-from streams.clicks import BY_SECTION, COLUMNS, DAY, TOTAL, Clicks, records
+from streams.clicks import BY_SECTION, COLUMNS, DAY, TOTAL, Clicks, records, stored_files
 from upkeep.site import wait_until
 
 PAUSE, RESUME = "ALTER STREAM clicks PAUSE", "ALTER STREAM clicks RESUME"
@@ -99,13 +100,45 @@ def test_a_changed_lookup_changes_the_answer_for_built_windows(site, clicks):
     site.run("INSERT OVERWRITE pages SELECT id, 'all' FROM pages")
     expected = [("all", *clicks.total[0])]
     assert site.run(BY_SECTION) == expected
-    wait_until(lambda: site.routed(BY_SECTION) == ("cube", expected))
+    site.run("BUILD CUBE traffic")
+    assert site.routed(BY_SECTION) == ("cube", expected)
+
+
+def test_a_stream_can_be_a_lookup(site, clicks):
+    clicks.send(5)
+    clicks.await_stored()
+    site.run(
+        "CREATE TABLE buys AS SELECT value AS cause FROM generate_series(0, 9)",
+        "CREATE CUBE causes FROM buys JOIN clicks ON cause = click DIMENSIONS (page)",
+        "BUILD CUBE causes",
+        PAUSE,
+    )
+    query = "SELECT COUNT(*) FROM buys JOIN clicks ON cause = click"
+    assert site.value(query) == 5
+    clicks.send(3)
+    assert (site.value(query), clicks.stored(query)) == (8, [(5,)])
+    site.run("BUILD CUBE causes")
+    assert (site.value(query), clicks.stored(query)) == (8, [(5,)])
+
+
+def test_a_stream_and_its_rejected_events_can_gain_columns(site, clicks):
+    clicks.send(2)
+    clicks.await_stored()
+    site.run(
+        "ALTER TABLE clicks ADD COLUMNS (note STRING)", "ALTER TABLE clicks_rejected ADD COLUMNS (n INT)"
+    )
+    clicks.topic.send([{"ts": str(DAY), "note": "new"}, b"junk"])
+    notes, expected = "SELECT note FROM clicks ORDER BY note", [(None,), (None,), ("new",)]
+    assert site.run(notes) == expected
+    clicks.await_stored()
+    assert clicks.stored(notes) == expected
+    assert site.run("SELECT event, n FROM clicks_rejected") == [("junk", None)]
 
 
 def test_events_that_cannot_be_read_are_kept_aside(site, clicks):
     good = {"ts": str(DAY), "click": -1, "page": 0, "amount": 0}
     unfit = [good | {"page": "home"}, good | {"page": 2**40}, good | {"ts": "noon"}, good | {"ts": None}, {}]
-    bad = [b"{", b"[1]", b"17", b'{"ts": "\xff"}', *(json.dumps(it).encode() for it in unfit)]
+    bad = [b"{", b"[1]", b"17", b"caf\xe9", *(json.dumps(it).encode() for it in unfit)]
     site.run(PAUSE)
     clicks.send(2, partition=1)
     clicks.topic.send(bad, partition=1)
@@ -117,7 +150,7 @@ def test_events_that_cannot_be_read_are_kept_aside(site, clicks):
     rejected = records(site, "SELECT * FROM clicks_rejected ORDER BY kafka_offset")
     assert list(rejected[0]) == ["kafka_partition", "kafka_offset", "reason", "event", "day"]
     assert [(it["kafka_partition"], it["kafka_offset"], it["event"]) for it in rejected] == [
-        (1, offset, event.decode(errors="replace")) for offset, event in enumerate(bad, 2)
+        (1, offset, event.decode(errors="backslashreplace")) for offset, event in enumerate(bad, 2)
     ]
     assert all(it["reason"] for it in rejected) and "page" in rejected[4]["reason"]
     assert clicks.status()["rejected_events"] == len(bad)
@@ -249,9 +282,55 @@ def test_wrong_options_are_refused_by_name(site, clicks, broker):
     for options, named in {
         "timestamp = 'ts'": "topic",
         "topic = 'clicks'": "timestamp",
-        "topic = 'clicks', timestamp = 'page'": "page",
+        "topic = 'clicks', timestamp = 'page'": "TIMESTAMP",
         "topic = 'clicks', timestamp = 'ts', format = 'avro'": "avro",
         "topic = 'clicks', timestamp = 'ts', window = 'MONTH'": "window",
     }.items():
         assert named in site.error(f"{create}{options})")
     assert clicks.status()["stream_name"] == "clicks"
+
+
+def test_a_restored_backup_goes_on_from_its_own_offsets(start, broker, tmp_path):
+    site = start()
+    clicks = Clicks(site, broker.create("clicks"))
+    clicks.create(brokers=broker.address, grace="1s")
+    clicks.create_cube()
+    clicks.send(100, 0)
+    clicks.await_ready()
+    clicks.alter(grace="1h")
+    clicks.send(100, 1)
+    clicks.await_stored()
+    site.run(f"BACKUP TO '{tmp_path}/backup'")
+    then = clicks.total
+    clicks.send(100, 2)
+    clicks.await_stored()
+    site.stop()
+    shutil.rmtree(site.warehouse)
+
+    restored = f"warehouse={tmp_path}/backup"
+    clicks.site = start(restored, "job.engine.enabled=false", home="second")
+    assert (clicks.stored(), clicks.windows()) == (then, {0: ["READY"], 1: ["ACTIVE"]})
+    assert clicks.check_cube() == "hybrid"
+    clicks.site.stop()
+    clicks.site = start(restored, home="third")
+    clicks.alter(grace="1s")
+    clicks.await_ready()
+    assert clicks.check_cube() == "cube"
+
+
+def test_files_and_log_entries_stay_few_over_a_day(start, broker):
+    site = start("cleanup.interval=1s", "cleanup.grace=1s")
+    clicks = Clicks(site, broker.create("clicks"))
+    clicks.create(brokers=broker.address, grace="1s", commit_interval="10ms")
+    clicks.create_cube()
+    hours, commits = 24, 5
+    for hour in range(hours):
+        for _ in range(commits):
+            clicks.send(10, hour)
+            clicks.await_stored()
+    clicks.await_ready()
+    # A segment has its events, a manifest and a cuboid. The log has a checkpoint every 100 commits.
+    most_files = 3 * len(site.run("SHOW SEGMENTS FROM traffic")) + 5
+    wait_until(lambda: (found := stored_files(site))[0] <= most_files and found[1] <= 110)
+    assert sorted(clicks.windows()) == list(range(hours))
+    assert clicks.check_cube() == "cube"

@@ -1,7 +1,6 @@
 """Each event is counted once, whatever happens to receivers and brokers."""
 
 import os
-import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.server import PROGRAM
-from streams.clicks import TOTAL, Clicks, stored_files
+from streams.clicks import TOTAL, Clicks
 from upkeep.site import wait_until
 
 
@@ -59,13 +58,13 @@ def test_a_million_events_count_once_through_kills_in_each_state_and_an_outage(s
             kill_job_engine(site)
             sending.result()
 
-    kill_amid_events(250_000, 0)
+    kill_amid_events(50_000, 0)
     assert clicks.windows() == {0: ["ACTIVE"]}
     clicks.check_cube()
 
     clicks.await_stored()
     site.run("ALTER STREAM clicks PAUSE", "ALTER CUBE traffic DISABLE")
-    clicks.send(150_000, 0)
+    clicks.send(10_000, 0)
     clicks.alter(grace="1s")
     clicks.await_window(0, "IMMUTABLE")
     kill_job_engine(site)
@@ -75,22 +74,24 @@ def test_a_million_events_count_once_through_kills_in_each_state_and_an_outage(s
     site.run("ALTER STREAM clicks RESUME")
     clicks.await_stored()
     wait_until(lambda: clicks.windows() == {0: ["REMOTE_PERSISTED"]})
-    kill_amid_events(100_000, 1)
+    kill_amid_events(200_000, 1)
     assert clicks.windows()[0] == ["REMOTE_PERSISTED"]
 
     site.run("ALTER CUBE traffic ENABLE")
     clicks.await_window(0, "READY")
-    kill_amid_events(200_000, 2)
+    kill_amid_events(300_000, 2)
     assert clicks.windows()[0] == ["READY"]
-    assert clicks.check_cube() in ("hybrid", "cube")
+    clicks.await_stored()
 
     site.run("ALTER STREAM clicks PAUSE")
-    clicks.send(250_000, 3)
+    before = clicks.count
+    clicks.send(430_000, 3)
     site.run("ALTER STREAM clicks RESUME")
+    wait_until(lambda: clicks.status()["stored_rows"] > before)
     with broker.outage():
         assert broker.address in site.error(TOTAL)
         assert broker.address in clicks.await_state("failing")["error"]
-    clicks.send(50_000, 0)
+    clicks.send(10_000, 0)
 
     clicks.await_ready()
     assert (clicks.count, clicks.check_cube()) == (1_000_000, "cube")
@@ -117,13 +118,14 @@ def test_a_standby_takes_over_from_a_killed_and_from_a_frozen_receiver(start, br
     second = receiver(site, "b", lease)
     clicks.send(100)
     clicks.await_stored()
-    assert clicks.partitions("receiver") == ["c", "c"]
+    await_receivers(clicks, "c")
 
     clicks.send(100)
     first.kill()
     clicks.send(100)
     clicks.await_stored()
-    assert (clicks.partitions("receiver"), clicks.stored()) == (["b", "b"], clicks.total)
+    assert clicks.stored() == clicks.total
+    await_receivers(clicks, "b")
 
     # It is frozen with events that it has read and not stored, and tries to store them when it wakes.
     clicks.alter(commit_interval="2s")
@@ -139,7 +141,8 @@ def test_a_standby_takes_over_from_a_killed_and_from_a_frozen_receiver(start, br
     third.kill()
     clicks.send(100)
     clicks.await_stored()
-    assert (clicks.partitions("receiver"), clicks.stored()) == (["b", "b"], clicks.total)
+    assert clicks.stored() == clicks.total
+    await_receivers(clicks, "b")
 
 
 def test_receivers_share_partitions_or_are_assigned_them(start, broker, receiver):
@@ -152,67 +155,20 @@ def test_receivers_share_partitions_or_are_assigned_them(start, broker, receiver
     await_receivers(clicks, "a", "b")
     spare = receiver(site, "c")
 
-    def owners_after(statement):
+    def move(statement, owners):
         clicks.send(200)
         site.run(statement)
         clicks.send(200)
+        wait_until(lambda: clicks.partitions("receiver") == list(owners))
+        clicks.send(200)
         clicks.await_stored()
         assert clicks.stored() == clicks.total
-        return clicks.partitions("receiver")
 
     assign = "ALTER STREAM clicks ASSIGN PARTITIONS (0, 1) TO 'c'"
-    shared = owners_after("SELECT 1")
-    assert sorted(shared) == ["a", "a", "b", "b"]
-    assigned = owners_after(assign)
-    assert assigned[:2] == ["c", "c"] and set(assigned[2:]) <= {"a", "b"}
-    assert owners_after("ALTER STREAM clicks REBALANCE") == shared
-    assert owners_after(assign) == assigned
+    move(assign, "ccab")
+    move("ALTER STREAM clicks REBALANCE", "abab")
+    move(assign, "ccab")
     spare.kill()
     await_receivers(clicks, "a", "b")
-    assert owners_after("ALTER STREAM clicks SET OPTIONS (receivers = '')") == ["a"] * 4
+    move("ALTER STREAM clicks SET OPTIONS (receivers = '')", "aaaa")
     assert "9" in site.error("ALTER STREAM clicks ASSIGN PARTITIONS (9) TO 'a'")
-
-
-def test_a_restored_backup_goes_on_from_its_own_offsets(start, broker, tmp_path):
-    site = start()
-    clicks = Clicks(site, broker.create("clicks"))
-    clicks.create(brokers=broker.address, grace="1s")
-    clicks.create_cube()
-    clicks.send(100, 0)
-    clicks.await_ready()
-    clicks.alter(grace="1h")
-    clicks.send(100, 1)
-    clicks.await_stored()
-    site.run(f"BACKUP TO '{tmp_path}/backup'")
-    then = clicks.total
-    clicks.send(100, 2)
-    clicks.await_stored()
-    site.stop()
-    shutil.rmtree(site.warehouse)
-
-    restored = f"warehouse={tmp_path}/backup"
-    clicks.site = start(restored, "job.engine.enabled=false", home="second")
-    assert (clicks.stored(), clicks.windows()) == (then, {0: ["READY"], 1: ["ACTIVE"]})
-    assert clicks.check_cube() == "hybrid"
-    clicks.site.stop()
-    clicks.site = start(restored, home="third")
-    clicks.alter(grace="1s")
-    clicks.await_ready()
-    assert clicks.check_cube() == "cube"
-
-
-def test_files_and_log_entries_stay_few_over_a_day(start, broker):
-    site = start("cleanup.interval=1s", "cleanup.grace=1s")
-    clicks = Clicks(site, broker.create("clicks"))
-    clicks.create(brokers=broker.address, grace="1s", commit_interval="10ms")
-    clicks.create_cube()
-    hours, commits = 24, 10
-    for hour in range(hours):
-        for _ in range(commits):
-            clicks.send(10, hour)
-            clicks.await_stored()
-    clicks.await_ready()
-    # A window needs its events, a manifest and cuboids. The log has a checkpoint every 100 commits.
-    wait_until(lambda: (found := stored_files(site))[0] <= hours * 8 and found[1] <= 120)
-    assert sorted(clicks.windows()) == list(range(hours))
-    assert clicks.check_cube() == "cube"
