@@ -71,6 +71,11 @@ impl Launcher {
             .args(["--port", "0", "--conf", "/dev/stdin", "--home"])
             .arg(self.home.path())
             .env_clear()
+            .envs(
+                ["HADOOP_CONF_DIR", "HADOOP_USER_NAME"]
+                    .into_iter()
+                    .filter_map(|key| Some((key, std::env::var_os(key)?))),
+            )
             // Ctrl-C at the gateway's terminal must not reach engines that other gateways use.
             .process_group(0)
             .stdin(Stdio::piped())

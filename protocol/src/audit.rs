@@ -45,8 +45,16 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         [in_sql.join("|"), enclosed]
             .map(|it| Regex::new(&format!("(?si){it}")).expect("the pattern is valid"))
     });
+    // A typing error could leave a connection's password under no such key.
+    static OF_CONNECTION: LazyLock<Regex> = LazyLock::new(|| {
+        let opening = r"^(?:\s|/\*.*?\*/|--[^\n]*\n)*create\s+(?:or\s+replace\s+)?connection\s[^(]*\(";
+        Regex::new(&format!("(?si){opening}")).expect("the pattern is valid")
+    });
     // Most engines then never compile the patterns.
     let lower = text.to_ascii_lowercase();
+    if let Some(opening) = lower.contains("connection").then(|| OF_CONNECTION.find(text)).flatten() {
+        return format!("{}***)", opening.as_str()).into();
+    }
     if !WORDS.iter().chain(&["identified", "://"]).any(|word| lower.contains(word)) {
         return text.into();
     }
@@ -114,6 +122,10 @@ mod tests {
             ("OPTIONS (password 'x', user 'ann')", "OPTIONS (password ***, user 'ann')"),
             ("/* password = ' */ DROP TABLE t -- '", "/* password = ' */ DROP TABLE t -- '"),
             ("SELECT 'password=' AS a, 'b?token=x&c=d'", "SELECT 'password=' AS a, 'b?token=***&c=d'"),
+            (
+                "CREATE CONNECTION c TYPE MYSQL OPTIONS (pasword = 'x')",
+                "CREATE CONNECTION c TYPE MYSQL OPTIONS (***)",
+            ),
             ("SET bindpw = 'never closed", "SET bindpw = ***"),
             (
                 "SELECT password FROM t WHERE a = 'http://b:80/c@d'",

@@ -232,8 +232,10 @@ async fn csv_loses_no_column_or_value_in_silence() {
     let site = site();
     let gateway = site.gateway(&[]);
     let session = gateway.session("ann").await;
-    let (first, second) =
-        (site.write("sales/1.csv", "amount\n1e60\n"), site.write("sales/2.csv", "amount,city\n1,Köln\n"));
+    let (first, second) = (
+        site.write("sales/1.csv", "amount,town\n1e60,Bonn\n"),
+        site.write("sales/2.csv", "amount,city\n1,Köln\n"),
+    );
     let folder = site.path("sales").display().to_string();
     assert_contains(
         session.fail(&external("t", "CSV", &folder)).await.message,

@@ -70,3 +70,45 @@ async fn format_1() {
         .await;
     assert_eq!(session.run("SELECT SUM(quantity) FROM sales").await, "31");
 }
+
+#[tokio::test]
+async fn format_2() {
+    let site = site();
+    let fixture = cubegate_tests::test_file("fixtures/format-2");
+    assert!(Command::new("cp").arg("-R").arg(fixture).arg(site.path("old")).status().unwrap().success());
+    let gateway =
+        site.gateway(&[&format!("warehouse={}", site.path("old").display()), "job.engine.enabled=false"]);
+    let session = gateway.session("ann").await;
+    session.run_all(&["USE web", "SET stream.tail.enabled = false"]).await;
+    assert_eq!(session.run("SHOW TABLES").await, "clicks\nclicks_rejected\nprices\nvisits");
+    assert_eq!(session.run("SELECT status, source_rows FROM system.segments").await, "READY|2\nACTIVE|1");
+    for (routing, taken) in [("off", "source"), ("auto", "hybrid")] {
+        session.run(&format!("SET cube.routing = {routing}")).await;
+        assert_eq!(session.run("SELECT page, SUM(n) FROM clicks GROUP BY 1 ORDER BY 1").await, "a|5\nb|2");
+        assert_eq!(
+            session.run("SELECT route FROM system.queries ORDER BY started DESC LIMIT 1").await,
+            taken
+        );
+    }
+    assert_eq!(session.run("SELECT kafka_offset, event FROM clicks_rejected").await, "2|oops");
+    for (statement, kept) in [
+        (
+            "SHOW CONNECTIONS",
+            "events|KAFKA|OPTIONS (brokers = '127.0.0.1:1')\nshop|MYSQL|OPTIONS (host = '127.0.0.1', password = '***'",
+        ),
+        ("SHOW GRANTS ON CONNECTION shop", "GRANT USAGE ON CONNECTION shop TO GROUP 'analysts'"),
+        (
+            "SHOW CREATE TABLE shop.orders",
+            "FROM CONNECTION shop OPTIONS (database = 'shop', table = 'Orders')",
+        ),
+        (
+            "SHOW CREATE TABLE prices",
+            "encoding = 'windows-1252', decimal_comma = 'true', date_format = 'dd.MM.yyyy')",
+        ),
+        ("SHOW CREATE TABLE visits", "TEXTFILE OPTIONS (delimiter = '|', item_delimiter = ',')"),
+    ] {
+        cubegate_tests::assert_contains(session.run(statement).await, kept);
+    }
+    session.run_all(&["ALTER STREAM clicks SET OPTIONS (grace = '1m')", "REFRESH CUBE traffic"]).await;
+    assert_eq!(session.run("SELECT SUM(n) FROM clicks").await, "7");
+}

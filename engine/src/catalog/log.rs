@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Catalog, Change};
 use crate::error::{Result, about, bail, on_file, wrap};
 use crate::storage::{
-    Draft, Warehouse, create_json, entries_of, is_older_than, numbered, read_json, sync_folder,
+    Draft, Warehouse, create_json_as, entries_of, is_older_than, numbered, read_json, sync_folder,
 };
 
 /// Commits between checkpoints, which bounds the files that a starting engine reads.
@@ -28,6 +28,12 @@ const CHECKPOINT: &str = ".checkpoint.json";
 #[derive(Serialize, Deserialize)]
 struct Commit {
     changes: Vec<Change>,
+}
+
+impl Commit {
+    fn create(&self, path: &Path) -> Result<bool> {
+        create_json_as(self.changes.iter().map(Change::format).max().unwrap_or(1), path, self)
+    }
 }
 
 pub struct CatalogLog {
@@ -158,7 +164,7 @@ impl CatalogLog {
             }
             draft.as_ref().map(Draft::sync).transpose()?;
             let version = catalog.version + 1;
-            if create_json(&self.path(version, COMMIT), &commit)? {
+            if commit.create(&self.path(version, COMMIT))? {
                 if let Some(draft) = draft {
                     draft.keep();
                 }
@@ -186,7 +192,7 @@ impl CatalogLog {
     }
 
     fn write_checkpoint(&self, catalog: &Catalog) -> Result<()> {
-        create_json(&self.path(catalog.version, CHECKPOINT), &Commit { changes: catalog.as_changes() })?;
+        Commit { changes: catalog.as_changes() }.create(&self.path(catalog.version, CHECKPOINT))?;
         sync_folder(&self.folder).map_err(on_file("sync", &self.folder))
     }
 

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Access, BUILT_IN_DATABASES, Built, Connection, Content, Cube, DEFAULT_DATABASE, Database, Job, Name,
-    Object, Origin, Stream, StreamProgress, Table, TableFile,
+    Access, BUILT_IN_DATABASES, Built, Connection, Content, Cube, DEFAULT_DATABASE, Database, FileFormat,
+    Job, Name, Object, Origin, Stream, StreamProgress, Table, TableFile, TextOptions,
 };
 use crate::error::{Result, bail, failure, suggestion};
 
@@ -53,6 +53,28 @@ pub enum Change {
     PutConnection(Connection),
     DropConnection(String),
     PutProgress(Name, StreamProgress),
+}
+
+impl Change {
+    /// The first stored format that has it. What only follows from another change need not count.
+    pub fn format(&self) -> u32 {
+        let is_of_first = match self {
+            Self::PutConnection(_) | Self::DropConnection(_) | Self::PutProgress(..) => false,
+            Self::PutDatabase(database) => database.mirrors.is_none(),
+            Self::PutTable(table) => match &table.content {
+                Content::External { format: FileFormat::Csv(options), .. } => {
+                    let TextOptions { header, delimiter, skip_lines, null_text, .. } = options.clone();
+                    *options
+                        == TextOptions { header, delimiter, skip_lines, null_text, ..TextOptions::default() }
+                }
+                Content::External { format, .. } => *format == FileFormat::Parquet,
+                Content::Managed { .. } | Content::View { .. } => true,
+                Content::Connected { .. } | Content::Stream { .. } => false,
+            },
+            _ => true,
+        };
+        if is_of_first { 1 } else { 2 }
+    }
 }
 
 impl Catalog {

@@ -1,15 +1,14 @@
 //! The versions of a cube's tables as they are now. For tables that have none, its change queries stand in.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Options;
-use crate::catalog::Cube;
+use crate::catalog::{Cube, Remote};
 use crate::context::Context;
 use crate::error::{Result, about, bail};
 use crate::source::database::Server;
 use crate::source::{Endpoint, FileVersion};
-use crate::storage::digest;
 
 pub const CHANGE_QUERY: &str = "change_query";
 
@@ -25,16 +24,22 @@ pub struct Sighting {
     pub is_blind: bool,
 }
 
-fn connections_of(context: &Context, cube: &Cube) -> Result<BTreeSet<String>> {
+/// Each with the database of its first table.
+fn connections_of(context: &Context, cube: &Cube) -> Result<BTreeMap<String, String>> {
     let sources =
         cube.definition.tables.iter().map(|table| context.source(table)).collect::<Result<Vec<_>>>()?;
-    Ok(sources.iter().flat_map(|source| source.unversioned()).collect())
+    Ok(sources
+        .iter()
+        .flat_map(|source| source.unversioned())
+        .rev()
+        .map(|it| (it.connection, it.database))
+        .collect())
 }
 
 /// For each connection, what stands for its tables' versions, if that can be told.
 fn marks(context: &Context, cube: &Cube) -> Result<BTreeMap<String, Option<String>>> {
     let connections = connections_of(context, cube)?;
-    let mark = |connection: &String| {
+    let mark = |(connection, database): (&String, &String)| {
         let for_all = || cube.options.get(CHANGE_QUERY).filter(|_| connections.len() == 1);
         let Some(query) = cube.options.get(&format!("{CHANGE_QUERY}.{connection}")).or_else(for_all) else {
             // So each job reads the tables again, and takes them to stay as they are while it runs.
@@ -43,10 +48,10 @@ fn marks(context: &Context, cube: &Cube) -> Result<BTreeMap<String, Option<Strin
         let ask = || {
             let endpoint =
                 Endpoint::of(&context.catalog, &*context.principal(&cube.origin.owner)?, connection)?;
-            context.wait_for(Server::new(endpoint, &context.engine.sources).digest_of(query))
+            context.wait_for(Server::new(endpoint, &context.engine.sources).digest_of(database, query))
         };
         let answer = ask().map_err(|error| about(CHANGE_QUERY, error))?;
-        Ok((connection.clone(), Some(digest(format!("{answer} {query}")))))
+        Ok((connection.clone(), Some(answer)))
     };
     connections.iter().map(mark).collect()
 }
@@ -54,8 +59,8 @@ fn marks(context: &Context, cube: &Cube) -> Result<BTreeMap<String, Option<Strin
 impl Sighting {
     pub fn of(context: &Context, cube: &Cube) -> Result<Self> {
         let (marks, mut versions) = (marks(context, cube)?, Vec::new());
-        let mark_of = |connections: BTreeSet<String>| {
-            String::from_iter(connections.iter().filter_map(|connection| marks.get(connection)?.as_deref()))
+        let mark_of = |databases: Vec<Remote>| {
+            String::from_iter(databases.iter().filter_map(|it| marks.get(&it.connection)?.as_deref()))
         };
         for table in &cube.definition.tables[1..] {
             let source = context.source(table)?;

@@ -62,9 +62,9 @@ pub struct Request<'a> {
 pub trait Connector: Send + Sync {
     fn list(&self, table: &Table) -> Result<Arc<Listing>>;
 
-    /// The connection, if the listing stays the same although the rows change.
-    fn unversioned(&self) -> Option<&str> {
-        None
+    /// False if the listing stays the same although the rows change.
+    fn has_versions(&self) -> bool {
+        true
     }
 
     fn takes_filters(&self, table: &Table) -> bool {

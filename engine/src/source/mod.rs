@@ -17,7 +17,6 @@ mod stored;
 pub mod text;
 mod view;
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -41,7 +40,7 @@ pub use format::{HiveStorage, Piece, Reading, parquet, reader_of};
 pub use stored::Managed;
 pub use view::{expand_views, is_timeless};
 
-use crate::catalog::{Column, Table};
+use crate::catalog::{Column, Remote, Table};
 use crate::error::{Result, about, for_client, wrap};
 use crate::storage::digest;
 
@@ -89,11 +88,17 @@ impl Source {
         Ok(self.chosen.clone().unwrap_or((0..self.listing()?.len()).collect()))
     }
 
-    /// The connections, also behind a view, whose servers cannot tell whether its rows have changed.
-    pub fn unversioned(&self) -> BTreeSet<String> {
+    /// The databases, also behind a view, whose servers cannot tell whether its rows have changed.
+    pub fn unversioned(&self) -> Vec<Remote> {
         match &self.view {
             Some(plan) => view::unversioned_behind(plan),
-            None => self.connector.unversioned().into_iter().map(str::to_owned).collect(),
+            None => self
+                .table
+                .remote()
+                .filter(|_| !self.connector.has_versions())
+                .map(|(remote, _)| remote.clone())
+                .into_iter()
+                .collect(),
         }
     }
 

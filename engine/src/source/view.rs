@@ -1,6 +1,5 @@
 //! A view that is a cube's lookup. It passes for a table until its query is about to run.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -9,7 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SubqueryAlias, Volatility};
 
 use super::{Connector, Listing, Source, provider_of};
 use crate::access::Guarded;
-use crate::catalog::Table;
+use crate::catalog::{Remote, Table};
 use crate::error::{Result, bail};
 
 pub struct View;
@@ -54,13 +53,13 @@ pub fn versions_behind(view: &LogicalPlan) -> Result<Vec<String>> {
     Ok(versions)
 }
 
-pub fn unversioned_behind(view: &LogicalPlan) -> BTreeSet<String> {
-    let mut connections = BTreeSet::new();
+pub fn unversioned_behind(view: &LogicalPlan) -> Vec<Remote> {
+    let mut databases = Vec::new();
     let _ = view.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            connections.extend(provider_of::<Source>(scan).into_iter().flat_map(Source::unversioned));
+            databases.extend(provider_of::<Source>(scan).into_iter().flat_map(Source::unversioned));
         }
         Ok(TreeNodeRecursion::Continue)
     });
-    connections
+    databases
 }

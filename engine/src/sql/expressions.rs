@@ -1,8 +1,8 @@
 //! Rewrites operators, literals and special forms into what DataFusion reads as our dialect means it.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField, ExactNumberInfo, Expr,
-    Ident, Interval, TimezoneInfo, TrimWhereField, UnaryOperator, Value,
+    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField,
+    ExactNumberInfo, Expr, Ident, Interval, TimezoneInfo, TrimWhereField, UnaryOperator, Value,
 };
 
 use super::syntax::{call, cast, take, text, text_in};
@@ -65,6 +65,15 @@ impl Expander<'_> {
             }
             Expr::Case { operand: None, conditions, .. } => {
                 conditions.iter_mut().for_each(|when| self.make_condition(&mut when.condition));
+                None
+            }
+            // After a subscript, DataFusion takes a field's name only as a string.
+            Expr::CompoundFieldAccess { access_chain, .. } => {
+                for access in access_chain.iter_mut().skip_while(|it| matches!(it, AccessExpr::Dot(_))) {
+                    if let AccessExpr::Dot(Expr::Identifier(field)) = access {
+                        *access = AccessExpr::Dot(text(&field.value.to_lowercase()));
+                    }
+                }
                 None
             }
             Expr::BinaryOp { left, op, right } => self.operation(left, op, right)?,

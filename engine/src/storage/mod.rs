@@ -15,7 +15,7 @@ pub use self::parquet::{
     FileWriter, ParquetFile, append_and_yield, write_parquet, write_split, write_split_with,
 };
 pub use pins::{Pin, Pins};
-pub use versioned::{create_json, digest, read_json, replace_json};
+pub use versioned::{create_json, create_json_as, digest, read_json, replace_json};
 
 use crate::catalog::DataFile;
 use crate::error::{Result, on_file};

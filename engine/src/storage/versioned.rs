@@ -12,7 +12,8 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Result, bail, failure, on_file};
 
-/// Raise it when older code would misread what is written, and keep reading the older numbers.
+/// Raise it when older code would misread what is written, and keep reading the older numbers. A file gets the lowest
+/// that can hold it, so that engines of an earlier version go on working beside those of this one.
 const FORMAT: u32 = 2;
 
 /// All but `format` is optional, so that a later format is named as such whatever else it has.
@@ -51,23 +52,23 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 /// A synced file beside `path`, under a name of its own.
-fn draft(path: &Path, content: &impl Serialize) -> std::io::Result<NamedTempFile> {
+fn draft(path: &Path, format: u32, content: &impl Serialize) -> std::io::Result<NamedTempFile> {
     let subject_to_umask = std::fs::Permissions::from_mode(0o666);
     let mut draft =
         tempfile::Builder::new().permissions(subject_to_umask).tempfile_in(path.with_file_name(""))?;
     let content = to_raw_value(content)?;
     let checksum = Some(digest(content.get()).into());
-    draft.write_all(&serde_json::to_vec(&Versioned {
-        format: FORMAT,
-        checksum,
-        content: Some(&content),
-    })?)?;
+    draft.write_all(&serde_json::to_vec(&Versioned { format, checksum, content: Some(&content) })?)?;
     draft.as_file().sync_all().map(|()| draft)
 }
 
 /// Creates the file whole or not at all, and returns false if it exists. The caller syncs the folder.
 pub fn create_json(path: &Path, content: &impl Serialize) -> Result<bool> {
-    match draft(path, content).and_then(|draft| Ok(draft.persist_noclobber(path)?)) {
+    create_json_as(1, path, content)
+}
+
+pub fn create_json_as(format: u32, path: &Path, content: &impl Serialize) -> Result<bool> {
+    match draft(path, format, content).and_then(|draft| Ok(draft.persist_noclobber(path)?)) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
         other => other.map(|_| true).map_err(on_file("write", path)),
     }
@@ -75,5 +76,8 @@ pub fn create_json(path: &Path, content: &impl Serialize) -> Result<bool> {
 
 /// A reader finds either the old content or the new.
 pub fn replace_json(path: &Path, content: &impl Serialize) -> Result<()> {
-    draft(path, content).and_then(|draft| Ok(draft.persist(path)?)).map(drop).map_err(on_file("write", path))
+    draft(path, 1, content)
+        .and_then(|draft| Ok(draft.persist(path)?))
+        .map(drop)
+        .map_err(on_file("write", path))
 }

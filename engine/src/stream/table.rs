@@ -113,10 +113,11 @@ impl Connector for StreamTable {
             (request.columns.to_vec(), self.operation.clone(), distance(&span.0, &span.1));
         let (name, schema) = (&table.name, table.schema().project(&columns)?.into());
         let label = format!("the last {events} offsets of topic {}", tail.topic.name);
+        let subject = format!("stream {name}");
         let feed = Feed::plan((name, schema), label, (events, 1), move |_| {
             let (tail, span, columns, operation) =
                 (tail.clone(), span.clone(), columns.clone(), operation.clone());
-            let mut scan = None::<TailScan>;
+            let (mut scan, subject) = (None::<TailScan>, subject.clone());
             let mut next = move || -> Result<Option<Rows>> {
                 let scan = match &mut scan {
                     Some(scan) => scan,
@@ -126,7 +127,7 @@ impl Connector for StreamTable {
                 for (gap, operation) in
                     scan.gaps.drain(..).filter_map(|gap| Some((gap, operation.upgrade()?)))
                 {
-                    operation.warn(ErrorKind::Warning.error(describe_gap(&gap)));
+                    operation.warn(ErrorKind::Warning.error(format!("{subject}: {}", describe_gap(&gap))));
                 }
                 Ok(rows.map(|rows| {
                     (columns.iter().map(|place| rows.column(*place).clone()).collect(), rows.num_rows())

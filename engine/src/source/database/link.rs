@@ -26,7 +26,8 @@ const MOST_CHANGE_ROWS: usize = 10_000;
 
 pub enum Link {
     Postgres(PgConnection),
-    Mysql(MySqlConnection),
+    /// With the server's id for it.
+    Mysql(MySqlConnection, u64),
 }
 
 enum Row {
@@ -36,6 +37,11 @@ enum Row {
 
 /// A text for each column, and the number of rows.
 pub type Texts = (Vec<StringArray>, usize);
+
+/// The library would add the line of the server's own source code.
+fn plainly(error: sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
+}
 
 impl Row {
     fn cells(&self) -> sqlx::Result<Vec<Option<&[u8]>>> {
@@ -65,6 +71,8 @@ impl Link {
                 options = options.ssl_root_cert(file);
             }
             let mut link = options.disable_statement_logging().connect().await?;
+            // So that a query ends when we hang up. Versions before 14 lack this.
+            let _ = link.execute("SET client_connection_check_interval = 500").await;
             return link
                 .execute("SET default_transaction_read_only = on")
                 .await
@@ -91,13 +99,14 @@ impl Link {
         let mut link = options.disable_statement_logging().connect().await?;
         // A scan pauses for as long as its client does.
         link.execute("SET SESSION TRANSACTION READ ONLY; SET SESSION net_write_timeout = 86400").await?;
-        Ok(Self::Mysql(link))
+        let id = link.fetch_one("SELECT CONNECTION_ID()").await?.try_get_unchecked(0)?;
+        Ok(Self::Mysql(link, id))
     }
 
     async fn ping(&mut self) -> sqlx::Result<()> {
         match self {
             Self::Postgres(link) => link.ping().await,
-            Self::Mysql(link) => link.ping().await,
+            Self::Mysql(link, _) => link.ping().await,
         }
     }
 
@@ -106,7 +115,7 @@ impl Link {
         let sql = AssertSqlSafe(sql.to_owned()).into_sql_str();
         Ok(match self {
             Self::Postgres(link) => !link.prepare(sql).await?.columns().is_empty(),
-            Self::Mysql(link) => !link.prepare(sql).await?.columns().is_empty(),
+            Self::Mysql(link, _) => !link.prepare(sql).await?.columns().is_empty(),
         })
     }
 
@@ -114,7 +123,7 @@ impl Link {
         let sql = AssertSqlSafe(sql.to_owned());
         match self {
             Self::Postgres(link) => link.fetch(sql).map_ok(Row::Postgres).boxed(),
-            Self::Mysql(link) => link.fetch(sql).map_ok(Row::Mysql).boxed(),
+            Self::Mysql(link, _) => link.fetch(sql).map_ok(Row::Mysql).boxed(),
         }
     }
 }
@@ -123,6 +132,25 @@ impl Link {
 pub struct Server {
     pub endpoint: Endpoint,
     cache: Arc<SourceCache>,
+}
+
+/// MySQL would go on with a query whose client has hung up, so it is told to stop unless this is defused.
+struct Abandon(Option<(Server, u64)>);
+
+impl Drop for Abandon {
+    fn drop(&mut self) {
+        if let Some((server, id)) = self.0.take() {
+            network::runtime().spawn(async move {
+                if let Ok(mut link) = server.link().await {
+                    let _ = network::within(
+                        server.endpoint.timeout,
+                        link.rows(&format!("KILL QUERY {id}")).try_next(),
+                    )
+                    .await;
+                }
+            });
+        }
+    }
 }
 
 impl Server {
@@ -135,18 +163,24 @@ impl Server {
         let (endpoint, password) = (&self.endpoint, self.endpoint.password()?);
         let idle = self.cache.links.lock().extract_if(.., |(own, ..)| own == endpoint).next();
         let linked = network::within(endpoint.timeout, async {
-            match idle {
+            let linked = match idle {
                 Some((_, mut link, _)) => match link.ping().await {
                     Ok(()) => Ok(link),
                     Err(_) => Link::open(endpoint, password.as_deref()).await,
                 },
                 None => Link::open(endpoint, password.as_deref()).await,
-            }
+            };
+            linked.map_err(plainly)
         });
         linked.await.map_err(|cause| endpoint.failure(cause))
     }
 
-    fn keep(&self, link: Link) {
+    fn unless_finished(&self, link: &Link) -> Abandon {
+        Abandon(if let Link::Mysql(_, id) = link { Some((self.clone(), *id)) } else { None })
+    }
+
+    fn keep(&self, link: Link, mut abandon: Abandon) {
+        abandon.0 = None;
         let mut links = self.cache.links.lock();
         if links.len() < MOST_IDLE {
             links.push((self.endpoint.clone(), link, Instant::now()));
@@ -169,7 +203,8 @@ impl Server {
     }
 
     async fn send(&self, sql: &str, batches: mpsc::Sender<Texts>) -> Result<()> {
-        let (mut link, failed) = (self.link().await?, |cause| self.endpoint.failure(cause));
+        let (mut link, failed) = (self.link().await?, |cause| self.endpoint.failure(plainly(cause)));
+        let abandon = self.unless_finished(&link);
         let (mut rows, mut builders, mut count, mut bytes) = (link.rows(sql), Vec::new(), 0, 0);
         loop {
             let row = rows.try_next().await.map_err(failed)?;
@@ -189,18 +224,26 @@ impl Server {
             count += 1;
         }
         drop(rows);
-        self.keep(link);
+        self.keep(link, abandon);
         Ok(())
     }
 
-    /// Of the rows of a user's query, in any order. The rollback also undoes what it may have set.
-    pub async fn digest_of(&self, query: &str) -> Result<String> {
+    /// Of a user's query, who has answered it, and its rows in any order. The rollback also undoes what it may have set.
+    pub async fn digest_of(&self, database: &str, query: &str) -> Result<String> {
         let (server, query) = (self.clone(), query.trim_end().trim_end_matches(';').to_owned());
+        let database = self.quoted(database);
+        let choice = if self.is_postgres() {
+            format!("SET search_path = {database}, public")
+        } else {
+            format!("USE {database}")
+        };
         let task = network::runtime().spawn(async move {
-            let (mut link, failed) = (server.link().await?, |cause| server.endpoint.failure(cause));
+            let (mut link, failed) = (server.link().await?, |cause| server.endpoint.failure(plainly(cause)));
+            link.rows(&choice).try_next().await.map_err(failed)?;
             if !link.is_one_query(&query).await.map_err(failed)? {
                 return Err(server.endpoint.failure("the statement is no query"));
             }
+            let abandon = server.unless_finished(&link);
             let sql = format!("START TRANSACTION READ ONLY;\n{query}\n;ROLLBACK");
             let digests = link
                 .rows(&sql)
@@ -212,9 +255,11 @@ impl Server {
                     .endpoint
                     .failure(format!("the query has more than {MOST_CHANGE_ROWS} rows")));
             }
-            server.keep(link);
+            server.keep(link, abandon);
             digests.sort();
-            Ok(digest(digests.concat()))
+            let Endpoint { host, port, .. } = &server.endpoint;
+            let account = ["database", "user"].map(|key| server.endpoint.option(key));
+            Ok(digest(serde_json::json!([host, port, account, query, digests]).to_string()))
         });
         AbortOnDropHandle::new(task).await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?
     }

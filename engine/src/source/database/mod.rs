@@ -53,8 +53,8 @@ impl Connector for DatabaseTable {
         Ok(Arc::new(vec![FileVersion::new(format!("{}.{}", self.database, self.name), 0)].into()))
     }
 
-    fn unversioned(&self) -> Option<&str> {
-        self.server.endpoint.connection.as_deref()
+    fn has_versions(&self) -> bool {
+        false
     }
 
     fn takes_filters(&self, _: &Table) -> bool {

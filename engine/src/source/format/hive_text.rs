@@ -44,7 +44,10 @@ impl TextRows for Fields {
         let width = *self.width.get_or_insert(fields.len());
         if fields.len() != width {
             return Err(format!("expected {width} fields, as in the first row, but found {}", fields.len()));
-        } else if width == 1 && !self.has_one_column {
+        } else if width == 1
+            && !self.has_one_column
+            && self.lines.line.contains([',', ';', '\t', '|', '\u{1}'])
+        {
             return Err(format!(
                 "the row has no {:?}; name the delimiter with FIELDS TERMINATED BY",
                 char::from(delimiter)

@@ -48,9 +48,17 @@ impl ChunkReader for FileVersion {
 
 /// The library panics on some damage.
 fn guarded<T, E: ToString>(file: &FileVersion, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(step)).map_err(|_| "it is damaged".to_owned());
+    let outcome = catch_unwind(AssertUnwindSafe(step))
+        .map_err(|_| "it is damaged, or has fractions of a second before 1970".to_owned());
     let outcome = outcome.and_then(|outcome| outcome.map_err(|cause| cause.to_string()));
-    outcome.map_err(|cause| failure!(Storage, "cannot read {} as ORC: {cause}", file.path.display()))
+    outcome.map_err(|cause| {
+        let hint = if cause.contains("to Microsecond") {
+            "; for nanoseconds, declare the column as TIMESTAMP(9)"
+        } else {
+            ""
+        };
+        failure!(Storage, "cannot read {} as ORC: {cause}{hint}", file.path.display())
+    })
 }
 
 /// Older versions of Hive leave the names out of the files, which then get those of the table's `columns`.

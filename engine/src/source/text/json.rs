@@ -35,6 +35,9 @@ impl<'a> Visitor<'a> for Entries {
 pub fn entries_of(object: &str) -> Result<Vec<Entry<'_>>, String> {
     let mut json = serde_json::Deserializer::from_str(object);
     json.deserialize_map(Entries).and_then(|entries| json.end().map(|()| entries)).map_err(|cause| {
+        if object.trim_start().starts_with('[') {
+            return "it is not one JSON object but an array; write one object on each line".to_owned();
+        }
         let cause = cause.to_string().replace(" at line 1 column ", " at character ");
         format!("it is not one JSON object: {cause}")
     })

@@ -88,7 +88,11 @@ impl Style {
             ColumnType::Timestamp { .. } if self.times.is_none() => {
                 "; the option timestamp_format reads other forms"
             }
-            number if number.to_arrow().is_numeric() && text.contains(',') && !self.has_decimal_comma => {
+            number
+                if number.to_arrow().is_numeric()
+                    && text.rfind(',') > text.rfind('.')
+                    && !self.has_decimal_comma =>
+            {
                 "; the option decimal_comma reads 1,5"
             }
             _ => "",
@@ -112,7 +116,12 @@ impl Style {
         for (row, text) in texts.iter().enumerate() {
             let text = text.map_or(Ok(None), |text| self.plain(text, column_type));
             misfits.extend(text.is_err().then_some(row));
-            plain.append_option(text.ok().flatten());
+            // Writers that hold integers as floats, once there is a NULL among them, add this.
+            let text = text.ok().flatten();
+            plain.append_option(
+                text.as_deref()
+                    .map(|text| text.strip_suffix(".0").filter(|_| data_type.is_integer()).unwrap_or(text)),
+            );
         }
         let plain = plain.finish();
         let decoded = |decode: fn(&str) -> Option<Vec<u8>>| {

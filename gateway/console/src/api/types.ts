@@ -81,6 +81,8 @@ export interface Cube extends CubeName {
   }[];
   holes: { range: Span; rows: number }[];
   newFiles: number;
+  isOnStream: boolean;
+  windows: { range: Span; state: string; rows: number; bytes: number }[];
 }
 
 export interface CubeTable {

@@ -5,17 +5,25 @@ import { DataTable, numberColumn, type TableColumn } from "../widgets/DataTable"
 import { Card, Status } from "../widgets/layout";
 import { Empty } from "../widgets/states";
 import type { JobPlan } from "./jobs";
-import { type Stretch, Timeline } from "./Timeline";
+import { OPEN, type Stretch, Timeline } from "./Timeline";
 
 type Entry = Stretch & Partial<Cube["segments"][number]>;
 
 const planFor = ({ status, range }: Stretch): JobPlan => ({
-  kind: ["ready", "outdated"].includes(status) ? "refresh" : "build",
+  kind: ["ready", "READY", "outdated"].includes(status) ? "refresh" : "build",
   range,
 });
 
+function entriesOf({ segments, holes, windows, isOnStream }: Cube): Entry[] {
+  if (!isOnStream) return [...segments, ...holes.map((hole) => ({ ...hole, status: "unbuilt" }))];
+  return [
+    ...segments.map((it) => (it.status === "ready" ? { ...it, status: "READY" } : it)),
+    ...windows.map(({ state, ...window }) => ({ ...window, status: state })),
+  ];
+}
+
 export function Segments({ cube, onPlan }: { cube: Cube; onPlan: (plan: JobPlan) => void }) {
-  const entries: Entry[] = [...cube.segments, ...cube.holes.map((hole) => ({ ...hole, status: "unbuilt" }))];
+  const entries = entriesOf(cube);
   entries.sort((a, b) => (a.range.start ?? Number.MAX_VALUE) - (b.range.start ?? Number.MAX_VALUE));
   const { partitioning, newFiles } = cube;
   const columns: TableColumn<Entry>[] = [
@@ -43,18 +51,20 @@ export function Segments({ cube, onPlan }: { cube: Cube; onPlan: (plan: JobPlan)
     {
       title: "",
       kind: "buttons",
-      cell: (entry) => (
-        <button onClick={() => onPlan(planFor(entry))}>{capitalized(planFor(entry).kind)}</button>
-      ),
+      cell: (entry) =>
+        OPEN.includes(entry.status) ? null : (
+          <button onClick={() => onPlan(planFor(entry))}>{capitalized(planFor(entry).kind)}</button>
+        ),
     },
   ];
+  const unbuilt = cube.isOnStream ? "the windows that are not ready" : "holes and stale ranges";
   const hint = partitioning
-    ? `By ${partitioning.every.toLowerCase()} of ${partitioning.column}, in UTC. Queries read holes and stale ranges from the source.`
+    ? `By ${partitioning.every.toLowerCase()} of ${partitioning.column}, in UTC. Queries read ${unbuilt} from the source.`
     : "The cube is not partitioned. Times are in UTC.";
   return (
     <Card title="Segments" hint={hint}>
       <Timeline stretches={entries} onChoose={(stretch) => onPlan(planFor(stretch))} />
-      {newFiles > 0 && entries.length > 0 && (
+      {newFiles > 0 && !cube.isOnStream && entries.length > 0 && (
         <p class="muted">
           Not shown: {counted(newFiles, "new file")}, whose ranges the next build finds out.
         </p>

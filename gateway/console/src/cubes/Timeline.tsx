@@ -2,7 +2,7 @@ import type { Span } from "../api/types";
 import { counted, span, utc } from "../format";
 import { toneOf } from "../widgets/layout";
 
-/** A segment, or a hole, whose status is `unbuilt`. */
+/** A segment, a stream's window, or a hole, whose status is `unbuilt`. */
 export interface Stretch {
   status: string;
   range: Span;
@@ -11,7 +11,13 @@ export interface Stretch {
 
 type Dated = Stretch & { range: { start: number; end: number } };
 
-const LANES = { Built: ["ready", "outdated"], Stale: ["stale", "damaged"], Holes: ["unbuilt"] };
+/** Windows in these states are left to the stream. */
+export const OPEN = ["ACTIVE", "IMMUTABLE"];
+const LANES = {
+  Built: ["ready", "READY", "outdated"],
+  Stale: ["stale", "damaged"],
+  Holes: ["unbuilt", "REMOTE_PERSISTED", ...OPEN],
+};
 const [MOST_APART, MOST_TICKS] = [200, 7];
 
 const isDated = (stretch: Stretch): stretch is Dated => stretch.range.start !== null;
@@ -65,7 +71,7 @@ export function Timeline({
                     left: share(stretch.range.start - first),
                     width: share(stretch.range.end - stretch.range.start),
                   }}
-                  onClick={() => onChoose(stretch)}
+                  onClick={() => OPEN.includes(stretch.status) || onChoose(stretch)}
                 />
               ))}
             </div>

@@ -49,8 +49,8 @@ export function Figures({ of }: { of: Record<string, ComponentChildren> }) {
 }
 
 const TONES = {
-  good: ["ready", "finished", "serving", "cube"],
-  info: ["running", "starting", "outdated", "cache"],
+  good: ["ready", "READY", "finished", "serving", "cube"],
+  info: ["running", "starting", "outdated", "cache", "ACTIVE", "IMMUTABLE"],
   warn: ["partial", "stale", "paused", "draining", "hybrid"],
   bad: ["damaged", "failed", "timed out", "unreachable"],
 };
