@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from console.browser import button, rows
+from harness.kafka import Mock
 
 BY_CITY = "SELECT city, SUM(price) FROM sales JOIN stores ON store = id GROUP BY city ORDER BY city"
 
@@ -148,3 +149,24 @@ def test_thousands_of_cuboids_are_drawn_in_part_and_listed_whole(gateway, consol
     button(cuboids, "List").click()
     expect(cuboids).to_contain_text("1–100 of 4,096")
     console.confirm(console.page, "Drop")
+
+
+def test_a_stream_shows_the_state_of_each_window(gateway, console):
+    with Mock() as broker:
+        topic = broker.create("clicks", 1)
+        topic.send([{"ts": "2024-01-01 10:00:00"}, {"ts": "2999-01-01 10:00:00"}])
+        options = f"brokers = '{broker.address}', topic = 'clicks', timestamp = 'ts'"
+        gateway.run(
+            "CREATE DATABASE live",
+            f"CREATE STREAM live.clicks (ts TIMESTAMP, n INT) FROM KAFKA OPTIONS ({options},"
+            " grace = '0', commit_interval = '100ms')",
+            "CREATE CUBE live.hourly FROM live.clicks DIMENSIONS (n) MEASURES (SUM(n))"
+            " PARTITION BY ts EVERY HOUR",
+        )
+        console.visit("Cubes", "live.hourly")
+        past, future = (rows(console.region("Segments"), year) for year in ("2024-01-01", "2999-01-01"))
+        expect(past).to_contain_text("READY")
+        expect(future).to_contain_text("ACTIVE")
+        expect(future.get_by_role("button")).to_have_count(0)
+        console.visit("Cubes")
+        gateway.run("DROP DATABASE live CASCADE")
