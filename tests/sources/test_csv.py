@@ -1,7 +1,6 @@
 """CSV as people and their programs save it."""
 
 import csv
-import gzip
 import io
 from datetime import date, datetime
 from decimal import Decimal
@@ -241,11 +240,9 @@ def test_a_malformed_file_is_named(lake, content, cause):
     assert str(file) in error and cause in error.lower()
 
 
-def test_a_line_has_at_most_64_megabytes(lake):
-    file = lake.write("a.csv.gz", "n,note\n1,")
-    file.write_bytes(file.read_bytes() + gzip.compress(b"x" * 2**20) * 65)
-    error = lake.error(lake.creation("CSV", "(n INT, note STRING)"), "SELECT n FROM t")
-    assert str(file) in error and "64 MB" in error
+def test_a_whole_number_may_end_as_pandas_writes_it(lake):
+    lake.write("a.csv", "n\n1.0\n-20.0\n")
+    assert lake.read("CSV", "(n INT)") == [(-20,), (1,)]
 
 
 @pytest.mark.parametrize(

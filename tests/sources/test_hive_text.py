@@ -259,6 +259,8 @@ def test_a_wrong_delimiter_does_not_put_whole_rows_into_the_first_column(lake):
     error = lake.refusal("TEXTFILE", "(city STRING, country STRING)")
     assert str(file) in error and "FIELDS TERMINATED BY" in error
     assert lake.read("TEXTFILE", "(line STRING)") == [("Oslo,Norway",)]
+    lake.write("a", "Oslo\n")
+    assert lake.read("TEXTFILE", "(city STRING, country STRING)") == [("Oslo", None)]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Files with a JSON object on each line."""
 
+import gzip
 import json
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -158,6 +159,13 @@ def test_a_line_that_is_not_one_object_is_named(lake, line):
     file = lake.write("a.json", b'{"n": 0}\n' + line + b'\n{"n": 3}\n')
     for columns in ("", "(n INT, s STRING)"):
         assert f"{file}, line 2" in lake.refusal("JSON", columns)
+
+
+def test_a_line_has_at_most_64_megabytes(lake):
+    file = lake.write("a.json.gz", '{"note": "')
+    file.write_bytes(file.read_bytes() + gzip.compress(b"x" * 2**20) * 65)
+    error = lake.refusal("JSON", "(note STRING)")
+    assert str(file) in error and "64 MB" in error
 
 
 def test_endless_nesting_is_an_error(lake):

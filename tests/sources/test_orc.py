@@ -74,15 +74,19 @@ def test_nested_types(lake):
 
 def test_nanoseconds_need_to_be_declared(lake):
     lake.write("a.orc", packed({"at": pa.array([1706792645_123456789], pa.timestamp("ns"))}))
-    for columns, fraction in [("", "123456"), ("(at TIMESTAMP(9))", "123456789")]:
-        lake.create("ORC", columns)
-        assert lake.run("SELECT CAST(at AS STRING) FROM t") == [(f"2024-02-01 13:04:05.{fraction}",)]
+    assert "TIMESTAMP(9)" in lake.refusal("ORC")
+    lake.create("ORC", "(at TIMESTAMP(9))")
+    assert lake.run("SELECT CAST(at AS STRING) FROM t") == [("2024-02-01 13:04:05.123456789",)]
 
 
-def test_fractions_of_a_second_before_1970(lake):
-    at = datetime(1960, 1, 2, 3, 4, 5, 678901)
-    lake.write("a.orc", packed({"at": [at]}))
-    assert lake.read("ORC") == [(at,)]
+def test_fractions_of_a_second_before_1970_are_an_error(lake):
+    lake.write("a.orc", packed({"at": [datetime(1960, 1, 2, 3, 4, 5, 678901)]}))
+    assert "before 1970" in lake.refusal("ORC")
+
+
+def test_nanoseconds_before_1970_are_not_read_as_another_time(lake):
+    lake.write("a.orc", packed({"at": pa.array([-315521754_123456789], pa.timestamp("ns"))}))
+    assert "before 1970" in lake.refusal("ORC", "(at TIMESTAMP(9))")
 
 
 def test_an_instant_is_shown_on_the_clock_of_the_session(lake):
