@@ -138,6 +138,7 @@ def test_a_stream_and_its_rejected_events_can_gain_columns(site, clicks):
 def test_events_that_cannot_be_read_are_kept_aside(site, clicks):
     good = {"ts": str(DAY), "click": -1, "page": 0, "amount": 0}
     unfit = [good | {"page": "home"}, good | {"page": 2**40}, good | {"ts": "noon"}, good | {"ts": None}, {}]
+    unfit += [good | {"ts": it} for it in ("0000-01-01T00:00:00+05:00", "9999-12-31 23:59:59")]
     bad = [b"{", b"[1]", b"17", b"caf\xe9", *(json.dumps(it).encode() for it in unfit)]
     site.run(PAUSE)
     clicks.send(2, partition=1)
@@ -224,6 +225,17 @@ def test_a_topic_made_anew_stops_the_stream_until_it_is_restarted(site, clicks, 
     clicks.await_stored()
     assert clicks.stored() == clicks.total
     clicks.await_state("running")
+
+
+def test_a_restart_forgets_the_tail_of_the_old_topic(site, clicks, broker):
+    site.run(PAUSE)
+    clicks.send(6, counted=False)
+    assert site.run("SELECT COUNT(*) FROM clicks") == [(6,)]
+    broker.delete(clicks.topic)
+    clicks.topic = broker.create("clicks")
+    clicks.send(4)
+    site.run("ALTER STREAM clicks RESTART FROM EARLIEST")
+    clicks.check()
 
 
 def test_a_stream_can_start_at_the_end_and_read_numbers_as_times(site, broker):

@@ -71,7 +71,7 @@ impl Expander<'_> {
             Expr::CompoundFieldAccess { access_chain, .. } => {
                 for access in access_chain.iter_mut().skip_while(|it| matches!(it, AccessExpr::Dot(_))) {
                     if let AccessExpr::Dot(Expr::Identifier(field)) = access {
-                        *access = AccessExpr::Dot(text(&field.value.to_lowercase()));
+                        *access = AccessExpr::Dot(text(field.value.to_lowercase()));
                     }
                 }
                 None

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use datafusion::arrow::array::{Array, BooleanArray, RecordBatch, StringBuilder};
-use datafusion::arrow::compute::filter_record_batch;
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch, StringBuilder};
+use datafusion::arrow::compute::{DatePart, date_part, filter_record_batch};
+use datafusion::arrow::datatypes::Int32Type;
 
 use super::StreamOptions;
 use crate::catalog::schema_of;
@@ -13,6 +14,9 @@ use crate::source::text::{JsonColumns, Notation, Style};
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
+
+/// Both ends of each window must be times that clients can show.
+const YEARS: Range<i32> = 1..9999;
 
 /// A partition and an offset.
 pub type Origin = (i32, i64);
@@ -86,10 +90,16 @@ impl Decoder {
             for row in parsed.misfits {
                 reasons.entry(row).or_insert_with(|| self.style.complaint(column, texts.value(row)));
             }
-            for row in (0..texts.len()).filter(|row| place == self.options.time && texts.is_null(*row)) {
-                reasons
-                    .entry(row)
-                    .or_insert_with(|| format!("column '{}': the event has no time", column.name));
+            if place == self.options.time {
+                let years = date_part(&parsed.values, DatePart::Year)?;
+                for (row, year) in years.as_primitive::<Int32Type>().iter().enumerate() {
+                    let problem = match year {
+                        Some(year) if YEARS.contains(&year) => continue,
+                        Some(_) => "the event's time is not in the years 1 to 9998",
+                        None => "the event has no time",
+                    };
+                    reasons.entry(row).or_insert_with(|| format!("column '{}': {problem}", column.name));
+                }
             }
             columns.push(parsed.values);
         }

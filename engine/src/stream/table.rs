@@ -64,8 +64,12 @@ impl StreamTable {
 pub(super) fn tail_of(engine: &Shared, table: &Table, topic: &Topic) -> Result<Arc<Tail>> {
     let (options, tails) =
         (StreamOptions::of(&table.columns, &table.require_stream()?.options)?, &engine.streams.tails);
-    tails.remove_if(&table.origin.id, |_, tail| tail.topic != *topic || tail.options != options);
-    let new = || Tail::new(topic.clone(), options, engine.compute.memory() / KEPT_SHARE).map(Arc::new);
+    let restarts = table.require_stream()?.progress.restarts;
+    tails.remove_if(&table.origin.id, |_, tail| {
+        (&tail.topic, &tail.options, tail.restarts) != (topic, &options, restarts)
+    });
+    let new =
+        || Tail::new(topic.clone(), options, restarts, engine.compute.memory() / KEPT_SHARE).map(Arc::new);
     let tail = tails.entry(table.origin.id).or_try_insert_with(new)?.clone();
     tail.note_use();
     Ok(tail)

@@ -25,6 +25,7 @@ pub type Span = (Offsets, Offsets);
 pub struct Tail {
     pub topic: Topic,
     pub options: StreamOptions,
+    pub restarts: u32,
     pub probe: Probe,
     most_bytes: usize,
     kept: Mutex<Option<Kept>>,
@@ -106,11 +107,12 @@ impl Chunk {
 }
 
 impl Tail {
-    pub fn new(topic: Topic, options: StreamOptions, most_bytes: usize) -> Result<Self> {
+    pub fn new(topic: Topic, options: StreamOptions, restarts: u32, most_bytes: usize) -> Result<Self> {
         Ok(Self {
             probe: Probe::new(&topic)?,
             topic,
             options,
+            restarts,
             most_bytes,
             kept: None.into(),
             used: Instant::now().into(),

@@ -19,6 +19,12 @@ struct Row {
     follows_blank: bool,
 }
 
+impl Row {
+    fn fits(&self, width: usize) -> bool {
+        self.names.len() >= width && named_width(&self.names) <= width
+    }
+}
+
 /// Spreadsheets pad rows with empty fields.
 pub fn named_width(header: &[String]) -> usize {
     header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
@@ -47,6 +53,12 @@ fn first_rows(sample: &[u8], delimiter: u8, options: &TextOptions) -> Vec<Row> {
     rows
 }
 
+/// Whether the first row has several fields, and most of the others as many.
+fn is_table(rows: &[Row]) -> bool {
+    let width = rows.first().map_or(0, |row| named_width(&row.names));
+    width > 1 && 2 * rows[1..].iter().filter(|row| row.fits(width)).count() > rows.len() - 1
+}
+
 /// Whether the rows before `place` can only be a title. Above two columns of words, one field could as well be the
 /// header of texts that have a delimiter in them.
 fn is_below_title(rows: &[Row], place: usize) -> bool {
@@ -59,7 +71,7 @@ fn is_below_title(rows: &[Row], place: usize) -> bool {
     let is_header = width > 1
         && names.iter().enumerate().all(|(at, name)| !is_value(name) && !names[..at].contains(name))
         && !body.is_empty()
-        && body.iter().all(|row| row.names.len() >= width && named_width(&row.names) <= width);
+        && body.iter().all(|row| row.fits(width));
     let has_values = body.iter().flat_map(|row| &row.names).any(is_value);
     is_header
         && widest_title.is_some_and(|widest| match widest {
@@ -79,8 +91,9 @@ pub fn find_header(file: &FileVersion, options: &TextOptions, columns: &[Column]
     let places = (0..=MOST_TITLE_ROWS).filter(|_| options.header);
     let candidates = places
         .flat_map(|place| readings.iter().filter(move |it| place < it.1.len()).map(move |it| (it, place)));
+    let may_have_title = !readings.iter().any(|(_, rows)| is_table(rows));
     let score = |rows: &[Row], place: usize| match columns {
-        [] => usize::from(is_below_title(rows, place)),
+        [] => usize::from(may_have_title && is_below_title(rows, place)),
         _ => columns.iter().filter(|column| rows[place].names.contains(&column.name)).count(),
     };
     let scored = candidates.map(|((delimiter, rows), place)| (score(rows, place), *delimiter, place));

@@ -6,22 +6,28 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use datafusion::arrow::array::{RecordBatch, new_null_array};
-use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
+use datafusion::arrow::compute::{cast, max};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit, TimestampMillisecondType};
 use datafusion::catalog::Session;
 use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 use datafusion::common::nested_struct::cast_column;
 use datafusion::physical_plan::ExecutionPlan;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::ChunkReader;
+use orc_rust::reader::metadata::FileMetadata;
+use orc_rust::schema::NamedColumn;
+use orc_rust::statistics::TypeStatistics;
 use orc_rust::{ArrowReaderBuilder, TimestampPrecision};
 
 use super::typed::{Footer, check, columns_of};
 use super::{Format, Reading};
 use crate::catalog::{Column, ColumnType};
-use crate::error::{Result, about, failure};
+use crate::error::{Result, about, bail, failure};
 use crate::source::FileVersion;
 use crate::source::feed::Rows;
+
+const DAY_MILLISECONDS: i64 = 86_400_000;
 
 pub struct Orc;
 
@@ -93,6 +99,22 @@ fn footers<'a>(files: impl Iterator<Item = &'a FileVersion>, columns: &[Column])
     files.filter(|file| file.size > 0).map(|file| Ok(open(file, columns)?.1)).collect()
 }
 
+/// The library reads some times before 1970 as 73 years later. So where a column has such, this gives a bound, in
+/// milliseconds, that its statistics leave to no real value.
+fn bound_of(metadata: &FileMetadata, column: &NamedColumn) -> Option<i64> {
+    match metadata.column_file_statistics().get(column.data_type().column_index())?.type_statistics()? {
+        TypeStatistics::Timestamp { min, max, min_utc, max_utc } if *min.min(min_utc) < 0 => {
+            Some(max.max(max_utc).saturating_add(DAY_MILLISECONDS))
+        }
+        _ => None,
+    }
+}
+
+fn exceeds(times: &ArrayRef, bound: i64) -> Result<bool> {
+    let times = cast(times, &DataType::Timestamp(TimeUnit::Millisecond, None))?;
+    Ok(max(times.as_primitive::<TimestampMillisecondType>()) > Some(bound))
+}
+
 fn read(
     file: &FileVersion,
     columns: &[Column],
@@ -104,6 +126,9 @@ fn read(
         let place = footer.field(column)?.map(|field| footer.schema.index_of(field.name())).transpose()?;
         names.push(place.map(|place| root.children()[place].name().to_owned()));
     }
+    let bound =
+        |column: &NamedColumn| Some((column.name().to_owned(), bound_of(builder.file_metadata(), column)?));
+    let bounds = Vec::from_iter(root.children().iter().filter_map(bound));
     let mask = ProjectionMask::named_roots(root, &Vec::from_iter(names.iter().flatten()));
     let (mut reader, file, wanted) = (
         guarded(file, || Ok::<_, String>(builder.with_projection(mask).build()))?,
@@ -113,6 +138,14 @@ fn read(
     let subject = file.path.display().to_string();
     let as_wanted = move |batch: Result<RecordBatch>| {
         let batch = batch?;
+        for (name, bound) in &bounds {
+            if batch.column_by_name(name).map_or(Ok(false), |times| exceeds(times, *bound))? {
+                bail!(
+                    Storage,
+                    "cannot read {subject} as ORC: column '{name}' has fractions of a second before 1970"
+                );
+            }
+        }
         let columns = wanted.iter().zip(&names).map(|(column, name)| {
             let data_type = column.column_type.to_arrow();
             match name.as_ref().and_then(|name| batch.column_by_name(name)) {
