@@ -154,7 +154,7 @@ def test_thousands_of_cuboids_are_drawn_in_part_and_listed_whole(gateway, consol
 def test_a_stream_shows_the_state_of_each_window(gateway, console):
     with Mock() as broker:
         topic = broker.create("clicks", 1)
-        topic.send([{"ts": "2024-01-01 10:00:00"}, {"ts": "2999-01-01 10:00:00"}])
+        topic.send([{"ts": "2024-01-01 10:00:00"}])
         options = f"brokers = '{broker.address}', topic = 'clicks', timestamp = 'ts'"
         gateway.run(
             "CREATE DATABASE live",
@@ -164,9 +164,11 @@ def test_a_stream_shows_the_state_of_each_window(gateway, console):
             " PARTITION BY ts EVERY HOUR",
         )
         console.visit("Cubes", "live.hourly")
-        past, future = (rows(console.region("Segments"), year) for year in ("2024-01-01", "2999-01-01"))
-        expect(past).to_contain_text("READY")
-        expect(future).to_contain_text("ACTIVE")
-        expect(future.get_by_role("button")).to_have_count(0)
+        first, second = (rows(console.region("Segments"), year) for year in ("2024-01-01", "2025-01-01"))
+        expect(first).to_contain_text("READY")
+        gateway.run("ALTER STREAM live.clicks SET OPTIONS (grace = '1h')")
+        topic.send([{"ts": "2025-01-01 10:00:00"}])
+        expect(second).to_contain_text("ACTIVE")
+        expect(second.get_by_role("button")).to_have_count(0)
         console.visit("Cubes")
         gateway.run("DROP DATABASE live CASCADE")

@@ -254,3 +254,18 @@ def test_an_outage_fails_only_what_needs_the_server(site, remote):
         assert time.monotonic() - began < 10
     root.run(remote.connection("pg"))
     assert root.routed(TOTAL) == ("cube", [(7,)])
+
+
+def test_owning_a_cubes_database_gives_no_use_of_its_connection(site):
+    site.ann.run("CREATE DATABASE own")
+    site.root.run(TABLE, CUBE.format("own.c", WATCHED).replace("FROM shop.sales", "FROM own.sales", 1))
+    change = f"ALTER CUBE own.c SET {options(change_query='SELECT 1')}"
+    site.ann.refused(change, DENIED)
+    site.root.run(GRANT)
+    site.ann.run(change)
+
+
+def test_a_refresh_never_brings_a_table_back_without_its_row_filter(site):
+    site.root.run(ATTACH, "CREATE ROW FILTER one ON shop.sales TO PUBLIC USING (store = 1)")
+    site.root.refused("ALTER TABLE shop.sales RENAME TO shop.orders", "view")
+    site.root.refused("DROP TABLE shop.sales", "row filters")

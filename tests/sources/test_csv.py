@@ -159,6 +159,15 @@ def test_sparse_rows_are_not_taken_for_titles(lake):
     assert lake.columns() == "name string, city string, job string, note string"
 
 
+@pytest.mark.parametrize(
+    "delimiter, text", [(",", "a|b|c"), ("\t", "Main Street, Oslo, Norway"), (";", "a,b,c")]
+)
+def test_delimiters_within_the_values_do_not_make_the_header_a_title(lake, delimiter, text):
+    rows = [(number, text) for number in range(3)]
+    lake.write("a.csv", saved(["id", "note"], rows, delimiter=delimiter))
+    assert lake.read("CSV") == rows
+
+
 def test_types_are_chosen_from_all_rows_of_all_files(lake):
     header = "flag,whole,late,day,at,zeros,slashes,comma,word\n"
     row = 'true,1,1,2024-01-31,2024-01-31 01:02:03,1,01/02/2024,"1,5",1\n'

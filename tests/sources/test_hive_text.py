@@ -286,3 +286,11 @@ def test_a_cube_follows_the_files(lake):
     assert lake.standing() == ("hybrid", 13, [2])
     lake.run("BUILD CUBE c")
     assert lake.standing() == ("cube", 13, [])
+
+
+def test_buckets_are_read_like_other_files(lake):
+    lake.write("000000_0", "1\x01a\n")
+    lake.run(
+        lake.creation("TEXTFILE", "(n INT, s STRING) CLUSTERED BY (n) SORTED BY (s DESC) INTO 4 BUCKETS")
+    )
+    assert lake.rows() == [(1, "a")]

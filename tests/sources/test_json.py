@@ -189,3 +189,15 @@ def test_a_cube_follows_the_files(lake):
     assert lake.standing() == ("hybrid", 13, [2])
     lake.run("BUILD CUBE c")
     assert lake.standing() == ("cube", 13, [])
+
+
+def test_a_decimal_may_have_an_exponent(lake):
+    lake.write("a.json", "".join(f'{{"d": {it}}}\n' for it in ("1e2", "-1.5E-1", "1e-05", "1.0E7")))
+    expected = ["100", "-0.15", "0.00001", "10000000"]
+    assert lake.read("JSON", "(d DECIMAL(20, 6))") == [(Decimal(it),) for it in expected]
+
+
+def test_a_misspelled_column_is_refused_and_one_to_come_is_not(lake):
+    lake.write("a.json", '{"id": 1, "amount": 2}\n')
+    assert "did you mean 'amount'" in lake.refusal("JSON", "(id INT, amuont INT)")
+    assert lake.read("JSON", "(id INT, remark STRING)") == [(1, None)]

@@ -131,6 +131,13 @@ def test_a_stream_needs_a_granted_connection_and_shows_no_password(broker, tmp_p
         assert bob.column(pages) == [0, 1, 2]
         ann.run("CREATE ROW FILTER some ON clicks TO USER bob USING (page > 0)")
         assert bob.column(pages) == [1, 2]
+        ann.run("INSERT INTO clicks_rejected (event) VALUES ('x')", "GRANT SELECT ON clicks_rejected TO bob")
+        assert bob.run("SELECT event FROM web.clicks_rejected") == []
+        root.run(
+            f"CREATE CONNECTION other TYPE KAFKA OPTIONS {listed(login)}",
+            create("web.roots", connection="bus"),
+        )
+        ann.refused("ALTER STREAM roots SET OPTIONS (connection = 'other')", "other")
         for change in ("PAUSE", "REBALANCE", "RESTART FROM LATEST", "SET OPTIONS (grace = '1s')"):
             bob.refused(f"ALTER STREAM web.clicks {change}", number=FORBIDDEN)
         bob.refused("DROP STREAM web.clicks", number=FORBIDDEN)

@@ -135,7 +135,7 @@ def test_a_stream_and_its_rejected_events_can_gain_columns(site, clicks):
     assert site.run("SELECT event, n FROM clicks_rejected") == [("junk", None)]
 
 
-def test_events_that_cannot_be_read_are_kept_aside(site, clicks):
+def test_events_that_cannot_be_read_are_kept_aside(site, clicks, broker):
     good = {"ts": str(DAY), "click": -1, "page": 0, "amount": 0}
     unfit = [good | {"page": "home"}, good | {"page": 2**40}, good | {"ts": "noon"}, good | {"ts": None}, {}]
     unfit += [good | {"ts": it} for it in ("0000-01-01T00:00:00+05:00", "9999-12-31 23:59:59")]
@@ -158,6 +158,17 @@ def test_events_that_cannot_be_read_are_kept_aside(site, clicks):
     await_metric(site, "rejected_events", len(bad))
     site.run("DROP STREAM clicks")
     assert (site.run("SHOW STREAMS"), site.value("SELECT COUNT(*) FROM clicks_rejected")) == ([], len(bad))
+    clicks.create(brokers=broker.address)
+    wait_until(lambda: site.value("SELECT COUNT(*) FROM clicks_rejected") == 2 * len(bad))
+
+
+def test_a_window_in_the_future_closes_too(site, clicks):
+    clicks.create_cube()
+    assert "as_built" in site.error("ALTER CUBE traffic SET OPTIONS (freshness = 'as_built')")
+    clicks.alter(grace="0")
+    clicks.send(5, hour=24 * 365)
+    clicks.await_ready()
+    assert clicks.check_cube() == "cube"
 
 
 def test_an_event_is_one_object_however_it_is_laid_out(site, clicks):

@@ -67,7 +67,18 @@ impl<'a> Rights<'a> {
         let object = table.object();
         let filters = &self.catalog.access(&object).filters;
         let applies = |filter: &&RowFilter| filter.grantees.iter().any(|grantee| self.includes(grantee));
-        (!filters.is_empty() && !self.owns(&object)).then(|| filters.values().filter(applies).collect())
+        if self.owns(&object) {
+            return None;
+        }
+        // No filter of a stream can judge the events that it has rejected.
+        let mut rejecting = self.catalog.streams().filter(|(_, stream)| stream.rejects == table.origin.id);
+        if table.is_managed()
+            && !table.partitioned_by.is_empty()
+            && rejecting.any(|(stream, _)| self.filters(stream).is_some())
+        {
+            return Some(Vec::new());
+        }
+        (!filters.is_empty()).then(|| filters.values().filter(applies).collect())
     }
 
     pub fn reads_whole(&self, table: &Table) -> bool {

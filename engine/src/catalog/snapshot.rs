@@ -211,6 +211,15 @@ impl Catalog {
         self.tables().filter_map(|table| Some((table, table.stream()?)))
     }
 
+    /// Whether a refresh of its database would bring the table back.
+    pub fn is_mirrored(&self, table: &Table) -> bool {
+        let mirrored =
+            self.databases.get(&table.name.database).and_then(|database| database.mirrors.as_ref());
+        table
+            .remote()
+            .is_some_and(|(remote, name)| Some(remote) == mirrored && name.to_lowercase() == table.name.name)
+    }
+
     /// Without those that always exist.
     pub fn databases(&self) -> impl Iterator<Item = &Database> {
         self.databases.values()

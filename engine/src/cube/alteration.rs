@@ -16,7 +16,7 @@ pub fn alter(context: &Context, cube: &Cube, change: &CubeChange) -> Result<Cube
         CubeChange::Enable(is_enabled) => return Ok(Cube { is_disabled: !is_enabled, ..altered }),
         CubeChange::SetOptions(pairs) => {
             set_options(&mut altered, pairs)?;
-            return super::require_watchful(context, &altered).map(|()| altered);
+            return super::require_watchful(context, &altered, pairs).map(|()| altered);
         }
         CubeChange::AddDimension(named) => {
             let (item, others) = (new_item(&mut definition, named), definition.dimensions.len());

@@ -85,8 +85,19 @@ impl Sighting {
     }
 }
 
-/// That the cube's options say how changes are noticed, and that its change queries work.
-pub fn require_watchful(context: &Context, cube: &Cube) -> Result<()> {
+/// That the cube's options say how changes are noticed, and that its change queries work. `set` are the new ones.
+pub fn require_watchful(context: &Context, cube: &Cube, set: &[(String, String)]) -> Result<()> {
+    // They run with the owner's right, and whoever owns the cube's database may set them too.
+    if set.iter().any(|(key, query)| key.starts_with(CHANGE_QUERY) && !query.is_empty()) {
+        for connection in connections_of(context, cube)?.keys() {
+            Endpoint::of(&context.catalog, &context.who, connection)?;
+        }
+    }
+    if Options::serves_as_built(&cube.options)
+        && context.catalog.table(&cube.definition.tables[0])?.stream().is_some()
+    {
+        bail!(Invalid, "a cube on a stream always has its latest events, and so cannot be 'as_built'");
+    }
     let marks = marks(context, cube)?;
     for key in cube.options.keys().filter(|key| key.starts_with(CHANGE_QUERY)) {
         match key.split_once('.') {

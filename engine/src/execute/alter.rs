@@ -13,6 +13,12 @@ use crate::sql::{TableChange, with_renamed_table};
 pub async fn alter(context: &Context, name: &Name, change: &TableChange) -> Result<()> {
     let table = context.catalog.table(name)?;
     match (change, &table.content) {
+        (TableChange::Rename(_), _) if context.catalog.is_mirrored(table) => {
+            bail!(
+                Invalid,
+                "{name} has its name from its database's connection; create a view to give it another"
+            )
+        }
         (TableChange::Rename(_), _) => {}
         (TableChange::AddColumns(added), Content::External { .. } | Content::Stream { .. }) => {
             super::external::require_columns(context, table, added).await?

@@ -198,7 +198,7 @@ pub fn cube(context: &Context, statement: &CreateCube) -> Result<()> {
             Cube { name: name.clone(), origin: context.origin(), definition, options, is_disabled, built };
         set_options(&mut cube, &statement.options)?;
         require_cube_sources(context, &cube.definition, &cube.options)?;
-        require_watchful(context, &cube).map(|()| Arc::new(cube))
+        require_watchful(context, &cube, &statement.options).map(|()| Arc::new(cube))
     };
     let cube = define().map_err(|error| about(&format!("cube {name}"), error))?;
     context.commit(None, |catalog| {

@@ -74,6 +74,8 @@ pub fn table(context: &Context, name: &Name, kind: TableKind, if_exists: bool, c
         };
         if found != kind {
             bail!(Invalid, "{name} is a {}; use DROP {}", found.name(), found.name().to_uppercase());
+        } else if catalog.is_mirrored(table) && !catalog.access(&table.object()).filters.is_empty() {
+            bail!(Invalid, "a refresh could bring {name} back without its row filters; drop those first");
         }
         require_no_stream_needs(catalog, |it| it == name)?;
         let cubes = cubes_on(catalog, |object| object == name);

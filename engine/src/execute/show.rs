@@ -101,6 +101,9 @@ pub fn show(context: &Context, show: Show) -> Result<RecordBatch> {
             let table = catalog.table(&name)?;
             table.require_stream().and_then(|_| text_column("createtab_stmt", [show_create(table)]))
         }
+        Show::Streams { database } => {
+            catalog.require_database(&database).and_then(|()| stream::show(context, &database))
+        }
         Show::Connections => super::connections::show(context),
         Show::Cubes { database, pattern } => {
             catalog.require_database(&database)?;

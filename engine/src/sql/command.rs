@@ -202,6 +202,7 @@ pub enum Show {
     CreateCube(Name),
     CreateStream(Name),
     Connections,
+    Streams { database: String },
     Cuboids(Name),
     Segments(Name),
     Jobs,

@@ -5,7 +5,6 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::command::*;
 use super::reader::Reader;
 use super::table_grammar::column;
-use super::{parse_query, quote_text};
 use crate::catalog::{ConnectionKind, Remote, Settings};
 use crate::error::{Result, bail};
 
@@ -55,11 +54,7 @@ fn show(reader: &mut Reader) -> Result<Option<Command>> {
             true => reader.identifier()?,
             false => reader.setting.database.clone(),
         };
-        let sql = format!("SELECT * FROM system.streams WHERE database_name = {}", quote_text(&database));
-        Command::Listing {
-            query: parse_query(&sql, reader.setting)?,
-            subject: Some(Subject::Database(database)),
-        }
+        Command::Show(Show::Streams { database })
     } else {
         return Ok(None);
     }))

@@ -11,6 +11,7 @@ pub struct StorageClauses {
     hive: HiveStorage,
     has_row_format: bool,
     has_properties: bool,
+    has_buckets: bool,
     options: Option<Vec<(String, String)>>,
 }
 
@@ -27,6 +28,17 @@ impl StorageClauses {
         } else if !self.has_properties && reader.takes("TBLPROPERTIES") {
             self.has_properties = true;
             self.hive.properties.extend(reader.list(option)?);
+        } else if !self.has_buckets && reader.takes("CLUSTERED BY") {
+            // It says how the files were written, and all are read whatever it says.
+            self.has_buckets = true;
+            reader.list(Reader::identifier)?;
+            if reader.takes("SORTED BY") {
+                reader.list(|reader| {
+                    reader.identifier().map(|_| reader.takes("ASC") || reader.takes("DESC"))
+                })?;
+            }
+            reader.expect("INTO").and_then(|()| Ok(reader.parser.parse_literal_uint()?))?;
+            reader.expect("BUCKETS")?;
         } else if !self.has_row_format && reader.takes("ROW FORMAT") {
             self.has_row_format = true;
             self.row_format(reader)?;
@@ -71,10 +83,10 @@ impl StorageClauses {
 
     pub fn require_managed(&self) -> Result<()> {
         let name = self.hive.stored_as.as_deref().unwrap_or("parquet");
-        if self.has_row_format || self.has_properties {
+        if self.has_row_format || self.has_properties || self.has_buckets {
             bail!(
                 Invalid,
-                "ROW FORMAT and TBLPROPERTIES need a LOCATION; managed tables are stored as Parquet"
+                "ROW FORMAT, CLUSTERED BY and TBLPROPERTIES need a LOCATION; managed tables are stored as Parquet"
             );
         } else if FileFormat::named(name, self.options.as_deref().unwrap_or_default())? != FileFormat::Parquet
         {

@@ -26,7 +26,7 @@ use uuid::Uuid;
 pub use keeper::Keepers;
 pub use roster::Roster;
 pub use statements::{alter, create};
-pub use status::{STREAMS, partitions};
+pub use status::{STREAMS, partitions, show};
 pub use table::StreamTable;
 pub use windows::unready_windows;
 

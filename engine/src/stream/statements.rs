@@ -9,19 +9,22 @@ use super::StreamOptions;
 use super::fragments::reject_columns;
 use super::kafka::{Probe, Topic};
 use super::options::{FIXED, is_of_connection};
-use crate::catalog::{Change, Content, Name, Offsets, Settings, Stream, StreamProgress, Table};
+use crate::catalog::{Catalog, Change, Content, Name, Offsets, Settings, Stream, StreamProgress, Table};
 use crate::context::Context;
 use crate::error::{Result, about, bail};
 use crate::execute::{check_columns, is_free, still_there};
+use crate::source::Endpoint;
 use crate::sql::{CreateStream, StreamChange};
 
 fn require_rights(context: &Context, options: &Settings) -> Result<()> {
-    match options.keys().find(|key| is_of_connection(key)) {
-        Some(key) => context
+    if let Some(key) = options.keys().find(|key| is_of_connection(key)) {
+        context
             .rights()
-            .require_administrator(&format!("give a stream the option {key}; name a connection")),
-        None => Ok(()),
+            .require_administrator(&format!("give a stream the option {key}; name a connection"))?;
     }
+    let connection = options.get("connection").filter(|name| !name.is_empty());
+    connection
+        .map_or(Ok(()), |name| Endpoint::of(&context.catalog, &context.who, &name.to_lowercase()).map(drop))
 }
 
 fn offsets(topic: &Topic, at_end: bool) -> Result<Offsets> {
@@ -47,9 +50,22 @@ pub fn create(context: &Context, statement: CreateStream) -> Result<()> {
         content: Content::Managed { files: Vec::new() },
         partitioned_by: vec![reject_columns().len() - 1],
     });
+    // An earlier stream of this name has left its table.
+    let is_left = |catalog: &Catalog, old: &Table| {
+        old.is_managed()
+            && (&old.columns, &old.partitioned_by, &old.origin.owner)
+                == (&rejects.columns, &rejects.partitioned_by, &rejects.origin.owner)
+            && catalog.streams().all(|(_, stream)| stream.rejects != old.origin.id)
+    };
+    let left = context.catalog.find_table(&rejects.name).filter(|old| is_left(&context.catalog, old));
     let progress = StreamProgress { offsets, ..StreamProgress::default() };
-    let stream =
-        Stream { options, rejects: rejects.origin.id, is_paused: false, assigned: BTreeMap::new(), progress };
+    let stream = Stream {
+        options,
+        rejects: left.unwrap_or(&rejects).origin.id,
+        is_paused: false,
+        assigned: BTreeMap::new(),
+        progress,
+    };
     let content = Content::Stream { files: Vec::new(), stream: stream.into() };
     let table = Arc::new(Table {
         name,
@@ -64,6 +80,9 @@ pub fn create(context: &Context, statement: CreateStream) -> Result<()> {
             return Ok(Vec::new());
         }
         table.connection().map(|name| catalog.connection(&name)).transpose()?;
+        if left.map(|old| still_there(catalog, old)).transpose()?.is_some_and(|old| is_left(catalog, old)) {
+            return Ok(vec![Change::PutTable(table.clone())]);
+        }
         is_free(catalog, &rejects.name, false)
             .map_err(|error| about("the stream needs a new table for rejected events", error))?;
         Ok(vec![Change::PutTable(rejects.clone()), Change::PutTable(table.clone())])

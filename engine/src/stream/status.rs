@@ -1,13 +1,16 @@
 //! SHOW STREAMS, and SHOW PARTITIONS of a stream.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::RecordBatch;
 use tokio::task::block_in_place;
 
 use super::kafka::Topic;
-use super::roster::bulletins;
+use super::roster::{Bulletin, bulletins};
 use super::table::tail_of;
+use super::tail::Tail;
 use super::{distance, offset_of};
-use crate::catalog::{Offsets, SYSTEM_DATABASE, Table};
+use crate::catalog::{Offsets, SYSTEM_DATABASE, Stream, Table};
 use crate::context::Context;
 use crate::error::{Result, for_client};
 use crate::rows::{BIGINT, INT, Row, TEXT, row, table};
@@ -27,23 +30,48 @@ pub static STREAMS: SystemTable = SystemTable::new(
         ("lost_offsets", BIGINT),
         ("error", TEXT),
     ],
-    rows,
+    |context| rows(context, None),
 );
 
-fn ends(context: &Context, table: &Table) -> Result<Offsets> {
-    let stream = table.require_stream()?;
-    let topic = Topic::of(&context.catalog, &*context.principal(&table.origin.owner)?, &stream.options)?;
-    let tail = tail_of(&context.engine, table, &topic)?;
-    block_in_place(|| tail.probe.ends_after(&stream.progress.offsets))
+fn tail(context: &Context, table: &Table) -> Result<Arc<Tail>> {
+    let topic = Topic::of(
+        &context.catalog,
+        &*context.principal(&table.origin.owner)?,
+        &table.require_stream()?.options,
+    )?;
+    tail_of(&context.engine, table, &topic)
+}
+
+/// All are asked at once, so that an outage costs one timeout.
+fn ends(context: &Context, streams: &[(&Arc<Table>, &Stream)]) -> Vec<Result<Offsets>> {
+    let tails = Vec::from_iter(
+        streams.iter().map(|(table, stream)| (tail(context, table), &stream.progress.offsets)),
+    );
+    block_in_place(|| {
+        std::thread::scope(|scope| {
+            let asked = Vec::from_iter(
+                tails.into_iter().map(|(tail, stored)| scope.spawn(move || tail?.probe.ends_after(stored))),
+            );
+            asked
+                .into_iter()
+                .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
+    })
+}
+
+pub fn show(context: &Context, database: &str) -> Result<RecordBatch> {
+    table(STREAMS.columns, rows(context, Some(database)))
 }
 
 /// Counts tell of all rows, so a stream shows only to those who may read them all.
-fn rows(context: &Context) -> Vec<Row> {
+fn rows(context: &Context, database: Option<&str>) -> Vec<Row> {
     let (rights, bulletins) = (context.rights(), bulletins(&context.engine));
-    let streams = context.catalog.streams().filter(|(table, _)| rights.reads_whole(table));
-    let rows = streams.map(|(table, stream)| {
-        let (progress, ends) =
-            (&stream.progress, ends(context, table).map_err(|error| for_client(&error).message));
+    let is_listed =
+        |table: &Table| database.is_none_or(|it| it == table.name.database) && rights.reads_whole(table);
+    let streams = Vec::from_iter(context.catalog.streams().filter(|(table, _)| is_listed(table)));
+    let rows = streams.iter().zip(ends(context, &streams)).map(|((table, stream), ends)| {
+        let (progress, ends) = (&stream.progress, ends.map_err(|error| for_client(&error).message));
         let reports =
             Vec::from_iter(bulletins.iter().filter_map(|bulletin| bulletin.streams.get(&table.origin.id)));
         let error = ends.as_ref().err().or_else(|| reports.iter().find_map(|report| report.error.as_ref()));
@@ -70,9 +98,10 @@ fn rows(context: &Context) -> Vec<Row> {
 
 pub fn partitions(context: &Context, of: &Table) -> Result<RecordBatch> {
     let (stored, bulletins) = (&of.require_stream()?.progress.offsets, bulletins(&context.engine));
-    let ends = ends(context, of).inspect_err(|error| context.operation.warn(for_client(error))).ok();
+    let ends = tail(context, of).and_then(|tail| block_in_place(|| tail.probe.ends_after(stored)));
+    let ends = ends.inspect_err(|error| context.operation.warn(for_client(error))).ok();
     let rows = ends.as_ref().unwrap_or(stored).keys().map(|partition| {
-        let reads = |bulletin: &&super::roster::Bulletin| {
+        let reads = |bulletin: &&Bulletin| {
             bulletin.streams.get(&of.origin.id).is_some_and(|it| it.partitions.contains(partition))
         };
         let (offset, end) =

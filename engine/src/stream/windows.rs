@@ -18,7 +18,7 @@ use crate::execute::{still_there, writing};
 use crate::storage::Area;
 
 /// In one commit.
-const MOST_MERGES: usize = 50;
+const MOST_MERGES: usize = 200;
 
 /// Closes the windows that were due when the topic had these ends.
 pub fn close(
@@ -28,7 +28,12 @@ pub fn close(
     (ends, asked): (&Offsets, DateTime<Utc>),
 ) -> Result<()> {
     let is_due = |start: NaiveDateTime, window: &Window| {
-        let quiet_since = options.window.add(1, start).map(|end| end.and_utc().max(window.opened));
+        // One that is dated ahead would otherwise stay open, and in each commit, for years.
+        let is_ahead = start.and_utc() > asked;
+        let quiet_since = options
+            .window
+            .add(1, start)
+            .map(|end| if is_ahead { window.opened } else { end.and_utc().max(window.opened) });
         window.closed_at.is_none()
             && quiet_since.is_ok_and(|since| (asked - since).to_std().is_ok_and(|it| it >= options.grace))
     };

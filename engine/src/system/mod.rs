@@ -27,7 +27,7 @@ use crate::stream::STREAMS;
 pub struct SystemTable {
     pub database: &'static str,
     pub name: &'static str,
-    columns: &'static [(&'static str, DataType)],
+    pub columns: &'static [(&'static str, DataType)],
     rows: Rows,
 }
 

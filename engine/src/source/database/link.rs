@@ -261,6 +261,9 @@ impl Server {
             let account = ["database", "user"].map(|key| server.endpoint.option(key));
             Ok(digest(serde_json::json!([host, port, account, query, digests]).to_string()))
         });
-        AbortOnDropHandle::new(task).await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?
+        // A lock on the server would otherwise stall builds for good. Logging in has a timeout of its own.
+        network::within(2 * self.endpoint.timeout, AbortOnDropHandle::new(task))
+            .await
+            .map_err(|cause| self.endpoint.failure(cause))?
     }
 }

@@ -12,7 +12,7 @@ use super::lines::{Lines, fault};
 use super::text_reader::{TextReader, TextRows};
 use super::{Format, Reading};
 use crate::catalog::{Column, ColumnType, TextOptions};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, suggestion};
 use crate::source::FileVersion;
 use crate::source::text::{JsonColumns, JsonShape, Notation, Style, entries_of};
 
@@ -98,8 +98,31 @@ impl Format for JsonLines {
         files: &[FileVersion],
         declared: Vec<Column>,
     ) -> Result<Vec<Column>> {
-        let columns = if declared.is_empty() { self.guess(files).await? } else { declared };
-        files.iter().try_for_each(|file| self.read(file, &columns)?.next_rows().map(drop))?;
+        let is_declared = !declared.is_empty();
+        let columns = if is_declared { declared } else { self.guess(files).await? };
+        let mut unseen = Vec::from_iter(0..columns.len());
+        for file in files {
+            let first = self.read(file, &columns)?.next_rows()?;
+            first.inspect(|(values, count)| unseen.retain(|place| values[*place].null_count() == *count));
+        }
+        // A key may be rare or still to come, but one that is only nearly there is misspelled.
+        let found = if is_declared && !unseen.is_empty() {
+            self.guess(files).await.unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        let undeclared =
+            || found.iter().map(|it| it.name.as_str()).filter(|key| columns.iter().all(|it| it.name != *key));
+        for name in unseen
+            .into_iter()
+            .map(|place| &columns[place].name)
+            .filter(|name| found.iter().all(|it| it.name != **name))
+        {
+            let hint = suggestion(name, undeclared());
+            if !hint.is_empty() {
+                bail!(ColumnNotFound, "no object has the key '{name}'{hint}");
+            }
+        }
         Ok(columns)
     }
 

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, NaiveTime};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray, StringBuilder};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{Float32Type, Float64Type};
+use datafusion::arrow::datatypes::{Date32Type, Float32Type, Float64Type};
 use regex::Regex;
 
 use super::Separators;
@@ -151,6 +151,7 @@ impl Style {
             ColumnType::Double => {
                 values.as_primitive::<Float64Type>().value(row).is_infinite() && has_digit(text, b'0')
             }
+            ColumnType::Date if values.as_primitive::<Date32Type>().value_as_date(row).is_none() => true,
             ColumnType::Date => text.split_once([' ', 'T']).is_some_and(|(_, time)| has_digit(time, b'1')),
             ColumnType::Decimal(_, scale) => {
                 let beyond = || text.split_once('.')?.1.get(usize::from(scale.unsigned_abs())..);
@@ -189,6 +190,7 @@ impl Style {
             }
             (ColumnType::Timestamp { .. }, _, Some(Times::SinceEpoch(unit))) => since_epoch(&text, *unit),
             _ if self.has_decimal_comma && column_type.to_arrow().is_numeric() => with_decimal_point(&text),
+            (ColumnType::Decimal(..), ..) if text.contains(['e', 'E']) => without_exponent(&text),
             _ => return Ok(Some(text)),
         };
         rewritten.map(|text| Some(text.into())).ok_or(Misfit)
@@ -201,6 +203,19 @@ fn since_epoch(text: &str, unit: i64) -> Option<String> {
         Err(_) => (text.parse::<f64>().ok().filter(|it| it.is_finite())? * unit as f64).round() as i64,
     };
     Some(format!("{:?}", DateTime::from_timestamp_micros(micros)?.naive_utc()))
+}
+
+/// Arrow reads none in a decimal, and a float would lose digits.
+fn without_exponent(text: &str) -> Option<String> {
+    let (number, exponent) = text.split_once(['e', 'E'])?;
+    let (sign, number) = number.split_at(usize::from(number.starts_with(['+', '-'])));
+    let ((whole, fraction), exponent) =
+        (number.split_once('.').unwrap_or((number, "")), exponent.parse::<i8>().ok()?);
+    let zeros = "0".repeat(exponent.unsigned_abs().into());
+    let digits = format!("{zeros}{whole}{fraction}{zeros}");
+    let (before, after) =
+        digits.split_at_checked((zeros.len() + whole.len()).checked_add_signed(exponent.into())?)?;
+    has_digit(number, b'0').then(|| format!("{sign}0{}.{after}0", before.trim_start_matches('0')))
 }
 
 /// A point may only group thousands, or `1.5` would pass for 15.
