@@ -193,7 +193,7 @@ def test_a_cube_follows_the_files(lake):
 
 def test_a_decimal_may_have_an_exponent(lake):
     lake.write("a.json", "".join(f'{{"d": {it}}}\n' for it in ("1e2", "-1.5E-1", "1e-05", "1.0E7")))
-    expected = ["100", "-0.15", "0.00001", "10000000"]
+    expected = ["-0.15", "0.00001", "100", "10000000"]
     assert lake.read("JSON", "(d DECIMAL(20, 6))") == [(Decimal(it),) for it in expected]
 
 
