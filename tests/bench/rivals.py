@@ -8,14 +8,13 @@ from contextlib import closing
 from pathlib import Path
 
 import duckdb
-import pyspark
 from duckdb import DuckDBPyConnection
 from pyhive import hive  # type: ignore[import-untyped]
 
 from bench.contest import Way
 from bench.gateway import REQUIRE
 from bench.rounds import in_duckdb
-from harness import mariadb, ssb
+from harness import mariadb, spark, ssb
 from harness.daemon import Daemon, free_ports
 from harness.server import Answer, Gateway, quote
 
@@ -90,19 +89,12 @@ class Spark(Daemon):
 
     def __init__(self, folder: Path, data: Path) -> None:
         folder.mkdir()
-        (self._port,), log, home = free_ports(1), folder / "log", Path(pyspark.__file__).parent
-        settings = ["spark.ui.enabled=false", f"spark.sql.shuffle.partitions={os.cpu_count()}"]
-        settings += [f"spark.local.dir={folder}", "spark.sql.autoBroadcastJoinThreshold=200MB"]
-        command = [str(home / "bin/spark-submit"), "--master", "local[*]", "--driver-memory", "4g"]
-        command += [part for it in settings for part in ("--conf", it)]
-        command += ["--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2", "spark-internal"]
-        command += ["--hiveconf", f"hive.server2.thrift.port={self._port}"]
-        command += ["--hiveconf", "hive.server2.thrift.bind.host=127.0.0.1"]
-        environment = {**os.environ, "SPARK_HOME": str(home), "SPARK_LOCAL_IP": "127.0.0.1"}
+        (self._port,), log = free_ports(1), folder / "log"
+        settings = ["spark.master=local[*]", f"spark.sql.shuffle.partitions={os.cpu_count()}"]
+        settings += ["spark.driver.memory=4g", "spark.sql.autoBroadcastJoinThreshold=200MB"]
+        command = spark.thrift_server(self._port, *settings)
         with log.open("w") as output:
-            self.process = subprocess.Popen(
-                command, cwd=folder, env=environment, stdout=output, stderr=output
-            )
+            self.process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
         self._await_port(self._port, log, lambda _: True)
         self._tables = [
             f"CREATE TEMPORARY VIEW {it} USING parquet OPTIONS (path {quote(data / it)})" for it in ssb.TABLES
