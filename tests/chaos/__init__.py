@@ -1,0 +1,1 @@
+"""The fault campaign, which docs/campaign.md describes."""
