@@ -34,6 +34,8 @@ require mariadb-server-core mariadbd --no-defaults --version
 require libmariadb-java test -f /usr/share/java/mariadb-java-client.jar
 require tzdata test -f /usr/share/zoneinfo/Europe/Berlin
 require openssl openssl version
+require pkg-config pkg-config --version
+require libssl-dev pkg-config openssl
 require chromium chromium --version
 require npm npm --version
 
@@ -76,15 +78,18 @@ if ! compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null && [ ! -d "$cach
   rm -r "$download"
 fi
 
-# Debian does not have MySQL's own client.
-if [ ! -x "$cache/mysql9/bin/mysql" ]; then
+# from_conda_forge FOLDER PROGRAM PACKAGE: for what Debian does not have.
+from_conda_forge() {
+  [ -x "$cache/$1/bin/$2" ] && return
   if ! command -v micromamba >/dev/null; then
-    echo "The tests need MySQL 9's client. Install micromamba (https://mamba.readthedocs.io), which then fetches" \
-      "it from conda-forge, or install MySQL 9 and link its folder to $cache/mysql9. Then try again." >&2
+    echo "The tests need $3. Install micromamba (https://mamba.readthedocs.io), which then fetches it from" \
+      "conda-forge, or install it yourself and link its folder to $cache/$1. Then try again." >&2
     exit 1
   fi
-  micromamba create -y -q -p "$cache/mysql9" --override-channels -c conda-forge 'mysql-client=9'
-fi
+  micromamba create -y -q -p "$cache/$1" --override-channels -c conda-forge "$3"
+}
+from_conda_forge mysql9 mysql 'mysql-client=9'
+from_conda_forge seaweedfs weed "seaweedfs>=4"
 
 if ! cmp -s tests/requirements.txt "$cache/venv/requirements.txt"; then
   [ -x "$cache/venv/bin/pip" ] || python3 -m venv "$cache/venv"

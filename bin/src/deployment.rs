@@ -55,6 +55,7 @@ impl Arguments {
                 setting.split_once('=').with_context(|| format!("-c takes KEY=VALUE, not '{setting}'"))?;
             settings.configure(key, value)?;
         }
+        cubegate_engine::configure_s3(&home, &settings);
         let secret = home.secret(&settings).context("cannot read the deployment's secret")?;
         Ok(Deployment { home, settings, secret: Secret::new(&secret), arguments: self })
     }

@@ -1,6 +1,7 @@
 //! The one executable: gateway, engine, terminal client and demo.
 
 mod client;
+mod cluster;
 mod ctl;
 mod demo;
 mod deployment;
@@ -10,10 +11,13 @@ mod import_kylin;
 mod serve;
 mod user;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Plans are walked recursively.
+const PLAN_STACK_BYTES: usize = 64 << 20;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -42,6 +46,10 @@ enum Command {
     User(user::Arguments),
     /// Print the CREATE CUBE for an Apache Kylin model and cube
     ImportKylin(import_kylin::Arguments),
+    /// Run the scheduler or an executor of a cluster that computes for engines
+    Cluster(cluster::Arguments),
+    /// Print a shell's script for completing commands
+    Completions { shell: clap_complete::Shell },
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
@@ -53,6 +61,13 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Ctl(arguments) => ctl::run(arguments).await,
         Command::User(arguments) => user::run(arguments),
         Command::ImportKylin(arguments) => import_kylin::run(arguments),
+        Command::Cluster(arguments) => cluster::run(arguments).await,
+        Command::Completions { shell } => {
+            // Writing straight to a closed pipe would panic.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "cubegate", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
     }
 }
 
@@ -63,6 +78,9 @@ fn main() -> ExitCode {
         Command::Sql(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
+    if let Command::Cluster(_) = command {
+        runtime.thread_stack_size(PLAN_STACK_BYTES);
+    }
     let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(command));
         runtime.shutdown_background();

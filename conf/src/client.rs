@@ -33,6 +33,11 @@ fn is_listed(key: &str, list: &[String]) -> bool {
     })
 }
 
+/// Whether it is a key of Hive's or Spark's, which another kind of engine may know.
+pub fn is_for_other_engines(key: &str) -> bool {
+    bare(key) == key && FOREIGN.iter().any(|prefix| key.starts_with(prefix))
+}
+
 impl Settings {
     /// The settings of a session that `user` opens. As in Kyuubi, a variable that is named like a setting sets it.
     pub fn for_login(
@@ -54,12 +59,21 @@ impl Settings {
         self.set_from(Scope::Limit, key, value)
     }
 
+    fn is_foreign(&self, key: &str, value: &str) -> bool {
+        let is_known_type = || {
+            value.eq_ignore_ascii_case(keys::ENGINE_TYPE.declared.default)
+                || self.has_engine_type(value.trim())
+        };
+        key == "kyuubi.engine.type" && !is_known_type()
+            || FOREIGN.iter().any(|prefix| key.starts_with(prefix)) && Self::declared(key).is_err()
+    }
+
     fn set_from(&mut self, least: Scope, key: &str, value: &str) -> Result<Effect, ConfError> {
         if is_listed(key, &self.get(&keys::RESTRICTED)) {
             return Err(ConfError::Restricted(key.to_owned()));
         } else if is_listed(key, &self.get(&keys::IGNORED)) {
             return Ok(Effect::Ignored("is in session.conf.ignore.list"));
-        } else if FOREIGN.iter().any(|prefix| key.starts_with(prefix)) && Self::declared(key).is_err() {
+        } else if self.is_foreign(key, value) {
             return Ok(Effect::Ignored("is another product's setting"));
         }
         let declared = Self::declared(key)?;

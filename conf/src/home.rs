@@ -1,6 +1,7 @@
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::{Setting, Settings, keys};
@@ -10,6 +11,11 @@ const SHORTEST_SECRET: usize = 16;
 /// The folder that holds one deployment's settings, secret, registry, logs and, by default, warehouse.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
+
+/// Of a file in `folder` that is not for everybody. The set-group-id bit says that engines of other OS users need it.
+pub fn private_mode(folder: &Path) -> u32 {
+    if folder.metadata().is_ok_and(|found| found.mode() & 0o2000 != 0) { 0o660 } else { 0o600 }
+}
 
 impl Home {
     /// Opens the folder, creating it for its owner alone if it is missing.
@@ -44,7 +50,30 @@ impl Home {
     }
 
     pub fn warehouse(&self, settings: &Settings) -> PathBuf {
-        self.0.join(settings.get(&keys::WAREHOUSE))
+        self.place(&settings.get(&keys::WAREHOUSE))
+    }
+
+    /// The storage tiers' locations, by name.
+    pub fn tiers(&self, settings: &Settings) -> BTreeMap<String, PathBuf> {
+        let given = settings
+            .names(&keys::TIER_LOCATION)
+            .map(|name| (name, settings.get_named(&keys::TIER_LOCATION, name)));
+        given
+            .filter(|(_, location)| !location.is_empty())
+            .map(|(name, it)| (name.to_owned(), self.place(&it)))
+            .collect()
+    }
+
+    fn place(&self, location: &str) -> PathBuf {
+        match location.split_once("://") {
+            Some(("s3" | "s3a", rest)) => format!("s3://{}", rest.trim_end_matches('/')).into(),
+            _ => self.0.join(location),
+        }
+    }
+
+    /// For copies of what is on S3.
+    pub fn cache(&self) -> PathBuf {
+        self.0.join("cache")
     }
 
     /// The file that a setting names, if it names one.
@@ -56,7 +85,10 @@ impl Home {
     pub fn private_paths(&self, settings: &Settings) -> Vec<PathBuf> {
         let files = [&keys::SECRET_FILE, &keys::USERS_FILE, &keys::PRIVATE_KEY, &keys::HA_PRIVATE_KEY];
         let files = files.into_iter().filter_map(|setting| self.file(settings, setting));
-        files.chain([self.0.clone(), self.warehouse(settings)]).collect()
+        files
+            .chain([self.0.clone(), self.warehouse(settings)])
+            .chain(self.tiers(settings).into_values())
+            .collect()
     }
 
     /// The secret that gateways and engines share. Without `secret.file`, the first process to ask makes it.

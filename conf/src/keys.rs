@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::{
-    Authentication, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Period,
-    Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions, TimeZone, ZooKeeperAuth,
+    Authentication, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Period, Place,
+    Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions, Template, TimeZone, ZooKeeperAuth,
 };
 
 macro_rules! settings {
@@ -49,7 +49,7 @@ settings! {
     SECRET_FILE: String = "secret.file", "", Server,
         "A file of 16 or more characters that all gateways of a deployment share. If empty, one is made in the home folder.";
     WAREHOUSE: String = "warehouse", "warehouse", Server,
-        "The folder of the catalog, managed tables and cubes. A relative path starts at the home folder.";
+        "The folder, or s3://bucket/folder, of the catalog, managed tables and cubes. A relative path starts at the home folder.";
     GATEWAY_DRAIN_TIMEOUT: Duration = "server.drain.timeout", "PT1M", Server,
         "How long a stopping gateway waits for its sessions to close.";
     MOST_ENGINES: u16 = "server.limit.engines", "256", Server,
@@ -58,6 +58,40 @@ settings! {
         "The most engines that one user's logins may have launched.";
     MOST_LAUNCHES: u16 = "server.limit.engine.startup", "16", Server,
         "The most engines that one gateway starts at a time. Further logins wait. 0 means no limit.";
+
+    S3_ENDPOINT: String = "s3.endpoint", "", Server,
+        "The address of an S3 server, such as https://host:9000. If empty, it is AWS.";
+    S3_REGION: String = "s3.region", "us-east-1", Server,
+        "The region for which requests are signed.";
+    S3_ACCESS_KEY: Hidden = "s3.access.key", "", Server,
+        "The id of the key with which all buckets are read and written.";
+    S3_SECRET_KEY: Hidden = "s3.secret.key", "", Server,
+        "That key's secret.";
+    S3_INSTANCE_ROLE: bool = "s3.instance.role", "false", Server,
+        "Whether, without keys, the machine's metadata service is asked for some.";
+    S3_TIMEOUT: Period = "s3.timeout", "PT30S", Server,
+        "How long a request to S3 may take, and for how long it is tried again.";
+    S3_CACHE_SIZE: ByteSize = "s3.cache.size", "10GB", Server,
+        "The room in the home folder for copies of segments that are on S3. 0 keeps none.";
+    LISTING_LIFETIME: Duration = "s3.listing.lifetime", "0", User,
+        "How long queries make do with what S3 last said of the catalog and of a table's files. With 0, each asks.";
+    TIER_LOCATION: String = "storage.tier.NAME.location", "", Server,
+        "The folder, or s3://bucket/folder, for the cubes that have the option tier = 'NAME'.";
+    TIER_USERS: Vec<String> = "storage.tier.NAME.users", "*", Server,
+        "The users and @groups, or *, whose cubes may be in that tier.";
+
+    SCHEDULER: String = "cluster.scheduler", "", Server,
+        "The host:port of the cluster's scheduler, for engines and executors.";
+    SCHEDULER_PORT: u16 = "cluster.scheduler.bind.port", "50050", Server,
+        "The port on which the scheduler listens. 0 takes any free one.";
+    EXECUTOR_PORT: u16 = "cluster.executor.bind.port", "50051", Server,
+        "The port from which an executor's results are fetched. 0 takes any free one.";
+    CLUSTER_PARTITIONS: NonZeroU16 = "cluster.partitions", "16", User,
+        "Into how many tasks each step of a plan is cut. All executors' threads, or twice as many, is a good number.";
+    CLUSTER_MINIMUM: ByteSize = "cluster.minimum.size", "256MB", User,
+        "A plan whose files are smaller than this stays in the engine.";
+    CLUSTER_TIMEOUT: Period = "cluster.timeout", "PT30S", Server,
+        "How long the scheduler waits for a silent executor, at least 6 seconds, and an engine for the scheduler.";
 
     AUTHENTICATION: Authentication = "authentication", "NONE", Server,
         "FILE and LDAP check passwords. NONE and NOSASL believe the name that a client gives.";
@@ -151,6 +185,18 @@ settings! {
         "Memory for one engine's queries and builds, at least 32MB. Sorts, groupings and joins spill to disk beyond it.";
     ENGINE_THREADS: u16 = "engine.threads", "0", User,
         "Threads for one engine's queries and builds. 0 means one for each core.";
+    LAUNCH_COMMAND: Template = "engine.launch.command", "", User,
+        "What starts an engine, such as 'systemd-run --scope {command}'. If empty, the gateway's executable itself.";
+    ENGINE_TYPE: String = "engine.type", "cubegate", Login,
+        "cubegate, or the NAME of another kind of engine.";
+    TYPE_ADDRESS: String = "engine.type.NAME.address", "", Server,
+        "The host:port of a HiveServer2 server that runs that type's statements.";
+    TYPE_COMMAND: Template = "engine.type.NAME.command", "", Server,
+        "In place of an address, what starts such a server on {port} for each engine.";
+    TYPE_PASSWORD: Hidden = "engine.type.NAME.password", "", Server,
+        "The password with which sessions log in there.";
+    TYPE_USERS: Vec<String> = "engine.type.NAME.users", "", Server,
+        "The users and @groups, or *, who may use that type besides administrators.";
     ENGINE_SQL: String = "engine.initialize.sql", "", User,
         "Statements that each engine runs when it starts, as its owner.";
     SESSION_SQL: String = "engine.session.initialize.sql", "", Login,
@@ -211,6 +257,8 @@ settings! {
         "The longest that a statement may compute. 0 means no limit.";
     CUBE_ROUTING: Routing = "cube.routing", "auto", Session,
         "auto uses a cube where one fits. off reads the source. require fails unless cubes supply every fact row.";
+    COMPUTE: Place = "compute", "local", Session,
+        "local or cluster: where large queries on the source run, and the builds that the session starts.";
     RESULT_CACHE: bool = "query.cache.enabled", "true", Session,
         "Whether a query is answered from its user's earlier result, if nothing has changed that it depends on.";
     STREAM_TAIL: bool = "stream.tail.enabled", "true", Session,

@@ -7,13 +7,15 @@ pub mod keys;
 mod reference;
 mod setting;
 mod settings;
+mod template;
 mod value;
 
-pub use client::Effect;
-pub use home::Home;
+pub use client::{Effect, is_for_other_engines};
+pub use home::{Home, private_mode};
 pub use setting::{Declared, Scope, Setting};
 pub use settings::{ConfError, Settings};
+pub use template::{Template, placeholders};
 pub use value::{
-    Authentication, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Period, Protocol,
+    Authentication, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Period, Place, Protocol,
     Routing, ShareLevel, StringFunctions, TimeZone, Value, ZooKeeperAuth,
 };

@@ -28,7 +28,8 @@ struct Configured {
     server: Layer,
     /// All copies share it, so that a reload reaches them.
     users: Arc<RwLock<BTreeMap<String, Arc<Layer>>>>,
-    groups: BTreeMap<String, Vec<String>>,
+    /// The values of the keys that have `NAME` in them, by key and name.
+    named: BTreeMap<&'static str, BTreeMap<String, String>>,
 }
 
 /// Values in layers over the defaults: the server's, one user's, and a client's. Each was checked when it was set.
@@ -48,6 +49,12 @@ pub(crate) fn bare(key: &str) -> &str {
 }
 
 impl Declared {
+    /// What `key` has in place of this one's `NAME`.
+    fn name_in<'a>(&self, key: &'a str) -> Option<&'a str> {
+        let (before, after) = self.key.split_once("NAME")?;
+        bare(key).strip_prefix(before)?.strip_suffix(after)
+    }
+
     pub(crate) fn checked(&self, value: &str) -> Result<String, ConfError> {
         let value = value.trim().to_owned();
         match (self.check)(&value) {
@@ -89,9 +96,37 @@ impl Settings {
 
     /// The groups of the settings that list the user, in order.
     pub fn groups_of(&self, user: &str) -> Vec<&str> {
-        let groups = self.configured.groups.iter();
-        let listing = groups.filter(|(_, members)| members.iter().any(|member| member == user));
-        listing.map(|(group, _)| group.as_str()).collect()
+        let is_listed =
+            |group: &&str| self.get_named(&keys::GROUP_MEMBERS, group).iter().any(|it| it == user);
+        self.names(&keys::GROUP_MEMBERS).filter(is_listed).collect()
+    }
+
+    /// Those for which a key with `NAME` in it is set, in order.
+    pub fn names<T>(&self, setting: &Setting<T>) -> impl Iterator<Item = &str> + use<'_, T> {
+        self.configured
+            .named
+            .get(setting.declared.key)
+            .into_iter()
+            .flat_map(BTreeMap::keys)
+            .map(String::as_str)
+    }
+
+    pub fn get_named<T: Value>(&self, Setting { declared, .. }: &Setting<T>, name: &str) -> T {
+        let given = self.configured.named.get(declared.key).and_then(|values| values.get(name));
+        T::parse(given.map_or(declared.default, String::as_str)).expect("values are checked when set")
+    }
+
+    /// `engine.type`, unless that is our own.
+    pub fn other_engine_type(&self) -> Option<String> {
+        Some(self.get(&keys::ENGINE_TYPE).to_lowercase())
+            .filter(|name| name != keys::ENGINE_TYPE.declared.default)
+    }
+
+    /// Whether the operator has described this other kind of engine.
+    pub fn has_engine_type(&self, name: &str) -> bool {
+        self.names(&keys::TYPE_ADDRESS)
+            .chain(self.names(&keys::TYPE_COMMAND))
+            .any(|it| it.eq_ignore_ascii_case(name))
     }
 
     pub fn checks_passwords(&self) -> bool {
@@ -134,13 +169,21 @@ impl Settings {
     /// Sets a value as the operator. `___bob___.key` is for that user alone.
     pub fn configure(&mut self, key: &str, value: &str) -> Result<(), ConfError> {
         let configured = Arc::make_mut(&mut self.configured);
-        if let Some(group) = bare(key).strip_prefix("group.").and_then(|rest| rest.strip_suffix(".members")) {
-            if value.contains('#') {
-                let (key, expected) =
-                    (keys::GROUP_MEMBERS.declared.key, "names; a comment needs a line of its own".to_owned());
-                return Err(ConfError::BadValue { key, value: value.to_owned(), expected });
+        if let Some((declared, name)) = keys::ALL.iter().find_map(|it| Some((it, it.name_in(key)?))) {
+            let is_group = declared.key == keys::GROUP_MEMBERS.declared.key;
+            if is_group && value.contains('#') {
+                let expected = "names; a comment needs a line of its own".to_owned();
+                return Err(ConfError::BadValue { key: declared.key, value: value.to_owned(), expected });
             }
-            configured.groups.insert(group.to_owned(), Value::parse(value).unwrap_or_default());
+            // The others become parts of paths and subdomains.
+            let is_plain =
+                !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
+            if !is_group && !is_plain {
+                let rule = "needs a NAME of letters, digits, _ and -";
+                return Err(ConfError::NotAllowed { key: declared.key, rule });
+            }
+            let name = if is_group { name.to_owned() } else { name.to_lowercase() };
+            configured.named.entry(declared.key).or_default().insert(name, declared.checked(value)?);
         } else if let Some((user, key)) =
             key.trim().strip_prefix("___").and_then(|rest| rest.rsplit_once("___."))
         {
@@ -160,10 +203,22 @@ impl Settings {
         Ok(())
     }
 
-    /// Lays a UTF-8 properties file over these values.
+    /// Sets a value over all layers.
+    pub fn impose<T>(&mut self, Setting { declared, .. }: &Setting<T>, value: &str) -> Result<(), ConfError> {
+        self.client.insert(declared.key, declared.checked(value)?);
+        Ok(())
+    }
+
+    /// Lays a UTF-8 properties file over these values. `-` is the standard input.
     pub fn load(&mut self, path: &Path) -> Result<(), ConfError> {
         let in_file = |cause: String| ConfError::File { path: path.to_owned(), cause };
-        let text = std::fs::read_to_string(path).map_err(|error| in_file(error.to_string()))?;
+        // Another OS user may read this process's input, but not open it again.
+        let text = if path == "-" {
+            std::io::read_to_string(std::io::stdin())
+        } else {
+            std::fs::read_to_string(path)
+        };
+        let text = text.map_err(|error| in_file(error.to_string()))?;
         for line in java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             let line = line.map_err(|error| in_file(error.to_string()))?;
             if let java_properties::LineContent::KVPair(key, value) = line.content() {
@@ -176,14 +231,14 @@ impl Settings {
 
     /// What the operator has set, as a file that [`Settings::load`] reads.
     pub fn to_properties(&self) -> std::io::Result<Vec<u8>> {
-        let (Configured { server, users, groups }, mut bytes) = (self.configured.as_ref(), Vec::new());
+        let (Configured { server, users, named }, mut bytes) = (self.configured.as_ref(), Vec::new());
         let mut pairs = Vec::from_iter(server.iter().map(|(key, value)| ((*key).to_owned(), value.clone())));
         for (user, layer) in users.read().iter() {
             pairs.extend(layer.iter().map(|(key, value)| (format!("___{user}___.{key}"), value.clone())));
         }
-        pairs.extend(
-            groups.iter().map(|(group, members)| (format!("group.{group}.members"), members.join(","))),
-        );
+        for (key, values) in named {
+            pairs.extend(values.iter().map(|(name, value)| (key.replace("NAME", name), value.clone())));
+        }
         let mut writer = java_properties::PropertiesWriter::new_with_encoding(&mut bytes, encoding_rs::UTF_8);
         for (key, value) in &pairs {
             writer.write(key, value).map_err(std::io::Error::other)?;

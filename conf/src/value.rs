@@ -142,6 +142,10 @@ choice! {
     Routing { Auto = "auto", Off = "off", Require = "require" }
 }
 choice! {
+    /// Where plans are computed.
+    Place { Local = "local", Cluster = "cluster" }
+}
+choice! {
     /// Whose meaning applies where Hive and MySQL differ.
     Dialect { Hive = "hive", Mysql = "mysql" }
 }

@@ -48,14 +48,20 @@ impl Backend for Engine {
         let is_starting = self.shared.preparation.outcome().transpose()?.is_none();
         let handle = Handle::issue(self.tag, caller, &self.secret);
         let user = self.shared.directory.session_user(caller, &request).await?.user;
-        let session = Session::open(handle.id, caller.clone(), user, request, &self.settings);
+        let session = Session::open(handle.id, caller.clone(), user, request.clone(), &self.settings);
         let mut session = session.map_err(|error| for_client(&error))?;
+        if session.settings().other_engine_type().as_ref()
+            != self.shared.foreign.as_ref().map(|server| &server.name)
+        {
+            return Err(ErrorKind::Invalid.error("only a gateway can give a session another engine.type"));
+        }
         session.threads = Some(self.workers.of(&session.user).map_err(|error| for_client(&error))?);
         let session = Arc::new(session);
         let is_first = self.sessions.admit(session.clone())?;
-        let preparation = prepare_session(self.shared.clone(), session.clone(), is_first || is_starting);
+        let preparation =
+            prepare_session(self.shared.clone(), session.clone(), request, is_first || is_starting);
         let settings = session.settings();
-        if !is_starting && settings.get(&keys::SESSION_SQL).is_empty() {
+        if !is_starting && settings.get(&keys::SESSION_SQL).is_empty() && self.shared.foreign.is_none() {
             // It takes no time, while the compute threads may all be busy.
             preparation.await;
         } else {
@@ -115,13 +121,19 @@ impl Backend for Engine {
             operation.record_start(&shared.audit, &statement.sql);
             let work = Box::pin(async {
                 session.preparation.report_to(&operation).await.map_err(wrap)?;
-                let context = Context::new(shared.clone(), operation.clone(), &statement)?;
+                let context = Context::for_client(shared.clone(), operation.clone(), &statement)?;
                 if !context.who.exists {
                     bail!(Forbidden, "user {} has been removed", session.user);
                 }
-                match question {
-                    Some(question) => metadata::answer(&context, question).map(Outcome::from),
-                    None => execute(&context, &statement.sql).await,
+                match (question, session.foreign.get()) {
+                    (Some(question), Some(foreign)) if question.is_standard() => {
+                        foreign.answer(&context, Request::Metadata(question)).await
+                    }
+                    (Some(question), _) => {
+                        metadata::answer(context.afresh()?.as_ref().unwrap_or(&context), question)
+                            .map(Outcome::from)
+                    }
+                    (None, _) => execute(&context, &statement.sql).await,
                 }
             });
             producer

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, extensions_options};
+use datafusion::config::ConfigExtension;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -30,6 +32,7 @@ use crate::memory::Pool;
 use crate::mend::{PlainGroupingArguments, logical_rules, physical_rules, settle};
 use crate::scan::is_large_scan;
 use crate::source::expand_views;
+use crate::store::ObjectStores;
 use crate::{function, short_path};
 
 const LEAST_MEMORY: u64 = 32_000_000;
@@ -48,6 +51,30 @@ pub enum Lane {
     Ordered,
     /// Batches are small, and joins sort and merge. That is slower than hashing, but only it can spill.
     Frugal,
+    /// For Ballista's executors, whose tasks share nothing.
+    Cluster,
+}
+
+extensions_options! {
+    /// Only the options of [`Lane::Cluster`] have it.
+    pub struct ForCluster {}
+}
+
+impl ConfigExtension for ForCluster {
+    const PREFIX: &str = "cubegate";
+}
+
+/// A plan's rows, and the steps that make them.
+pub type Running = (SendableRecordBatchStream, Arc<dyn ExecutionPlan>);
+
+/// Where analyzed plans run: in the engine, or on a cluster.
+#[async_trait]
+pub trait Runner: Sync {
+    /// Returns when the first batch is there.
+    async fn run(&self, plan: LogicalPlan, lane: Lane) -> Result<Running>;
+
+    /// The steps that it would run.
+    async fn steps(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>>;
 }
 
 struct Configured {
@@ -60,7 +87,8 @@ pub struct Compute {
     pub threads: usize,
     pub scratch: PathBuf,
     pool_bytes: usize,
-    lanes: [OnceLock<Configured>; 5],
+    cluster_partitions: usize,
+    lanes: [OnceLock<Configured>; 6],
 }
 
 impl Compute {
@@ -71,23 +99,37 @@ impl Compute {
         let pool_bytes = usize::try_from(memory).unwrap_or(usize::MAX);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(Pool::new(pool_bytes)))
+            .with_object_store_registry(Arc::new(ObjectStores))
             .with_temp_file_path(scratch)
             // A merge would otherwise open spilled files until no memory is left for anything else.
             .with_max_spill_merge_fan_in((pool_bytes / threads / (32 << 20)).max(4))
             .with_metadata_cache_limit(pool_bytes / 32)
             .build_arc()?;
-        Ok(Self { runtime, threads, scratch: scratch.to_owned(), pool_bytes, lanes: Default::default() })
+        Ok(Self {
+            runtime,
+            threads,
+            scratch: scratch.to_owned(),
+            pool_bytes,
+            cluster_partitions: threads,
+            lanes: Default::default(),
+        })
+    }
+
+    pub fn with_cluster_partitions(self, cluster_partitions: usize) -> Self {
+        Self { cluster_partitions, ..self }
     }
 
     fn lane(&self, lane: Lane) -> &Configured {
         self.lanes[lane as usize].get_or_init(|| {
             let mut planners = SessionStateDefaults::default_expr_planners();
             planners.insert(0, Arc::new(function::DialectPlanner));
-            let (mut logical, mut physical) = (logical_rules(), physical_rules());
+            let (mut logical, mut physical) = (logical_rules(), physical_rules(lane == Lane::Cluster));
             if lane == Lane::Short {
                 logical.retain(|rule| short_path::LOGICAL_RULES.contains(&rule.name()));
                 physical.retain(|rule| short_path::PHYSICAL_RULES.contains(&rule.name()));
-            } else if let Some(pushing) = physical.iter().position(|rule| rule.name() == "FilterPushdown") {
+            } else if lane != Lane::Cluster
+                && let Some(pushing) = physical.iter().position(|rule| rule.name() == "FilterPushdown")
+            {
                 physical.insert(pushing + 1, Arc::new(EagerFilters));
             }
             let mut builder = SessionStateBuilder::new_with_default_features()
@@ -122,6 +164,7 @@ impl Compute {
         let options = config.options_mut();
         options.execution.target_partitions = match lane {
             Lane::Parallel => self.threads,
+            Lane::Cluster => self.cluster_partitions,
             Lane::Serial | Lane::Short | Lane::Ordered => 1,
             // With one partition DataFusion hashes whatever it is told.
             Lane::Frugal => self.threads.max(2),
@@ -145,7 +188,12 @@ impl Compute {
         options.execution.parquet.coerce_int96 = Some("us".to_owned());
         // Cuboid columns are nullable even where the expression that they stand for is not.
         options.execution.skip_physical_aggregate_schema_check = true;
-
+        if lane == Lane::Cluster {
+            options.optimizer.enable_round_robin_repartition = false;
+            options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+            config = config.set_bool("datafusion.optimizer.enable_dynamic_filter_pushdown", false);
+            config.options_mut().extensions.insert(ForCluster::default());
+        }
         config
     }
 
@@ -199,7 +247,7 @@ impl Compute {
         let state = &self.lane(lane).state;
         let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
         let mut plan = state.optimizer().optimize(expand_views(plan)?, &as_of_now, |_, _| {})?;
-        if lane == Lane::Parallel {
+        if matches!(lane, Lane::Parallel | Lane::Cluster) {
             let reordered = self.reorder_joins(plan).await?;
             plan = reordered.data;
             if reordered.transformed {
@@ -218,32 +266,33 @@ impl Compute {
     fn task(&self, lane: Lane) -> Arc<TaskContext> {
         self.lane(if lane == Lane::Frugal { lane } else { Lane::Parallel }).task.clone()
     }
+}
 
-    /// Runs an analyzed plan up to its first batch, and returns its rows with the plan that makes them.
-    pub async fn run(
-        &self,
-        plan: LogicalPlan,
-        mut lane: Lane,
-    ) -> Result<(SendableRecordBatchStream, Arc<dyn ExecutionPlan>)> {
+#[async_trait]
+impl Runner for Compute {
+    async fn run(&self, plan: LogicalPlan, mut lane: Lane) -> Result<Running> {
         loop {
             let physical = self.physical_plan(plan.clone(), lane).await?;
-            let mut batches = execute_stream(physical.clone(), self.task(lane))?;
-            match batches.next().await.transpose() {
+            match after_first_batch(execute_stream(physical.clone(), self.task(lane))?).await {
                 Err(error) if matches!(lane, Lane::Parallel | Lane::Serial) && is_out_of_memory(&error) => {
                     lane = Lane::Frugal
                 }
-                Err(error) => return Err(error),
-                Ok(first) => {
-                    let rest = first.is_some().then_some(batches);
-                    let batches = stream::iter(first.map(Ok)).chain(stream::iter(rest).flatten());
-                    return Ok((
-                        Box::pin(RecordBatchStreamAdapter::new(physical.schema(), batches)),
-                        physical,
-                    ));
-                }
+                batches => return Ok((batches?, physical)),
             }
         }
     }
+
+    async fn steps(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
+        self.physical_plan(plan, lane).await
+    }
+}
+
+/// All of the batches. Until the first, a plan that fails can be run again.
+pub async fn after_first_batch(mut batches: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
+    let (schema, first) = (batches.schema(), batches.next().await.transpose()?);
+    let rest = first.is_some().then_some(batches);
+    let batches = stream::iter(first.map(Ok)).chain(stream::iter(rest).flatten());
+    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
 }
 
 fn is_out_of_memory(error: &DataFusionError) -> bool {

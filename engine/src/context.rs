@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use cubegate_conf::{Dialect, DoubleQuotes, Settings, StringFunctions, keys};
+use cubegate_conf::{Dialect, DoubleQuotes, Place, Settings, StringFunctions, keys};
 use cubegate_protocol::audit::Audit;
 use cubegate_protocol::{Directory, ErrorKind, Principal, Statement, User};
 use datafusion::arrow::array::RecordBatch;
@@ -19,10 +20,11 @@ use crate::access::Rights;
 use crate::catalog::{
     Catalog, CatalogLog, Change, Cube, Name, Object, Origin, SqlDialect, SqlSetting, Table,
 };
-use crate::compute::Compute;
+use crate::compute::{Compute, Runner};
 use crate::cube::{CubeCache, Options};
 use crate::design::Workload;
 use crate::error::{Result, bail, wrap};
+use crate::foreign::ForeignServer;
 use crate::history::History;
 use crate::job::Jobs;
 use crate::operation::Operation;
@@ -59,6 +61,8 @@ pub struct Shared {
     pub audit: Audit,
     pub private_paths: Vec<PathBuf>,
     pub turns: Turns,
+    /// Set if another server runs this engine's statements.
+    pub foreign: Option<ForeignServer>,
 }
 
 pub struct Context {
@@ -70,6 +74,8 @@ pub struct Context {
     /// As of the statement's start.
     pub catalog: Arc<Catalog>,
     pub started: DateTime<Utc>,
+    /// How old that catalog, and tables' listings, may be if they are from S3.
+    pub listing_lifetime: Duration,
     /// The session's as of then, with the statement's own settings on top.
     pub state: SessionState,
     pub sql_setting: SqlSetting,
@@ -79,6 +85,8 @@ pub struct Context {
     pub job: Option<Uuid>,
     /// Then no cube answers as built: a write would make its stale rows last.
     pub needs_exact_rows: AtomicBool,
+    /// Says where its last plan was sent, if it was meant for the cluster.
+    pub whereabouts: Mutex<Option<String>>,
     sources: Mutex<HashMap<SourceKey, Arc<Source>>>,
     principals: Mutex<HashMap<String, Arc<Principal>>>,
     /// The objects by which the statement was allowed, with their ids.
@@ -110,6 +118,31 @@ impl Context {
     }
 
     pub fn new(engine: Arc<Shared>, operation: Arc<Operation>, statement: &Statement) -> Result<Self> {
+        Self::with_lifetime(engine, operation, statement, Duration::ZERO)
+    }
+
+    /// For a client's statement, which may be a query. If it is not, it goes on with [`Context::afresh`].
+    pub fn for_client(engine: Arc<Shared>, operation: Arc<Operation>, statement: &Statement) -> Result<Self> {
+        let settings = operation.session.settings();
+        let lifetime = settings.get(&keys::LISTING_LIFETIME).min(settings.get(&keys::CLEANUP_GRACE).0 / 4);
+        Self::with_lifetime(engine, operation, statement, lifetime)
+    }
+
+    /// None if this one is fresh.
+    pub fn afresh(&self) -> Result<Option<Self>> {
+        if self.listing_lifetime.is_zero() {
+            return Ok(None);
+        }
+        let (catalog, parameters) = (Catalog::clone(&*self.engine.log.current()?), self.parameters.clone());
+        Ok(Some(Self { parameters, listing_lifetime: Duration::ZERO, ..self.with_catalog(catalog) }))
+    }
+
+    fn with_lifetime(
+        engine: Arc<Shared>,
+        operation: Arc<Operation>,
+        statement: &Statement,
+        listing_lifetime: Duration,
+    ) -> Result<Self> {
         let session = operation.session.clone();
         let mut state = Self::state_for(&session, statement)?;
         let (dialect, double_quoted_strings) = match state.settings.get(&keys::DIALECT) {
@@ -120,18 +153,21 @@ impl Context {
         };
         let postgres_strings = state.settings.get(&keys::STRING_FUNCTIONS) == StringFunctions::Postgres;
         let (database, time_zone) = (state.database.clone(), state.settings.get(&keys::TIME_ZONE).0);
-        let (who, catalog) = (look_up(&engine, &operation, &session.user)?, engine.log.current()?);
+        let (who, catalog) =
+            (look_up(&engine, &operation, &session.user)?, engine.log.recent(listing_lifetime)?);
         state.settings.is_discreet = !who.is_administrator;
         operation.hold(engine.pins.hold(catalog.version));
         Ok(Self {
             who,
             catalog,
             started: Utc::now(),
+            listing_lifetime,
             sql_setting: SqlSetting { database, double_quoted_strings, time_zone, dialect, postgres_strings },
             parameters: statement.parameters.clone(),
             describe_only: statement.describe_only,
             job: None,
             needs_exact_rows: false.into(),
+            whereabouts: Mutex::default(),
             sources: Mutex::default(),
             principals: Mutex::default(),
             relied_on: Mutex::default(),
@@ -151,8 +187,7 @@ impl Context {
 
     /// Streams then have only their stored events, and no broker is asked.
     pub fn without_tails(mut self) -> Result<Self> {
-        let key = keys::STREAM_TAIL.declared.key;
-        self.state.settings.configure(key, "false").map_err(refused)?;
+        self.state.settings.impose(&keys::STREAM_TAIL, "false").map_err(refused)?;
         Ok(self)
     }
 
@@ -168,6 +203,7 @@ impl Context {
             sql_setting: self.sql_setting.clone(),
             parameters: None,
             needs_exact_rows: false.into(),
+            whereabouts: Mutex::default(),
             sources: Mutex::default(),
             principals: Mutex::default(),
             relied_on: Mutex::default(),
@@ -239,6 +275,14 @@ impl Context {
         Options::serves_as_built(&cube.options)
             && !self.needs_exact_rows.load(Ordering::Relaxed)
             && !self.operation.is_concealed()
+    }
+
+    pub fn is_on_cluster(&self) -> bool {
+        self.state.settings.get(&keys::COMPUTE) == Place::Cluster
+    }
+
+    pub fn runner(&self) -> Result<&dyn Runner> {
+        if self.is_on_cluster() { crate::cluster::runner(self) } else { Ok(&self.engine.compute) }
     }
 
     pub fn draft(&self, area: Area) -> Result<Draft> {

@@ -1,5 +1,6 @@
 //! Puts an engine together, and takes it apart.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use crate::compute::Compute;
 use crate::context::Shared;
 use crate::design::Workload;
 use crate::error::{for_client, on_file, wrap};
+use crate::foreign::ForeignServer;
 use crate::job::Jobs;
 use crate::results::ResultCache;
 use crate::scan::ScanCache;
@@ -46,6 +48,8 @@ pub struct EngineSetup {
     /// With the owner's values on top. Each session has its own user's instead.
     pub settings: Settings,
     pub warehouse: PathBuf,
+    /// The storage tiers' locations, by name.
+    pub tiers: BTreeMap<String, PathBuf>,
     /// For the leases of jobs.
     pub registry: Arc<dyn Registry>,
     /// For spilling. It is locked while the engine runs, and removed when it stops.
@@ -54,6 +58,8 @@ pub struct EngineSetup {
     pub audit: Audit,
     /// What only administrators may name.
     pub private_paths: Vec<PathBuf>,
+    /// Set if another server is to run its statements.
+    pub foreign: Option<ForeignServer>,
 }
 
 pub struct Engine {
@@ -67,10 +73,11 @@ pub struct Engine {
     _scratch_lock: File,
 }
 
-/// The id that tells a warehouse from all others. Asking creates the warehouse if it is missing.
+/// The id that tells a warehouse from all others. Asking creates the warehouse if it is missing, and fails if its
+/// store is not fit for one.
 pub fn warehouse_id(root: &Path) -> Result<String> {
     Warehouse::open(root)
-        .and_then(|warehouse| warehouse.id())
+        .and_then(|warehouse| warehouse.require_conditional_writes().and_then(|()| warehouse.id()))
         .map(String::from)
         .map_err(|error| for_client(&error))
 }
@@ -87,23 +94,26 @@ impl Engine {
             secret,
             settings,
             warehouse,
+            tiers,
             registry,
             scratch,
             directory,
             audit,
             private_paths,
+            foreign,
         } = setup;
         let threads = match settings.get(&keys::ENGINE_THREADS) {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads.into(),
         };
-        let warehouse = Warehouse::open(&warehouse)?;
+        let warehouse = Warehouse::open(&warehouse)?.with_tiers(tiers)?;
         let log = CatalogLog::open(&warehouse)?;
         warehouse.create_folder("catalog")?;
         let folder = std::fs::create_dir_all(&scratch).and_then(|()| File::open(&scratch));
         let _scratch_lock =
             folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(on_file("create", &scratch))?;
-        let compute = Compute::new(settings.get(&keys::ENGINE_MEMORY).as_u64(), threads, &scratch)?;
+        let compute = Compute::new(settings.get(&keys::ENGINE_MEMORY).as_u64(), threads, &scratch)?
+            .with_cluster_partitions(settings.get(&keys::CLUSTER_PARTITIONS).get().into());
         // A user who has the name of a group, or is called server, must not get what such an engine creates.
         let is_personal = [ShareLevel::Connection, ShareLevel::User]
             .iter()
@@ -138,10 +148,11 @@ impl Engine {
             directory,
             audit,
             private_paths,
+            foreign,
             turns,
         });
         let preparation = prepare_engine(shared.clone(), Arc::new(own_session));
-        if settings.get(&keys::ENGINE_SQL).is_empty() {
+        if settings.get(&keys::ENGINE_SQL).is_empty() && shared.foreign.is_none() {
             // It has nothing to wait for, and the first login then finds the engine ready.
             preparation.now_or_never();
         } else {
@@ -161,6 +172,14 @@ impl Engine {
         self.shared.preparation.follow(|_| ()).await
     }
 
+    /// Completes if the server that it has started ends.
+    pub async fn orphaned(&self) {
+        match (self.started().await, &self.shared.foreign) {
+            (Ok(()), Some(server)) => server.ended().await,
+            _ => std::future::pending().await,
+        }
+    }
+
     pub fn has_jobs(&self) -> bool {
         !self.shared.jobs.is_idle()
     }
@@ -170,6 +189,9 @@ impl Engine {
         self.shared.jobs.is_stopping.store(true, Ordering::Relaxed);
         self.watch.abort();
         self.workers.stop().await;
+        if let Some(server) = &self.shared.foreign {
+            server.stop().await;
+        }
         let _ = self.shared.workload.save();
         let _ = std::fs::remove_dir_all(&self.shared.compute.scratch);
     }

@@ -30,6 +30,22 @@ pub fn wrap(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
 
+/// A server has not answered as it should, so nothing is known of its files.
+#[derive(Debug)]
+pub struct Outage(pub String);
+
+impl std::fmt::Display for Outage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Outage {}
+
+pub fn is_outage(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::External(cause) if cause.is::<Outage>())
+}
+
 /// For `map_err`: the failure of `action`, such as "read", on a file.
 pub fn on_file<E: std::fmt::Display>(action: &str, path: &Path) -> impl Fn(E) -> DataFusionError {
     move |cause| failure!(Storage, "cannot {action} {}: {cause}", path.display())
@@ -66,6 +82,7 @@ pub fn for_client(error: &DataFusionError) -> Error {
     match root {
         // A panic in a task that DataFusion spawned.
         Df::External(cause) if cause.is::<Arc<JoinError>>() => ErrorKind::Internal.error(cause.to_string()),
+        Df::External(cause) if cause.is::<Outage>() => ErrorKind::Storage.error(cause.to_string()),
         Df::External(cause) => {
             cause.downcast_ref::<Error>().cloned().unwrap_or_else(|| ErrorKind::Data.error(cause.to_string()))
         }

@@ -8,7 +8,7 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Cast, Expr, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder};
 use futures::TryStreamExt;
 
-use crate::compute::{Compute, Lane};
+use crate::compute::{Compute, Lane, Runner};
 use crate::cube::expressions::{changes_values, has_subquery};
 use crate::error::Result;
 use crate::estimate::rows_of;

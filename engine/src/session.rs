@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use chrono::{DateTime, Utc};
 use cubegate_conf::{ConfError, Effect, Settings};
@@ -13,6 +13,7 @@ use uuid::Uuid;
 use crate::activity::Activity;
 use crate::catalog::DEFAULT_DATABASE;
 use crate::error::{Result, bail, failure};
+use crate::foreign::ForeignSession;
 use crate::history::excerpt;
 use crate::mysql;
 use crate::startup::Preparation;
@@ -58,6 +59,8 @@ pub struct Session {
     pub activity: Activity,
     pub preparation: Preparation,
     pub closed: CancellationToken,
+    /// Set in front of another kind of server.
+    pub foreign: OnceLock<Arc<ForeignSession>>,
     opened_with: Mutex<SessionState>,
     current: Mutex<SessionState>,
 }
@@ -138,6 +141,7 @@ impl Session {
             activity: Activity::new(),
             preparation: Preparation::default(),
             closed: CancellationToken::new(),
+            foreign: OnceLock::new(),
             opened_with: state.clone().into(),
             current: state.into(),
         }

@@ -5,16 +5,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cubegate_conf::keys;
 use cubegate_protocol::script::statements;
-use cubegate_protocol::{ErrorKind, Result, Statement};
+use cubegate_protocol::{ErrorKind, OpenSession, Result, Statement};
 use futures::TryStreamExt;
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::access::Rights;
-use crate::catalog::Object;
+use crate::catalog::{Catalog, Object};
 use crate::context::{Context, Shared};
-use crate::error::for_client;
+use crate::error::{about, for_client};
 use crate::execute::{Outcome, execute};
+use crate::foreign::ForeignSession;
 use crate::operation::{Operation, contain_panic};
 use crate::session::Session;
 
@@ -73,7 +74,12 @@ pub async fn prepare_engine(engine: Arc<Shared>, session: Arc<Session>) {
         identity.owner,
         std::process::id()
     ));
-    let outcome = run_script(&engine, &session, keys::ENGINE_SQL.declared.key, &script, &log).await;
+    let outcome = match &engine.foreign {
+        Some(server) => {
+            server.start(&engine.compute.scratch, engine.settings.get(&keys::ENGINE_LAUNCH_TIMEOUT)).await
+        }
+        None => run_script(&engine, &session, keys::ENGINE_SQL.declared.key, &script, &log).await,
+    };
     if outcome.is_ok() {
         log("The engine is ready".to_owned());
     }
@@ -82,7 +88,12 @@ pub async fn prepare_engine(engine: Arc<Shared>, session: Arc<Session>) {
     engine.preparation.finish(outcome.map_err(did_not_start));
 }
 
-pub async fn prepare_session(engine: Arc<Shared>, session: Arc<Session>, hears_launch: bool) {
+pub async fn prepare_session(
+    engine: Arc<Shared>,
+    session: Arc<Session>,
+    request: OpenSession,
+    hears_launch: bool,
+) {
     let (preparation, mut heard) = (&session.preparation, 0);
     let prepare = async {
         let pass_on = |lines: &[String]| {
@@ -91,13 +102,18 @@ pub async fn prepare_session(engine: Arc<Shared>, session: Arc<Session>, hears_l
         };
         engine.preparation.follow(pass_on).await?;
         let state = session.current();
-        let (who, database) =
-            (&engine.directory.principal(&session.user).await?, Object::Database(state.database));
-        engine
-            .log
-            .current()
-            .and_then(|catalog| Rights { catalog: &catalog, who }.require_visible(&database))
-            .map_err(|error| for_client(&error))?;
+        if let Some(server) = &engine.foreign {
+            let opened = ForeignSession::open(server, &session.user, request).await;
+            let opened =
+                opened.map_err(|error| for_client(&about(&format!("engine.type {}", server.name), error)))?;
+            session.foreign.get_or_init(|| opened);
+        } else {
+            let (who, database) =
+                (&engine.directory.principal(&session.user).await?, Object::Database(state.database));
+            let is_visible =
+                |catalog: Arc<Catalog>| Rights { catalog: &catalog, who }.require_visible(&database);
+            engine.log.current().and_then(is_visible).map_err(|error| for_client(&error))?;
+        }
         let script = state.settings.get(&keys::SESSION_SQL);
         run_script(&engine, &session, keys::SESSION_SQL.declared.key, &script, &|line| preparation.log(line))
             .await

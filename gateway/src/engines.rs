@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::launch::Launches;
 use crate::link::{Ailment, Link};
-use crate::process::local_pid;
+use crate::process::is_local;
 use crate::{Launcher, kill_if_local, registry_failure};
 
 const REMEMBERED_FATES: usize = 1000;
@@ -94,10 +94,7 @@ impl Engines {
             match self.registry.watch(&Space::RunningEngines, &seen).await {
                 Ok(entries) => {
                     // Only this host can kill one that hangs, and its entry is soon gone then.
-                    entries
-                        .iter()
-                        .filter(|entry| local_pid(entry).is_some())
-                        .for_each(|entry| _ = self.link(entry));
+                    entries.iter().filter(|entry| is_local(entry)).for_each(|entry| _ = self.link(entry));
                     *self.listed.lock() = entries;
                 }
                 Err(error) => return tracing::warn!("cannot follow the running engines: {error}"),

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use crate::engines::Engines;
 use crate::link::Link;
 use crate::metrics::LaunchTimings;
-use crate::{kill_if_local, registry_failure};
+use crate::{Launcher, kill_if_local, registry_failure};
 
 const READY_CHECK: Duration = Duration::from_millis(50);
 /// So that deadlines can be added up.
@@ -95,6 +95,7 @@ impl Engines {
             let entry = Entry::new(uuid::Uuid::new_v4().to_string(), String::new())
                 .with_key(key)
                 .with(Entry::LAUNCHED_BY, user.name());
+            let entry = Launcher::mark(&self.launcher.settings, entry);
             let _place = self.reserve_place(&entry).await?;
             let is_closed = self.launches.is_closed.read().await;
             if *is_closed {

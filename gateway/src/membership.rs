@@ -116,7 +116,12 @@ impl Membership {
         let _lock = registry.lock(&Space::RunningGateways).await.map_err(registry_failure)?;
         self.presence.release().await;
         if registry.list(&Space::RunningGateways).await.map_err(registry_failure)?.is_empty() {
-            stop_all(&registry.list(&Space::RunningEngines).await.map_err(registry_failure)?).await;
+            let engines = registry.list(&Space::RunningEngines).await.map_err(registry_failure)?;
+            // One of another OS user takes no signal from us.
+            for engine in engines.iter().filter(|engine| !engine.attribute(Entry::WRAPPED).is_empty()) {
+                registry.remove(&Space::RunningEngines, &engine.id).await.map_err(registry_failure)?;
+            }
+            stop_all(&engines).await;
         }
         Ok(())
     }

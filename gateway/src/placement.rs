@@ -15,6 +15,7 @@ const FEW_SESSIONS: usize = 8;
 
 /// `settings` are the session's.
 pub async fn key_for(engines: &Arc<Engines>, who: &Principal, settings: &Settings) -> Result<EngineKey> {
+    let engine_type = engine_type(who, settings)?;
     let level = settings.get(&keys::SHARE_LEVEL);
     let owner = owner_at(level, who).await?;
     let assigned = settings.without_client().get(&keys::SHARE_LEVEL);
@@ -29,8 +30,14 @@ pub async fn key_for(engines: &Arc<Engines>, who: &Principal, settings: &Setting
         let own = settings_at(assigned, owner_at(assigned, who).await?);
         require_within(&own, &settings_at(level, owner.clone()), &engines.launcher.settings)?;
     }
-    let key =
-        |subdomain: String| EngineKey { level: level.name().to_owned(), owner: owner.clone(), subdomain };
+    let key = |subdomain: String| {
+        let of_type = engine_type.as_ref().map(|name| EngineKey::subdomain_of_type(name, &subdomain));
+        EngineKey {
+            level: level.name().to_owned(),
+            owner: owner.clone(),
+            subdomain: of_type.unwrap_or(subdomain),
+        }
+    };
     let (named, pool_size) = (
         settings.get(&keys::SUBDOMAIN),
         settings.get(&keys::POOL_SIZE).min(settings.get(&keys::LARGEST_POOL).into()),
@@ -44,6 +51,17 @@ pub async fn key_for(engines: &Arc<Engines>, who: &Principal, settings: &Setting
         least_loaded(engines, (0..pool_size).map(|slot| key(format!("{pool}-{slot}"))).collect()).await
     } else {
         Ok(key("default".to_owned()))
+    }
+}
+
+fn engine_type(who: &Principal, settings: &Settings) -> Result<Option<String>> {
+    let Some(name) = settings.other_engine_type() else { return Ok(None) };
+    if !settings.has_engine_type(&name) {
+        Err(ErrorKind::Invalid.error(format!("the engine.type '{name}' is not configured: it needs engine.type.{name}.address or engine.type.{name}.command")))
+    } else if !who.is_administrator && !who.is_among(&settings.get_named(&keys::TYPE_USERS, &name)) {
+        Err(ErrorKind::Forbidden.error(format!("user {} is not among engine.type.{name}.users", who.user)))
+    } else {
+        Ok(Some(name))
     }
 }
 

@@ -1,13 +1,15 @@
 //! Engines as processes of this host.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
-use cubegate_conf::{Home, Settings, ShareLevel};
+use cubegate_conf::{Home, Settings, ShareLevel, keys, placeholders};
 use cubegate_ha::{EngineKey, Entry};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -20,6 +22,17 @@ const LOG_EXCERPT: usize = 3;
 const LOG_END: u64 = 256 << 10;
 /// How long engines get after each signal.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// What engines, and the commands around and below them, get of the gateway's.
+const ENVIRONMENT: [&str; 7] = [
+    "PATH",
+    "HOME",
+    "JAVA_HOME",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "HADOOP_CONF_DIR",
+    "HADOOP_USER_NAME",
+];
 
 pub struct Launcher {
     /// The `cubegate` executable.
@@ -42,8 +55,39 @@ impl Launcher {
         if is_nobodys { settings.clone() } else { settings.for_user(&key.owner) }
     }
 
+    /// Notes in the entry whether its engine runs under `engine.launch.command`.
+    pub fn mark(settings: &Settings, entry: Entry) -> Entry {
+        let is_plain = Self::settings_for(settings, &entry.key()).get(&keys::LAUNCH_COMMAND).is_empty();
+        if is_plain { entry } else { entry.with(Entry::WRAPPED, "true") }
+    }
+
     pub(crate) fn settings_of(&self, key: &EngineKey) -> Settings {
         Self::settings_for(&self.settings, key)
+    }
+
+    fn command(&self, entry: &Entry, arguments: Vec<OsString>) -> io::Result<Command> {
+        let (key, settings) = (entry.key(), self.settings_of(&entry.key()));
+        let template = settings.get(&keys::LAUNCH_COMMAND);
+        if template.is_empty() {
+            let mut command = Command::new(&self.program);
+            command.arg0("cube-engine").args(arguments);
+            return Ok(command);
+        }
+        let unfit = |cause: &str| io::Error::other(format!("{}: {cause}", keys::LAUNCH_COMMAND.declared.key));
+        if !template.has_word("{command}") && !template.has_word("{arguments}") {
+            return Err(unfit("it needs the word {command} or {arguments}"));
+        }
+        // Another process would take /proc/self for its own. After an upgrade, the new file stands in.
+        let program = fs::read_link(&self.program).unwrap_or_else(|_| self.program.clone()).into_os_string();
+        let program = program.as_bytes().strip_suffix(b" (deleted)").unwrap_or(program.as_bytes());
+        let whole = [&[OsStr::from_bytes(program).to_owned()], &arguments[..]].concat();
+        let values = placeholders(&self.home, &settings, &entry.id, [&key.level, &key.owner, &key.subdomain]);
+        let words = template
+            .fill(&values, &[("command", &whole), ("arguments", &arguments)])
+            .map_err(|it| unfit(&it))?;
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        Ok(command)
     }
 
     /// The engine registers as `entry`, unless `timeout` has passed by then.
@@ -61,27 +105,25 @@ impl Launcher {
             ("launched-by", entry.attribute(Entry::LAUNCHED_BY)),
             ("deadline", &deadline.to_string()),
         ];
+        // Settings go through a pipe, because anyone can read a command line.
+        let mut arguments =
+            Vec::from_iter(["engine", "--port", "0", "--conf", "-", "--home"].map(OsString::from));
+        arguments.push(self.home.path().into());
+        arguments.extend(assignment.map(|(option, value)| format!("--{option}={value}").into()));
+        let mut command = self.command(entry, arguments)?;
+        let name = command.as_std().get_program().display().to_string();
         fs::create_dir_all(self.home.logs())?;
         let log = File::create(&path)?;
-        let mut child = Command::new(&self.program)
-            .arg0("cube-engine")
-            .arg("engine")
-            .args(assignment.map(|(option, value)| format!("--{option}={value}")))
-            // Settings go through a pipe, because anyone can read a command line.
-            .args(["--port", "0", "--conf", "/dev/stdin", "--home"])
-            .arg(self.home.path())
+        let mut child = command
             .env_clear()
-            .envs(
-                ["HADOOP_CONF_DIR", "HADOOP_USER_NAME"]
-                    .into_iter()
-                    .filter_map(|key| Some((key, std::env::var_os(key)?))),
-            )
+            .envs(ENVIRONMENT.into_iter().filter_map(|key| Some((key, std::env::var_os(key)?))))
             // Ctrl-C at the gateway's terminal must not reach engines that other gateways use.
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(log.try_clone()?)
             .stderr(log)
-            .spawn()?;
+            .spawn()
+            .map_err(|cause| io::Error::other(format!("cannot run {name}: {cause}")))?;
         if let (Some(mut stdin), settings) = (child.stdin.take(), self.settings.to_properties()?) {
             // This fails only if the engine has ended already, and then its log says why.
             tokio::spawn(async move { stdin.write_all(&settings).await });
@@ -124,28 +166,42 @@ fn end_of(log: &Path) -> io::Result<String> {
     file.read_to_end(&mut bytes).map(|_| String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// The pid alone could be another host's, or have been used again. Only the engine has its id among its arguments.
-pub(crate) fn local_pid(entry: &Entry) -> Option<Pid> {
+/// The pid alone could be another host's, or have been used again. Only the engine, and a command that it was launched
+/// with, have its id among their arguments.
+fn is_process_of(entry: &Entry, pid: u32) -> bool {
     let (arguments, own) =
-        (fs::read(format!("/proc/{}/cmdline", entry.pid)).ok()?, format!("--id={}", entry.id));
-    arguments
-        .split(|byte| *byte == 0)
-        .any(|argument| argument == own.as_bytes())
-        .then(|| Pid::from_raw(entry.pid.cast_signed()))
+        (fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default(), format!("--id={}", entry.id));
+    ["engine", &own].iter().all(|word| arguments.split(|byte| *byte == 0).any(|it| it == word.as_bytes()))
+}
+
+pub(crate) fn is_local(entry: &Entry) -> bool {
+    is_process_of(entry, entry.pid)
+}
+
+/// Returns whether a process got it. In a container, the engine knows itself by another pid than we do.
+fn signal(entry: &Entry, signal: Option<Signal>) -> bool {
+    let send = |pid: u32| is_process_of(entry, pid) && kill(Pid::from_raw(pid.cast_signed()), signal).is_ok();
+    let all = || {
+        fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok())
+    };
+    let is_wrapped = !entry.attribute(Entry::WRAPPED).is_empty();
+    if is_wrapped { all().filter(|pid| send(*pid)).count() > 0 } else { send(entry.pid) }
 }
 
 /// Returns whether the engine was still running on this host.
 pub fn kill_if_local(entry: &Entry) -> bool {
-    local_pid(entry).is_some_and(|pid| kill(pid, Signal::SIGKILL).is_ok())
+    signal(entry, Some(Signal::SIGKILL))
 }
 
 /// Asks these engines to stop, kills those that do not, and waits until they are gone.
 pub(crate) async fn stop_all(engines: &[Entry]) {
-    let running = || engines.iter().filter_map(local_pid);
-    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
-        running().for_each(|pid| _ = kill(pid, signal));
+    for sent in [Signal::SIGTERM, Signal::SIGKILL] {
+        engines.iter().for_each(|engine| _ = signal(engine, Some(sent)));
         let ended = async {
-            while running().next().is_some() {
+            while engines.iter().any(|engine| signal(engine, None)) {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
         };

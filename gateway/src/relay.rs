@@ -53,6 +53,10 @@ impl Backend for Gateway {
         let settings =
             engines.launcher.settings.for_login(who.user.name(), &request.settings, &request.variables);
         let settings = settings.map_err(|error| ErrorKind::Invalid.error(error.to_string()))?;
+        if let Some(name) = settings.other_engine_type().filter(|_| request.front == "mysql") {
+            return Err(ErrorKind::Unsupported
+                .error(format!("the engine.type {name} is not served on the MySQL port")));
+        }
         let mut attempts = 1..=LOGIN_ATTEMPTS;
         loop {
             let link = engines.find_or_launch(&key_for(engines, &who, &settings).await?, &who.user).await?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use async_trait::async_trait;
+use cubegate_conf::private_mode;
 use cubegate_protocol::{Account, Authenticator, Credential, Error, ErrorKind, Result, ScrambleKeys, User};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -79,7 +80,7 @@ impl UsersFile {
             ((found.ino(), found.len(), found.ctime(), found.ctime_nsec()), self.known.lock());
         if let Some((_, users)) = known.as_ref().filter(|(seen, _)| *seen == version) {
             return Ok(users.clone());
-        } else if found.mode() & 0o077 != 0 {
+        } else if found.mode() & 0o077 & !private_mode(&self.path.with_file_name("")) != 0 {
             return Err(self.fault("others than its owner have access to it; run chmod 600 on it"));
         }
         let text = fs::read_to_string(&self.path).map_err(|cause| self.fault(cause))?;
@@ -113,7 +114,9 @@ impl UsersFile {
         let mut users = Users::clone(&*self.users()?);
         change(&mut users)?;
         let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            let mut file = tempfile::Builder::new()
+                .permissions(PermissionsExt::from_mode(private_mode(&folder)))
+                .tempfile_in(&folder)?;
             file.write_all(&serde_json::to_vec_pretty(&Stored { format: FORMAT, users })?)?;
             file.as_file().sync_all()?;
             // An edit by root must leave the file readable for the server.

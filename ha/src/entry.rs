@@ -25,6 +25,9 @@ impl Entry {
     /// The user whose login launched an engine.
     pub const LAUNCHED_BY: &str = "launchedBy";
 
+    /// Set if an engine runs under another command, and so may have another pid than it knows.
+    pub const WRAPPED: &str = "wrapped";
+
     /// The id of the warehouse.
     pub const WAREHOUSE: &str = "warehouse";
     /// A digest of the secret.

@@ -128,7 +128,8 @@ impl LocalRegistry {
     async fn publish(&self, folder: &Path, entry: &Entry) -> io::Result<LockedFile> {
         let _so_that_numbers_appear_in_order = self.hold(folder, "numbering").await?;
         let number = self.live(folder)?.last().map_or(0, |(number, ..)| number + 1);
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        let subject_to_umask = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let mut draft = tempfile::Builder::new().permissions(subject_to_umask).tempfile_in(folder)?;
         draft.as_file().lock()?;
         draft.write_all(&serde_json::to_vec(entry)?)?;
         // No name is used twice, so a reader that removes a dead entry cannot hit a new one.

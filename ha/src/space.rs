@@ -27,7 +27,20 @@ pub struct EngineKey {
     pub subdomain: String,
 }
 
+/// Clients' subdomains are in lower case, so none starts like this.
+const TYPE_MARK: &str = "TYPE.";
+
 impl EngineKey {
+    /// The subdomain of an engine in front of another kind of server.
+    pub fn subdomain_of_type(engine_type: &str, subdomain: &str) -> String {
+        format!("{TYPE_MARK}{engine_type}.{subdomain}")
+    }
+
+    /// None for our own.
+    pub fn engine_type(&self) -> Option<&str> {
+        Some(self.subdomain.strip_prefix(TYPE_MARK)?.split_once('.')?.0)
+    }
+
     /// No client can ask for this level.
     pub fn of_job_engine() -> Self {
         Self { level: "JOB".to_owned(), owner: "server".to_owned(), subdomain: "default".to_owned() }

@@ -95,7 +95,11 @@ impl Audit {
         fields.insert("time".to_owned(), now.to_rfc3339_opts(SecondsFormat::Micros, true).into());
         fields.insert("event".to_owned(), event.into());
         let file = folder.join(format!("{PREFIX}{}{SUFFIX}", now.date_naive()));
-        let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(&file);
+        let create = || {
+            OpenOptions::new().append(true).create(true).mode(cubegate_conf::private_mode(folder)).open(&file)
+        };
+        // Finding the mode would be a further call for each line.
+        let open = || OpenOptions::new().append(true).open(&file).or_else(|_| create());
         let opened = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open()));
         // In one write, so that the lines of several processes do not mix.
         if let Err(cause) = opened.and_then(|mut file| file.write_all(format!("{facts}\n").as_bytes())) {

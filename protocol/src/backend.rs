@@ -159,6 +159,13 @@ pub enum Metadata {
     Documents(Subject),
 }
 
+impl Metadata {
+    /// Whether any HiveServer2 server can be asked.
+    pub fn is_standard(&self) -> bool {
+        !matches!(self, Self::PrimaryKeys | Self::CrossReference | Self::Documents(_))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum State {
     #[default]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cubegate_conf::{EngineMode, ShareLevel, keys};
-use cubegate_engine::{Engine, EngineSetup, Identity};
+use cubegate_engine::{Engine, EngineSetup, ForeignServer, Identity};
 use cubegate_gateway::Launcher;
 use cubegate_ha::{EngineKey, Entry};
 use cubegate_protocol::{Gate, Server, bind};
@@ -95,17 +95,22 @@ async fn serve(
     let listener = bind(&host, port.unwrap_or(settings.get(&keys::THRIFT_PORT))).await?;
     let bound = listener.local_addr()?;
     let address = if serves_this_host { bound.to_string() } else { deployment.advertised(bound)? };
-    let entry = deployment.entry(id.clone(), address)?.with_key(&key);
+    let entry = Launcher::mark(&deployment.settings, deployment.entry(id.clone(), address)?.with_key(&key));
     let directory = deployment.directory()?;
     let gate = match assignment {
         Some(_) => Gate::for_gateways(directory.clone(), deployment.secret.clone(), &id),
         None => deployment.gate(directory.clone(), bound)?,
     };
+    let identity = Identity { id: id.clone(), share_level: level, owner, subdomain };
+    let foreign =
+        key.engine_type().map(|name| ForeignServer::new(name, &deployment.home, &settings, &identity));
     let engine = Arc::new(Engine::open(EngineSetup {
-        identity: Identity { id: id.clone(), share_level: level, owner, subdomain },
+        identity,
+        foreign: foreign.transpose()?,
         secret: deployment.secret.clone(),
         settings: settings.clone(),
         warehouse: deployment.home.warehouse(&settings),
+        tiers: deployment.home.tiers(&settings),
         registry: registry.clone(),
         directory,
         audit: deployment.audit(),
@@ -129,6 +134,7 @@ async fn serve(
     };
     let outcome = tokio::select! {
         outcome = serve => outcome,
+        () = engine.orphaned() => Ok("the server of its engine.type has ended"),
         _ = signals.next() => Ok("it was told to stop"),
     };
 

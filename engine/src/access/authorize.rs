@@ -8,7 +8,7 @@ use crate::catalog::{
     Cube, CubeDefinition, CubeOptions, DEFAULT_DATABASE, Name, Object, Privilege, require_changeable,
 };
 use crate::context::Context;
-use crate::cube::{CHANGE_QUERY, Options};
+use crate::cube::{CHANGE_QUERY, Options, TIER};
 use crate::error::{Result, bail, failure};
 use crate::sql::{AccessChange, CubeChange, TableChange, Write};
 
@@ -125,12 +125,23 @@ pub fn require_place(context: &Context, name: &Name) -> Result<()> {
     }
 }
 
+pub fn require_tier(context: &Context, options: &CubeOptions) -> Result<()> {
+    let Some(name) = options.get(TIER).filter(|name| !name.is_empty()) else { return Ok(()) };
+    let (engine, who, name) = (&context.engine, &context.who, name.to_lowercase());
+    engine.warehouse.require_tier(&name)?;
+    if !who.is_administrator && !who.is_among(&engine.settings.get_named(&keys::TIER_USERS, &name)) {
+        bail!(Forbidden, "user {} is not among storage.tier.{name}.users", who.user);
+    }
+    Ok(())
+}
+
 /// A cube holds all rows of its tables, so the user must be able to read them all, also behind views.
 pub fn require_cube_sources(
     context: &Context,
     definition: &CubeDefinition,
     options: &CubeOptions,
 ) -> Result<()> {
+    require_tier(context, options)?;
     let rights = context.rights();
     for name in definition.tables.iter().filter(|_| !rights.who.is_administrator) {
         rights.require_whole(name)?;

@@ -9,7 +9,7 @@ use cubegate_protocol::{ErrorKind, Principal};
 use crate::catalog::{Content, Table};
 use crate::context::{Context, Shared};
 use crate::error::{Result, bail, on_file};
-use crate::source::hdfs;
+use crate::store::origin;
 
 /// The bounds for somebody who is no administrator.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ fn resolved(path: &Path) -> PathBuf {
 }
 
 fn is_remote(path: &Path) -> bool {
-    hdfs::name_node(path).is_some()
+    origin(path).is_some()
 }
 
 fn climbs(path: &Path) -> bool {
@@ -48,9 +48,8 @@ impl Fence {
             user: who.user.to_string(),
             allowed: allowed()
                 .iter()
-                .map(Path::new)
-                .filter(|it| it.is_absolute() || is_remote(it))
-                .map(resolved)
+                .filter_map(|location| path_in(location).ok())
+                .map(|path| resolved(&path))
                 .collect(),
             private: engine.private_paths.clone(),
         })
@@ -74,24 +73,29 @@ impl Fence {
     }
 }
 
-/// A local path, or an address on HDFS.
+/// A local path, or an address on S3 or HDFS.
 pub fn path_in(location: &str) -> Result<PathBuf> {
     let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
     match path.split_once("://") {
         _ if path.starts_with('/') => Ok(Path::new(path).components().collect()),
         Some(("hdfs", rest)) if !climbs(Path::new(rest)) => Ok(path.trim_end_matches('/').into()),
+        Some(("s3" | "s3a", rest)) if !climbs(Path::new(rest)) => {
+            Ok(format!("s3://{}", rest.trim_end_matches('/')).into())
+        }
         Some((scheme, _)) => bail!(
             Unsupported,
-            "a location is a local path, or on hdfs:// without '..'; this {scheme}:// is not supported"
+            "a location is a local path, or on s3:// or hdfs:// without '..'; this {scheme}:// is not supported"
         ),
         None => bail!(Invalid, "the location '{location}' must be an absolute path on the engine's machine"),
     }
 }
 
-/// The same as [`source_path`], but not on HDFS.
+/// The same as [`source_path`], but not on a server.
 pub fn local_path(context: &Context, location: &str) -> Result<PathBuf> {
     match source_path(context, location)? {
-        path if is_remote(&path) => bail!(Unsupported, "this needs a local folder; hdfs:// is not supported"),
+        path if is_remote(&path) => {
+            bail!(Unsupported, "this needs a local folder; s3:// and hdfs:// are not supported")
+        }
         path => Ok(path),
     }
 }

@@ -9,7 +9,9 @@ mod leaks;
 mod locations;
 mod rights;
 
-pub use authorize::{authorize, may_serve, require_creator, require_cube_sources, require_place};
+pub use authorize::{
+    authorize, may_serve, require_creator, require_cube_sources, require_place, require_tier,
+};
 pub use barrier::{Guarded, has_guard};
 pub use leaks::lift_needless_guards;
 pub use locations::{Fence, local_path, path_in, source_path, target_path};

@@ -104,6 +104,13 @@ impl Input<'_> {
         self.rows(&columns, |_| Vec::new())?.project(columns)
     }
 
+    pub fn distinct(&self, value: &Expr) -> Result<LogicalPlan> {
+        self.rows(std::slice::from_ref(value), |_| Vec::new())?
+            .project([value.clone().alias("value")])?
+            .distinct()?
+            .build()
+    }
+
     pub fn table_index(&self, columns: &[ItemId]) -> Result<LogicalPlan> {
         let keys = SORTED_COLUMNS + usize::from(columns.first() == Some(&SEGMENT));
         sorted(self.ungrouped(columns)?, &columns[..keys.min(columns.len())])

@@ -104,13 +104,15 @@ impl Builder<'_> {
         };
         let cuboids = Vec::from_iter(model.cuboids.iter().map(led));
         let (mut dictionaries, mut built, mut rankings) = (Dictionaries::new(), Vec::new(), Vec::new());
-        for id in BTreeSet::from_iter(cuboids.iter().flatten().copied()) {
+        // Packed keys are grouped in this engine's memory. Without them, each cuboid is a plan of its own.
+        let packs = !context.is_on_cluster();
+        for id in BTreeSet::from_iter(cuboids.iter().flatten().copied().filter(|_| packs)) {
             dictionaries
                 .extend(self.input(self.parent(&[id], &[]), &[])?.dictionary(id).await?.map(|it| (id, it)));
         }
         let mut sharing = Vec::new();
         if let Some((flat, facts)) =
-            self.flat.filter(|(_, facts)| needs_estimates(&cuboids, &dictionaries, *facts))
+            self.flat.filter(|(_, facts)| packs && needs_estimates(&cuboids, &dictionaries, *facts))
         {
             let memory = context.engine.compute.memory() as f64 / 4.0;
             sharing = sharing_the_scan(&cuboids, &Sample::of(context, model, flat, facts).await?, memory);
@@ -179,8 +181,9 @@ impl Builder<'_> {
         let mut stems = (so_far.len()..).map(|number| self.draft.file(format!("cuboid-{number}")));
         for (parent, cuboids) in by_parent {
             let input = self.input(parent, so_far)?;
-            let (packed, plain): (Vec<_>, _) =
-                cuboids.into_iter().partition(|cuboid| can_pack(cuboid, dictionaries));
+            let (packed, plain): (Vec<_>, _) = cuboids
+                .into_iter()
+                .partition(|cuboid| !self.context.is_on_cluster() && can_pack(cuboid, dictionaries));
             for cuboids in packed.chunks(CUBOIDS_PER_SCAN) {
                 let grouped =
                     scan::group(input, cuboids, dictionaries, |rows| steps.advance(rows as u64)).await?;

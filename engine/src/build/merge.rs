@@ -31,7 +31,7 @@ pub async fn merge(
     let ranked = ranked_cuboids(model, definition).into_iter().map(|(_, cuboid)| cuboid);
     let roots = Vec::from_iter(model.cuboids.iter().cloned().chain(ranked).filter_map(root));
     steps.expect(roots.iter().map(BuiltCuboid::rows).sum());
-    let draft = context.draft(Area::Cubes)?;
+    let draft = context.draft(Area::of(&standing.cube))?;
     let index_roots = Vec::from_iter(model.table_indexes.iter().map(|columns| {
         BuiltCuboid {
             files: manifests

@@ -4,8 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use datafusion::logical_expr::ExprSchemable;
+use futures::TryStreamExt;
 
 use super::flat::Flat;
+use super::input::{Input, Origin};
 use super::layer::{Builder, Made, Sliced};
 use super::plan::Pass;
 use super::{Written, proofs, write_manifest};
@@ -19,7 +21,7 @@ use crate::execute::run_plan;
 use crate::job::Steps;
 use crate::measure::is_own_id;
 use crate::source::CLOCK_TICK;
-use crate::storage::{Area, Draft, write_parquet, write_split};
+use crate::storage::{Area, Draft, Warehouse, write_parquet, write_split};
 
 /// `snapshots` holds those of the job's earlier passes.
 pub async fn build(
@@ -37,7 +39,7 @@ pub async fn build(
         return Ok(Written { removed: pass.replaces.clone(), ..Written::default() });
     };
     let (draft, slots) =
-        (context.draft(Area::Cubes)?, BTreeSet::from_iter(cells.iter().map(|cell| cell.slot)));
+        (context.draft(Area::of(&standing.cube))?, BTreeSet::from_iter(cells.iter().map(|cell| cell.slot)));
     let only_slot = slots.first().copied().filter(|_| slots.len() == 1);
 
     // Reading the copies, it cannot be misled by a lookup that changes meanwhile.
@@ -72,12 +74,27 @@ pub async fn build(
     }
 
     // Earlier passes have added to the dictionaries.
-    let latest = context.engine.log.current()?.cube(&standing.cube.name)?.clone();
+    let (latest, mut added) =
+        (context.engine.log.current()?.cube(&standing.cube.name)?.clone(), Built::default());
     for stored in model.states.iter().filter(|stored| stored.state.kind.holds_ids) {
         let (name, data_type) = (stored.field.name(), stored.state.input.get_type(&model.schema)?);
-        if !is_own_id(&data_type) {
-            flat.numberings.insert(name.clone(), Numbering::new(context, &latest, name, data_type)?);
+        if is_own_id(&data_type) {
+            continue;
         }
+        let mut numbering = Numbering::new(context, &latest, name, data_type)?;
+        // Executors cannot agree on new ids, so all values get theirs first.
+        if context.is_on_cluster() {
+            let values =
+                Input { context, model, origin: Origin::Source(&flat) }.distinct(&stored.state.input)?;
+            let mut values = run_plan(context, values, Lane::Parallel).await?;
+            while let Some(batch) = values.try_next().await? {
+                numbering.extend(batch.column(0))?;
+            }
+            let files = write_new_values(warehouse, &draft.file(name), &numbering).await?;
+            numbering = numbering.closed_with(warehouse, &files)?;
+            added.dictionaries.insert(name.clone(), files);
+        }
+        flat.numberings.insert(name.clone(), numbering);
     }
     steps.expect(pass.rows);
     let builder = Builder {
@@ -92,10 +109,10 @@ pub async fn build(
     let Made { cuboids, rankings, table_indexes } = builder.build_all(steps).await?;
     require_unchanged(context, standing, &cells)?;
 
-    let mut added = Built::default();
-    for (state, numbering) in &flat.numberings {
-        let files = write_split(warehouse, &draft.file(state), numbering.take_new_values(), &[]).await?;
-        added.dictionaries.insert(state.clone(), files.into_iter().map(|(_, file)| file).collect());
+    for (state, numbering) in flat.numberings.iter().filter(|_| !context.is_on_cluster()) {
+        added
+            .dictionaries
+            .insert(state.clone(), write_new_values(warehouse, &draft.file(state), numbering).await?);
     }
     let mut by_slot = BTreeMap::<Slot, Vec<&Cell>>::new();
     cells.iter().for_each(|cell| by_slot.entry(cell.slot).or_default().push(cell));
@@ -126,6 +143,11 @@ pub async fn build(
         added.segments.push(write_manifest(context, &draft, &manifest, job.id)?);
     }
     Ok(Written { draft: Some(draft), removed: pass.replaces.clone(), added })
+}
+
+async fn write_new_values(warehouse: &Warehouse, stem: &str, numbering: &Numbering) -> Result<Vec<DataFile>> {
+    let files = write_split(warehouse, stem, numbering.take_new_values(), &[]).await?;
+    Ok(files.into_iter().map(|(_, file)| file).collect())
 }
 
 /// A refresh trusts no file that was there before.

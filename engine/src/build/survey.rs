@@ -38,7 +38,7 @@ pub async fn survey(context: &Context, standing: &Standing, steps: &mut Steps) -
         survey.files.push((files[*file].clone(), tallies));
         steps.advance(1);
     }
-    let draft = context.draft(Area::Cubes)?;
+    let draft = context.draft(Area::of(cube))?;
     let path = draft.file("survey.json");
     create_json(&context.engine.warehouse.path(&path), &survey)?;
     Ok(Written {

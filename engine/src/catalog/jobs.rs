@@ -35,6 +35,9 @@ pub struct Task {
     pub kind: JobKind,
     pub range: Option<Range<NaiveDateTime>>,
     pub priority: i32,
+    /// Whether the session that started it computed on the cluster.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_on_cluster: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +62,7 @@ pub enum JobState {
 
 impl Task {
     pub fn whole(kind: JobKind) -> Self {
-        Self { kind, range: None, priority: 0 }
+        Self { kind, range: None, priority: 0, is_on_cluster: false }
     }
 }
 

@@ -3,25 +3,26 @@
 //! The clean-up removes the commits up to a checkpoint, but first publishes that as the floor. A number at or below
 //! it looks free, so readers check the floor after each probe, and writers after each commit.
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cubegate_protocol::{Error, ErrorKind};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Change};
-use crate::error::{Result, about, bail, on_file, wrap};
-use crate::storage::{
-    Draft, Warehouse, create_json_as, entries_of, is_older_than, numbered, read_json, sync_folder,
-};
+use crate::error::{Result, about, bail, is_outage, wrap};
+use crate::storage::{Draft, Warehouse, create_json_as, numbered, read_json};
+use crate::store::{self, Found, sync_folder};
 
 /// Commits between checkpoints, which bounds the files that a starting engine reads.
 const CHECKPOINT_INTERVAL: u64 = 100;
 /// Each lost race is somebody else's commit, so only a flood of writers reaches this.
 const COMMIT_ATTEMPTS: usize = 1000;
+/// How old a look may be for the chores that look all the time. A server charges for each.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const UNCERTAIN: &str = "check whether the statement took effect";
 const COMMIT: &str = ".json";
 const CHECKPOINT: &str = ".checkpoint.json";
 
@@ -40,7 +41,16 @@ pub struct CatalogLog {
     folder: PathBuf,
     /// It has an empty file named for the floor. Rivals cannot lower it, since the greatest counts.
     floors: PathBuf,
-    latest: Mutex<Arc<Catalog>>,
+    latest: Mutex<Latest>,
+}
+
+#[derive(Default)]
+struct Latest {
+    catalog: Arc<Catalog>,
+    /// When the last look began that found no later commit.
+    looked: Option<Instant>,
+    /// The greatest number that this engine has tried to commit.
+    own: u64,
 }
 
 pub fn outlived_grace() -> Error {
@@ -48,8 +58,8 @@ pub fn outlived_grace() -> Error {
 }
 
 /// The greatest number, up to `most`, of the files with this ending.
-fn last(files: &[PathBuf], ending: &str, most: u64) -> u64 {
-    let numbers = files.iter().filter_map(|file| numbered(file));
+fn last(files: &[Found], ending: &str, most: u64) -> u64 {
+    let numbers = files.iter().filter_map(|file| numbered(&file.path));
     numbers
         .filter(|(number, rest)| *rest == ending && *number <= most)
         .map(|(number, _)| number)
@@ -61,8 +71,8 @@ impl CatalogLog {
     /// It changes nothing, and creates no folder.
     pub fn open(warehouse: &Warehouse) -> Result<Self> {
         let log = Self::at(warehouse);
-        let files = entries_of(&log.folder)?;
-        *log.latest.lock() = log.checkpoint(last(&files, CHECKPOINT, u64::MAX))?.into();
+        let files = store::list(&log.folder)?;
+        log.latest.lock().catalog = log.checkpoint(last(&files, CHECKPOINT, u64::MAX))?.into();
         let reached = log.current()?.version;
         if reached < last(&files, COMMIT, u64::MAX) {
             // Going on would write that number again, under commits that were made for another.
@@ -92,7 +102,7 @@ impl CatalogLog {
     }
 
     fn floor(&self) -> Result<u64> {
-        Ok(last(&entries_of(&self.floors)?, "", u64::MAX))
+        Ok(last(&store::list(&self.floors)?, "", u64::MAX))
     }
 
     /// The empty catalog if there is none of that version.
@@ -117,11 +127,14 @@ impl CatalogLog {
 
     /// The catalog with everything that any engine has committed.
     pub fn current(&self) -> Result<Arc<Catalog>> {
-        let mut latest = self.latest.lock();
-        let mut catalog = Catalog::clone(&latest);
+        let (began, mut catalog) = (Instant::now(), Catalog::clone(&self.latest.lock().catalog));
         loop {
             let from = catalog.version;
-            let (replayed, floor) = (self.replay(&mut catalog, u64::MAX, |_| ()), self.floor()?);
+            let replayed = match self.replay(&mut catalog, u64::MAX, |_| ()) {
+                Err(error) if is_outage(&error) => return Err(error),
+                replayed => replayed,
+            };
+            let floor = self.floor()?;
             if floor <= from {
                 replayed?;
                 break;
@@ -135,10 +148,28 @@ impl CatalogLog {
                 );
             }
         }
-        if catalog.version > latest.version {
-            *latest = catalog.into();
+        let mut latest = self.latest.lock();
+        if catalog.version > latest.catalog.version {
+            latest.catalog = catalog.into();
         }
-        Ok(latest.clone())
+        latest.looked = latest.looked.max(Some(began));
+        Ok(latest.catalog.clone())
+    }
+
+    /// On S3, it may lack what other engines have committed within `age`.
+    pub fn recent(&self, age: Duration) -> Result<Arc<Catalog>> {
+        if store::is_on_s3(&self.folder) {
+            let Latest { catalog, looked, own } = &*self.latest.lock();
+            if looked.is_some_and(|looked| looked.elapsed() < age) && catalog.version >= *own {
+                return Ok(catalog.clone());
+            }
+        }
+        self.current()
+    }
+
+    /// For chores.
+    pub fn polled(&self) -> Result<Arc<Catalog>> {
+        self.recent(POLL_INTERVAL)
     }
 
     /// Commits what `decide` makes of the current catalog, asking it again after each lost race.
@@ -164,24 +195,29 @@ impl CatalogLog {
             }
             draft.as_ref().map(Draft::sync).transpose()?;
             let version = catalog.version + 1;
-            if commit.create(&self.path(version, COMMIT))? {
-                if let Some(draft) = draft {
-                    draft.keep();
-                }
-                return self.confirm(version);
-            }
+            self.note_attempt(version);
+            let outcome = match commit.create(&self.path(version, COMMIT)) {
+                Ok(false) => continue,
+                Ok(true) => self.confirm(version),
+                Err(error) if is_outage(&error) => Err(error),
+                Err(error) => return Err(error),
+            };
+            draft.into_iter().for_each(Draft::keep);
+            return outcome.map_err(|error| about(UNCERTAIN, error));
         }
         bail!(Conflict, "the catalog is changing too fast: {COMMIT_ATTEMPTS} other commits came first")
     }
 
+    fn note_attempt(&self, version: u64) {
+        let own = &mut self.latest.lock().own;
+        *own = version.max(*own);
+    }
+
     fn confirm(&self, version: u64) -> Result<()> {
-        sync_folder(&self.folder).map_err(on_file("sync", &self.folder))?;
+        sync_folder(&self.folder)?;
         // Either the number had been cleared away, or the commit has been since. Trying again could apply it twice.
         if self.floor()? >= version {
-            bail!(
-                Unavailable,
-                "this engine stood still for longer than cleanup.grace while it committed; check whether the statement took effect"
-            );
+            bail!(Unavailable, "this engine stood still for longer than cleanup.grace while it committed");
         }
         if version.is_multiple_of(CHECKPOINT_INTERVAL)
             && let Err(error) = self.current().and_then(|catalog| self.write_checkpoint(&catalog))
@@ -193,28 +229,26 @@ impl CatalogLog {
 
     fn write_checkpoint(&self, catalog: &Catalog) -> Result<()> {
         Commit { changes: catalog.as_changes() }.create(&self.path(catalog.version, CHECKPOINT))?;
-        sync_folder(&self.folder).map_err(on_file("sync", &self.folder))
+        sync_folder(&self.folder)
     }
 
     fn publish_floor(&self, version: u64) -> Result<()> {
-        let created = fs::create_dir_all(&self.floors)
-            .and_then(|()| File::create(self.floors.join(version.to_string())));
-        let synced = created.and_then(|_| sync_folder(&self.floors)).and_then(|()| sync_folder(&self.folder));
-        synced.map_err(on_file("write", &self.floors))
+        let path = self.floors.join(version.to_string());
+        store::of(&path).overwrite(&path, Default::default())?;
+        sync_folder(&self.floors).and_then(|()| sync_folder(&self.folder))
     }
 
     /// The version that was current that long ago, or a lower one.
     pub fn version_before(&self, age: Duration) -> Result<u64> {
-        let (floor, current) = (self.floor()?, self.current()?.version);
-        Ok((floor..=current)
-            .rev()
-            .find(|version| is_older_than(age, &self.path(*version, COMMIT)))
-            .unwrap_or(floor))
+        let (floor, current, mut files) =
+            (self.floor()?, self.current()?.version, store::list(&self.folder)?);
+        files.retain(|file| file.is_older_than(age));
+        Ok(last(&files, COMMIT, current).max(floor))
     }
 
     /// Tells `hear` all that the catalog has held since `version`, as the changes that made it.
     pub fn recount_since(&self, version: u64, mut hear: impl FnMut(&[Change])) -> Result<()> {
-        let mut catalog = self.checkpoint(last(&entries_of(&self.folder)?, CHECKPOINT, version))?;
+        let mut catalog = self.checkpoint(last(&store::list(&self.folder)?, CHECKPOINT, version))?;
         let from = catalog.version;
         self.replay(&mut catalog, version, |_| ())?;
         hear(&catalog.as_changes());
@@ -227,8 +261,8 @@ impl CatalogLog {
     }
 
     /// Raises the floor to the last checkpoint up to `version`, and returns the files that may then go.
-    pub fn raise_floor(&self, version: u64, grace: Duration) -> Result<Vec<PathBuf>> {
-        let files = [entries_of(&self.folder)?, entries_of(&self.floors)?].concat();
+    pub fn raise_floor(&self, version: u64, grace: Duration) -> Result<Vec<Found>> {
+        let files = Vec::from_iter(store::list(&self.folder)?.into_iter().chain(store::list(&self.floors)?));
         let floor = last(&files, CHECKPOINT, version);
         if floor > self.floor()? {
             // It is read first, since the commits that could stand in for it are about to go.
@@ -237,10 +271,10 @@ impl CatalogLog {
             }
             self.publish_floor(floor)?;
         }
-        let is_spare = |file: &PathBuf| match numbered(file) {
+        let is_spare = |file: &Found| match numbered(&file.path) {
             Some((number, ending)) => number < floor || number == floor && ending == COMMIT,
             // A writer died before it could give this its name.
-            None => file.is_file() && is_older_than(grace, file),
+            None => !file.is_folder && file.is_older_than(grace),
         };
         Ok(files.into_iter().filter(is_spare).collect())
     }

@@ -8,6 +8,7 @@ use super::{
     Access, BUILT_IN_DATABASES, Built, Connection, Content, Cube, DEFAULT_DATABASE, Database, FileFormat,
     Job, Name, Object, Origin, Stream, StreamProgress, Table, TableFile, TextOptions,
 };
+use crate::cube::{COMPUTE, TIER};
 use crate::error::{Result, bail, failure, suggestion};
 
 /// The catalog as of one commit. It shares with its neighbours whatever that did not change.
@@ -62,6 +63,7 @@ impl Change {
             Self::PutConnection(_) | Self::DropConnection(_) | Self::PutProgress(..) => false,
             Self::PutDatabase(database) => database.mirrors.is_none(),
             Self::PutTable(table) => match &table.content {
+                Content::External { location, .. } if !location.is_absolute() => false,
                 Content::External { format: FileFormat::Csv(options), .. } => {
                     let TextOptions { header, delimiter, skip_lines, null_text, .. } = options.clone();
                     *options
@@ -71,6 +73,7 @@ impl Change {
                 Content::Managed { .. } | Content::View { .. } => true,
                 Content::Connected { .. } | Content::Stream { .. } => false,
             },
+            Self::PutCube(cube) => !cube.options.contains_key(TIER) && !cube.options.contains_key(COMPUTE),
             _ => true,
         };
         if is_of_first { 1 } else { 2 }

@@ -7,19 +7,25 @@ use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference, project_schema};
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::datasource::{TableType, provider_as_source};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, TableProviderFilterPushDown};
-use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::block::table_alias;
 use super::expressions::{cannot_fail, has_subquery};
 use super::{BuiltCuboid, Model};
 use crate::catalog::{DataFile, ItemId};
+use crate::compute::ForCluster;
 use crate::context::Shared;
 use crate::error::Result;
 use crate::scan::{CuboidScan, ScanCache};
+use crate::source::{FileVersion, Piece, parquet};
 
 pub fn dimension_column(id: ItemId) -> String {
     format!("d{}", id.0)
@@ -30,6 +36,10 @@ pub struct CuboidTable {
     schema: SchemaRef,
     files: Vec<DataFile>,
     cache: Arc<ScanCache>,
+}
+
+fn is_for_cluster(session: &dyn Session) -> bool {
+    session.config_options().extensions.get::<ForCluster>().is_some()
 }
 
 impl CuboidTable {
@@ -62,6 +72,29 @@ impl CuboidTable {
             cache: engine.scans.clone(),
         };
         LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)
+    }
+
+    /// By DataFusion's reader, which needs nothing of this engine.
+    fn plain_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        conditions: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let located = |file| Piece::from(FileVersion::from(file).located_in(&self.cache.warehouse));
+        let pieces = Vec::from_iter(self.files.iter().map(located));
+        let with_rows = pieces.iter().zip(self.files.iter().map(|file| file.rows as usize));
+        let mut scan =
+            parquet::scan_files(session, TableSchema::builder(self.schema.clone()).build(), with_rows)?;
+        if let Some(condition) = conjunction_opt(conditions) {
+            scan = Arc::new(FilterExec::try_new(condition, scan)?);
+        }
+        let places = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let columns = places.into_iter().map(|place| {
+            let name = self.schema.field(place).name();
+            (Arc::new(Column::new(name, place)) as Arc<dyn PhysicalExpr>, name.clone())
+        });
+        Ok(Arc::new(ProjectionExec::try_new(Vec::from_iter(columns), scan)?))
     }
 }
 
@@ -105,6 +138,9 @@ impl TableProvider for CuboidTable {
             let physical =
                 create_physical_expr(filter, &schema, session.execution_props(), &Default::default())?;
             if cannot_fail(filter, &self.schema) { &mut safe } else { &mut risky }.push(physical);
+        }
+        if is_for_cluster(session) {
+            return self.plain_scan(session, projection, safe);
         }
         let (output, threads) =
             (project_schema(&self.schema, projection)?, session.config().target_partitions());

@@ -28,7 +28,9 @@ pub use items::SEGMENT;
 pub use manifest::{BuiltCuboid, JoinProof, Manifest, SeenLookup, Slot};
 pub use model::{Dimension, Join, JoinKey, JoinKind, Model, Ranking, StoredState};
 pub use numbering::Numbering;
-pub use options::{Options, UNITS, retention, set_options};
+#[cfg(feature = "cluster")]
+pub use numbering::StoredValues;
+pub use options::{COMPUTE, Options, TIER, UNITS, retention, set_options};
 pub use reach::Reach;
 pub use sighting::{CHANGE_QUERY, Sighting, require_watchful};
 pub use standing::{BLIND, Cell, Judged, Standing, Verdict};

@@ -18,11 +18,13 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 
-use crate::catalog::Cube;
+use crate::catalog::{Cube, DataFile};
 use crate::context::Context;
 use crate::error::{Result, failure};
 use crate::source::{FileVersion, parquet};
+use crate::storage::Warehouse;
 
 /// Beside the value itself.
 const ENTRY_BYTES: usize = 48;
@@ -31,10 +33,18 @@ const BATCH_ROWS: usize = 8192;
 #[derive(Clone, Debug)]
 pub struct Numbering(Arc<Numbers>, Signature);
 
+/// A dictionary's files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredValues {
+    files: Vec<FileVersion>,
+    count: u64,
+}
+
 #[derive(Debug)]
 struct Numbers {
-    files: Vec<FileVersion>,
-    stored: u64,
+    stored: StoredValues,
+    /// Then no value gets a new id.
+    is_closed: bool,
     data_type: DataType,
     converter: RowConverter,
     /// The files are read when the first value comes.
@@ -42,21 +52,50 @@ struct Numbers {
     memory: MemoryReservation,
 }
 
+impl StoredValues {
+    fn with(mut self, warehouse: &Warehouse, files: &[DataFile]) -> Self {
+        self.files.extend(files.iter().map(|file| FileVersion::from(file).located_in(warehouse)));
+        Self { count: self.count + files.iter().map(|file| file.rows).sum::<u64>(), ..self }
+    }
+}
+
 impl Numbering {
     pub fn new(context: &Context, cube: &Cube, state: &str, data_type: DataType) -> Result<Self> {
         let files = cube.built.dictionaries.get(state).map_or(&[][..], Vec::as_slice);
-        let numbers = Numbers {
-            files: files
-                .iter()
-                .map(|file| FileVersion::from(file).located_in(&context.engine.warehouse))
-                .collect(),
-            stored: files.iter().map(|file| file.rows).sum(),
-            converter: RowConverter::new(vec![SortField::new(data_type.clone())])?,
+        let stored = StoredValues { files: Vec::new(), count: 0 }.with(&context.engine.warehouse, files);
+        Self::of(
+            stored,
             data_type,
-            ids: RwLock::default(),
-            memory: context.engine.compute.reserve("the values of a COUNT(DISTINCT)", false),
-        };
+            false,
+            context.engine.compute.reserve("the values of a COUNT(DISTINCT)", false),
+        )
+    }
+
+    pub fn of(
+        stored: StoredValues,
+        data_type: DataType,
+        is_closed: bool,
+        memory: MemoryReservation,
+    ) -> Result<Self> {
+        let converter = RowConverter::new(vec![SortField::new(data_type.clone())])?;
+        let numbers = Numbers { stored, is_closed, data_type, converter, ids: RwLock::default(), memory };
         Ok(Self(Arc::new(numbers), Signature::any(1, Volatility::Immutable)))
+    }
+
+    /// One for just the stored values and those in `files`, which any process can then read.
+    pub fn closed_with(&self, warehouse: &Warehouse, files: &[DataFile]) -> Result<Self> {
+        let Numbers { stored, data_type, memory, .. } = &*self.0;
+        Self::of(stored.clone().with(warehouse, files), data_type.clone(), true, memory.new_empty())
+    }
+
+    /// None unless it is closed.
+    #[cfg(feature = "cluster")]
+    pub fn all_values(&self) -> Option<(&StoredValues, &DataType)> {
+        self.0.is_closed.then_some((&self.0.stored, &self.0.data_type))
+    }
+
+    pub fn extend(&self, values: &ArrayRef) -> Result<()> {
+        self.0.extend(values)
     }
 
     pub fn id_of(&self, value: Expr) -> Expr {
@@ -67,7 +106,9 @@ impl Numbering {
     pub fn take_new_values(&self) -> SendableRecordBatchStream {
         let numbers = self.0.clone();
         let mut new = Vec::from_iter(
-            std::mem::take(&mut *numbers.ids.write()).into_iter().filter(|(_, id)| *id >= numbers.stored),
+            std::mem::take(&mut *numbers.ids.write())
+                .into_iter()
+                .filter(|(_, id)| *id >= numbers.stored.count),
         );
         new.sort_unstable_by_key(|(_, id)| *id);
         let schema = Arc::new(Schema::new(vec![Field::new("value", numbers.data_type.clone(), true)]));
@@ -109,10 +150,10 @@ impl Numbers {
         if ids.is_empty() {
             // Aside, so that no other thread goes on from half a dictionary.
             let mut loaded = HashMap::default();
-            for file in &self.files {
+            for file in &self.stored.files {
                 parquet::read(file)?.try_for_each(|batch| self.add(&mut loaded, batch?.column(0)))?;
             }
-            if loaded.len() as u64 != self.stored {
+            if loaded.len() as u64 != self.stored.count {
                 return Err(failure!(
                     Storage,
                     "a cube's dictionary is damaged; run PURGE CUBE and build it again"
@@ -120,7 +161,7 @@ impl Numbers {
             }
             *ids = loaded;
         }
-        self.add(&mut ids, values)
+        if self.is_closed { Ok(()) } else { self.add(&mut ids, values) }
     }
 }
 
@@ -153,11 +194,11 @@ impl ScalarUDFImpl for Numbering {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let values = call.args[0].to_array(call.number_rows)?;
-        loop {
-            match self.0.find(&values)? {
-                Some(ids) => return Ok(ColumnarValue::Array(Arc::new(ids))),
-                None => self.0.extend(&values)?,
-            }
-        }
+        let ids = match self.0.find(&values)? {
+            None => self.0.extend(&values).and_then(|()| self.0.find(&values))?,
+            found => found,
+        };
+        let ids = ids.ok_or_else(|| failure!(Conflict, "a table changed while the cube was being built"))?;
+        Ok(ColumnarValue::Array(Arc::new(ids)))
     }
 }

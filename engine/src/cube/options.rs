@@ -3,6 +3,7 @@
 use bytesize::ByteSize;
 use chrono::NaiveDateTime;
 use croner::Cron;
+use cubegate_conf::{Place, Value};
 
 use super::CHANGE_QUERY;
 use crate::catalog::{Cube, CubeOptions};
@@ -11,6 +12,11 @@ use crate::function::Unit;
 
 pub const UNITS: [&str; 4] = ["HOUR", "DAY", "MONTH", "YEAR"];
 
+pub const TIER: &str = "tier";
+pub const COMPUTE: &str = "compute";
+const KEYS: [&str; 8] =
+    ["budget", CHANGE_QUERY, COMPUTE, "freshness", "merge", "retention", "schedule", TIER];
+
 #[derive(Default)]
 pub struct Options {
     pub merge_tiers: Vec<Unit>,
@@ -18,6 +24,7 @@ pub struct Options {
     pub schedule: Option<Cron>,
     /// In bytes, for the cuboids that we choose.
     pub budget: Option<u64>,
+    pub compute: Option<Place>,
 }
 
 fn unit(name: &str) -> Result<Unit> {
@@ -65,14 +72,13 @@ impl Options {
             "freshness" if Self::serves_as_built(&cube.options) || value.eq_ignore_ascii_case("exact") => {}
             "freshness" => bail!(Invalid, "it is 'exact' or 'as_built', not '{value}'"),
             _ if key.split('.').next() == Some(CHANGE_QUERY) => {}
-            _ => {
-                let hint =
-                    suggestion(key, ["budget", CHANGE_QUERY, "freshness", "merge", "retention", "schedule"]);
-                bail!(
-                    Invalid,
-                    "the options are budget, change_query, freshness, merge, retention and schedule{hint}"
-                )
+            COMPUTE => {
+                let place = Place::parse(value)
+                    .map_err(|_| failure!(Invalid, "it is 'local' or 'cluster', not '{value}'"));
+                self.compute = Some(place?);
             }
+            TIER => {}
+            _ => bail!(Invalid, "the options are {}{}", KEYS.join(", "), suggestion(key, KEYS)),
         }
         Ok(())
     }

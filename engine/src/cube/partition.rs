@@ -7,6 +7,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, ident,
 };
@@ -15,6 +16,7 @@ use datafusion::scalar::ScalarValue;
 
 use super::Slot;
 use super::block::map_columns;
+use crate::compute::ForCluster;
 use crate::context::Context;
 use crate::error::Result;
 use crate::function::Unit;
@@ -55,8 +57,9 @@ impl Partition {
         unit: Unit,
         start: &Expr,
     ) -> Result<Self> {
-        let start = Arc::new(OverColumn::new(context, start, &data_type)?);
-        let slot_of = SlotOf { start, signature: Signature::any(1, Volatility::Immutable) }.into();
+        let (spelled_out, start) = (start.clone(), Arc::new(OverColumn::new(context, start, &data_type)?));
+        let slot_of =
+            SlotOf { start, spelled_out, signature: Signature::any(1, Volatility::Immutable) }.into();
         Ok(Self { column, data_type, unit, slot_of })
     }
 
@@ -78,6 +81,8 @@ pub fn slot_in(value: &ScalarValue) -> Slot {
 #[derive(Debug)]
 struct SlotOf {
     start: Arc<OverColumn>,
+    /// The same, for other processes.
+    spelled_out: Expr,
     signature: Signature,
 }
 
@@ -106,6 +111,16 @@ impl ScalarUDFImpl for SlotOf {
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok(TIMESTAMP)
+    }
+
+    fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        let is_for_cluster = context.config_options().extensions.get::<ForCluster>().is_some();
+        let spelled_out =
+            is_for_cluster.then(|| map_columns(&self.spelled_out, |_| arguments.first().cloned()));
+        Ok(match spelled_out.flatten() {
+            Some(start) => ExprSimplifyResult::Simplified(start),
+            None => ExprSimplifyResult::Original(arguments),
+        })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -14,7 +14,7 @@ use super::partition::slot_value;
 use super::{Manifest, Model, Options, Sighting, Slot, Survey, lookups};
 use crate::catalog::{Cube, DataFile, Segment};
 use crate::context::Context;
-use crate::error::{Result, for_client};
+use crate::error::{Result, for_client, is_outage};
 use crate::source::FileVersion;
 
 pub const BLIND: &str = "it has no change_query, so its database may have changed since it was built";
@@ -90,6 +90,14 @@ impl Judged {
     }
 }
 
+/// What was read, or its damage. A job must not drop the segments that it only cannot reach.
+fn unless_outage<T>(context: &Context, read: Result<T>) -> Result<Result<T, String>> {
+    match read {
+        Err(error) if context.job.is_some() && is_outage(&error) => Err(error),
+        read => Ok(read.map_err(|error| for_client(&error).message)),
+    }
+}
+
 impl Standing {
     pub fn of(context: &Context, cube: &Arc<Cube>) -> Result<Arc<Self>> {
         let (cache, model) = (&context.engine.cubes, context.engine.cubes.model(context, cube)?);
@@ -128,10 +136,13 @@ impl Standing {
     /// Also looks for all of each segment's files. A query looks only for those that it reads.
     pub fn of_all_files(context: &Context, cube: &Arc<Cube>) -> Result<Self> {
         let (mut standing, warehouse) = (Self::clone(&*Self::of(context, cube)?), &context.engine.warehouse);
-        let of_all = standing.dictionary_damage(context);
+        let of_all = warehouse.damage_now(standing.dictionary_files())?;
+        // Segments of one step share a folder, which a server then lists once.
+        let manifests = standing.segments.iter().filter_map(|judged| judged.manifest.as_ref());
+        let is_whole = warehouse.damage_now(manifests.flat_map(|manifest| manifest.files()))?.is_none();
         for (place, judged) in standing.segments.iter_mut().enumerate() {
-            let own = || Some(warehouse.damage(judged.manifest.as_ref()?.files())).flatten();
-            if let Some(damage) = of_all.clone().or_else(own) {
+            let suspects = judged.manifest.iter().filter(|_| !is_whole).flat_map(|manifest| manifest.files());
+            if let Some(damage) = of_all.clone().or(warehouse.damage_now(suspects)?) {
                 judged.verdict = Verdict::Damaged(damage);
                 standing.cells.iter_mut().for_each(|cell| _ = cell.holder.take_if(|holder| *holder == place));
             }
@@ -143,22 +154,22 @@ impl Standing {
         self.unsurveyed.iter().copied().filter(|file| self.transient.binary_search(file).is_err())
     }
 
-    pub fn dictionary_damage(&self, context: &Context) -> Option<String> {
-        context.engine.warehouse.damage(self.cube.built.dictionaries.values().flatten())
+    pub fn dictionary_files(&self) -> impl Iterator<Item = &DataFile> {
+        self.cube.built.dictionaries.values().flatten()
     }
 
     fn judge_all(&mut self, context: &Context) -> Result<()> {
         let (cube, files, cache) = (self.cube.clone(), self.files.clone(), &context.engine.cubes);
         let survey =
             cube.built.survey.as_ref().map(|path| cache.survey(context, cube.origin.id, path)).transpose();
-        let survey = survey.map_err(|error| for_client(&error).message);
+        let survey = unless_outage(context, survey)?;
         self.is_provisional = survey.is_err();
         self.find_cells(survey.as_ref().ok().and_then(Option::as_deref).unwrap_or(&Survey::default()))?;
         let places = HashMap::<_, _>::from_iter(
             self.cells.iter().enumerate().map(|(place, cell)| ((&files[cell.file], cell.slot), place)),
         );
         for segment in &cube.built.segments {
-            let manifest = cache.manifest(context, segment).map_err(|error| for_client(&error).message);
+            let manifest = unless_outage(context, cache.manifest(context, segment))?;
             let verdict = match (&survey, &manifest) {
                 (Err(damage), _) | (_, Err(damage)) => Verdict::Damaged(damage.clone()),
                 _ if self.is_blind => Verdict::Stale(BLIND.to_owned()),

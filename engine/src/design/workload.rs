@@ -10,7 +10,8 @@ use uuid::Uuid;
 
 use super::Need;
 use crate::error::Result;
-use crate::storage::{Warehouse, entries_of, is_older_than, read_json, replace_json};
+use crate::storage::{Warehouse, read_json, replace_json};
+use crate::store::{self, Found};
 
 const FOLDER: &str = "history";
 /// Of one engine on one day. Those that come later are not counted.
@@ -86,12 +87,12 @@ impl Workload {
         let today = self.today.lock();
         let (own, mut all) = (today.file.clone(), BTreeMap::from_iter(today.counts.clone()));
         drop(today);
-        let is_others = |file: &PathBuf| {
-            *file != own && file.extension() == Some("json".as_ref()) && !is_older_than(self.retention, file)
-        };
-        for file in entries_of(&self.warehouse.path(FOLDER))?.into_iter().filter(is_others) {
+        let is_others =
+            |file: &Found| file.path != own && file.is_json() && !file.is_older_than(self.retention);
+        for file in store::list(&self.warehouse.path(FOLDER))?.into_iter().filter(is_others) {
             // It only guides a choice, which can do without one file.
-            let counts = read_json::<Vec<(Need, u64)>>(&file).inspect_err(|error| tracing::warn!("{error}"));
+            let counts =
+                read_json::<Vec<(Need, u64)>>(&file.path).inspect_err(|error| tracing::warn!("{error}"));
             for (need, count) in counts.into_iter().flatten().flatten() {
                 let sum = all.entry(need).or_default();
                 *sum = sum.saturating_add(count);
@@ -100,8 +101,8 @@ impl Workload {
         Ok(all)
     }
 
-    pub fn expired_files(&self) -> Result<Vec<PathBuf>> {
-        let files = entries_of(&self.warehouse.path(FOLDER))?;
-        Ok(files.into_iter().filter(|file| is_older_than(self.retention, file)).collect())
+    pub fn expired_files(&self) -> Result<Vec<Found>> {
+        let files = store::list(&self.warehouse.path(FOLDER))?;
+        Ok(files.into_iter().filter(|file| file.is_older_than(self.retention)).collect())
     }
 }

@@ -29,7 +29,7 @@ pub async fn start_job(context: &Context, name: &Name, task: Task) -> Result<Uui
             bail!(Invalid, "the range is empty: TO is not included, and must be after FROM");
         }
     }
-    job::submit(context, cube, task).await
+    job::submit(context, cube, Task { is_on_cluster: context.is_on_cluster(), ..task }).await
 }
 
 /// Returns the job that it has started, if any.
@@ -52,7 +52,7 @@ pub async fn alter(context: &Context, name: &Name, change: &CubeChange) -> Resul
             job::submission(
                 catalog,
                 cube,
-                (id, Task::whole(JobKind::Backfill)),
+                (id, Task { is_on_cluster: context.is_on_cluster(), ..Task::whole(JobKind::Backfill) }),
                 context.session.user.name(),
                 hold.as_ref(),
             )

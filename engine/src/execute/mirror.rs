@@ -99,9 +99,10 @@ pub async fn create_table(
     })
 }
 
-/// Any other table is read afresh by each statement anyway.
+/// Any other table is only listed afresh.
 pub async fn refresh_table(context: &Context, name: &Name) -> Result<()> {
     let old = context.catalog.table(name)?;
+    context.engine.sources.forget_listing(old);
     let Content::Connected { remote, table } = &old.content else { return Ok(()) };
     let new = one_table(context, (name, &old.origin.owner), remote, table).await?;
     context.commit(None, |catalog| Ok(updating(catalog, still_there(catalog, old)?, &new)))

@@ -56,12 +56,22 @@ impl From<RecordBatch> for Outcome {
 }
 
 pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
+    if let Some(foreign) = context.session.foreign.get() {
+        return foreign.execute(context, sql).await;
+    }
     let without_rows =
         |batch: RecordBatch| batch.slice(0, if context.describe_only { 0 } else { batch.num_rows() }).into();
     let is_mysql = context.sql_setting.dialect == SqlDialect::Mysql;
     // MySQL's drivers put values into the text, where `${x}` must stay what it is.
     let sql = if is_mysql { sql.into() } else { substitute(sql, &context.state.variables)? };
-    match parse(&sql, &context.sql_setting, context.parameters.as_ref())? {
+    let command = parse(&sql, &context.sql_setting, context.parameters.as_ref())?;
+    let fresh = if matches!(command, Command::Query(_) | Command::Explain { .. }) {
+        None
+    } else {
+        context.afresh()?
+    };
+    let context = fresh.as_ref().unwrap_or(context);
+    match command {
         Command::Query(query) => {
             return query::select(context, &query, sql.len(), context.state.mysql.select_limit()).await;
         }

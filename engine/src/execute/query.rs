@@ -94,7 +94,7 @@ fn admit(context: &Context, report: RouteReport) -> Result<()> {
 
 /// Runs an analyzed plan. If a Parquet file turns out to be damaged, the error names it.
 pub async fn run_plan(context: &Context, plan: LogicalPlan, lane: Lane) -> Result<SendableRecordBatchStream> {
-    let (batches, _) = match context.engine.compute.run(plan.clone(), lane).await {
+    let (batches, _) = match context.runner()?.run(plan.clone(), lane).await {
         Ok(running) => running,
         Err(error) => return Err(name_damaged_file(plan, error).await),
     };
@@ -206,12 +206,15 @@ pub async fn explain(context: &Context, query: &Query, analyze: bool) -> Result<
         }
         "The plan is shown to those who may read all of its tables, and see its cubes.".to_owned()
     } else if analyze {
-        let (batches, physical) = context.engine.compute.run(plan, lane).await?;
+        let (batches, physical) = context.runner()?.run(plan, lane).await?;
         batches.try_for_each(async |_| Ok(())).await?;
         DisplayableExecutionPlan::with_metrics(physical.as_ref()).indent(false).to_string()
     } else {
-        let physical = context.engine.compute.physical_plan(plan, lane).await?;
+        let physical = context.runner()?.steps(plan, lane).await?;
         DisplayableExecutionPlan::new(physical.as_ref()).indent(false).to_string()
     };
-    text_column("plan", report.lines().iter().map(String::as_str).chain([""]).chain(steps.lines()))
+    let (mut lines, lifetime) = (report.lines(), context.listing_lifetime);
+    lines.extend((!lifetime.is_zero()).then(|| format!("Listings from S3 may be up to {lifetime:?} old")));
+    lines.extend(context.whereabouts.lock().take());
+    text_column("plan", lines.iter().map(String::as_str).chain([""]).chain(steps.lines()))
 }

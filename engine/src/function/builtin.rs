@@ -15,7 +15,7 @@ use datafusion::scalar::ScalarValue;
 use super::convert::converted;
 use super::row::{Row, Value, evaluate};
 use super::{dates, json, library, numbers, patterns, text};
-use crate::catalog::{SqlDialect, SqlSetting};
+use crate::catalog::SqlDialect;
 use crate::error::{Result, bail};
 use crate::rows::TIMESTAMP;
 
@@ -145,8 +145,8 @@ impl Builtin {
         Self::all(dialect).find(|builtin| builtin.names.contains(&name))
     }
 
-    pub fn bind(&'static self, setting: &SqlSetting) -> Arc<ScalarUDF> {
-        let zone = if self.uses_zone { setting.time_zone.clone() } else { "UTC".to_owned() };
+    pub fn bind(&'static self, time_zone: &str) -> Arc<ScalarUDF> {
+        let zone = if self.uses_zone { time_zone } else { "UTC" }.to_owned();
         Arc::new(
             Bound { builtin: self, zone, signature: Signature::user_defined(Volatility::Immutable) }.into(),
         )
@@ -217,14 +217,14 @@ impl Kind {
 }
 
 #[derive(Debug)]
-struct Bound {
+pub(super) struct Bound {
     builtin: &'static Builtin,
     zone: String,
     signature: Signature,
 }
 
 impl Bound {
-    fn identity(&self) -> (&str, Option<SqlDialect>, &str) {
+    pub fn identity(&self) -> (&str, Option<SqlDialect>, &str) {
         (self.name(), self.builtin.only_in, &self.zone)
     }
 }

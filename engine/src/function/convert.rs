@@ -107,15 +107,15 @@ pub fn converted_type(function: &ScalarUDF) -> Option<&DataType> {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Convert {
-    to: DataType,
-    misfits_are_null: bool,
+pub(super) struct Convert {
+    pub to: DataType,
+    pub misfits_are_null: bool,
     name: String,
     signature: Signature,
 }
 
 impl Convert {
-    fn call(value: Expr, to: &DataType, misfits_are_null: bool) -> Expr {
+    pub fn call(value: Expr, to: &DataType, misfits_are_null: bool) -> Expr {
         let name = format!("{}cast_to_{to}", if misfits_are_null { "try_" } else { "" });
         let signature = Signature::any(1, Volatility::Immutable);
         ScalarUDF::from(Self { to: to.clone(), misfits_are_null, name, signature }).call(vec![value])

@@ -17,6 +17,8 @@ mod numbers;
 mod of_session;
 mod patterns;
 mod planner;
+#[cfg(feature = "cluster")]
+pub mod portable;
 mod row;
 mod text;
 mod total;

@@ -1,17 +1,19 @@
 //! A job's log and progress. They change too often for the catalog, and losing them harms nothing.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use cubegate_protocol::Progress;
 use uuid::Uuid;
 
+use crate::error::Result;
 use crate::storage::Warehouse;
+use crate::store::{self, Store};
 
 /// Into which the progress is divided.
 const PARTS: u32 = 1000;
+/// Between two showings of it, each of which can be a request to a server.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Journal {
@@ -28,44 +30,40 @@ impl Journal {
         Self { log: path("log"), progress: path("progress") }
     }
 
-    fn open(path: &PathBuf) -> std::io::Result<File> {
-        fs::create_dir_all(path.with_file_name(""))?;
-        File::options().create(true).append(true).open(path)
+    fn store(&self) -> &'static dyn Store {
+        store::of(&self.log)
     }
 
     pub fn log(&self, line: &str) {
-        let _ = Self::open(&self.log).and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
+        let _ = self.store().append(&self.log, format!("{line}\n").as_bytes());
     }
 
     /// The whole lines after `offset`, which it moves past them.
     pub fn read_log(&self, offset: &mut u64) -> String {
-        let mut bytes = Vec::new();
-        let _ = File::open(&self.log).and_then(|mut file| {
-            file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes))
-        });
-        bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
-        *offset += bytes.len() as u64;
-        String::from_utf8_lossy(&bytes).into_owned()
+        let all = self.store().read(&self.log).ok().flatten().unwrap_or_default();
+        let news = all.get(*offset as usize..).unwrap_or_default();
+        let lines = &news[..news.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)];
+        *offset += lines.len() as u64;
+        String::from_utf8_lossy(lines).into_owned()
     }
 
     pub fn progress(&self) -> Option<Progress> {
-        let text = fs::read_to_string(&self.progress).ok()?;
-        let (done, step) = text.lines().next()?.split_once(' ')?;
+        let bytes = self.store().read(&self.progress).ok()??;
+        let (done, step) =
+            str::from_utf8(bytes.split(|byte| *byte == b'\n').next()?).ok()?.split_once(' ')?;
         Some(Progress { done: done.parse().ok()?, total: PARTS, step: step.to_owned() })
     }
 
-    /// Without emptying the file first, which a reader could see.
     fn show(&self, done: u32, step: &str) {
-        let file = File::options().write(true).open(&self.progress);
-        let _ = file.and_then(|mut file| file.write_all(format!("{done} {step}\n").as_bytes()));
+        let _ = self.store().overwrite(&self.progress, format!("{done} {step}\n").into());
     }
 
     pub fn show_life(&self) {
-        let _ = Self::open(&self.progress).and_then(|file| file.set_modified(SystemTime::now()));
+        let _ = self.store().append(&self.progress, &[]);
     }
 
-    pub fn last_life(&self) -> Option<SystemTime> {
-        self.progress.metadata().and_then(|found| found.modified()).ok()
+    pub fn last_life(&self) -> Result<Option<SystemTime>> {
+        Ok(self.store().find(&self.progress)?.and_then(|found| found.modified))
     }
 }
 
@@ -75,6 +73,7 @@ pub struct Steps {
     number: u32,
     step: String,
     began: Instant,
+    shown: Instant,
     /// The parts at which this step starts and ends.
     span: (u32, u32),
     /// Rows or files, seen and expected in this step.
@@ -83,7 +82,8 @@ pub struct Steps {
 
 impl Steps {
     pub fn new(journal: Journal) -> Self {
-        Self { journal, number: 0, step: String::new(), began: Instant::now(), span: (0, 0), work: (0, 0) }
+        let now = Instant::now();
+        Self { journal, number: 0, step: String::new(), began: now, shown: now, span: (0, 0), work: (0, 0) }
     }
 
     /// `share` is its part of the work that is left.
@@ -101,9 +101,9 @@ impl Steps {
     }
 
     pub fn advance(&mut self, work: u64) {
-        let before = self.done();
         self.work.0 += work;
-        if self.done() > before {
+        if self.shown.elapsed() > SHORTEST_PAUSE {
+            self.shown = Instant::now();
             self.journal.show(self.done(), &self.step);
         }
     }

@@ -24,7 +24,7 @@ pub struct Lookout(HashMap<Uuid, (Option<SystemTime>, Instant)>);
 
 impl Lookout {
     pub async fn free_orphans(&mut self, engine: &Shared) -> Result<()> {
-        let catalog = engine.log.current()?;
+        let catalog = engine.log.polled()?;
         let foreign = catalog
             .jobs()
             .filter_map(|job| Some((job, job.holder.filter(|it| !engine.jobs.held.contains_key(it))?)));
@@ -34,7 +34,7 @@ impl Lookout {
         }
         let leases = engine.jobs.registry.list(&Space::Jobs).await.ok();
         for (job, holder) in foreign {
-            let life = Journal::of(&engine.warehouse, job.id).last_life();
+            let life = Journal::of(&engine.warehouse, job.id).last_life()?;
             let since = known
                 .get(&holder)
                 .filter(|(last, _)| *last == life)
@@ -52,9 +52,12 @@ impl Lookout {
 
     pub async fn adopt(engine: &Arc<Shared>) -> Result<()> {
         let is_free = |job: &&Arc<Job>| job.state == JobState::Pending && job.holder.is_none();
-        let (catalog, mut taken) = (engine.log.current()?, Vec::new());
+        let (catalog, mut taken) = (engine.log.polled()?, Vec::new());
         for job in Vec::from_iter(catalog.jobs().filter(is_free)) {
             taken.push((job.id, Hold::take(engine).await?));
+        }
+        if taken.is_empty() {
+            return Ok(());
         }
         engine.log.commit(None, |catalog| {
             let held = taken.iter().filter_map(|(id, hold)| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cubegate_conf::keys;
+use cubegate_conf::{Place, keys};
 use cubegate_protocol::ErrorKind;
 
 use super::attend::require_holder;
@@ -11,9 +11,10 @@ use crate::access::require_cube_sources;
 use crate::build::{self, Written, plan};
 use crate::catalog::{Built, Catalog, Change, Cube, Job, JobKind};
 use crate::context::{Context, Shared};
-use crate::cube::{Slot, Standing};
+use crate::cube::{Options, Slot, Standing};
 use crate::design::{first_design, is_owed_a_design};
 use crate::error::{Result, about, bail, for_client};
+use crate::session::refused;
 
 /// Of starting again because a file changed while it was read.
 const TRIES: usize = 3;
@@ -51,6 +52,11 @@ impl Work {
         let mut context = Context::in_background(&self.engine, &catalog.cube(&self.job.cube)?.origin.owner)?;
         context.job = Some(self.job.id);
         let cube = context.catalog.cube(&self.job.cube)?;
+        if let Some(place) =
+            Options::of(cube)?.compute.or(self.job.task.is_on_cluster.then_some(Place::Cluster))
+        {
+            context.state.settings.impose(&keys::COMPUTE, place.name()).map_err(refused)?;
+        }
         require_cube_sources(&context, &cube.definition, &cube.options).map_err(|error| {
             about(
                 &format!("cube {} is built with the rights of its owner {}", cube.name, cube.origin.owner),
@@ -78,7 +84,7 @@ impl Work {
 
     async fn survey(&mut self) -> Result<()> {
         let (mut context, mut standing) = self.look()?;
-        if let Some(damage) = standing.dictionary_damage(&context) {
+        if let Some(damage) = self.engine.warehouse.damage_now(standing.dictionary_files())? {
             self.steps.log(&format!("Dropping all segments: {damage}"));
             self.engine.log.commit(None, |catalog| {
                 require_holder(catalog, &self.job)?;

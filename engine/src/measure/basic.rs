@@ -42,6 +42,10 @@ static MAX: StateKind = StateKind { name: "max", accumulate: Extreme::max, merge
 pub struct Basic;
 
 impl Measure for Basic {
+    fn states(&self) -> Vec<&'static StateKind> {
+        vec![&SUM, &COUNT, &MIN, &MAX]
+    }
+
     fn recipe(&self, call: &Call) -> Option<Recipe> {
         let [input] = call.arguments else { return None };
         let count = || match input {

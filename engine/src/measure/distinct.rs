@@ -23,6 +23,10 @@ const LEAST_BYTES: usize = 400;
 pub struct DistinctCount;
 
 impl Measure for DistinctCount {
+    fn states(&self) -> Vec<&'static StateKind> {
+        vec![&IDS]
+    }
+
     fn recipe(&self, call: &Call) -> Option<Recipe> {
         let ([input], true) = (call.arguments, call.is_distinct && call.function.is::<Count>()) else {
             return None;

@@ -23,6 +23,10 @@ static SKETCH: StateKind = state_kind::<Sketch>("hll");
 pub struct DistinctEstimate;
 
 impl Measure for DistinctEstimate {
+    fn states(&self) -> Vec<&'static StateKind> {
+        vec![&SKETCH]
+    }
+
     fn recipe(&self, call: &Call) -> Option<Recipe> {
         let ([input], true) = (call.arguments, self.ignores_duplicates(call)) else { return None };
         Recipe::kept(SKETCH.of(input.clone()))

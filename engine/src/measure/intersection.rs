@@ -19,6 +19,10 @@ use crate::function::convert;
 pub struct Intersection;
 
 impl Measure for Intersection {
+    fn states(&self) -> Vec<&'static super::StateKind> {
+        Vec::new()
+    }
+
     fn recipe(&self, call: &Call) -> Option<Recipe> {
         let (value, conditions) = call.arguments.split_first().filter(|_| self.ignores_duplicates(call))?;
         let state = |condition: &Expr| IDS.of(only_where(condition.clone(), value.clone()));

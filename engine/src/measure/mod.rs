@@ -19,6 +19,7 @@ use datafusion::logical_expr::{AggregateUDF, Case, Expr, ScalarUDF};
 
 pub use basic::{COUNT, SUM};
 pub use ids::is_own_id;
+pub use summary::scalar_function;
 
 static MEASURES: &[&dyn Measure] = &[
     &basic::Basic,
@@ -34,6 +35,10 @@ static MEASURES: &[&dyn Measure] = &[
 trait Measure: Sync {
     /// None if the call is not this measure's. A `FILTER` is dealt with elsewhere.
     fn recipe(&self, call: &Call) -> Option<Recipe>;
+
+    /// The kinds of state that only this measure has.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    fn states(&self) -> Vec<&'static StateKind>;
 
     /// Whether repeated rows cannot change the call's result, so that it works on dimensions as they are.
     fn ignores_duplicates(&self, _: &Call) -> bool {
@@ -157,4 +162,14 @@ pub fn ignores_duplicates(call: &AggregateFunction) -> bool {
 pub fn functions() -> (Vec<Arc<AggregateUDF>>, Vec<Arc<ScalarUDF>>) {
     let (aggregates, scalars): (Vec<_>, Vec<_>) = MEASURES.iter().map(|measure| measure.functions()).unzip();
     (aggregates.concat(), scalars.concat())
+}
+
+/// The aggregates that make and merge states.
+#[cfg(feature = "cluster")]
+pub fn state_functions() -> Vec<Arc<AggregateUDF>> {
+    MEASURES
+        .iter()
+        .flat_map(|measure| measure.states())
+        .flat_map(|kind| [(kind.accumulate)(), (kind.merge)()])
+        .collect()
 }

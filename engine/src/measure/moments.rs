@@ -34,6 +34,10 @@ macro_rules! recipes {
 }
 
 impl Measure for Spread {
+    fn states(&self) -> Vec<&'static StateKind> {
+        vec![&MOMENTS]
+    }
+
     fn recipe(&self, call: &Call) -> Option<Recipe> {
         recipes! { call:
             VariancePopulation => |it| it.per_row(it.xy, 0.0),

@@ -22,6 +22,10 @@ static SKETCH: StateKind = state_kind::<Sketch>("quantiles");
 pub struct Percentile;
 
 impl Measure for Percentile {
+    fn states(&self) -> Vec<&'static StateKind> {
+        vec![&SKETCH]
+    }
+
     fn recipe(&self, call: &Call) -> Option<Recipe> {
         let ([input], true) = (call.arguments, call.function.is::<Summarize<Sketch>>() && !call.is_distinct)
         else {

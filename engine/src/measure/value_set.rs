@@ -21,6 +21,10 @@ static VALUES: StateKind = StateKind::new("values", collect_set, || {
 pub struct ValueSet;
 
 impl Measure for ValueSet {
+    fn states(&self) -> Vec<&'static StateKind> {
+        vec![&VALUES]
+    }
+
     fn recipe(&self, call: &Call) -> Option<Recipe> {
         let ([input], true) = (call.arguments, self.ignores_duplicates(call)) else { return None };
         Recipe::kept(VALUES.of(input.clone()))

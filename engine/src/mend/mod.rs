@@ -6,5 +6,7 @@ mod physical;
 mod settle;
 
 pub use logical::{PlainGroupingArguments, logical_rules};
+#[cfg(feature = "cluster")]
+pub use physical::Fence;
 pub use physical::physical_rules;
 pub use settle::settle;

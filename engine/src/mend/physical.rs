@@ -18,19 +18,23 @@ use crate::error::Result;
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-pub fn physical_rules() -> Vec<Rule> {
+/// Ballista may deal a join's rows out in another way than was planned, so above one nothing is known of them then.
+pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
     let mended = PhysicalOptimizer::new().rules.into_iter().map(|rule| {
         match rule.name().starts_with("FilterPushdown") {
             true => Arc::new(NotPastNamesakes(rule)),
             false => rule,
         }
     });
-    [Arc::new(ForgetAbovePadding) as Rule].into_iter().chain(mended).collect()
+    [Arc::new(ForgetAbovePadding { and_hash_joins: is_for_cluster }) as Rule]
+        .into_iter()
+        .chain(mended)
+        .collect()
 }
 
 /// Passes rows on. No rule moves anything through it.
 #[derive(Debug)]
-struct Fence {
+pub struct Fence {
     input: Plan,
     /// Whether it hides what is known of the rows: their order, and which columns are constant or equal.
     forgets: bool,
@@ -38,7 +42,7 @@ struct Fence {
 }
 
 impl Fence {
-    fn above(input: Plan, forgets: bool) -> Plan {
+    pub fn above(input: Plan, forgets: bool) -> Plan {
         let mut properties = input.properties().clone();
         if forgets {
             let partitions = Partitioning::UnknownPartitioning(properties.partitioning.partition_count());
@@ -94,7 +98,9 @@ impl ExecutionPlan for Fence {
 /// Columns that were constant or equal no longer are once grouping sets or an outer join have put NULL in some.
 /// ORDER BY would skip them, and GROUP BY take them for sorted.
 #[derive(Debug)]
-struct ForgetAbovePadding;
+struct ForgetAbovePadding {
+    and_hash_joins: bool,
+}
 
 fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
     let hashed = node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type());
@@ -106,9 +112,11 @@ fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
 
 impl PhysicalOptimizerRule for ForgetAbovePadding {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let fenced = plan.transform_up(|node| match pads_with_nulls(node.as_ref()) {
-            true => Ok(Transformed::yes(Fence::above(node, true))),
-            false => Ok(Transformed::no(node)),
+        let fenced = plan.transform_up(|node| {
+            match pads_with_nulls(node.as_ref()) || self.and_hash_joins && node.is::<HashJoinExec>() {
+                true => Ok(Transformed::yes(Fence::above(node, true))),
+                false => Ok(Transformed::no(node)),
+            }
         });
         Ok(fenced?.data)
     }

@@ -98,7 +98,8 @@ pub fn choose(
     let Some(shortfall) = &choice.shortfall else { return Ok(choice) };
     let spares_nothing = choice.segments.is_empty()
         && standing.cells.iter().all(|cell| !chooser.ruled_out.contains(&cell.slot));
-    if is_as_built || spares_nothing || standing.dictionary_damage(context).is_some() {
+    if is_as_built || spares_nothing || context.engine.warehouse.damage(standing.dictionary_files()).is_some()
+    {
         regrets.warnings.extend(shortfall.warning(cube));
         return Err(shortfall.reason.clone());
     }
@@ -278,7 +279,9 @@ impl Chooser<'_> {
             })
         };
         let objection = || unused().find_map(|(_, it)| it.verdict.objection().map(str::to_owned));
-        let stale = damage.or_else(objection).or_else(|| self.standing.dictionary_damage(self.context));
+        let stale = damage
+            .or_else(objection)
+            .or_else(|| self.context.engine.warehouse.damage(self.standing.dictionary_files()));
         let (is_staleness, build) = (stale.is_some(), format!("run BUILD CUBE {}", cube.name.sql()));
         let reason = match (stale, unused().map(|(_, judged)| &judged.verdict).max()) {
             (Some(stale), _) => format!("{stale}; {build}"),

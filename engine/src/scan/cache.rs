@@ -14,7 +14,7 @@ use crate::storage::Warehouse;
 pub type BlockKey = (u64, usize, u32);
 
 pub struct ScanCache {
-    warehouse: Warehouse,
+    pub warehouse: Warehouse,
     files: WeighedCache<String, Arc<OpenFile>>,
     pub(super) blocks: WeighedCache<BlockKey, ArrayRef>,
 }

@@ -1,13 +1,9 @@
 //! One Parquet file with its footer and indexes at hand.
 
-use std::fs::File;
-use std::io::BufReader;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bytes::Bytes;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::error::DataFusionError;
 use parquet::arrow::ProjectionMask;
@@ -16,15 +12,15 @@ use parquet::arrow::arrow_reader::{
     RowSelectionPolicy,
 };
 use parquet::file::metadata::PageIndexPolicy;
-use parquet::file::reader::{ChunkReader, Length};
 
 use super::BLOCK_ROWS;
 use super::inverted::{self, InvertedIndex};
 use super::skipping::LazyBounds;
 use crate::bounded::Weighed;
 use crate::catalog::DataFile;
-use crate::error::{Result, failure};
+use crate::error::{Result, about, failure};
 use crate::storage::Warehouse;
+use crate::store::{self, Opened};
 
 pub struct OpenFile {
     /// No other has had it.
@@ -40,32 +36,12 @@ pub struct OpenFile {
     pub bounds: Vec<LazyBounds>,
 }
 
-/// Reads a page with one system call. It is not kept open, so that a deleted file frees its space.
-#[derive(Clone)]
-pub struct Handle(Arc<File>);
-
-impl Length for Handle {
-    fn len(&self) -> u64 {
-        self.0.len()
-    }
-}
-
-impl ChunkReader for Handle {
-    type T = BufReader<File>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        self.0.get_read(start)
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        let mut bytes = vec![0; length];
-        self.0.read_exact_at(&mut bytes, start)?;
-        Ok(bytes.into())
-    }
-}
-
 fn damaged(path: &std::path::Path, cause: impl std::fmt::Display) -> DataFusionError {
     failure!(Storage, "a cube needs REFRESH CUBE: cannot read {} as Parquet: {cause}", path.display())
+}
+
+fn open(path: &std::path::Path, size: u64) -> Result<Opened> {
+    store::of(path).open(path, size).map_err(|error| about("a cube needs REFRESH CUBE", error))
 }
 
 impl OpenFile {
@@ -73,9 +49,8 @@ impl OpenFile {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let path = warehouse.path(&file.path);
         let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
-        let footer =
-            File::open(&path).map_err(Into::into).and_then(|it| ArrowReaderMetadata::load(&it, options));
-        let footer = footer.map_err(|cause| damaged(&path, cause))?;
+        let footer = ArrowReaderMetadata::load(&open(&path, file.size)?, options)
+            .map_err(|cause| damaged(&path, cause))?;
         let mut group_starts = vec![0];
         for group in footer.metadata().row_groups() {
             group_starts.push(group_starts[group_starts.len() - 1] + group.num_rows() as usize);
@@ -88,7 +63,7 @@ impl OpenFile {
             .index
             .iter()
             .flat_map(|index| {
-                inverted::read(&warehouse.path(&index.path))
+                inverted::read(warehouse, index)
                     .inspect_err(|error| tracing::warn!("{error}"))
                     .unwrap_or_default()
             })
@@ -114,12 +89,13 @@ impl OpenFile {
         block as usize * BLOCK_ROWS..self.rows.min((block as usize + 1) * BLOCK_ROWS)
     }
 
-    pub fn handle(&self) -> Result<Handle> {
-        File::open(&self.path).map(|file| Handle(file.into())).map_err(|cause| damaged(&self.path, cause))
+    /// It is not kept open, so that a deleted file frees its space.
+    pub fn handle(&self) -> Result<Opened> {
+        open(&self.path, self.size)
     }
 
     /// An array for each of the blocks, which ascend.
-    pub fn read(&self, handle: &Handle, column: usize, blocks: &[u32]) -> Result<Vec<ArrayRef>> {
+    pub fn read(&self, handle: &Opened, column: usize, blocks: &[u32]) -> Result<Vec<ArrayRef>> {
         let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { return Ok(Vec::new()) };
         let group_of = |row: usize| self.group_starts.partition_point(|start| *start <= row) - 1;
         let groups = group_of(self.rows_of(*first).start)..group_of(self.rows_of(*last).end - 1) + 1;

@@ -3,7 +3,6 @@
 //! Parquet is read by the page, so pointing at single rows would spare no reading, and take more room than the column.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, RecordBatch};
@@ -16,7 +15,9 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use roaring::{MultiOps, RoaringBitmap};
 
 use crate::bounded::Weighed;
+use crate::catalog::DataFile;
 use crate::error::{Result, bail, failure, on_file};
+use crate::storage::Warehouse;
 
 const FORMAT: (&str, &str) = ("cubegate.index.format", "1");
 /// A column with more has no index. A condition is tried on each value.
@@ -103,8 +104,8 @@ pub fn as_row(indexers: Vec<Indexer>) -> Result<RecordBatch> {
 }
 
 /// With the names of their columns.
-pub fn read(path: &Path) -> Result<Vec<(String, InvertedIndex)>> {
-    let file = std::fs::File::open(path).map_err(on_file("read", path))?;
+pub fn read(warehouse: &Warehouse, index: &DataFile) -> Result<Vec<(String, InvertedIndex)>> {
+    let (file, path) = (warehouse.open_file(index)?, &warehouse.path(&index.path));
     let reader = ParquetRecordBatchReaderBuilder::try_new(file).map_err(on_file("read", path))?;
     if reader.schema().metadata().get(FORMAT.0).map(String::as_str) != Some(FORMAT.1) {
         bail!(Storage, "{} is an index of a format that this Cubegate does not read", path.display());

@@ -10,9 +10,10 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options, filter_record_b
 use datafusion::arrow::datatypes::{Field, SchemaRef};
 
 use super::ScanCache;
-use super::file::{Handle, OpenFile};
+use super::file::OpenFile;
 use super::skipping::Condition;
 use crate::error::Result;
+use crate::store::Opened;
 
 pub struct Morsel {
     pub file: Arc<OpenFile>,
@@ -91,7 +92,7 @@ impl Morsel {
         field: &'a Field,
         blocks: &mut [Block<'a>],
         Wanted { cache, is_kept, .. }: &Wanted,
-        handle: &mut Option<Handle>,
+        handle: &mut Option<Opened>,
     ) -> Result<()> {
         let (name, data_type) = (field.name().as_str(), field.data_type());
         if blocks.first().is_none_or(|block| block.columns.contains_key(name)) {

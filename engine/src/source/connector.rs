@@ -17,6 +17,7 @@ use datafusion::scalar::ScalarValue;
 use super::database::DatabaseTable;
 use super::delta::DeltaTable;
 use super::hive::HiveTable;
+use super::remembered::Remembered;
 use super::stored::{Folder, Managed};
 use super::{Endpoint, FileVersion, Piece, Reading, Source, folders, is_timeless, reader_of, rearrange};
 use crate::access::Fence;
@@ -99,7 +100,17 @@ impl From<Vec<FileVersion>> for Listing {
 }
 
 /// What lies outside the warehouse is read with the rights of the table's owner, who may have lost them since.
-pub fn connect(context: &Context, table: &Table) -> Result<Arc<dyn Connector>> {
+pub fn connect(context: &Context, table: &Arc<Table>) -> Result<Arc<dyn Connector>> {
+    let (inner, cache) = (connector_of(context, table)?, context.engine.sources.clone());
+    Ok(match table.content {
+        Content::External { .. } | Content::Connected { .. } => {
+            Arc::new(Remembered { inner, cache, table: table.clone(), lifetime: context.listing_lifetime })
+        }
+        _ => inner,
+    })
+}
+
+fn connector_of(context: &Context, table: &Table) -> Result<Arc<dyn Connector>> {
     let (engine, owner) = (&context.engine, || context.principal(&table.origin.owner));
     let fence = || owner().map(|owner| Fence::around(engine, &owner));
     Ok(match &table.content {

@@ -14,11 +14,12 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::connector::Detail;
-use super::{Connector, FileVersion, Listing, SourceCache, column_name, hdfs, list_files};
+use super::{Connector, FileVersion, Listing, SourceCache, column_name, list_files};
 use crate::access::Fence;
 use crate::catalog::{Column, ColumnType, Table};
 use crate::error::{Result, about, bail, failure};
 use crate::storage::digest;
+use crate::store::{object_path, object_store, origin};
 
 pub const LOG_FOLDER: &str = "_delta_log";
 
@@ -113,10 +114,10 @@ fn has_struct(data_type: &DataType) -> bool {
 }
 
 fn replay(location: &Path) -> Result<Snapshot, Failure> {
-    let root = match hdfs::name_node(location) {
-        Some(name_node) => {
-            let mut root = Url::parse(name_node)?;
-            let path = hdfs::object_path(location)?;
+    let root = match origin(location) {
+        Some(origin) => {
+            let mut root = Url::parse(origin)?;
+            let path = object_path(location)?;
             root.path_segments_mut()
                 .map_err(|()| "it has no path")?
                 .extend(path.as_ref().split('/'))
@@ -125,7 +126,7 @@ fn replay(location: &Path) -> Result<Snapshot, Failure> {
         }
         None => Url::from_directory_path(location).map_err(|()| "its path is not absolute")?,
     };
-    let engine = DefaultEngineBuilder::new(hdfs::store_of(location)?).build();
+    let engine = DefaultEngineBuilder::new(object_store(location)?).build();
     let snapshot = delta_kernel::Snapshot::builder_for(&root).build(&engine)?;
     let (configuration, schema) = (snapshot.table_configuration(), snapshot.schema());
     let (mut columns, mut partition_columns, mut renamed, mut partition_names) =
@@ -157,8 +158,10 @@ fn replay(location: &Path) -> Result<Snapshot, Failure> {
     for file in files {
         let url = root.join(&file.path)?;
         let path = match url.scheme() {
-            "hdfs" => {
-                format!("hdfs://{}{}", url.authority(), percent_decode_str(url.path()).decode_utf8()?).into()
+            scheme @ ("hdfs" | "s3" | "s3a") => {
+                let scheme = scheme.trim_end_matches('a');
+                format!("{scheme}://{}{}", url.authority(), percent_decode_str(url.path()).decode_utf8()?)
+                    .into()
             }
             _ => url
                 .to_file_path()

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::hdfs;
+use super::objects;
 use crate::access::Fence;
 use crate::catalog::DataFile;
 use crate::error::{Result, bail, on_file};
 use crate::storage::Warehouse;
+use crate::store::origin;
 
 /// Deeper than any real layout, and what ends a loop of links.
 pub(super) const DEEPEST_FOLDER: usize = 32;
@@ -28,6 +29,7 @@ pub struct FileVersion {
     /// The inode's change time in nanoseconds, which unlike the modification time cannot be set back.
     /// 0 for the warehouse's own files, which never change.
     pub changed: i64,
+    /// On a server, a digest of the ETag.
     pub inode: u64,
     /// A digest of whatever else decides its rows, such as the values of its partition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,8 +48,8 @@ impl FileVersion {
     }
 
     pub fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
-        if hdfs::name_node(&self.path).is_some() {
-            return Ok(Box::new(hdfs::Reader { file: self.clone(), offset }));
+        if origin(&self.path).is_some() {
+            return Ok(Box::new(objects::Reader { file: self.clone(), offset }));
         }
         let mut file = fs::File::open(&self.path)?;
         file.seek(SeekFrom::Start(offset)).map(|_| Box::new(file) as _)
@@ -58,7 +60,7 @@ impl FileVersion {
     }
 
     pub fn located_in(&self, warehouse: &Warehouse) -> Self {
-        Self { path: warehouse.path("").join(&self.path), tag: None, ..*self }
+        Self { path: warehouse.path(&self.path.to_string_lossy()), tag: None, ..*self }
     }
 }
 
@@ -71,8 +73,8 @@ pub(super) fn is_marker(name: &[u8]) -> bool {
 pub fn list_files(location: &Path, fence: Option<&Fence>) -> Result<Vec<FileVersion>> {
     fence.map(|fence| fence.require_within(location)).transpose()?;
     let mut files = Vec::new();
-    match hdfs::name_node(location) {
-        Some(_) => files = hdfs::list(location)?,
+    match origin(location) {
+        Some(_) => files = objects::list(location)?,
         None => collect(location.to_owned(), 0, fence, &mut files)?,
     }
     files.sort_by(|left, right| left.path.cmp(&right.path));

@@ -8,10 +8,11 @@ use cubegate_protocol::hive::metastore::{self, FieldSchema, Metastore, StorageDe
 use super::connector::Detail;
 use super::folders::NULL_PARTITION;
 use super::remote::Definition;
-use super::{Connector, Endpoint, FileVersion, HiveStorage, Listing, column_name, list_files, network};
+use super::{Connector, Endpoint, FileVersion, HiveStorage, Listing, column_name, list_files};
 use crate::access::{Fence, path_in};
 use crate::catalog::{Column, FileFormat, Table};
 use crate::error::{Result, about, bail};
+use crate::network;
 use crate::sql::parse_type;
 use crate::storage::digest;
 

@@ -1,12 +1,12 @@
-//! The warehouse folder. Its files are written once, synced, and only then named by a commit.
+//! The warehouse. Its files are written once, synced, and only then named by a commit.
 
 mod parquet;
 mod pins;
 mod versioned;
 
-use std::fs::{self, File};
-use std::io;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -17,12 +17,26 @@ pub use self::parquet::{
 pub use pins::{Pin, Pins};
 pub use versioned::{create_json, create_json_as, digest, read_json, replace_json};
 
-use crate::catalog::DataFile;
-use crate::error::{Result, on_file};
+use crate::catalog::{Cube, DataFile};
+use crate::cube::TIER;
+use crate::error::{Result, bail, for_client, on_file};
+use crate::store::{self, Opened};
+
+/// Below it are the tiers' names, and below those the ids of the warehouses that wrote there.
+const TIERS: &str = "tiers";
+const PROBE: &str = "conditional-write-probe";
 
 #[derive(Clone, Debug)]
 pub struct Warehouse {
     root: PathBuf,
+    tiers: Arc<BTreeMap<String, Tier>>,
+}
+
+/// The paths that start with `prefix` are in `folder`. A copy of the warehouse with another id has them within itself.
+#[derive(Debug)]
+struct Tier {
+    prefix: String,
+    folder: PathBuf,
 }
 
 /// A new folder of the warehouse, removed again unless a commit keeps it.
@@ -35,12 +49,58 @@ pub struct Draft {
     kept: bool,
 }
 
+/// Where drafts are made.
+#[derive(Clone, Copy)]
+pub enum Area<'a> {
+    Tables,
+    /// In a tier, or in the warehouse itself.
+    Cubes(Option<&'a str>),
+}
+
+impl<'a> Area<'a> {
+    pub fn of(cube: &'a Cube) -> Self {
+        Self::Cubes(cube.options.get(TIER).map(String::as_str))
+    }
+}
+
 impl Warehouse {
     pub fn open(root: &Path) -> Result<Self> {
-        let root = fs::create_dir_all(root)
-            .and_then(|()| root.canonicalize())
-            .map_err(on_file("open the warehouse", root))?;
-        Ok(Self { root })
+        store::of(root).create_folder(root)?;
+        let root = match store::is_on_s3(root) {
+            true => root.to_owned(),
+            false => root.canonicalize().map_err(on_file("open the warehouse", root))?,
+        };
+        Ok(Self { root, tiers: Arc::default() })
+    }
+
+    pub fn with_tiers(self, locations: BTreeMap<String, PathBuf>) -> Result<Self> {
+        if locations.is_empty() {
+            return Ok(self);
+        }
+        let id = self.id()?.to_string();
+        let tiers = locations.into_iter().map(|(name, location)| {
+            let tier = Tier { prefix: format!("{TIERS}/{name}/{id}/"), folder: location.join(&id) };
+            (name, tier)
+        });
+        Ok(Self { tiers: Arc::new(tiers.collect()), ..self })
+    }
+
+    pub fn is_on_s3(&self) -> bool {
+        store::is_on_s3(&self.root)
+    }
+
+    /// Without them, one commit could replace another.
+    pub fn require_conditional_writes(&self) -> Result<()> {
+        let path = self.path(PROBE);
+        let create = || create_json(&path, &Uuid::new_v4());
+        if self.is_on_s3() && create()? && create()? {
+            bail!(
+                Unsupported,
+                "the store of {} lacks conditional writes: it overwrites an object despite If-None-Match, and would lose commits",
+                self.root.display()
+            );
+        }
+        Ok(())
     }
 
     /// The first to ask makes it.
@@ -56,59 +116,90 @@ impl Warehouse {
                 return Ok(id);
             }
             create_json(&path, &Identity { id: Uuid::new_v4() })?;
-            sync_folder(&self.root).map_err(on_file("sync", &self.root))?;
+            store::sync_folder(&self.root)?;
         }
     }
 
-    /// Says which file is gone or has another size, if one is.
+    /// Says which file is gone, has another size or cannot be reached, if one is. A server is asked once for each.
     pub fn damage<'a>(&self, files: impl IntoIterator<Item = &'a DataFile>) -> Option<String> {
-        files.into_iter().find_map(|file| {
+        self.find_damage(files).unwrap_or_else(|error| Some(for_client(&error).message))
+    }
+
+    /// The same for jobs, which must not take an outage for damage.
+    pub fn damage_now<'a>(&self, files: impl IntoIterator<Item = &'a DataFile>) -> Result<Option<String>> {
+        let files = Vec::from_iter(files);
+        files.iter().map(|file| self.path(&file.path)).for_each(|path| store::of(&path).forget(&path));
+        self.find_damage(files)
+    }
+
+    fn find_damage<'a>(&self, files: impl IntoIterator<Item = &'a DataFile>) -> Result<Option<String>> {
+        for file in files {
             let path = self.path(&file.path);
-            let size = std::fs::metadata(&path).map(|found| found.len());
-            (size.ok() != Some(file.size))
-                .then(|| format!("its file {} is missing or damaged", path.display()))
-        })
+            if store::of(&path).size(&path)? != Some(file.size) {
+                return Ok(Some(format!("its file {} is missing or damaged", path.display())));
+            }
+        }
+        Ok(None)
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
-        self.root.join(relative)
+        let in_tier = |tier: &Tier| Some(tier.folder.join(relative.strip_prefix(&tier.prefix)?));
+        self.tiers.values().find_map(in_tier).unwrap_or_else(|| self.root.join(relative))
+    }
+
+    pub fn open_file(&self, file: &DataFile) -> Result<Opened> {
+        let path = self.path(&file.path);
+        store::of(&path).open(&path, file.size)
     }
 
     /// Creates a folder so that it survives a power cut.
     pub fn create_folder(&self, relative: &str) -> Result<PathBuf> {
         let path = self.path(relative);
-        fs::create_dir_all(&path).map_err(on_file("create", &path))?;
-        for parent in path.ancestors().skip(1).take_while(|parent| parent.starts_with(&self.root)) {
-            sync_folder(parent).map_err(on_file("sync", parent))?;
+        store::of(&path).create_folder(&path)?;
+        let tops =
+            || self.tiers.values().filter_map(|tier| tier.folder.parent()).chain([self.root.as_path()]);
+        let mut parents =
+            path.ancestors().skip(1).take_while(|parent| tops().any(|top| parent.starts_with(top)));
+        parents.try_for_each(store::sync_folder).map(|()| path.clone())
+    }
+
+    pub fn require_tier(&self, name: &str) -> Result<&str> {
+        match self.tiers.get(&name.to_lowercase()) {
+            Some(tier) => Ok(&tier.prefix),
+            None => bail!(
+                Invalid,
+                "there is no storage tier '{name}'; it needs the setting storage.tier.{name}.location"
+            ),
         }
-        Ok(path)
     }
 
     pub fn draft(&self, area: Area, base: u64) -> Result<Draft> {
-        let relative = format!("{}/{base}-{}", area.folder(), Uuid::new_v4());
+        let folder = match area {
+            Area::Tables => "tables".to_owned(),
+            Area::Cubes(tier) => format!("{}cubes", tier.map_or(Ok(""), |name| self.require_tier(name))?),
+        };
+        let relative = format!("{folder}/{base}-{}", Uuid::new_v4());
         Ok(Draft { path: self.create_folder(&relative)?, relative, base, kept: false })
     }
-}
 
-/// Where drafts are made.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Area {
-    Tables,
-    Cubes,
-}
-
-impl Area {
-    pub fn folder(self) -> &'static str {
-        match self {
-            Self::Tables => "tables",
-            Self::Cubes => "cubes",
+    /// The folders that have drafts in them.
+    pub fn areas(&self) -> Result<Vec<PathBuf>> {
+        let mut parents = vec![self.root.clone()];
+        parents.extend(self.tiers.values().map(|tier| tier.folder.clone()));
+        for name in store::list(&self.root.join(TIERS))?.iter().filter(|it| it.is_folder) {
+            // Files that are to be moved to their tier look unused here.
+            let is_unmapped =
+                |folder: &PathBuf| self.tiers.values().all(|tier| self.root.join(&tier.prefix) != *folder);
+            parents
+                .extend(store::list(&name.path)?.into_iter().map(|copied| copied.path).filter(is_unmapped));
         }
+        Ok(parents.iter().map(|parent| parent.join("cubes")).chain([self.root.join("tables")]).collect())
     }
 }
 
 impl Draft {
     pub fn sync(&self) -> Result<()> {
-        sync_folder(&self.path).map_err(on_file("sync", &self.path))
+        store::sync_folder(&self.path)
     }
 
     /// From the warehouse's root.
@@ -122,23 +213,11 @@ impl Draft {
 }
 
 impl Drop for Draft {
+    /// What is on a server is left to the clean-up, so that nobody waits for it.
     fn drop(&mut self) {
-        if !self.kept {
-            let _ = fs::remove_dir_all(&self.path);
+        if !self.kept && !store::is_on_s3(&self.path) {
+            let _ = std::fs::remove_dir_all(&self.path);
         }
-    }
-}
-
-pub fn sync_folder(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
-}
-
-/// What a folder holds. One that is missing holds nothing.
-pub fn entries_of(folder: &Path) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    match listed {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        other => other.map_err(on_file("list", folder)),
     }
 }
 
@@ -147,10 +226,4 @@ pub fn numbered(path: &Path) -> Option<(u64, &str)> {
     let name = path.file_name()?.to_str()?;
     let (digits, rest) = name.split_at(name.find(|c: char| !c.is_ascii_digit()).unwrap_or(name.len()));
     Some((digits.parse().ok()?, rest))
-}
-
-/// False also if that cannot be told.
-pub fn is_older_than(age: std::time::Duration, path: &Path) -> bool {
-    let modified = path.metadata().and_then(|found| found.modified());
-    modified.is_ok_and(|time| time.elapsed().is_ok_and(|since| since > age))
 }

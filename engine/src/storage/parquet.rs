@@ -14,6 +14,7 @@ use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use super::Warehouse;
 use crate::catalog::DataFile;
 use crate::error::{Result, bail, on_file};
+use crate::store;
 
 /// A row group is buffered whole, so wide rows close one early.
 const LARGEST_ROW_GROUP_BYTES: usize = 64 << 20;
@@ -55,7 +56,7 @@ impl ParquetFile {
         schema: SchemaRef,
     ) -> Result<Self> {
         let path = warehouse.path(&relative);
-        let file = File::create_new(&path).map_err(on_file("create", &path))?;
+        let file = store::of(&path).begin(&path)?;
         let writer =
             ArrowWriter::try_new(file, schema, Some(properties.build())).map_err(on_file("write", &path))?;
         Ok(Self { writer, relative, path })
@@ -78,8 +79,7 @@ impl FileWriter for ParquetFile {
         let Self { mut writer, relative, path } = self;
         let rows =
             writer.finish().map_err(on_file("write", &path))?.file_metadata().num_rows().cast_unsigned();
-        let file = writer.inner();
-        let size = file.sync_all().and_then(|()| file.metadata()).map_err(on_file("sync", &path))?.len();
+        let size = store::of(&path).finish(&path, writer.inner())?;
         Ok(DataFile { path: relative, size, rows, index: None })
     }
 }

@@ -4,7 +4,6 @@
 //! the grace unless it is renewed.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,8 +11,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Warehouse, entries_of, is_older_than, numbered};
-use crate::error::{Result, on_file};
+use super::{Warehouse, numbered};
+use crate::error::Result;
+use crate::store;
 
 pub struct Pins {
     folder: PathBuf,
@@ -40,13 +40,11 @@ impl Pins {
         let oldest = self.readers.lock().keys().next().copied();
         let pin = oldest.map(|version| self.folder.join(format!("{version}-{}", Uuid::new_v4())));
         if let Some(pin) = &pin {
-            fs::create_dir_all(&self.folder)
-                .and_then(|()| fs::write(pin, ""))
-                .map_err(on_file("write", pin))?;
+            store::of(pin).overwrite(pin, Default::default())?;
         }
         // The one before is left to expire, since a listing that runs just now could miss both.
         if let Some(last) = std::mem::replace(&mut *published, pin).filter(|_| oldest.is_none()) {
-            let _ = fs::remove_file(last);
+            let _ = store::remove(&last);
         }
         Ok(())
     }
@@ -54,10 +52,10 @@ impl Pins {
     /// Of all engines. It removes the pins that have expired.
     pub fn oldest(&self, grace: Duration) -> Result<Option<u64>> {
         let (expired, live): (Vec<_>, Vec<_>) =
-            entries_of(&self.folder)?.into_iter().partition(|pin| is_older_than(grace, pin));
-        expired.iter().for_each(|pin| _ = fs::remove_file(pin));
+            store::list(&self.folder)?.into_iter().partition(|pin| pin.is_older_than(grace));
+        expired.iter().for_each(|pin| _ = store::remove(&pin.path));
         let own = self.readers.lock().keys().next().copied();
-        Ok(live.iter().filter_map(|pin| Some(numbered(pin)?.0)).chain(own).min())
+        Ok(live.iter().filter_map(|pin| Some(numbered(&pin.path)?.0)).chain(own).min())
     }
 }
 

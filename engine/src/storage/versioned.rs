@@ -1,16 +1,15 @@
 //! JSON files that carry the version of their format, and a checksum.
 
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
 use crate::error::{Result, bail, failure, on_file};
+use crate::store;
 
 /// Raise it when older code would misread what is written, and keep reading the older numbers. A file gets the lowest
 /// that can hold it, so that engines of an earlier version go on working beside those of this one.
@@ -32,10 +31,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 
 /// Returns none if there is no such file.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let bytes = match std::fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        other => other.map_err(on_file("read", path))?,
-    };
+    let Some(bytes) = store::of(path).read(path)? else { return Ok(None) };
     let damaged = |cause| failure!(Storage, "{} is damaged: {cause}", path.display());
     let Versioned { format, checksum, content } = serde_json::from_slice(&bytes).map_err(damaged)?;
     if format > FORMAT {
@@ -51,15 +47,11 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     }
 }
 
-/// A synced file beside `path`, under a name of its own.
-fn draft(path: &Path, format: u32, content: &impl Serialize) -> std::io::Result<NamedTempFile> {
-    let subject_to_umask = std::fs::Permissions::from_mode(0o666);
-    let mut draft =
-        tempfile::Builder::new().permissions(subject_to_umask).tempfile_in(path.with_file_name(""))?;
-    let content = to_raw_value(content)?;
+fn encode(path: &Path, format: u32, content: &impl Serialize) -> Result<Bytes> {
+    let content = to_raw_value(content).map_err(on_file("write", path))?;
     let checksum = Some(digest(content.get()).into());
-    draft.write_all(&serde_json::to_vec(&Versioned { format, checksum, content: Some(&content) })?)?;
-    draft.as_file().sync_all().map(|()| draft)
+    let whole = serde_json::to_vec(&Versioned { format, checksum, content: Some(&content) });
+    whole.map(Bytes::from).map_err(on_file("write", path))
 }
 
 /// Creates the file whole or not at all, and returns false if it exists. The caller syncs the folder.
@@ -68,16 +60,10 @@ pub fn create_json(path: &Path, content: &impl Serialize) -> Result<bool> {
 }
 
 pub fn create_json_as(format: u32, path: &Path, content: &impl Serialize) -> Result<bool> {
-    match draft(path, format, content).and_then(|draft| Ok(draft.persist_noclobber(path)?)) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        other => other.map(|_| true).map_err(on_file("write", path)),
-    }
+    store::of(path).create(path, encode(path, format, content)?)
 }
 
 /// A reader finds either the old content or the new.
 pub fn replace_json(path: &Path, content: &impl Serialize) -> Result<()> {
-    draft(path, 1, content)
-        .and_then(|draft| Ok(draft.persist(path)?))
-        .map(drop)
-        .map_err(on_file("write", path))
+    store::of(path).replace(path, encode(path, 1, content)?)
 }

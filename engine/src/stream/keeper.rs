@@ -31,7 +31,7 @@ pub struct Keepers(HashMap<Uuid, AbortOnDropHandle<()>>);
 
 impl Keepers {
     pub fn attend(&mut self, engine: &Arc<Shared>) -> Result<()> {
-        let catalog = engine.log.current()?;
+        let catalog = engine.log.polled()?;
         self.0.retain(|id, task| find(&catalog, *id).is_ok() && !task.is_finished());
         engine.streams.ends.retain(|id, _| self.0.contains_key(id));
         for id in catalog.streams().map(|(table, _)| table.origin.id) {

@@ -17,7 +17,8 @@ use super::receiver::{Orders, Receiver, Report, Share};
 use crate::catalog::{Catalog, Stream, Table};
 use crate::context::Shared;
 use crate::error::{Result, failure, for_client, wrap};
-use crate::storage::{entries_of, read_json, replace_json};
+use crate::storage::{read_json, replace_json};
+use crate::store::{self, Found};
 use crate::upkeep::off_the_workers;
 
 const FOLDER: &str = "receivers";
@@ -47,39 +48,34 @@ fn bulletin_path(engine: &Shared, id: &str) -> PathBuf {
     engine.warehouse.path(FOLDER).join(format!("{id}.json"))
 }
 
-fn modified(path: &std::path::Path) -> Option<SystemTime> {
-    path.metadata().and_then(|found| found.modified()).ok()
-}
-
 /// Those of the receivers that seem alive, the newest first.
 pub fn bulletins(engine: &Shared) -> Vec<Bulletin> {
     let (mut files, lease) = (
-        entries_of(&engine.warehouse.path(FOLDER)).unwrap_or_default(),
+        store::list(&engine.warehouse.path(FOLDER)).unwrap_or_default(),
         engine.settings.get(&keys::JOB_LEASE).0,
     );
-    files.retain(|file| {
-        file.extension().is_some_and(|it| it == "json") && !crate::storage::is_older_than(lease, file)
-    });
-    files.sort_by_cached_key(|file| std::cmp::Reverse(modified(file)));
-    files.iter().filter_map(|file| read_json(file).ok()?).collect()
+    files.retain(|file| file.is_json() && !file.is_older_than(lease));
+    files.sort_by_key(|file| std::cmp::Reverse(file.modified));
+    files.iter().filter_map(|file| read_json(&file.path).ok()?).collect()
 }
 
 impl Roster {
     /// Starts and stops this engine's receivers.
     pub async fn attend(&mut self, engine: &Arc<Shared>) -> Result<()> {
-        let (catalog, id) = (engine.log.current()?, &engine.identity.id);
+        let (catalog, id) = (engine.log.polled()?, &engine.identity.id);
         if catalog.streams().next().is_none() {
             if std::mem::take(self).published.is_some() {
-                let _ = std::fs::remove_file(bulletin_path(engine, id));
+                let _ = store::remove(&bulletin_path(engine, id));
             }
             return Ok(());
         }
         let name = Some(engine.settings.get(&keys::RECEIVER_NAME))
             .filter(|name| !name.is_empty())
             .unwrap_or_else(|| id.clone());
-        let listed = tokio::time::timeout(REGISTRY_WAIT, self.list(engine, &name)).await;
+        let files = store::list(&engine.warehouse.path(FOLDER))?;
+        let listed = tokio::time::timeout(REGISTRY_WAIT, self.list(engine, &name, &files)).await;
         let (alive, mut running, mut streams) =
-            (self.alive(engine), std::mem::take(&mut self.receivers), BTreeMap::new());
+            (self.alive(engine, &files), std::mem::take(&mut self.receivers), BTreeMap::new());
         for (table, stream) in catalog.streams().filter(|(_, stream)| !stream.is_paused) {
             let id = table.origin.id;
             let started = orders(engine, &catalog, (table, stream), &alive).await.and_then(|orders| {
@@ -105,28 +101,27 @@ impl Roster {
         listed.map_err(|cause| failure!(Unavailable, "cannot list the receivers: {cause}"))
     }
 
-    async fn list(&mut self, engine: &Shared, name: &str) -> cubegate_ha::Result<()> {
+    async fn list(&mut self, engine: &Shared, name: &str, files: &[Found]) -> cubegate_ha::Result<()> {
         let registry = &engine.jobs.registry;
         if self.lease.is_none() {
             let entry = Entry::new(engine.identity.id.clone(), String::new()).with(NAME, name);
             self.lease = Some(registry.register(&Space::Receivers, &entry).await?);
         }
-        let files = entries_of(&engine.warehouse.path(FOLDER)).unwrap_or_default();
         self.peers = registry.list(&Space::Receivers).await?;
-        let has_ended = |file: &&PathBuf| {
-            let is_bulletin = file.extension().is_some_and(|it| it == "json");
-            (is_bulletin || crate::storage::is_older_than(60 * LONGEST_SILENCE, file))
-                && self.peers.iter().all(|peer| bulletin_path(engine, &peer.id) != **file)
+        let has_ended = |file: &&Found| {
+            (file.is_json() || file.is_older_than(60 * LONGEST_SILENCE))
+                && self.peers.iter().all(|peer| bulletin_path(engine, &peer.id) != file.path)
         };
-        files.iter().filter(has_ended).for_each(|file| _ = std::fs::remove_file(file));
+        files.iter().filter(has_ended).for_each(|file| _ = store::remove(&file.path));
         Ok(())
     }
 
     /// A frozen process keeps its lease in the local registry.
-    fn alive(&mut self, engine: &Shared) -> Vec<Entry> {
+    fn alive(&mut self, engine: &Shared, files: &[Found]) -> Vec<Entry> {
         let (known, lease) = (std::mem::take(&mut self.signs), engine.settings.get(&keys::JOB_LEASE).0);
         let is_alive = |peer: &&Entry| {
-            let sign = modified(&bulletin_path(engine, &peer.id));
+            let path = bulletin_path(engine, &peer.id);
+            let sign = files.iter().find(|file| file.path == path).and_then(|file| file.modified);
             let since = known
                 .get(&peer.id)
                 .filter(|(last, _)| *last == sign)
@@ -141,7 +136,7 @@ impl Roster {
         let silence = (engine.settings.get(&keys::JOB_LEASE).0 / 4).min(LONGEST_SILENCE);
         if self.published.as_ref().is_none_or(|(last, at)| *last != bulletin || at.elapsed() > silence) {
             let (path, content) = (bulletin_path(engine, &engine.identity.id), bulletin.clone());
-            std::fs::create_dir_all(engine.warehouse.path(FOLDER))?;
+            store::of(&path).create_folder(&engine.warehouse.path(FOLDER))?;
             off_the_workers(move || replace_json(&path, &content)).await?;
             self.published = Some((bulletin, Instant::now()));
         }

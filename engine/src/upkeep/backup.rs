@@ -1,7 +1,7 @@
 //! BACKUP and EXPORT. Each writes a warehouse of its own, with all or some of the catalog's objects.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use super::cleanup::Named;
@@ -10,7 +10,8 @@ use crate::catalog::{Catalog, CatalogLog, Change, Name};
 use crate::context::Context;
 use crate::cube::Model;
 use crate::error::{Result, bail, on_file};
-use crate::storage::{Warehouse, sync_folder};
+use crate::storage::Warehouse;
+use crate::store::{self, sync_folder};
 
 pub async fn backup(context: &Context, target: &Path) -> Result<()> {
     write_warehouse(context, target, |change| !matches!(change, Change::PutJob(_))).await
@@ -37,13 +38,10 @@ pub async fn export(context: &Context, name: &Name, target: &Path) -> Result<()>
     write_warehouse(context, target, is_wanted).await
 }
 
-pub async fn copy_file(from: &Path, to: &Path) -> Result<()> {
+/// Returns the copy's size.
+pub async fn copy_file(from: &Path, to: &Path) -> Result<u64> {
     let (from, to) = (from.to_owned(), to.to_owned());
-    off_the_workers(move || {
-        let copied = fs::copy(&from, &to).and_then(|_| File::open(&to)?.sync_all());
-        copied.map_err(on_file(&format!("copy {} to", from.display()), &to))
-    })
-    .await
+    off_the_workers(move || store::copy(&from, &to)).await
 }
 
 async fn write_warehouse(
@@ -69,13 +67,12 @@ async fn write_warehouse(
     for file in Named::by(&changes).all_files(source)? {
         let folder = copy.create_folder(file.rsplit_once('/').unwrap_or_default().0)?;
         copy_file(&source.path(&file), &copy.path(&file)).await?;
-        sync_folder(&folder).map_err(on_file("sync", &folder))?;
+        sync_folder(&folder)?;
     }
     let mut catalog = Catalog::default();
     catalog.version = context.catalog.version;
     changes.into_iter().try_for_each(|change| catalog.apply(change))?;
     CatalogLog::create(&copy, &catalog)?;
-    fs::rename(unfinished.path(), target)
-        .and_then(|()| sync_folder(parent))
-        .map_err(on_file("create", target))
+    fs::rename(unfinished.path(), target).map_err(on_file("create", target))?;
+    sync_folder(parent)
 }

@@ -5,7 +5,6 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cubegate_conf::keys;
@@ -16,7 +15,8 @@ use crate::context::Shared;
 use crate::cube::{Manifest, read_stored};
 use crate::error::Result;
 use crate::job::Journal;
-use crate::storage::{Area, Warehouse, entries_of, numbered};
+use crate::storage::{Warehouse, numbered};
+use crate::store::{self, Found};
 
 /// A file that the clean-up gives up if the disk is too full for its own commit.
 const RESERVE: &str = "reserve";
@@ -79,21 +79,26 @@ impl Named {
     }
 }
 
-/// The files that are not `needed`, and the empty folders, each with the version that it was written for.
-fn spare_files(warehouse: &Warehouse, needed: Named) -> Result<Vec<(u64, PathBuf)>> {
-    let (needed, mut spare) = (
-        HashSet::<_>::from_iter(needed.all_files(warehouse)?.iter().map(|it| warehouse.path(it))),
-        Vec::new(),
-    );
-    for area in [Area::Tables, Area::Cubes] {
-        for folder in entries_of(&warehouse.path(area.folder()))?.into_iter().filter(|entry| entry.is_dir()) {
-            let Some((base, _)) = numbered(&folder) else { continue };
-            let (kept, files): (Vec<_>, Vec<_>) =
-                entries_of(&folder)?.into_iter().partition(|file| needed.contains(file));
-            spare.extend(files.into_iter().chain(kept.is_empty().then_some(folder)).map(|path| (base, path)));
-        }
+/// All drafts' files and folders, each with the version that it was written for.
+fn drafted(warehouse: &Warehouse) -> Result<Vec<(u64, Found)>> {
+    let mut all = Vec::new();
+    for area in warehouse.areas()? {
+        let with_base = |found: Found| {
+            let draft = found.path.strip_prefix(&area).ok()?.iter().next()?;
+            let is_in_draft = found.is_folder || found.path.parent() != Some(&area);
+            Some((numbered(draft.as_ref()).filter(|_| is_in_draft)?.0, found))
+        };
+        all.extend(store::of(&area).walk(&area)?.into_iter().filter_map(with_base));
     }
-    Ok(spare)
+    Ok(all)
+}
+
+/// Leaves the files that are not `needed`, and the folders that have only such.
+fn retain_spare(drafted: &mut Vec<(u64, Found)>, warehouse: &Warehouse, needed: Named) -> Result<()> {
+    let files = needed.all_files(warehouse)?.into_iter().map(|file| warehouse.path(&file));
+    let needed = HashSet::<_>::from_iter(files.flat_map(|path| [path.with_file_name(""), path]));
+    drafted.retain(|(_, found)| !needed.contains(&found.path));
+    Ok(())
 }
 
 /// Returns how many files it has removed, and their bytes.
@@ -101,7 +106,10 @@ pub async fn clean_up(engine: &Arc<Shared>) -> Result<(u64, u64)> {
     let engine = engine.clone();
     off_the_workers(move || {
         let (removed, reserve) = (sweep(&engine), engine.warehouse.path(RESERVE));
-        if !reserve.exists() && fs::write(&reserve, vec![0; RESERVE_BYTES]).is_err() {
+        if !engine.warehouse.is_on_s3()
+            && !reserve.exists()
+            && fs::write(&reserve, vec![0; RESERVE_BYTES]).is_err()
+        {
             let _ = fs::remove_file(reserve);
         }
         removed
@@ -111,11 +119,12 @@ pub async fn clean_up(engine: &Arc<Shared>) -> Result<(u64, u64)> {
 
 fn sweep(engine: &Shared) -> Result<(u64, u64)> {
     let (Shared { warehouse, log, pins, .. }, grace) = (engine, engine.settings.get(&keys::CLEANUP_GRACE).0);
-    let (settled, journals) = (log.version_before(grace)?, entries_of(&warehouse.path(Journal::FOLDER))?);
+    let (settled, journals) = (log.version_before(grace)?, store::list(&warehouse.path(Journal::FOLDER))?);
     let (oldest, catalog) =
         (pins.oldest(grace)?.map_or(settled, |pinned| pinned.min(settled)), log.current()?);
     let mut doomed = Vec::new();
-    let spare = spare_files(warehouse, Named::by(&catalog.as_changes()))?;
+    let mut spare = drafted(warehouse)?;
+    retain_spare(&mut spare, warehouse, Named::by(&catalog.as_changes()))?;
     // A commit that names no file still moves an idle warehouse past the version of an abandoned draft.
     if spare.iter().any(|(base, _)| *base <= oldest) {
         if oldest > catalog.swept || oldest == catalog.version {
@@ -126,15 +135,12 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
         }
         let mut needed = Named::default();
         log.recount_since(oldest.max(catalog.swept), |changes| needed.add(changes))?;
-        doomed.extend(
-            spare_files(warehouse, needed)?
-                .into_iter()
-                .filter(|(base, _)| *base < oldest)
-                .map(|(_, path)| path),
-        );
+        retain_spare(&mut spare, warehouse, needed)?;
+        doomed.extend(spare.into_iter().filter(|(base, _)| *base < oldest).map(|(_, found)| found));
     }
-    let is_forgotten = |journal: &PathBuf| {
+    let is_forgotten = |journal: &Found| {
         journal
+            .path
             .file_stem()
             .and_then(|id| id.to_str()?.parse().ok())
             .is_some_and(|id| catalog.job(id).is_err())
@@ -142,16 +148,6 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
     doomed.extend(journals.into_iter().filter(is_forgotten));
     doomed.extend(engine.workload.expired_files()?);
     doomed.extend(log.raise_floor(oldest, grace)?);
-    let sizes = Vec::from_iter(doomed.iter().filter_map(|path| remove(path)));
-    Ok((sizes.len() as u64, sizes.iter().sum()))
-}
-
-/// The size, if it was a file and is gone.
-fn remove(path: &Path) -> Option<u64> {
-    let found = path.symlink_metadata().ok()?;
-    if found.is_dir() {
-        fs::remove_dir(path).ok().and(None)
-    } else {
-        fs::remove_file(path).ok().map(|()| found.len())
-    }
+    doomed.retain(|found| store::remove(&found.path).is_ok() && !found.is_folder);
+    Ok((doomed.len() as u64, doomed.iter().map(|file| file.size).sum()))
 }

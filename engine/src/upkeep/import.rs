@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use super::backup::copy_file;
-use crate::access::{require_creator, require_cube_sources, require_place, source_path};
+use crate::access::{require_creator, require_cube_sources, require_place, require_tier, source_path};
 use crate::build::write_manifest;
 use crate::catalog::{
     Catalog, CatalogLog, Change, Content, Cube, DataFile, Database, Object, Segment, Table,
@@ -15,7 +15,8 @@ use crate::cube::{Manifest, Options, check, read_stored};
 use crate::error::{Result, about, bail};
 use crate::execute::{check_columns, check_name};
 use crate::source::Endpoint;
-use crate::storage::{Area, Draft, Warehouse, entries_of};
+use crate::storage::{Area, Draft, Warehouse};
+use crate::store;
 
 struct Mover<'a> {
     context: &'a Context,
@@ -57,7 +58,7 @@ impl Mover<'_> {
 
     async fn move_file(&mut self, file: &mut DataFile) -> Result<()> {
         self.move_path(&mut file.path).await?;
-        if self.context.engine.warehouse.damage([&*file]).is_some() {
+        if self.context.engine.warehouse.damage_now([&*file])?.is_some() {
             bail!(
                 Storage,
                 "the export is damaged: {} has another size than it had",
@@ -170,7 +171,7 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
     if !folder.join("catalog").is_dir() {
         bail!(Invalid, "{} is not a folder that EXPORT CUBE has written", folder.display());
     }
-    let log = [entries_of(&folder.join("catalog"))?, vec![folder.join("catalog/floor")]].concat();
+    let log = Vec::from_iter(store::list(&folder.join("catalog"))?.into_iter().map(|found| found.path));
     if let Some(link) = log.iter().find(|file| !stays_in(folder, file)) {
         bail!(Invalid, "the export has the link {}, which leads outside it", link.display());
     }
@@ -186,8 +187,9 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
     };
     require_rights(context, &exported, cube)?;
     require_well_formed(&exported, cube).map_err(|error| about("the export is damaged", error))?;
+    require_tier(context, &cube.options)?;
     let mut mover =
-        Mover { context, export: &export, draft: context.draft(Area::Cubes)?, moved: HashMap::new() };
+        Mover { context, export: &export, draft: context.draft(Area::of(cube))?, moved: HashMap::new() };
     let mut tables = Vec::new();
     for table in
         Vec::from_iter(exported.tables().filter(|table| context.catalog.find_table(&table.name).is_none()))

@@ -77,7 +77,7 @@ pub async fn keep_watch(engine: Arc<Shared>) {
         }
     };
     let cache = every(CACHE_CHECK, "trim the cache", async move || {
-        engine.sources.trim();
+        engine.sources.trim(grace / 4);
         engine.streams.trim();
         if !engine.cubes.is_empty() {
             engine.cubes.trim(&*engine.log.current()?);

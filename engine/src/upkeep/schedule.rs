@@ -18,7 +18,7 @@ pub struct Schedules(HashMap<Uuid, DateTime<Utc>>);
 
 impl Schedules {
     pub async fn start_due(&mut self, engine: &Arc<Shared>) -> Result<()> {
-        let (catalog, known, now) = (engine.log.current()?, std::mem::take(&mut self.0), Utc::now());
+        let (catalog, known, now) = (engine.log.polled()?, std::mem::take(&mut self.0), Utc::now());
         let mut due = Vec::new();
         for cube in catalog.cubes().filter(|cube| !cube.is_disabled) {
             let Some(schedule) = Options::of(cube)?.schedule else { continue };

@@ -1,19 +1,21 @@
-//! A remote gateway or engine as a [`Backend`].
+//! A remote gateway, engine or other HiveServer2 server as a [`Backend`].
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use arrow::array::AsArray;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::json;
 use thrift::protocol::{TInputProtocol, TMessageType};
 use tokio::net::TcpStream;
+use uuid::Uuid;
 
 use super::codec::{self, Binary, Decode, Encode};
 use super::convert::{read_arrow, write_arrow};
 use super::messages::*;
+use super::row_sets::schema_of;
 use super::transport::{Transport, garbled, sasl};
 use crate::socket::Socket;
 use crate::tls::{self, Trust};
@@ -52,6 +54,8 @@ pub struct Client {
     /// The connections that sessions were opened on. They stay unused, so that abandoning a call does
     /// not end a session, while the death of this process does.
     anchors: Mutex<Vec<(SessionHandle, Transport)>>,
+    /// Of open operations that are no statements. Other servers find one only with its type.
+    operation_types: Mutex<HashMap<Uuid, i32>>,
 }
 
 impl Client {
@@ -78,6 +82,7 @@ impl Client {
             courier: Fetch::new_courier(),
             idle: Mutex::default(),
             anchors: Mutex::default(),
+            operation_types: Mutex::default(),
         }
     }
 
@@ -166,6 +171,11 @@ impl Client {
         Ok(response)
     }
 
+    fn on_wire(&self, operation: OperationHandle) -> TOperationHandle {
+        let operation_type = self.operation_types.lock().get(&operation.0.id).copied().unwrap_or_default();
+        TOperationHandle { operation_type, ..operation.into() }
+    }
+
     async fn command(&self, user: &User, name: &str, request: impl Encode) -> Result<()> {
         self.call::<StatusResp>(user, name, request).await?.status.into_result()
     }
@@ -178,15 +188,24 @@ impl Client {
         fetch_type: i16,
     ) -> Result<Page> {
         let request = FetchResultsReq {
-            operation: operation.into(),
+            operation: self.on_wire(operation),
             orientation: if fetch.rewind { FETCH_FIRST } else { FETCH_NEXT },
             max_rows: i64::try_from(fetch.max_rows).unwrap_or(i64::MAX),
             fetch_type,
             arrow: true,
             courier: fetch.courier.or(Some(self.courier)),
         };
-        let response: FetchResultsResp<StatusResp> = self.call(user, "FetchResults", request).await?;
+        let response: FetchResultsResp<TRowSet> = self.call(user, "FetchResults", request).await?;
         response.status.into_result()?;
+        if response.arrow.is_none() {
+            let schema = match fetch_type {
+                FETCH_LOG => Schema::new(vec![Field::new("line", DataType::Utf8, true)]).into(),
+                _ => self.schema(user, operation).await?,
+            };
+            // Hive always says that there are no more rows.
+            let batch = response.rows.unwrap_or_default().into_batch(&schema)?;
+            return Ok(Page { schema, last: batch.is_none(), batches: Vec::from_iter(batch) });
+        }
         let (schema, batches) = read_arrow(response.arrow)?;
         Ok(Page { schema, batches, last: !response.has_more_rows })
     }
@@ -227,7 +246,9 @@ impl Client {
             Metadata::Columns { schema, table, column } => {
                 ("GetColumns", PatternReq { schema, name: table, column, ..all })
             }
-            Metadata::Functions { function } => ("GetFunctions", PatternReq { name: function, ..all }),
+            Metadata::Functions { function } => {
+                ("GetFunctions", PatternReq { name: function.or(Some("%".to_owned())), ..all })
+            }
             Metadata::Documents(subject) => {
                 ("GetDocuments", PatternReq { name: Some(json!(subject).to_string()), ..all })
             }
@@ -316,7 +337,12 @@ impl Backend for Client {
             Request::Statement(statement) => self.execute(caller, session, statement, None).await?,
         };
         response.status.into_result()?;
-        response.operation.ok_or_else(no_handle)?.handle()
+        let operation = response.operation.ok_or_else(no_handle)?;
+        let handle = operation.handle()?;
+        if operation.operation_type != 0 && matches!(self.login, Login::Password(_)) {
+            self.operation_types.lock().insert(handle.0.id, operation.operation_type);
+        }
+        Ok(handle)
     }
 
     async fn start_and_fetch(
@@ -342,17 +368,20 @@ impl Backend for Client {
 
     async fn status(&self, caller: &User, operation: OperationHandle, wait: Duration) -> Result<Status> {
         let request = GetOperationStatusReq {
-            operation: operation.into(),
+            operation: self.on_wire(operation),
             wait_milliseconds: Some(milliseconds(wait)),
         };
         self.call::<GetOperationStatusResp>(caller, "GetOperationStatus", request).await?.into_status()
     }
 
     async fn schema(&self, caller: &User, operation: OperationHandle) -> Result<SchemaRef> {
-        let request = GetResultSetMetadataReq { operation: operation.into(), arrow: true };
+        let request = GetResultSetMetadataReq { operation: self.on_wire(operation), arrow: true };
         let response: GetResultSetMetadataResp = self.call(caller, "GetResultSetMetadata", request).await?;
         response.status.into_result()?;
-        Ok(read_arrow(response.arrow)?.0)
+        match response.arrow {
+            None => Ok(schema_of(response.schema.unwrap_or_default())),
+            arrow => Ok(read_arrow(arrow)?.0),
+        }
     }
 
     async fn fetch(&self, caller: &User, operation: OperationHandle, fetch: Fetch) -> Result<Page> {
@@ -360,7 +389,8 @@ impl Backend for Client {
     }
 
     async fn confirm_page(&self, caller: &User, operation: OperationHandle, courier: i64) -> Result<()> {
-        self.command(caller, "ConfirmPage", ConfirmPageReq { operation: operation.into(), courier }).await
+        self.command(caller, "ConfirmPage", ConfirmPageReq { operation: self.on_wire(operation), courier })
+            .await
     }
 
     async fn report(&self, caller: &User, topic: &Topic) -> Result<EngineReport> {
@@ -383,10 +413,12 @@ impl Backend for Client {
     }
 
     async fn cancel(&self, caller: &User, operation: OperationHandle) -> Result<()> {
-        self.command(caller, "CancelOperation", OperationReq { operation: operation.into() }).await
+        self.command(caller, "CancelOperation", OperationReq { operation: self.on_wire(operation) }).await
     }
 
     async fn close_operation(&self, caller: &User, operation: OperationHandle) -> Result<()> {
-        self.command(caller, "CloseOperation", OperationReq { operation: operation.into() }).await
+        let request = OperationReq { operation: self.on_wire(operation) };
+        self.operation_types.lock().remove(&operation.0.id);
+        self.command(caller, "CloseOperation", request).await
     }
 }

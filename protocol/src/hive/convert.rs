@@ -24,7 +24,11 @@ fn error(sql_state: Option<String>, message: Option<String>) -> Error {
 
 impl TStatus {
     pub fn into_result(self) -> Result<()> {
-        if self.code == status_code::SUCCESS { Ok(()) } else { Err(error(self.sql_state, self.message)) }
+        if [status_code::SUCCESS, status_code::SUCCESS_WITH_INFO].contains(&self.code) {
+            Ok(())
+        } else {
+            Err(error(self.sql_state, self.message))
+        }
     }
 }
 
@@ -103,8 +107,13 @@ impl GetOperationStatusResp {
     pub fn into_status(self) -> Result<Status> {
         self.status.into_result()?;
         let state = match self.state {
-            Some(operation_state::RUNNING) => State::Running,
+            Some(operation_state::INITIALIZED | operation_state::PENDING | operation_state::RUNNING) => {
+                State::Running
+            }
             Some(operation_state::FINISHED) => State::Finished,
+            Some(operation_state::CANCELED | operation_state::TIMED_OUT) if self.error_message.is_none() => {
+                State::Failed(ErrorKind::Canceled.error("the server has canceled the statement"))
+            }
             _ => State::Failed(error(self.sql_state, self.error_message)),
         };
         Ok(Status {

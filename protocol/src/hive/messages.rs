@@ -13,14 +13,17 @@ pub const PROTOCOL_V10: i32 = 9;
 
 pub mod status_code {
     pub const SUCCESS: i32 = 0;
+    pub const SUCCESS_WITH_INFO: i32 = 1;
     pub const ERROR: i32 = 3;
 }
 
 pub mod operation_state {
+    pub const INITIALIZED: i32 = 0;
     pub const RUNNING: i32 = 1;
     pub const FINISHED: i32 = 2;
     pub const CANCELED: i32 = 3;
     pub const ERROR: i32 = 5;
+    pub const PENDING: i32 = 7;
     pub const TIMED_OUT: i32 = 8;
 }
 
@@ -118,6 +121,19 @@ structs! {
         1000 => arrow: bool,
         1001 => courier: Option<i64>,
     }
+    TValues<T> { 1 => values: Vec<T>, 2 => nulls: Binary }
+    TColumn {
+        1 => booleans: Option<TValues<bool>>,
+        2 => bytes: Option<TValues<i8>>,
+        3 => shorts: Option<TValues<i16>>,
+        4 => ints: Option<TValues<i32>>,
+        5 => longs: Option<TValues<i64>>,
+        6 => doubles: Option<TValues<f64>>,
+        7 => strings: Option<TValues<String>>,
+        8 => binaries: Option<TValues<Binary>>,
+    }
+    /// As other servers send it.
+    TRowSet { 3 => columns: Vec<TColumn>, 4 => packed_columns: Option<Binary> }
     FetchResultsResp<T> { 1 => status: TStatus, 2 => has_more_rows: bool, 3 => rows: Option<T>, 1000 => arrow: Option<Binary> }
 
     ConfirmPageReq { 1 => operation: TOperationHandle, 2 => courier: i64 }

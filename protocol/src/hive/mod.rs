@@ -9,6 +9,7 @@ mod http;
 mod info;
 mod messages;
 pub mod metastore;
+mod row_sets;
 mod server;
 mod transport;
 

@@ -15,7 +15,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::catalog::ConnectionKind;
 use crate::error::Result;
-use crate::source::{Endpoint, SourceCache, Tls, network};
+use crate::network;
+use crate::source::{Endpoint, SourceCache, Tls};
 use crate::storage::digest;
 
 /// Of all connections together.

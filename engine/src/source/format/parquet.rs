@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{Field, Schema, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::catalog::Session;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -16,29 +16,31 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, Pa
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
-use datafusion::object_store::ObjectMeta;
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, expressions};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
+use object_store::ObjectMeta;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 
 use super::typed::{Footer, check, columns_of};
 use super::{Format, Piece, Reading};
 use crate::catalog::{Column, schema_of};
-use crate::error::{Result, failure, for_client, on_file};
-use crate::source::{FileVersion, hdfs, rearrange};
+use crate::error::{Result, failure, for_client};
+use crate::measure::scalar_function;
+use crate::source::{FileVersion, rearrange};
+use crate::store::{self, object_path, object_store, origin};
 
 pub struct Parquet;
 
 fn object(file: &FileVersion) -> Result<ObjectMeta> {
     Ok(ObjectMeta {
-        location: hdfs::object_path(&file.path)?,
+        location: object_path(&file.path)?,
         // DataFusion keeps a cached footer while this and the size stay the same.
         last_modified: chrono::DateTime::from_timestamp_nanos(
-            file.changed.wrapping_add(file.inode.cast_signed()),
+            file.changed.wrapping_add(file.inode.cast_signed()) & i64::MAX,
         ),
         size: file.size,
         e_tag: None,
@@ -46,22 +48,11 @@ fn object(file: &FileVersion) -> Result<ObjectMeta> {
     })
 }
 
-/// That of the file, which is then known to the session.
-fn store_url(session: &dyn Session, file: &FileVersion) -> Result<ObjectStoreUrl> {
-    let Some(name_node) = hdfs::name_node(&file.path) else { return Ok(ObjectStoreUrl::local_filesystem()) };
-    let url = ObjectStoreUrl::parse(name_node)?;
-    session.runtime_env().register_object_store(url.as_ref(), hdfs::store_of(&file.path)?);
-    Ok(url)
-}
-
 async fn footers<'a>(session: &dyn Session, files: Vec<&'a FileVersion>) -> Result<Vec<Footer<'a>>> {
     let runtime = session.runtime_env();
-    let local = runtime.object_store(ObjectStoreUrl::local_filesystem())?;
     let mut footers = Vec::with_capacity(files.len());
     for file in files {
-        let object = object(file)?;
-        let store =
-            if hdfs::name_node(&file.path).is_some() { hdfs::store_of(&file.path)? } else { local.clone() };
+        let (object, store) = (object(file)?, object_store(&file.path)?);
         let reader = DFParquetMetadata::new(store.as_ref(), &object)
             .with_file_metadata_cache(Some(runtime.cache_manager.get_file_metadata_cache()))
             .with_coerce_int96(Some(TimeUnit::Microsecond));
@@ -103,7 +94,7 @@ impl Format for Parquet {
             let names =
                 columns.iter().map(|column| Ok(footer.field(column)?.map_or(&column.name, Field::name)));
             by_spelling
-                .entry((names.collect::<Result<_>>()?, hdfs::name_node(&piece.file.path)))
+                .entry((names.collect::<Result<_>>()?, origin(&piece.file.path)))
                 .or_default()
                 .push((piece, footer.rows));
         }
@@ -146,7 +137,8 @@ pub fn scan_files<'a>(
         rows += read;
     }
     let Some(first) = first else { return Ok(Arc::new(EmptyExec::new(schema.table_schema().clone()))) };
-    let (runtime, url) = (session.runtime_env(), store_url(session, first)?);
+    let (runtime, url) =
+        (session.runtime_env(), ObjectStoreUrl::parse(origin(&first.path).unwrap_or("file://"))?);
     let footer_cache = runtime.cache_manager.get_file_metadata_cache();
     let readers = CachedParquetFileReaderFactory::new(runtime.object_store(&url)?, footer_cache);
     let mut options = session.table_options().parquet.clone();
@@ -163,6 +155,11 @@ pub fn scan_files<'a>(
     hide_float_bounds(DataSourceExec::from_data_source(scan.build()), session)
 }
 
+/// It returns its argument.
+pub fn with_nan(float: &DataType) -> Arc<ScalarUDF> {
+    scalar_function(&format!("{float}_with_nan"), float.clone(), |values| Ok(values[0].clone()))
+}
+
 /// Parquet's bounds leave out NaN, so skipping data by them would lose rows. A filter cannot see through a function.
 fn hide_float_bounds(scan: Arc<dyn ExecutionPlan>, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
     let schema = scan.schema();
@@ -173,11 +170,8 @@ fn hide_float_bounds(scan: Arc<dyn ExecutionPlan>, session: &dyn Session) -> Res
     let columns = schema.fields().iter().enumerate().map(|(index, field)| {
         let mut column: Arc<dyn PhysicalExpr> = Arc::new(expressions::Column::new(field.name(), index));
         if field.data_type().is_floating() {
-            let (float, same) =
-                (field.data_type().clone(), Arc::new(|values: &[ColumnarValue]| Ok(values[0].clone())));
-            let hide = create_udf("with_nan", vec![float.clone()], float, Volatility::Immutable, same);
             column = Arc::new(ScalarFunctionExpr::try_new(
-                Arc::new(hide),
+                with_nan(field.data_type()),
                 vec![column],
                 &schema,
                 options.clone(),
@@ -190,7 +184,7 @@ fn hide_float_bounds(scan: Arc<dyn ExecutionPlan>, session: &dyn Session) -> Res
 
 /// A whole file, in order.
 pub fn read(file: &FileVersion) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
-    let opened = std::fs::File::open(&file.path).map_err(on_file("read", &file.path))?;
+    let opened = store::of(&file.path).open(&file.path, file.size)?;
     let batches = ParquetRecordBatchReaderBuilder::try_new(opened).and_then(|reader| reader.build());
     Ok(batches
         .map_err(|cause| unreadable(file, &cause))?

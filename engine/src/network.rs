@@ -1,22 +1,28 @@
-//! The threads that talk to sources' servers. Those that compute have no sockets.
+//! The threads that talk to other servers. Those that compute have no sockets.
 
 use std::fmt::Display;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle, Runtime};
+use tokio_util::task::AbortOnDropHandle;
 
 /// They start when they are first needed.
 pub fn runtime() -> &'static Handle {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let runtime =
-            Builder::new_multi_thread().worker_threads(2).thread_name("sources").enable_all().build();
+            Builder::new_multi_thread().worker_threads(2).thread_name("network").enable_all().build();
         runtime.expect("threads can be started")
     });
     RUNTIME.handle()
 }
 
-/// For listings, which are asked for while planning.
+/// The work is abandoned with its handle.
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> AbortOnDropHandle<T> {
+    AbortOnDropHandle::new(runtime().spawn(work))
+}
+
+/// For what is asked where nothing can be awaited, as while planning.
 pub fn wait_for<T>(work: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| runtime().block_on(work))
 }

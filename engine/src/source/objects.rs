@@ -1,56 +1,55 @@
-//! Files on HDFS. Their paths are their addresses.
+//! Tables' files on S3 and HDFS. Their paths are their addresses.
 
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use dashmap::DashMap;
-use datafusion::object_store::local::LocalFileSystem;
-use datafusion::object_store::path::Path as ObjectPath;
-use datafusion::object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
-use hdfs_native_object_store::HdfsObjectStoreBuilder;
+use object_store::path::Path as ObjectPath;
+use object_store::{ObjectMeta, ObjectStoreExt};
+use sha2::{Digest, Sha256};
 
+use super::FileVersion;
 use super::files::{DEEPEST_FOLDER, is_marker};
-use super::{FileVersion, network};
 use crate::error::{Result, bail, on_file};
+use crate::network;
+use crate::store::{is_on_s3, list_objects, object_path, object_store, origin};
 
-const SCHEME: &str = "hdfs://";
-const TIMEOUT: Duration = Duration::from_secs(10);
-
-static STORES: LazyLock<DashMap<String, Arc<dyn ObjectStore>>> = LazyLock::new(DashMap::new);
-
-/// Such as `hdfs://host:8020`. None for a local path.
-pub fn name_node(path: &Path) -> Option<&str> {
-    let path = path.to_str()?;
-    Some(&path[..path.strip_prefix(SCHEME)?.find('/').map_or(path.len(), |length| SCHEME.len() + length)])
-}
-
-/// Within [`store_of`], also for a local path.
-pub fn object_path(path: &Path) -> Result<ObjectPath> {
-    match name_node(path) {
-        Some(name_node) => ObjectPath::parse(&path.to_string_lossy()[name_node.len()..]),
-        None => ObjectPath::from_absolute_path(path),
-    }
-    .map_err(on_file("read", path))
-}
-
-pub fn store_of(path: &Path) -> Result<Arc<dyn ObjectStore>> {
-    let Some(name_node) = name_node(path) else { return Ok(Arc::new(LocalFileSystem::new())) };
-    let connect = || {
-        let builder =
-            HdfsObjectStoreBuilder::new().with_url(name_node).with_io_runtime(network::runtime().clone());
-        builder.build().map(|store| Arc::new(store) as _).map_err(on_file("reach", path))
-    };
-    Ok(STORES.entry(name_node.to_owned()).or_try_insert_with(connect)?.clone())
-}
+/// S3's client has its own.
+const HDFS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The file at `location`, or those below it.
 pub fn list(location: &Path) -> Result<Vec<FileVersion>> {
-    let (store, root, name_node) =
-        (store_of(location)?, object_path(location)?, name_node(location).unwrap_or_default());
+    let objects = if is_on_s3(location) { list_on_s3(location)? } else { list_on_hdfs(location)? };
+    let Some(objects) = objects else {
+        bail!(Storage, "cannot read {}: there is no such file or folder", location.display());
+    };
+    let origin = origin(location).unwrap_or_default();
+    let version = |ObjectMeta { location, size, last_modified, e_tag, .. }| {
+        let digest = e_tag.map(Sha256::digest).unwrap_or_default();
+        FileVersion {
+            changed: last_modified.timestamp_nanos_opt().unwrap_or_default(),
+            inode: u64::from_le_bytes(std::array::from_fn(|index| digest[index])),
+            ..FileVersion::new(format!("{origin}/{location}"), size)
+        }
+    };
+    Ok(objects.into_iter().map(version).collect())
+}
+
+/// Tools make empty objects to stand for folders.
+fn list_on_s3(location: &Path) -> Result<Option<Vec<ObjectMeta>>> {
+    let (root, objects) = (object_path(location)?, list_objects(location)?);
+    let is_data = |object: &ObjectMeta| {
+        let below = object.location.prefix_match(&root);
+        object.size > 0
+            && below.is_some_and(|mut parts| parts.all(|part| !is_marker(part.as_ref().as_bytes())))
+    };
+    Ok((!objects.is_empty()).then(|| objects.into_iter().filter(is_data).collect()))
+}
+
+fn list_on_hdfs(location: &Path) -> Result<Option<Vec<ObjectMeta>>> {
+    let (store, root) = (object_store(location)?, object_path(location)?);
     let entries = |folder: &ObjectPath| {
-        network::wait_for(network::within(TIMEOUT, store.list_with_delimiter(Some(folder))))
+        network::wait_for(network::within(HDFS_TIMEOUT, store.list_with_delimiter(Some(folder))))
             .map_err(on_file("list", location))
     };
     let is_data = |path: &ObjectPath| !is_marker(path.filename().unwrap_or_default().as_bytes());
@@ -68,14 +67,10 @@ pub fn list(location: &Path) -> Result<Vec<FileVersion>> {
         let siblings = entries(&parent)?;
         objects.extend(siblings.objects.into_iter().filter(|object| object.location == root));
         if objects.is_empty() && !siblings.common_prefixes.contains(&root) {
-            bail!(Storage, "cannot read {}: there is no such file or folder", location.display());
+            return Ok(None);
         }
     }
-    let version = |ObjectMeta { location, size, last_modified, .. }| FileVersion {
-        changed: last_modified.timestamp_nanos_opt().unwrap_or_default(),
-        ..FileVersion::new(format!("{name_node}/{location}"), size)
-    };
-    Ok(objects.into_iter().map(version).collect())
+    Ok(Some(objects))
 }
 
 pub struct Reader {
@@ -89,8 +84,9 @@ impl Read for Reader {
         if range.is_empty() {
             return Ok(0);
         }
-        let (store, path) = (store_of(&self.file.path)?, object_path(&self.file.path)?);
-        let bytes = network::wait_for(network::within(TIMEOUT, store.get_range(&path, range)))
+        let (store, path) = (object_store(&self.file.path)?, object_path(&self.file.path)?);
+        let timeout = if is_on_s3(&self.file.path) { Duration::MAX } else { HDFS_TIMEOUT };
+        let bytes = network::wait_for(network::within(timeout, store.get_range(&path, range)))
             .map_err(io::Error::other)?;
         let length = (&bytes[..]).read(buffer)?;
         self.offset += length as u64;
@@ -100,13 +96,15 @@ impl Read for Reader {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use datafusion::arrow::array::{Int64Array, RecordBatch};
-    use datafusion::object_store::memory::InMemory;
     use datafusion::physical_plan::collect;
-    use datafusion::prelude::SessionContext;
+    use object_store::memory::InMemory;
 
     use super::*;
     use crate::catalog::{FileFormat, Name};
+    use crate::compute::Compute;
     use crate::source::{Piece, Reading, list_files, reader_of};
 
     #[tokio::test(flavor = "multi_thread")]
@@ -117,8 +115,9 @@ mod tests {
         writer.write(&rows).and_then(|()| writer.close()).unwrap();
         let mut writer = orc_rust::ArrowWriterBuilder::new(&mut in_orc, rows.schema()).try_build().unwrap();
         writer.write(&rows).and_then(|()| writer.close()).unwrap();
-        let (store, session) = (Arc::new(InMemory::new()), SessionContext::new().state());
-        STORES.insert("hdfs://test:1".to_owned(), store.clone());
+        let compute = Compute::new(1 << 30, 1, &std::env::temp_dir()).unwrap();
+        let (store, session) = (Arc::new(InMemory::new()), compute.state().clone());
+        crate::store::SERVERS.insert("hdfs://test:1".to_owned(), store.clone());
 
         for (format, bytes) in [("parquet", in_parquet), ("orc", in_orc), ("csv", b"n\n1\n2\n".to_vec())] {
             for name in ["a=b%3A c/part", "_SUCCESS", ".staging/part"] {

@@ -1,0 +1,56 @@
+//! Listings from S3 that queries use again, for `s3.listing.lifetime`.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::{Connector, Listing, Piece, Request, Source, SourceCache};
+use crate::catalog::{Column, Table};
+use crate::error::Result;
+use crate::store::is_on_s3;
+
+pub struct Remembered {
+    pub inner: Arc<dyn Connector>,
+    pub cache: Arc<SourceCache>,
+    /// As the statement's catalog has it.
+    pub table: Arc<Table>,
+    /// With zero, it only leaves its listing for others.
+    pub lifetime: Duration,
+}
+
+#[async_trait]
+impl Connector for Remembered {
+    fn list(&self, table: &Table) -> Result<Arc<Listing>> {
+        let (listings, id, began) = (&self.cache.listings, table.origin.id, Instant::now());
+        let known =
+            listings.get(&id).filter(|it| Arc::ptr_eq(&it.0, &self.table) && it.2.elapsed() < self.lifetime);
+        if let Some(listing) = known.map(|known| known.1.clone()) {
+            return Ok(listing);
+        }
+        let listed = self.inner.list(table);
+        listings.remove_if(&id, |_, (.., time)| *time <= began);
+        let listing = listed?;
+        if !listing.versions.is_empty() && listing.versions.iter().all(|file| is_on_s3(&file.path)) {
+            listings.entry(id).or_insert((self.table.clone(), listing.clone(), began));
+        }
+        Ok(listing)
+    }
+
+    fn has_versions(&self) -> bool {
+        self.inner.has_versions()
+    }
+
+    fn takes_filters(&self, table: &Table) -> bool {
+        self.inner.takes_filters(table)
+    }
+
+    fn pieces(&self, source: &Source, constants: &[Column]) -> Result<Vec<Piece>> {
+        self.inner.pieces(source, constants)
+    }
+
+    async fn scan(&self, source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        self.inner.scan(source, request).await
+    }
+}
