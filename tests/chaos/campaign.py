@@ -79,7 +79,9 @@ class Campaign:
             return time.monotonic() < end + overtime
 
         self._workload.start()
-        dealer = tally.spawn(lambda: self._faults.deal(plan.seed, plan.pause, is_wanted))
+        # No one fault may take up a short run.
+        longest = plan.minutes * 60 / 5
+        dealer = tally.spawn(lambda: self._faults.deal(plan.seed, plan.pause, longest, is_wanted))
         try:
             while goes_on():
                 time.sleep(1)

@@ -34,4 +34,4 @@ class Failure(Exception):
 
     @property
     def did_nothing(self) -> bool:
-        return self.kind in (CONFLICT, STORAGE, CANCELED) and "whether it took effect" not in str(self)
+        return self.kind in (CONFLICT, STORAGE, CANCELED) and "took effect" not in str(self)

@@ -55,12 +55,13 @@ class Faults:
         if proxy:
             self.kinds |= {name: partial(self._spoil, proxy, it) for name, it in STORAGE_FAULTS.items()}
 
-    def deal(self, seed: int, pause: float, is_wanted: Callable[[str], bool]) -> None:
+    def deal(self, seed: int, pause: float, longest: float, is_wanted: Callable[[str], bool]) -> None:
         """Until `end`. Each round has every kind once."""
         random = Random(seed)
         while not self._ended.is_set():
             for kind in random.sample(list(self.kinds), len(self.kinds)):
-                strike = partial(self._strike, kind, Random(random.random()), random.choice(SECONDS))
+                seconds = min(random.choice(SECONDS), longest)
+                strike = partial(self._strike, kind, Random(random.random()), seconds)
                 if is_wanted(kind):
                     self._threads.append(self._tally.spawn(strike))
                     if self._ended.wait(random.uniform(0, 2 * pause)):

@@ -11,10 +11,9 @@ from chaos.client import Client
 from chaos.site import Site
 from chaos.storage import CACHE_BYTES, Storage, sizes_in
 from chaos.tally import Tally
+from faults.deployment import PATIENCE
 from harness.zookeeper import Ensemble
 
-# Seconds. Several times the longest timeout of the deployment.
-PATIENCE = 60
 # A checkpoint comes every 100 commits, and the commits before the last that has settled may go.
 MOST_COMMITS = 200
 
@@ -44,6 +43,7 @@ def unnamed_files(site: Site, storage: Storage, administrator: Client, backup: P
         *(it for it in files if it.startswith("history/") and it.endswith(".json")),
         # Pins expire, and the statements above may have made new ones.
         *sorted((it for it in files if it.startswith("pins/")), reverse=True)[: len(site.engines())],
+        "conditional-write-probe",
         "reserve",
         "warehouse.json",
     }

@@ -30,6 +30,7 @@ SETTINGS = [
     "engine.threads=2",
     "___cyd___.engine.mode=query",
     "job.step.rows=100",
+    "job.max.parallel=4",
     "job.lease.timeout=4s",
     "ha.zookeeper.session.timeout=4s",
     "ha.zookeeper.connection.timeout=5s",

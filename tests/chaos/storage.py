@@ -46,7 +46,7 @@ class Buckets:
         self.settings = [
             *self.proxy.settings,
             f"warehouse={self.warehouse}",
-            "s3.timeout=5s",
+            "s3.timeout=8s",
             f"s3.cache.size={CACHE_BYTES}",
         ]
 
