@@ -28,6 +28,8 @@ from harness.daemon import Daemon, free_ports
 
 WEED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubegate/seaweedfs/bin/weed"
 ACCESS_KEY, SECRET_KEY, REGION = "cubegate-tests", "opens-only-this-server", "us-east-1"
+# It has the same secret. With the other key, SeaweedFS makes any bucket that is written to.
+PLAIN_ACCESS_KEY = "creates-no-buckets"
 
 
 def _settings(port: int) -> list[str]:
@@ -69,9 +71,14 @@ class SeaweedFS(Daemon):
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
-        identity = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-        (folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
+        identities = [
+            {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET_KEY}], "actions": actions}
+            for key, actions in (
+                (ACCESS_KEY, ["Admin", "Read", "Write", "List"]),
+                (PLAIN_ACCESS_KEY, ["Read", "Write", "List"]),
+            )
+        ]
+        (folder / "keys.json").write_text(json.dumps({"identities": identities}))
         names = [f"{it}.port{kind}" for it in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
         ports = free_ports(len(names))
         self.port, self.settings = ports[0], _settings(ports[0])
@@ -179,6 +186,7 @@ def shared_store() -> SeaweedFS:
 
 class Fault(Enum):
     # The store never sees the request.
+    ERROR_403 = auto()
     ERROR_500 = auto()
     ERROR_503 = auto()
     DROP_REQUEST = auto()
@@ -189,6 +197,13 @@ class Fault(Enum):
     STALL = auto()
     # As a store without conditional writes.
     IGNORE_CONDITION = auto()
+
+
+_ERRORS = {
+    Fault.ERROR_403: (403, "AccessDenied"),
+    Fault.ERROR_500: (500, "InternalError"),
+    Fault.ERROR_503: (503, "SlowDown"),
+}
 
 
 @dataclass(frozen=True)
@@ -285,8 +300,8 @@ class _Relay(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         rule = self.server.proxy.admit(Request(self.command, unquote(self.path)))
         fault = rule.fault if rule else None
-        if fault in (Fault.ERROR_500, Fault.ERROR_503):
-            return self.fail(500 if fault is Fault.ERROR_500 else 503)
+        if fault in _ERRORS:
+            return self.fail(*_ERRORS[fault])
         if fault is Fault.DROP_REQUEST:
             raise ConnectionAbortedError
         if rule and fault is Fault.STALL:
@@ -298,13 +313,12 @@ class _Relay(BaseHTTPRequestHandler):
         if fault is Fault.DROP_ANSWER:
             raise ConnectionAbortedError
         if fault is Fault.ERROR_500_AFTERWARDS:
-            return self.fail(500)
+            return self.fail(*_ERRORS[Fault.ERROR_500])
         self.answer(response.status, {name.lower(): value for name, value in response.getheaders()}, content)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
-    def fail(self, status: int) -> None:
-        code = "InternalError" if status == 500 else "SlowDown"
+    def fail(self, status: int, code: str) -> None:
         self.answer(status, {}, f"<Error><Code>{code}</Code></Error>".encode())
 
     def answer(self, status: int, headers: dict[str, str], content: bytes) -> None:
