@@ -20,6 +20,7 @@ from bench import (
     kafka,
     overhead,
     queries,
+    s3,
     second_workload,
     segments,
     streaming,
@@ -97,6 +98,7 @@ PARTS: dict[str, Callable[[Run], object]] = {
     "segments": lambda it: segments.measure(it.folder / "segments", it.data, it.runs),
     "catalog": lambda it: catalog.measure(it.folder / "catalog", it.reference, it.options.scale, it.runs),
     "kafka": lambda it: kafka.measure(it.folder / "kafka"),
+    "s3": lambda it: s3.measure(it.folder / "s3", it.data, it.built, it.reference, it.runs),
 }
 
 
