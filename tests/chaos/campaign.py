@@ -71,14 +71,14 @@ class Campaign:
         plan, tally = self._plan, self._tally
         end = time.monotonic() + plan.minutes * 60
 
-        def is_wanted(kind: str) -> bool:
-            return time.monotonic() < end or tally.counts["Faults", kind] < self._least["Faults", kind]
+        def is_wanted(key: Key) -> bool:
+            return time.monotonic() < end or tally.counts[key] < self._least[key]
 
         def goes_on() -> bool:
             overtime = plan.overtime * 60 if tally.shortfalls(self._least) else 0
             return time.monotonic() < end + overtime
 
-        self._workload.start()
+        self._workload.start(is_wanted)
         # No one fault may take up a short run.
         longest = plan.minutes * 60 / 5
         dealer = tally.spawn(lambda: self._faults.deal(plan.seed, plan.pause, longest, is_wanted))

@@ -9,7 +9,7 @@ from random import Random
 from threading import Event, Lock, Thread
 
 from chaos.site import HOSTS, LASTING_HOST, LASTING_TENANT, Launched, Site
-from chaos.tally import Tally
+from chaos.tally import Key, Tally
 from harness.s3 import Fault, Proxy
 from harness.zookeeper import Ensemble
 
@@ -55,14 +55,14 @@ class Faults:
         if proxy:
             self.kinds |= {name: partial(self._spoil, proxy, it) for name, it in STORAGE_FAULTS.items()}
 
-    def deal(self, seed: int, pause: float, longest: float, is_wanted: Callable[[str], bool]) -> None:
+    def deal(self, seed: int, pause: float, longest: float, is_wanted: Callable[[Key], bool]) -> None:
         """Until `end`. Each round has every kind once."""
         random = Random(seed)
         while not self._ended.is_set():
             for kind in random.sample(list(self.kinds), len(self.kinds)):
                 seconds = min(random.choice(SECONDS), longest)
                 strike = partial(self._strike, kind, Random(random.random()), seconds)
-                if is_wanted(kind):
+                if is_wanted(("Faults", kind)):
                     self._threads.append(self._tally.spawn(strike))
                     if self._ended.wait(random.uniform(0, 2 * pause)):
                         break

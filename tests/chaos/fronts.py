@@ -16,7 +16,7 @@ from thrift.transport.TTransport import TTransportException  # type: ignore[impo
 from thrift_sasl import TSaslClientTransport  # type: ignore[import-untyped]
 
 from chaos.failures import Failure
-from faults.deployment import PATIENCE
+from chaos.waiting import PATIENCE
 from harness.server import Gateway
 
 Rows = Sequence[Sequence[Any]]

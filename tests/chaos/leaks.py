@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -11,7 +10,7 @@ from chaos.client import Client
 from chaos.site import Site
 from chaos.storage import CACHE_BYTES, Storage, sizes_in
 from chaos.tally import Tally
-from faults.deployment import PATIENCE
+from chaos.waiting import outlast
 from harness.zookeeper import Ensemble
 
 # A checkpoint comes every 100 commits, and the commits before the last that has settled may go.
@@ -19,9 +18,8 @@ MOST_COMMITS = 200
 
 
 def await_none(tally: Tally, what: str, find: Callable[[], Collection[object]]) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while (left := find()) and time.monotonic() < deadline:
-        time.sleep(0.3)
+    left = outlast(find)
+    tally.note(f"leaked {what}: {len(left)}")
     tally.count("Leaks", what, len(left))
     if left:
         tally.find(f"leaked {what}, {len(left)} in all: {', '.join(sorted(map(str, left))[:8])}")

@@ -13,7 +13,8 @@ from random import Random
 from typing import Self
 
 from chaos.failures import LOST, Failure
-from faults.deployment import PATIENCE, Engine
+from chaos.waiting import PATIENCE
+from faults.deployment import Engine
 from harness.server import PROGRAM, Gateway
 
 TENANTS, ADMINISTRATOR = ["ann", "bob", "cyd"], "eve"

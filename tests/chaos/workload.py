@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from random import Random
-from threading import Event, Thread
+from threading import Event, Semaphore, Thread
 
 from chaos.client import Client
 from chaos.failures import Failure
@@ -13,8 +13,8 @@ from chaos.ledger import Ledger
 from chaos.questions import BY_BATCH, BY_CITY, CITIES, COLUMNS, MEASURES, Row, choose_question
 from chaos.site import ADMINISTRATOR, TENANTS, Site
 from chaos.storage import Storage
-from chaos.tally import Tally
-from faults.deployment import wait_until
+from chaos.tally import Key, Tally
+from chaos.waiting import outlast
 from harness.kafka import Mock
 
 
@@ -41,6 +41,8 @@ class Workload:
             Ledger(f"common.{name}", seed) for name in ("orders", "files", "clicks")
         )
         self._topic, self._ended, self._threads = broker.create("clicks", 3), Event(), list[Thread]()
+        # More builders would only queue, and keep the writers from writing.
+        self._builders = Semaphore(2)
 
     def client(self, user: str, purpose: str, **settings: str) -> Client:
         return Client(self._site, self._tally, user, f"{self._seed} {user} {purpose}", **settings)
@@ -75,17 +77,20 @@ class Workload:
                 client.insist(statement)
             client.close()
 
-    def start(self) -> None:
+    def start(self, is_wanted: Callable[[Key], bool]) -> None:
+        """Files and events do not wait for the deployment, so they would bury a slow one in overtime."""
         for user in TENANTS:
             self._repeat_as(user, self._ask, 0.3)
             self._repeat_as(user, self._write, 0.6)
             self._repeat_as(user, self._build, 5)
         self._repeat_as(ADMINISTRATOR, self._vacuum, 5)
-        for step, pause in ((self._add_file, 3), (self._send_events, 2)):
-            random = Random(f"{self._seed} {step.__name__}")
-            self._threads.append(
-                self._tally.spawn(partial(self._repeat, partial(step, random), random, pause))
-            )
+
+        def feed(line: str, step: Callable[[Random], None], pause: float) -> None:
+            random = Random(f"{self._seed} {line}")
+            self._repeat(lambda: step(random) if is_wanted(("Writes", line)) else None, random, pause)
+
+        self._threads.append(self._tally.spawn(partial(feed, "files", self._add_file, 4)))
+        self._threads.append(self._tally.spawn(partial(feed, "events", self._send_events, 2)))
 
     def end(self) -> None:
         self._ended.set()
@@ -115,18 +120,24 @@ class Workload:
         client.insert(client.random.choice([own, self._orders]))
         if client.random.random() < 0.15:
             # Nobody else writes to it, so the cube alone can answer.
-            self._run_job(client, "BUILD", own)
-            self._ask(client, own)
-
-    def _run_job(self, client: Client, kind: str, ledger: Ledger) -> None:
-        client.run(f"{kind} CUBE {ledger.table}_cube")
-        self._tally.count("Upkeep", f"{kind} CUBE")
+            self._run_jobs(client, own, "BUILD", "MERGE")
 
     def _build(self, client: Client) -> None:
         ledger = client.random.choice([self._own[client.user], self._orders, self._files])
-        for kind in client.random.choice([["BUILD"], ["BUILD", "MERGE"], ["BUILD", "MERGE"], ["REFRESH"]]):
-            self._run_job(client, kind, ledger)
-            self._ask(client, ledger)
+        kinds = client.random.choice([["BUILD"], ["BUILD"], ["BUILD", "MERGE"], ["REFRESH"]])
+        self._run_jobs(client, ledger, *kinds)
+
+    def _run_jobs(self, client: Client, ledger: Ledger, *kinds: str) -> None:
+        if self._builders.acquire(blocking=False):
+            try:
+                for kind in kinds:
+                    client.run(f"{kind} CUBE {ledger.table}_cube")
+                    self._tally.count("Upkeep", f"{kind} CUBE")
+                    self._ask(client, ledger)
+                    if self._ended.is_set():
+                        break
+            finally:
+                self._builders.release()
 
     def _vacuum(self, client: Client) -> None:
         client.run("VACUUM")
@@ -142,7 +153,7 @@ class Workload:
 
     def _send_events(self, random: Random) -> None:
         # Kafka takes each event by itself, so each is a write.
-        events = dict(self._clicks.begin(1) for _ in range(random.randint(1, 12)))
+        events = dict(self._clicks.begin(1) for _ in range(random.randint(1, 7)))
         self._topic.send(_as_json(row) for (row,) in events.values())
         for batch in events:
             self._clicks.acknowledge(batch)
@@ -154,9 +165,12 @@ class Workload:
         for ledger in (*self._own.values(), self._orders, self._files):
             client.insist(f"BUILD CUBE {ledger.table}_cube")
         stored = "SELECT stored_rows FROM system.streams"
-        wait_until(lambda: int(client.insist(stored)[0][0]) >= len(self._clicks), pause=0.3)
-        unbuilt = "SHOW SEGMENTS FROM common.clicks_cube"
-        wait_until(lambda: all("READY" in row for row in client.insist(unbuilt)), pause=0.3)
+        if lag := outlast(lambda: max(0, len(self._clicks) - int(client.insist(stored)[0][0]))):
+            self._tally.find(f"the stream does not catch up: {lag} events are not stored")
+        windows = "SHOW SEGMENTS FROM common.clicks_cube"
+        if unbuilt := outlast(lambda: [row for row in client.insist(windows) if "READY" not in row]):
+            self._tally.find(f"the stream's windows are not built: {unbuilt[:3]}")
+        self._tally.note("all cubes are built")
         client.close()
 
     def ask_for_all(self) -> None:
