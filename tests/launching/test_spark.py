@@ -138,6 +138,12 @@ def test_set_and_use_hold_for_their_session_alone(gateway, session):
         assert rows(other, state) == [("default", False)]
 
 
+def test_a_session_s_initial_sql_runs_on_spark(gateway):
+    initial = {"engine.session.initialize.sql": "CREATE TEMPORARY VIEW seven AS SELECT 7"}
+    with connect(gateway, SPARK | initial) as connection:
+        assert rows(connection, "SELECT * FROM seven") == [(7,)]
+
+
 def test_beeline_brings_its_url_s_database_settings_and_variables(gateway, tmp_path):
     url = f"jdbc:hive2://{gateway.address}/shop?kyuubi.engine.type=SPARK_SQL"
     url += ";spark.sql.session.timeZone=Pacific/Apia#n=41"

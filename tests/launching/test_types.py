@@ -11,6 +11,7 @@ import pytest
 from harness.server import PROGRAM, Gateway, Server
 from launching.site import refusal
 from logins.people import edit_users
+from rest.api import Api
 from upkeep.site import ENDLESS, wait_until
 
 SERVER = f"{PROGRAM} engine --home {{home}}/other --port {{port}} -c engine.threads=1"
@@ -69,11 +70,16 @@ def test_a_connection_s_server_ends_with_its_session(site):
 
 
 def test_a_statement_that_times_out_is_stopped_on_the_server(site):
-    gateway = site.start(OTHER)
-    with pytest.raises(RuntimeError, match="timed out"):
-        typed(gateway, "engine.type=other;operation.query.timeout=500").run(ENDLESS)
-    canceled = "SELECT 1 FROM system.queries WHERE state = 'canceled'"
-    wait_until(lambda: typed(gateway).run(canceled)[0].rows == [(1,)])
+    api = Api(site.start(OTHER), "tester")
+    session = api.open({"engine.type": "other"})
+    endless = {"sql": ENDLESS, "session": session, "settings": {"operation.query.timeout": "200"}}
+
+    def states():
+        return api.run("SELECT state FROM system.queries WHERE statement LIKE 'SELECT MAX%'", session=session)
+
+    # On a busy machine the time can be up before the server has begun.
+    wait_until(lambda: "timed out" in api.refused(422, "POST", "sql", endless) and states())
+    wait_until(lambda: all(state == ["canceled"] for state in states()))
 
 
 def test_a_server_that_does_not_come_up_fails_the_login(site, closed_address):
