@@ -23,6 +23,12 @@ pub fn prepare_process(settings: &Settings) -> Result<()> {
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(targets).init();
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !cubegate_engine::is_abandonment(panic.payload()) {
+            report(panic)
+        }
+    }));
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }

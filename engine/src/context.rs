@@ -257,10 +257,10 @@ impl Context {
 
     pub fn commit(
         &self,
-        draft: Option<Draft>,
+        drafts: impl IntoIterator<Item = Draft>,
         mut decide: impl FnMut(&Catalog) -> Result<Vec<Change>>,
     ) -> Result<()> {
-        self.engine.log.commit(draft, |catalog| {
+        self.engine.log.commit(drafts, |catalog| {
             if let Some((object, _)) =
                 self.relied_on.lock().iter().find(|(object, id)| catalog.id_of(object) != *id)
             {

@@ -51,5 +51,6 @@ mod workers;
 
 pub use engine::{Engine, EngineSetup, Identity, warehouse_id};
 pub use foreign::ForeignServer;
+pub use operation::is_abandonment;
 pub use sessions::Sessions;
 pub use store::configure_s3;

@@ -138,8 +138,13 @@ impl Engines {
     /// Starts the process, and waits for it or a quicker rival to register.
     async fn launch(self: &Arc<Self>, mut entry: Entry, timeout: Duration) -> Result<Arc<Link>> {
         let (key, deadline) = (entry.key(), Instant::now() + timeout);
-        let process =
-            self.launcher.spawn(&entry, timeout).await.map_err(|cause| did_not_start(&key, cause))?;
+        let process = self.launcher.spawn(&entry, timeout).await.map_err(|cause| match cause.kind() {
+            // Another gateway would refuse too.
+            std::io::ErrorKind::InvalidInput => {
+                Error { kind: ErrorKind::Invalid, ..did_not_start(&key, cause) }
+            }
+            _ => did_not_start(&key, cause),
+        })?;
         entry.pid = process.pid;
         tracing::info!(engine = %entry.id, "launching an engine for {key} as process {}", entry.pid);
         let (ended, mut end) = oneshot::channel();

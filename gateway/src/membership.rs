@@ -118,7 +118,7 @@ impl Membership {
         if registry.list(&Space::RunningGateways).await.map_err(registry_failure)?.is_empty() {
             let engines = registry.list(&Space::RunningEngines).await.map_err(registry_failure)?;
             // One of another OS user takes no signal from us.
-            for engine in engines.iter().filter(|engine| !engine.attribute(Entry::WRAPPED).is_empty()) {
+            for engine in engines.iter().filter(|engine| engine.is_wrapped()) {
                 registry.remove(&Space::RunningEngines, &engine.id).await.map_err(registry_failure)?;
             }
             stop_all(&engines).await;

@@ -23,16 +23,10 @@ const LOG_END: u64 = 256 << 10;
 /// How long engines get after each signal.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// What engines, and the commands around and below them, get of the gateway's.
-const ENVIRONMENT: [&str; 7] = [
-    "PATH",
-    "HOME",
-    "JAVA_HOME",
-    "XDG_RUNTIME_DIR",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "HADOOP_CONF_DIR",
-    "HADOOP_USER_NAME",
-];
+/// What engines get of the gateway's environment.
+const FOR_HDFS: [&str; 2] = ["HADOOP_CONF_DIR", "HADOOP_USER_NAME"];
+/// And what the operator's commands, around an engine or below it, get besides.
+const FOR_COMMANDS: [&str; 5] = ["PATH", "HOME", "JAVA_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
 pub struct Launcher {
     /// The `cubegate` executable.
@@ -73,7 +67,12 @@ impl Launcher {
             command.arg0("cube-engine").args(arguments);
             return Ok(command);
         }
-        let unfit = |cause: &str| io::Error::other(format!("{}: {cause}", keys::LAUNCH_COMMAND.declared.key));
+        let unfit = |cause: &str| {
+            io::Error::new(
+                io::ErrorKind::InvalidInput,
+                format!("{}: {cause}", keys::LAUNCH_COMMAND.declared.key),
+            )
+        };
         if !template.has_word("{command}") && !template.has_word("{arguments}") {
             return Err(unfit("it needs the word {command} or {arguments}"));
         }
@@ -114,9 +113,11 @@ impl Launcher {
         let name = command.as_std().get_program().display().to_string();
         fs::create_dir_all(self.home.logs())?;
         let log = File::create(&path)?;
+        let has_command = entry.is_wrapped() || key.engine_type().is_some();
+        let passed = FOR_HDFS.into_iter().chain(FOR_COMMANDS.into_iter().filter(|_| has_command));
         let mut child = command
             .env_clear()
-            .envs(ENVIRONMENT.into_iter().filter_map(|key| Some((key, std::env::var_os(key)?))))
+            .envs(passed.filter_map(|key| Some((key, std::env::var_os(key)?))))
             // Ctrl-C at the gateway's terminal must not reach engines that other gateways use.
             .process_group(0)
             .stdin(Stdio::piped())
@@ -187,8 +188,7 @@ fn signal(entry: &Entry, signal: Option<Signal>) -> bool {
             .flatten()
             .filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok())
     };
-    let is_wrapped = !entry.attribute(Entry::WRAPPED).is_empty();
-    if is_wrapped { all().filter(|pid| send(*pid)).count() > 0 } else { send(entry.pid) }
+    if entry.is_wrapped() { all().filter(|pid| send(*pid)).count() > 0 } else { send(entry.pid) }
 }
 
 /// Returns whether the engine was still running on this host.

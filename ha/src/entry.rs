@@ -51,6 +51,10 @@ impl Entry {
         self.attributes.get(name).map_or("", String::as_str)
     }
 
+    pub fn is_wrapped(&self) -> bool {
+        self.attributes.contains_key(Self::WRAPPED)
+    }
+
     /// Fails if this process would work on another warehouse, or with another secret, than those that run.
     pub async fn require_same_deployment(&self, registry: &dyn Registry) -> Result<()> {
         for other in

@@ -180,6 +180,9 @@ impl Input<'_> {
 }
 
 fn sorted(rows: LogicalPlanBuilder, dimensions: &[ItemId]) -> Result<LogicalPlan> {
+    if dimensions.is_empty() {
+        return rows.build();
+    }
     rows.sort(Vec::from_iter(dimensions.iter().map(|id| ident(dimension_column(*id)).sort(true, true))))?
         .build()
 }

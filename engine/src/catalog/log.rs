@@ -167,24 +167,30 @@ impl CatalogLog {
         self.current()
     }
 
+    /// The pause between two looks that would be `on_disk` for a folder.
+    pub fn pace(&self, on_disk: Duration) -> Duration {
+        if store::is_on_s3(&self.folder) { on_disk.max(POLL_INTERVAL) } else { on_disk }
+    }
+
     /// For chores.
     pub fn polled(&self) -> Result<Arc<Catalog>> {
         self.recent(POLL_INTERVAL)
     }
 
     /// Commits what `decide` makes of the current catalog, asking it again after each lost race.
-    /// `draft` holds the files that the changes name, and is removed if nothing is committed.
+    /// `drafts` hold the files that the changes name, and are removed if nothing is committed.
     pub fn commit(
         &self,
-        draft: Option<Draft>,
+        drafts: impl IntoIterator<Item = Draft>,
         mut decide: impl FnMut(&Catalog) -> Result<Vec<Change>>,
     ) -> Result<()> {
+        let drafts = Vec::from_iter(drafts);
         for _ in 0..COMMIT_ATTEMPTS {
             let catalog = self.current()?;
             let commit = Commit { changes: decide(&catalog)? };
             if commit.changes.is_empty() {
                 return Ok(());
-            } else if draft.as_ref().is_some_and(|draft| draft.base < catalog.swept) {
+            } else if drafts.iter().any(|draft| draft.base < catalog.swept) {
                 return Err(wrap(outlived_grace()));
             }
             // One commit that cannot be read would stop every engine for good.
@@ -193,7 +199,7 @@ impl CatalogLog {
             {
                 bail!(Invalid, "the catalog cannot store this change: {cause}");
             }
-            draft.as_ref().map(Draft::sync).transpose()?;
+            drafts.iter().try_for_each(Draft::sync)?;
             let version = catalog.version + 1;
             self.note_attempt(version);
             let outcome = match commit.create(&self.path(version, COMMIT)) {
@@ -202,7 +208,7 @@ impl CatalogLog {
                 Err(error) if is_outage(&error) => Err(error),
                 Err(error) => return Err(error),
             };
-            draft.into_iter().for_each(Draft::keep);
+            drafts.into_iter().for_each(Draft::keep);
             return outcome.map_err(|error| about(UNCERTAIN, error));
         }
         bail!(Conflict, "the catalog is changing too fast: {COMMIT_ATTEMPTS} other commits came first")

@@ -21,7 +21,7 @@ use super::codec::Codec;
 use super::submit::LARGEST_MESSAGE;
 use crate::store::ObjectStores;
 
-/// A busy executor calls only every 5 seconds.
+/// In seconds. Executors call once in each.
 const SHORTEST_TIMEOUT: u64 = 6;
 /// For the results that no engine has freed.
 const RESULT_SECONDS: u64 = 86_400;
@@ -48,8 +48,8 @@ pub async fn serve_scheduler(
     };
     let config = Arc::new(SchedulerConfig {
         bind_port: listener.local_addr().map_err(failed)?.port(),
-        // Executors that ask for work find a new scheduler by themselves.
-        scheduling_policy: TaskSchedulingPolicy::PullStaged,
+        // Executors that ask for their work cannot be told to stop it.
+        scheduling_policy: TaskSchedulingPolicy::PushStaged,
         executor_timeout_seconds: timeout,
         no_executors_grace_period_seconds: timeout,
         expire_dead_executor_interval_seconds: 1,
@@ -84,6 +84,7 @@ pub async fn serve_executor(
     let folder = tempfile::tempdir_in(home.scratch()).map_err(failed)?;
     // Gateways remove the folders that nobody holds.
     let _lock = File::open(folder.path()).and_then(|lock| lock.lock().map(|()| lock)).map_err(failed)?;
+    let free_port = std::net::TcpListener::bind((address.ip(), 0)).and_then(|it| it.local_addr());
     let spills = folder.path().to_owned();
     let config = ExecutorProcessConfig {
         bind_host: address.to_string().rsplit_once(':').unwrap_or_default().0.to_owned(),
@@ -92,7 +93,9 @@ pub async fn serve_executor(
         scheduler_host,
         scheduler_port,
         scheduler_connect_timeout_seconds: u16::MAX,
-        task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
+        task_scheduling_policy: TaskSchedulingPolicy::PushStaged,
+        grpc_port: free_port.map_err(failed)?.port(),
+        executor_heartbeat_interval_seconds: 1,
         vcores: settings.get(&keys::ENGINE_THREADS).into(),
         memory_pool_size: Some(settings.get(&keys::ENGINE_MEMORY).as_u64()),
         work_dir: Some(folder.path().join("shuffle").display().to_string()),

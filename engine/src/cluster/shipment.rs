@@ -44,7 +44,9 @@ impl Shipment {
         let steps = context.engine.compute.physical_plan(plan.clone(), Lane::Cluster).await;
         let steps = steps.and_then(gather_joins).map_err(cannot_carry)?;
         let (bytes, least) = (bytes_read(&steps)?, context.state.settings.get(&keys::CLUSTER_MINIMUM));
-        if bytes < least.as_u64().max(1) {
+        if bytes == 0 {
+            return Err("it reads no files".to_owned());
+        } else if bytes < least.as_u64() {
             return Err(format!("its files have {}, and cluster.minimum.size is {least}", ByteSize(bytes)));
         }
         Ok(Self { message: encode(context, &steps).map_err(cannot_carry)?, steps })

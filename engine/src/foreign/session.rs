@@ -38,8 +38,13 @@ struct ForeignOperation(Arc<ForeignSession>, OperationHandle);
 async fn call<T: Send + 'static>(work: impl Future<Output = Result<T, Error>> + Send + 'static) -> Result<T> {
     let outcome = network::spawn(work).await.map_err(|cause| failure!(Internal, "{cause}"))?;
     outcome.map_err(|Error { kind, message }| {
-        // As Unavailable it would be taken for this engine's failure.
-        let kind = if kind == ErrorKind::Unavailable { ErrorKind::Storage } else { kind };
+        let kind = match kind {
+            // It would be taken for this engine's failure.
+            ErrorKind::Unavailable => ErrorKind::Storage,
+            // That stands for any SQLSTATE that is not ours.
+            ErrorKind::Internal => ErrorKind::Invalid,
+            other => other,
+        };
         wrap(kind.error(message.split("\n\tat ").next().unwrap_or_default()))
     })
 }

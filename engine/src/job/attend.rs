@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -61,7 +62,7 @@ impl Hold {
     /// Returns when the job was paused, canceled or taken over.
     async fn keep(&self, job: Uuid, journal: &Journal) {
         let (engine, mut news) = (&self.engine, self.engine.jobs.news.subscribe());
-        let interval = (engine.settings.get(&keys::JOB_LEASE).0 / 10).min(5 * LOOK_INTERVAL);
+        let interval = (engine.settings.get(&keys::JOB_LEASE).0 / 10).min(5 * engine.log.pace(LOOK_INTERVAL));
         let is_held = |catalog: Arc<Catalog>| catalog.job(job).is_ok_and(|job| job.holder == Some(self.id));
         while engine.log.current().map_or(true, is_held) {
             journal.show_life();
@@ -78,9 +79,9 @@ impl Hold {
             Box::pin(carry_out(engine, job)).await.map_err(|error| for_client(&error))
         });
         match AbortOnDropHandle::new(self.engine.jobs.workers.spawn(work)).await {
-            Ok(outcome) => outcome,
+            Ok(outcome) if !self.engine.jobs.is_stopping.load(Ordering::Relaxed) => outcome,
             // The engine is stopping, and another will take the job over.
-            Err(_) => std::future::pending().await,
+            _ => std::future::pending().await,
         }
     }
 
@@ -109,7 +110,7 @@ impl Hold {
                 }
                 Err(_) => {}
             }
-            let _ = tokio::time::timeout(LOOK_INTERVAL, news.changed()).await;
+            let _ = tokio::time::timeout(engine.log.pace(LOOK_INTERVAL), news.changed()).await;
         }
     }
 

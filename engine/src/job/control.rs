@@ -109,7 +109,7 @@ pub async fn follow(context: &Context, id: Uuid) -> Result<()> {
                 .then(|| ErrorKind::Conflict.error(format!("job {id} was canceled")));
             return unrecorded.or(recorded).or(canceled).map(wrap).map_or(Ok(()), Err);
         }
-        let _ = tokio::time::timeout(LOOK_INTERVAL, news.changed()).await;
+        let _ = tokio::time::timeout(engine.log.pace(LOOK_INTERVAL), news.changed()).await;
     }
 }
 

@@ -13,7 +13,7 @@ use crate::store::{self, Store};
 /// Into which the progress is divided.
 const PARTS: u32 = 1000;
 /// Between two showings of it, each of which can be a request to a server.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Journal {

@@ -44,16 +44,16 @@ impl Keepers {
 }
 
 async fn keep(engine: Arc<Shared>, id: Uuid) {
-    let own = engine.clone();
-    let closing = every(TICK, "ask where a stream's topic ends", async move || {
+    let (own, tick) = (engine.clone(), engine.log.pace(TICK));
+    let closing = every(tick, "ask where a stream's topic ends", async move || {
         let engine = own.clone();
         off_the_workers(move || close(&engine, id)).await
     });
     let own = engine.clone();
-    let merging = every(TICK, "merge a stream's files", async move || tidy(&own, id).await);
+    let merging = every(tick, "merge a stream's files", async move || tidy(&own, id).await);
     let mut looks = HashMap::new();
     let building =
-        every(TICK, "build a cube on a stream", async move || build(&engine, id, &mut looks).await);
+        every(tick, "build a cube on a stream", async move || build(&engine, id, &mut looks).await);
     tokio::join!(closing, merging, building);
 }
 
@@ -68,7 +68,7 @@ fn close(engine: &Arc<Shared>, id: Uuid) -> Result<()> {
 }
 
 async fn tidy(engine: &Arc<Shared>, id: Uuid) -> Result<()> {
-    let catalog = engine.log.current()?;
+    let catalog = engine.log.polled()?;
     let (table, _) = find(&catalog, id)?;
     retention::expire(engine, table)?;
     let context = Context::in_background(engine, &table.origin.owner)?;
@@ -87,7 +87,7 @@ async fn tidy(engine: &Arc<Shared>, id: Uuid) -> Result<()> {
 
 /// `looks` has for each cube what it was last looked at with, and when.
 async fn build(engine: &Arc<Shared>, id: Uuid, looks: &mut HashMap<Uuid, (String, Instant)>) -> Result<()> {
-    let (catalog, mut outcome) = (engine.log.current()?, Ok(()));
+    let (catalog, mut outcome) = (engine.log.polled()?, Ok(()));
     let (table, _) = find(&catalog, id)?;
     let cubes = Vec::from_iter(
         catalog.cubes().filter(|cube| !cube.is_disabled && cube.definition.tables[0] == table.name),

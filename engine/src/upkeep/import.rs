@@ -188,16 +188,20 @@ pub async fn import(context: &Context, folder: &Path) -> Result<()> {
     require_rights(context, &exported, cube)?;
     require_well_formed(&exported, cube).map_err(|error| about("the export is damaged", error))?;
     require_tier(context, &cube.options)?;
-    let mut mover =
-        Mover { context, export: &export, draft: context.draft(Area::of(cube))?, moved: HashMap::new() };
+    let mover = |area| {
+        context.draft(area).map(|draft| Mover { context, export: &export, draft, moved: HashMap::new() })
+    };
+    let (mut of_tables, mut of_cube) = (mover(Area::Tables)?, mover(Area::of(cube))?);
     let mut tables = Vec::new();
     for table in
         Vec::from_iter(exported.tables().filter(|table| context.catalog.find_table(&table.name).is_none()))
     {
-        tables.push(Arc::new(mover.table(table).await?));
+        tables.push(Arc::new(of_tables.table(table).await?));
     }
-    let cube = Arc::new(mover.cube(cube).await?);
-    context.commit(Some(mover.draft), |catalog| {
+    let cube = Arc::new(of_cube.cube(cube).await?);
+    let drafts =
+        [of_tables, of_cube].into_iter().filter(|mover| !mover.moved.is_empty()).map(|mover| mover.draft);
+    context.commit(drafts, |catalog| {
         let databases = exported.database_names().into_iter().filter(|name| !catalog.has_database(name));
         let databases = databases.map(|name| {
             Change::PutDatabase(Database { name: name.to_owned(), origin: context.origin(), mirrors: None })

@@ -52,7 +52,7 @@ pub async fn keep_watch(engine: Arc<Shared>) {
     let (mode, grace) =
         (engine.settings.get(&keys::ENGINE_MODE), engine.settings.get(&keys::CLEANUP_GRACE).0);
     let (mut lookout, own) = (Lookout::default(), engine.clone());
-    let jobs = every(JOB_CHECK, "take over jobs", async move || {
+    let jobs = every(own.log.pace(JOB_CHECK), "take over jobs", async move || {
         // An engine that waits for its turn frees the jobs in its way, but leaves them to the job engine.
         if mode == EngineMode::Job || !own.jobs.is_idle() {
             lookout.free_orphans(&own).await?;
@@ -73,7 +73,8 @@ pub async fn keep_watch(engine: Arc<Shared>) {
     let (mut roster, own) = (Roster::default(), engine.clone());
     let receivers = async move {
         if matches!(mode, EngineMode::Job | EngineMode::Receiver) {
-            every(JOB_CHECK, "share out the streams", async move || roster.attend(&own).await).await
+            every(own.log.pace(JOB_CHECK), "share out the streams", async move || roster.attend(&own).await)
+                .await
         }
     };
     let cache = every(CACHE_CHECK, "trim the cache", async move || {

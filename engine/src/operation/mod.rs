@@ -1,34 +1,35 @@
 //! One running statement: its state, its log, and the rows on their way to the client.
 
-use std::any::Any;
+mod panics;
+mod producer;
+
 use std::collections::BTreeSet;
-use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use cubegate_protocol::report::{self, OperationReport};
 use cubegate_protocol::{Error, ErrorKind, Fetch, Page, Progress, Result, State, Status};
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use futures::{FutureExt, TryStreamExt};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+pub use panics::{contain_panic, is_abandonment};
+pub use producer::Producer;
+
 use crate::activity::Activity;
-use crate::catalog::{Content, Object, Table, outlived_grace};
-use crate::context::Shared;
+use crate::catalog::{Content, Object, Table};
 use crate::cursor::Cursor;
-use crate::error::{for_client, wrap};
-use crate::execute::Outcome;
+use crate::error::wrap;
 use crate::history::excerpt;
 use crate::route::RouteReport;
 use crate::session::Session;
 use crate::storage::Pin;
-use crate::turns::{Turn, Turns};
+use crate::turns::Turn;
 
 /// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
 const READ_AHEAD: usize = 4;
@@ -66,15 +67,6 @@ pub struct Operation {
     pub used: Mutex<BTreeSet<String>>,
     /// Set if it reads more than its user may see. It has the words by which errors refer to such tables.
     concealed: Mutex<Option<Vec<String>>>,
-}
-
-/// The working side of an operation.
-pub struct Producer {
-    operation: Arc<Operation>,
-    batches: mpsc::Sender<RecordBatch>,
-    /// Time spent waiting for the client to fetch does not count.
-    computed_for: Duration,
-    pub max_rows: u64,
 }
 
 impl Operation {
@@ -266,115 +258,10 @@ impl Operation {
     }
 }
 
-impl Producer {
-    /// Does the work and streams its rows. `record` hears the outcome before any client can.
-    pub async fn run(
-        mut self,
-        engine: &Shared,
-        work: impl Future<Output = crate::error::Result<Outcome>>,
-        record: impl FnOnce(Result<u64>),
-    ) {
-        let operation = self.operation.clone();
-        let outcome = tokio::select! {
-            biased;
-            () = operation.canceled.cancelled() => Err(canceled()),
-            outcome = contain_panic(self.produce(&engine.turns, work)) => outcome,
-        };
-        if let Err(error) = &outcome
-            && error.kind == ErrorKind::Internal
-        {
-            tracing::error!("{error}");
-        }
-        let pin = operation.pin.lock().take();
-        operation.stand_aside();
-        let was_swept =
-            || pin.is_some_and(|pin| engine.log.current().is_ok_and(|catalog| pin.version() < catalog.swept));
-        let outcome = outcome.map_err(|error| {
-            if error.kind == ErrorKind::Storage && was_swept() { outlived_grace() } else { error }
-        });
-        record(outcome.clone());
-        let outcome = outcome.map_err(|error| operation.fit_for_user(error));
-        operation.status.send_modify(|status| {
-            status.state = outcome.map_or_else(State::Failed, |_| State::Finished);
-            // Within the change, so whoever sees the stream end also sees why.
-            drop(self.batches);
-        });
-        operation.stopped.cancel();
-    }
-
-    async fn produce(
-        &mut self,
-        turns: &Turns,
-        work: impl Future<Output = crate::error::Result<Outcome>>,
-    ) -> Result<u64> {
-        let session = self.operation.session.clone();
-        let turn = self.compute(turns.take(&session, false)).await?;
-        *self.operation.turn.lock() = Some(turn);
-        let mut stream = match self.compute(work).await? {
-            Outcome::Rows(stream) => stream,
-            Outcome::Done { affected_rows } => {
-                self.operation.status.send_modify(|status| status.affected_rows = affected_rows);
-                return Ok(affected_rows.unwrap_or(0));
-            }
-        };
-        self.operation.schema.get_or_init(|| stream.schema());
-        self.operation.status.send_if_modified(|status| {
-            status.has_result = true;
-            false
-        });
-        let mut rows = 0;
-        while let Some(batch) = self.compute(stream.try_next()).await? {
-            if batch.num_rows() == 0 {
-                continue;
-            }
-            let batch = batch.slice(0, (self.max_rows - rows).min(batch.num_rows() as u64) as usize);
-            rows += batch.num_rows() as u64;
-            let waits_for_client = self.batches.capacity() == 0;
-            if waits_for_client {
-                self.operation.turn.lock().take();
-                let finish = |status: &mut Status| {
-                    std::mem::replace(&mut status.state, State::Finished) == State::Running
-                };
-                self.operation.status.send_if_modified(finish);
-            }
-            // The receiver is in the operation, which we hold.
-            let _ = self.batches.send(batch).await;
-            if rows == self.max_rows {
-                break;
-            } else if waits_for_client {
-                let turn = self.compute(turns.take(&session, true)).await?;
-                *self.operation.turn.lock() = Some(turn);
-            }
-        }
-        Ok(rows)
-    }
-
-    async fn compute<T>(&mut self, step: impl Future<Output = crate::error::Result<T>>) -> Result<T> {
-        let Some(timeout) = self.operation.timeout else {
-            return step.await.map_err(|error| for_client(&error));
-        };
-        let left = timeout.checked_sub(self.computed_for).ok_or_else(|| timed_out(timeout))?;
-        let started = Instant::now();
-        let outcome = tokio::time::timeout(left, step).await;
-        self.computed_for += started.elapsed();
-        outcome.map_err(|_| timed_out(timeout))?.map_err(|error| for_client(&error))
-    }
-}
-
 fn timed_out(timeout: Duration) -> Error {
     ErrorKind::TimedOut.error(format!("the statement timed out after {timeout:?}"))
 }
 
 fn canceled() -> Error {
     ErrorKind::Canceled.error("the statement was canceled")
-}
-
-pub async fn contain_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic)))
-}
-
-fn panicked(panic: &(dyn Any + Send)) -> Error {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    ErrorKind::Internal
-        .error(format!("internal error, a bug in Cubegate: {}", text.unwrap_or("a panic without a message")))
 }

@@ -1,0 +1,119 @@
+//! The working side of an operation.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cubegate_protocol::{ErrorKind, Result, State, Status};
+use datafusion::arrow::array::RecordBatch;
+use futures::TryStreamExt;
+use tokio::sync::mpsc;
+
+use super::{Operation, canceled, contain_panic, timed_out};
+use crate::catalog::outlived_grace;
+use crate::context::Shared;
+use crate::error::for_client;
+use crate::execute::Outcome;
+use crate::turns::Turns;
+
+pub struct Producer {
+    pub(super) operation: Arc<Operation>,
+    pub(super) batches: mpsc::Sender<RecordBatch>,
+    /// Time spent waiting for the client to fetch does not count.
+    pub(super) computed_for: Duration,
+    pub max_rows: u64,
+}
+
+impl Producer {
+    /// Does the work and streams its rows. `record` hears the outcome before any client can.
+    pub async fn run(
+        mut self,
+        engine: &Shared,
+        work: impl Future<Output = crate::error::Result<Outcome>>,
+        record: impl FnOnce(Result<u64>),
+    ) {
+        let operation = self.operation.clone();
+        let outcome = tokio::select! {
+            biased;
+            () = operation.canceled.cancelled() => Err(canceled()),
+            outcome = contain_panic(self.produce(&engine.turns, work)) => outcome,
+        };
+        if let Err(error) = &outcome
+            && error.kind == ErrorKind::Internal
+        {
+            tracing::error!("{error}");
+        }
+        let pin = operation.pin.lock().take();
+        operation.stand_aside();
+        let was_swept =
+            || pin.is_some_and(|pin| engine.log.current().is_ok_and(|catalog| pin.version() < catalog.swept));
+        let outcome = outcome.map_err(|error| {
+            if error.kind == ErrorKind::Storage && was_swept() { outlived_grace() } else { error }
+        });
+        record(outcome.clone());
+        let outcome = outcome.map_err(|error| operation.fit_for_user(error));
+        operation.status.send_modify(|status| {
+            status.state = outcome.map_or_else(State::Failed, |_| State::Finished);
+            // Within the change, so whoever sees the stream end also sees why.
+            drop(self.batches);
+        });
+        operation.stopped.cancel();
+    }
+
+    async fn produce(
+        &mut self,
+        turns: &Turns,
+        work: impl Future<Output = crate::error::Result<Outcome>>,
+    ) -> Result<u64> {
+        let session = self.operation.session.clone();
+        let turn = self.compute(turns.take(&session, false)).await?;
+        *self.operation.turn.lock() = Some(turn);
+        let mut stream = match self.compute(work).await? {
+            Outcome::Rows(stream) => stream,
+            Outcome::Done { affected_rows } => {
+                self.operation.status.send_modify(|status| status.affected_rows = affected_rows);
+                return Ok(affected_rows.unwrap_or(0));
+            }
+        };
+        self.operation.schema.get_or_init(|| stream.schema());
+        self.operation.status.send_if_modified(|status| {
+            status.has_result = true;
+            false
+        });
+        let mut rows = 0;
+        while let Some(batch) = self.compute(stream.try_next()).await? {
+            if batch.num_rows() == 0 {
+                continue;
+            }
+            let batch = batch.slice(0, (self.max_rows - rows).min(batch.num_rows() as u64) as usize);
+            rows += batch.num_rows() as u64;
+            let waits_for_client = self.batches.capacity() == 0;
+            if waits_for_client {
+                self.operation.turn.lock().take();
+                let finish = |status: &mut Status| {
+                    std::mem::replace(&mut status.state, State::Finished) == State::Running
+                };
+                self.operation.status.send_if_modified(finish);
+            }
+            // The receiver is in the operation, which we hold.
+            let _ = self.batches.send(batch).await;
+            if rows == self.max_rows {
+                break;
+            } else if waits_for_client {
+                let turn = self.compute(turns.take(&session, true)).await?;
+                *self.operation.turn.lock() = Some(turn);
+            }
+        }
+        Ok(rows)
+    }
+
+    async fn compute<T>(&mut self, step: impl Future<Output = crate::error::Result<T>>) -> Result<T> {
+        let Some(timeout) = self.operation.timeout else {
+            return step.await.map_err(|error| for_client(&error));
+        };
+        let left = timeout.checked_sub(self.computed_for).ok_or_else(|| timed_out(timeout))?;
+        let started = Instant::now();
+        let outcome = tokio::time::timeout(left, step).await;
+        self.computed_for += started.elapsed();
+        outcome.map_err(|_| timed_out(timeout))?.map_err(|error| for_client(&error))
+    }
+}
