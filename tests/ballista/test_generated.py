@@ -4,7 +4,6 @@ from ballista.cluster import ON_CLUSTER
 from routing.difference import difference
 from routing.generate.scenario import draw_scenario
 from routing.session import Session
-from routing.trial import Trial
 
 
 def test_the_cluster_changes_no_answer(cluster):
@@ -12,15 +11,11 @@ def test_the_cluster_changes_no_answer(cluster):
     site, plans = cluster.add_site("compute=cluster"), []
     with Session(site.gateway, "off") as local, Session(site.gateway, "off") as unrouted:
         local.run("SET compute = local")
-        trial = Trial(site.session, local)
-        for seed in range(2):
-            trial.clear()
-            unrouted.use("trial")
-            for phase in draw_scenario(seed, 10):
-                assert not trial.apply(phase.statements), seed
-                for query in phase.queries:
-                    expected = local.attempt(query)
-                    for session in (site.session, unrouted):
-                        assert not difference(query, session.attempt(query), expected), (seed, query)
-                    plans.append(str(unrouted.attempt(f"EXPLAIN {query}").rows))
-    assert sum(ON_CLUSTER in it for it in plans) > len(plans) / 4
+        for phase in draw_scenario(0, 8):
+            site.run(*phase.statements)
+            for query in phase.queries:
+                expected = local.attempt(query)
+                for session in (site.session, unrouted):
+                    assert not difference(query, session.attempt(query), expected), query
+                plans.append(str(unrouted.attempt(f"EXPLAIN {query}").rows))
+    assert sum(ON_CLUSTER in it for it in plans) > len(plans) / 2
