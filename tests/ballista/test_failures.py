@@ -3,6 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from ballista.cluster import ON_CLUSTER, Cluster, last_job, logged, ran_on_cluster
@@ -11,7 +13,9 @@ from harness.s3 import Fault, Proxy, shared_store
 from routing.session import Session
 from upkeep.site import BY_CITY, CITIES, SALES, TOTAL, Site, wait_until
 
-ENDLESS = "SELECT SUM(n * m) FROM many JOIN more ON k = l"
+MEASURE = "SUM(length(CAST(n AS STRING)))"
+# Each takes minutes: the one as it reads, and the other without reading anything further.
+LONG_SCAN, LONG_JOIN = "FROM huge", "FROM many JOIN more ON k = l"
 
 
 def test_a_build_on_s3_outlives_one_of_its_two_executors(tmp_path):
@@ -62,10 +66,16 @@ def test_work_fails_without_the_scheduler_and_goes_on_with_a_new_one(cluster):
 
 
 @pytest.fixture
-def busy(cluster):
-    """Each row of `many` matches each of `more`, which makes 10¹⁰."""
+def busy(cluster, tmp_path):
+    """`huge` has 400 million rows, and each row of `many` matches each of `more`."""
+    (tmp_path / "huge").mkdir()
+    ones = pa.repeat(1, 10_000_000)
+    pyarrow.parquet.write_table(pa.table({"k": ones, "n": ones}), tmp_path / "ones")
+    for number in range(40):
+        (tmp_path / f"huge/{number}.parquet").hardlink_to(tmp_path / "ones")
     executor, site = cluster.add_executor(), cluster.add_site()
     site.run(
+        f"CREATE EXTERNAL TABLE huge STORED AS PARQUET LOCATION '{tmp_path}/huge'",
         "CREATE TABLE many AS SELECT 1 AS k, value AS n FROM generate_series(1, 100000)",
         "CREATE TABLE more AS SELECT k AS l, n AS m FROM many",
         "SET compute = cluster",
@@ -74,6 +84,8 @@ def busy(cluster):
 
 
 def await_work(executor):
+    # Unpacking a plan takes processor time too, before its task has begun.
+    wait_until(lambda: (log := executor.log.read_text()).count("Execute task") > log.count("Finished task"))
     before = executor.processor_ticks()
     wait_until(lambda: executor.processor_ticks() > before + 50)
 
@@ -87,11 +99,12 @@ def await_rest(executor):
     wait_until(rests)
 
 
-def test_canceling_a_statement_or_a_job_frees_the_executor(busy):
+@pytest.mark.parametrize("source", [LONG_SCAN, LONG_JOIN], ids=["scan", "join"])
+def test_canceling_a_statement_or_a_job_frees_the_executor(busy, source):
     _, site, executor = busy
     with Session(site.gateway, "auto") as session, ThreadPoolExecutor() as pool:
         ((connection,),) = session.run("SET compute = cluster", "SELECT CONNECTION_ID()")
-        outcome = pool.submit(session.attempt, ENDLESS)
+        outcome = pool.submit(session.attempt, f"SELECT {MEASURE} {source}")
         try:
             await_work(executor)
         finally:
@@ -99,7 +112,7 @@ def test_canceling_a_statement_or_a_job_frees_the_executor(busy):
         assert outcome.result().error_number == 1317
     await_rest(executor)
 
-    site.run("CREATE CUBE c FROM many JOIN more ON k = l DIMENSIONS (k) MEASURES (SUM(n * m))")
+    site.run(f"CREATE CUBE c {source} DIMENSIONS (k) MEASURES ({MEASURE}) CUBOIDS (BASE)")
     job = site.value("BUILD CUBE c ASYNC")
     site.await_log(job, ON_CLUSTER)
     await_work(executor)
@@ -114,7 +127,7 @@ def test_canceling_a_statement_or_a_job_frees_the_executor(busy):
 def test_a_statement_fails_if_its_scheduler_dies_meanwhile(busy):
     cluster, site, executor = busy
     with ThreadPoolExecutor() as pool:
-        error = pool.submit(site.error, ENDLESS)
+        error = pool.submit(site.error, f"SELECT {MEASURE} {LONG_SCAN}")
         await_work(executor)
         cluster.scheduler.stop()
         assert cluster.scheduler.address in error.result()
