@@ -6,7 +6,8 @@ use cubegate_engine::cluster::{serve_executor, serve_scheduler};
 use cubegate_protocol::bind;
 
 use crate::deployment;
-use crate::front::{self, Signals};
+use crate::process;
+use crate::signals::Signals;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,7 +28,7 @@ enum Role {
 pub async fn run(Arguments { role, deployment }: Arguments) -> Result<()> {
     let deployment = deployment.open()?;
     let settings = &deployment.settings;
-    front::prepare_process(settings)?;
+    process::prepare(settings)?;
     let port = match role {
         Role::Scheduler => &keys::SCHEDULER_PORT,
         Role::Executor => &keys::EXECUTOR_PORT,
@@ -41,19 +42,19 @@ pub async fn run(Arguments { role, deployment }: Arguments) -> Result<()> {
         bound.ip(),
         keys::OPEN_TO_NETWORK.declared.key
     );
+    let advertised = deployment.advertised(bound)?;
+    let (host, _) = advertised.rsplit_once(':').unwrap_or_default();
     match role {
         Role::Scheduler => {
             let mut signals = Signals::listen()?;
             tokio::select! {
-                outcome = serve_scheduler(listener, settings, || println!("The scheduler is listening on {bound}")) => outcome?,
+                outcome = serve_scheduler(listener, host, settings, || println!("The scheduler is listening on {bound}")) => outcome?,
                 _ = signals.next() => {}
             }
         }
         Role::Executor => {
             // Ballista binds the port itself, and must know its number before.
             drop(listener);
-            let advertised = deployment.advertised(bound)?;
-            let (host, _) = advertised.rsplit_once(':').unwrap_or_default();
             let announce = || println!("The executor is listening on {bound}");
             serve_executor(bound, host, &deployment.home, settings, announce).await?
         }

@@ -18,7 +18,7 @@ pub struct Arguments {
     /// The folder of settings, logs and data [default: ~/.cubegate]
     #[arg(long, value_name = "DIR", env = "CUBEGATE_HOME", global = true)]
     home: Option<PathBuf>,
-    /// The settings file [default: cubegate-defaults.conf in the home folder, if it is there]
+    /// The settings file, or - for standard input [default: cubegate-defaults.conf in the home folder, if it is there]
     #[arg(long, value_name = "FILE", global = true)]
     conf: Option<PathBuf>,
     /// One setting, over those of the file

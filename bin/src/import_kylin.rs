@@ -1,5 +1,6 @@
 //! `cubegate import-kylin`.
 
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -24,8 +25,7 @@ pub fn run(Arguments { model, cube }: Arguments) -> Result<()> {
     let Import { statement, notes } = import(documents.into_iter().collect::<Result<_>>()?)?;
     for note in notes {
         // A name with a line break must not end the comment.
-        println!("-- Note: {}.", note.replace(char::is_control, " "));
+        writeln!(stdout(), "-- Note: {}.", note.replace(char::is_control, " "))?;
     }
-    println!("{statement};");
-    Ok(())
+    Ok(writeln!(stdout(), "{statement};")?)
 }

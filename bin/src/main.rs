@@ -6,9 +6,10 @@ mod ctl;
 mod demo;
 mod deployment;
 mod engine;
-mod front;
 mod import_kylin;
+mod process;
 mod serve;
+mod signals;
 mod user;
 
 use std::io::{ErrorKind, Write};
@@ -32,7 +33,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Generate sample data, build a cube, and time 13 queries with it and without
+    /// Generate sample data, build a cube, and time 13 queries with it and without; all that is kept in the home folder
     Demo(demo::Arguments),
     /// Run a gateway, which launches engines as they are needed
     Serve(deployment::Arguments),

@@ -12,7 +12,8 @@ use cubegate_protocol::{Server, bind};
 use tokio::task::JoinSet;
 
 use crate::deployment::{Arguments, Deployment};
-use crate::front::{self, Signals, Stop};
+use crate::process;
+use crate::signals::{Signals, Stop};
 
 pub struct RunningGateway {
     pub address: SocketAddr,
@@ -25,7 +26,7 @@ pub struct RunningGateway {
 
 pub async fn run(arguments: Arguments) -> Result<()> {
     let (mut signals, deployment) = (Signals::listen()?, arguments.open()?);
-    front::prepare_process(&deployment.settings)?;
+    process::prepare(&deployment.settings)?;
     let mut gateway = tokio::select! {
         started = RunningGateway::start(deployment) => started?,
         _ = signals.next() => return Ok(()),

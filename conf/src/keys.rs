@@ -6,8 +6,9 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::{
-    Authentication, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Period, Place,
-    Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions, Template, TimeZone, ZooKeeperAuth,
+    Authentication, ComputeMode, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel,
+    Period, Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions, Template, TimeZone,
+    ZooKeeperAuth,
 };
 
 macro_rules! settings {
@@ -124,7 +125,7 @@ settings! {
     CREATORS: Vec<String> = "database.creators", "*", Server,
         "The users and @groups, or *, who may create databases, and objects in the database default.";
     ALLOWED_LOCATIONS: Vec<String> = "source.allowed.locations", "", User,
-        "The folders within which others than administrators may name files.";
+        "The folders, also on s3:// or hdfs://, within which others than administrators may name files.";
     CERTIFICATE: String = "frontend.ssl.certificate", "", Server,
         "A PEM file with the server's certificate and its chain. It turns on TLS on all ports.";
     PRIVATE_KEY: String = "frontend.ssl.key", "", Server,
@@ -182,9 +183,9 @@ settings! {
     GROUP_MEMBERS: Vec<String> = "group.NAME.members", "", Server,
         "The users of the group NAME. For an engine, a user's group is the first by name that lists them, else their first in FILE or LDAP, else their primary group in the OS, else their own name.";
     ENGINE_MEMORY: ByteSize = "engine.memory", "4GB", User,
-        "Memory for one engine's queries and builds, at least 32MB. Sorts, groupings and joins spill to disk beyond it.";
+        "Memory for one engine's or executor's queries and builds, at least 32MB. Sorts, groupings and joins spill to disk beyond it.";
     ENGINE_THREADS: u16 = "engine.threads", "0", User,
-        "Threads for one engine's queries and builds. 0 means one for each core.";
+        "Threads for one engine's or executor's queries and builds. 0 means one for each core.";
     LAUNCH_COMMAND: Template = "engine.launch.command", "", User,
         "What starts an engine, such as 'systemd-run --scope {command}'. If empty, the gateway's executable itself.";
     ENGINE_TYPE: String = "engine.type", "cubegate", Login,
@@ -257,7 +258,7 @@ settings! {
         "The longest that a statement may compute. 0 means no limit.";
     CUBE_ROUTING: Routing = "cube.routing", "auto", Session,
         "auto uses a cube where one fits. off reads the source. require fails unless cubes supply every fact row.";
-    COMPUTE: Place = "compute", "local", Session,
+    COMPUTE: ComputeMode = "compute", "local", Session,
         "local or cluster: where large queries on the source run, and the builds that the session starts.";
     RESULT_CACHE: bool = "query.cache.enabled", "true", Session,
         "Whether a query is answered from its user's earlier result, if nothing has changed that it depends on.";

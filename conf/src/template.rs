@@ -10,6 +10,7 @@ const PLACEHOLDERS: [&str; 9] =
 const OF_CLIENTS: [&str; 2] = ["owner", "subdomain"];
 
 /// Its words.
+#[derive(PartialEq)]
 pub struct Template(Vec<String>);
 
 /// The text before the first placeholder, its name, and the rest. `${name}` and other braces are plain text.
@@ -61,6 +62,10 @@ impl Value for Template {
 impl Template {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn depends_on_owner(&self) -> bool {
+        self.0.iter().any(|word| word.contains("{owner}"))
     }
 
     pub fn has_word(&self, word: &str) -> bool {

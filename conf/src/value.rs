@@ -143,7 +143,7 @@ choice! {
 }
 choice! {
     /// Where plans are computed.
-    Place { Local = "local", Cluster = "cluster" }
+    ComputeMode { Local = "local", Cluster = "cluster" }
 }
 choice! {
     /// Whose meaning applies where Hive and MySQL differ.

@@ -69,7 +69,7 @@ pub type Running = (SendableRecordBatchStream, Arc<dyn ExecutionPlan>);
 
 /// Where analyzed plans run: in the engine, or on a cluster.
 #[async_trait]
-pub trait Runner: Sync {
+pub trait Runner: Send + Sync {
     /// Returns when the first batch is there.
     async fn run(&self, plan: LogicalPlan, lane: Lane) -> Result<Running>;
 
@@ -190,7 +190,6 @@ impl Compute {
         options.execution.skip_physical_aggregate_schema_check = true;
         if lane == Lane::Cluster {
             options.optimizer.enable_round_robin_repartition = false;
-            options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
             config = config.set_bool("datafusion.optimizer.enable_dynamic_filter_pushdown", false);
             config.options_mut().extensions.insert(ForCluster::default());
         }
@@ -269,7 +268,7 @@ impl Compute {
 }
 
 #[async_trait]
-impl Runner for Compute {
+impl Runner for &Compute {
     async fn run(&self, plan: LogicalPlan, mut lane: Lane) -> Result<Running> {
         loop {
             let physical = self.physical_plan(plan.clone(), lane).await?;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use cubegate_conf::{Dialect, DoubleQuotes, Place, Settings, StringFunctions, keys};
+use cubegate_conf::{ComputeMode, Dialect, DoubleQuotes, Settings, StringFunctions, keys};
 use cubegate_protocol::audit::Audit;
 use cubegate_protocol::{Directory, ErrorKind, Principal, Statement, User};
 use datafusion::arrow::array::RecordBatch;
@@ -34,9 +34,9 @@ use crate::session::{Session, SessionState, refused};
 use crate::source::{Source, SourceCache};
 use crate::sql::{PlanCache, Planner};
 use crate::startup::Preparation;
-use crate::storage::{Area, Draft, Pins, Warehouse};
 use crate::stream::Streams;
 use crate::turns::Turns;
+use crate::warehouse::{Area, Draft, Pins, Warehouse};
 
 pub struct Shared {
     pub identity: Identity,
@@ -278,11 +278,11 @@ impl Context {
     }
 
     pub fn is_on_cluster(&self) -> bool {
-        self.state.settings.get(&keys::COMPUTE) == Place::Cluster
+        self.state.settings.get(&keys::COMPUTE) == ComputeMode::Cluster
     }
 
-    pub fn runner(&self) -> Result<&dyn Runner> {
-        if self.is_on_cluster() { crate::cluster::runner(self) } else { Ok(&self.engine.compute) }
+    pub fn runner(&self) -> Result<Box<dyn Runner + '_>> {
+        if self.is_on_cluster() { crate::cluster::runner(self) } else { Ok(Box::new(&self.engine.compute)) }
     }
 
     pub fn draft(&self, area: Area) -> Result<Draft> {

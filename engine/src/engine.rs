@@ -28,8 +28,8 @@ use crate::scan::ScanCache;
 use crate::session::Session;
 use crate::sql::PlanCache;
 use crate::startup::prepare_engine;
-use crate::storage::{Pins, Warehouse};
 use crate::upkeep;
+use crate::warehouse::{Pins, Warehouse};
 use crate::workers::Workers;
 
 const EXPIRY_CHECK: Duration = Duration::from_millis(500);

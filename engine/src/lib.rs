@@ -41,12 +41,12 @@ mod short_path;
 mod source;
 mod sql;
 mod startup;
-mod storage;
 mod store;
 mod stream;
 mod system;
 mod turns;
 mod upkeep;
+mod warehouse;
 mod workers;
 
 pub use engine::{Engine, EngineSetup, Identity, warehouse_id};

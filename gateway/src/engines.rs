@@ -44,6 +44,11 @@ impl Engines {
         }
     }
 
+    /// The home folder's is always reachable, and its engines are all on this host.
+    pub fn has_local_registry(&self) -> bool {
+        self.launcher.settings.get(&keys::HA_ADDRESSES).is_empty()
+    }
+
     /// The engine that takes the key's new sessions.
     pub async fn serving(self: &Arc<Self>, key: &EngineKey) -> Result<Option<Arc<Link>>> {
         if let Some(link) = self.by_key.get(key) {

@@ -2,6 +2,7 @@
 //!
 //! It keeps nothing that another gateway could not work out from a handle and the registry.
 
+mod chores;
 mod control;
 mod engines;
 pub mod kylin_import;

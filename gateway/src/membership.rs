@@ -1,20 +1,15 @@
 //! A gateway's time in the deployment: joining, no longer taking clients, and leaving.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use cubegate_conf::keys;
-use cubegate_ha::{EngineKey, Entry, Lease, Space};
-use cubegate_protocol::{Result, User};
+use cubegate_ha::{Entry, Lease, Space};
+use cubegate_protocol::Result;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::chores::do_chores;
 use crate::engines::Engines;
 use crate::process::stop_all;
-use crate::sweep::sweep;
 use crate::{Gateway, registry_failure};
-
-/// So that a job engine which dies at once does not keep a core busy.
-const RELAUNCH_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Membership {
     engines: Arc<Engines>,
@@ -40,55 +35,6 @@ impl Gateway {
     }
 }
 
-/// Whether the registry is the home folder's, which is always reachable and whose engines are all on this host.
-fn is_local(engines: &Engines) -> bool {
-    engines.launcher.settings.get(&keys::HA_ADDRESSES).is_empty()
-}
-
-async fn do_chores(engines: Arc<Engines>) {
-    let follow = async {
-        if !is_local(&engines) {
-            engines.follow_registry().await;
-        }
-    };
-    let keep_sweeping = async {
-        loop {
-            let (home, settings) = (engines.launcher.home.clone(), &engines.launcher.settings);
-            let (log_age, audit_age) =
-                (settings.get(&keys::ENGINE_LOG_TIMEOUT), settings.get(&keys::AUDIT_RETENTION).0);
-            let _ = tokio::task::spawn_blocking(move || sweep(&home, log_age, audit_age)).await;
-            tokio::time::sleep(settings.get(&keys::PROBE_INTERVAL).0).await;
-        }
-    };
-    tokio::join!(follow, keep_sweeping, keep_job_engine(&engines));
-}
-
-async fn keep_job_engine(engines: &Arc<Engines>) {
-    let (key, settings) = (EngineKey::of_job_engine(), &engines.launcher.settings);
-    while settings.get(&keys::JOB_ENGINE) {
-        let serve = async {
-            let link = engines.find_or_launch(&key, &User::operator()).await?;
-            let space = Space::Engines(key.clone());
-            // One that drains leaves its space long before it ends.
-            tokio::select! {
-                _ = link.fate() => Ok(()),
-                listed = engines.registry.watch(&space, std::slice::from_ref(&link.entry)) => {
-                    let is_listed = listed.map_err(registry_failure)?.iter().any(|entry| entry.id == link.entry.id);
-                    if is_listed { Ok(()) } else { engines.pass_over(&link.entry).await }
-                }
-            }
-        };
-        let outcome =
-            serve.await.inspect_err(|error| tracing::warn!("cannot keep the job engine alive: {error}"));
-        tokio::time::sleep(if outcome.is_ok() {
-            RELAUNCH_PAUSE
-        } else {
-            settings.get(&keys::PROBE_INTERVAL).0
-        })
-        .await;
-    }
-}
-
 impl Membership {
     /// Completes when an operator has deleted this gateway's entry.
     pub async fn revoked(&self) {
@@ -107,7 +53,7 @@ impl Membership {
     /// The last gateway to leave a local registry takes the engines with it.
     pub async fn leave(mut self) -> Result<()> {
         self.withdraw().await;
-        if !is_local(&self.engines) {
+        if !self.engines.has_local_registry() {
             self.presence.release().await;
             return Ok(());
         }

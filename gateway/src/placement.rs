@@ -27,8 +27,18 @@ pub async fn key_for(engines: &Arc<Engines>, who: &Principal, settings: &Setting
                 subdomain: String::new(),
             })
         };
-        let own = settings_at(assigned, owner_at(assigned, who).await?);
-        require_within(&own, &settings_at(level, owner.clone()), &engines.launcher.settings)?;
+        let assigned_owner = owner_at(assigned, who).await?;
+        let (own, chosen) =
+            (settings_at(assigned, assigned_owner.clone()), settings_at(level, owner.clone()));
+        require_within(&own, &chosen, &engines.launcher.settings)?;
+        let command = own.get(&keys::LAUNCH_COMMAND);
+        let is_same = command == chosen.get(&keys::LAUNCH_COMMAND)
+            && (owner == assigned_owner || !command.depends_on_owner());
+        if !command.is_empty() && !is_same {
+            return Err(ErrorKind::Invalid.error(
+                "the engine at that engine.share.level would not run under your engine.launch.command",
+            ));
+        }
     }
     let key = |subdomain: String| {
         let of_type = engine_type.as_ref().map(|name| EngineKey::subdomain_of_type(name, &subdomain));

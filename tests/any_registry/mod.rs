@@ -1,4 +1,4 @@
-//! Tests that run twice: in `e2e` on the local registry, and in `cluster` on ZooKeeper.
+//! Tests that run twice: in `e2e` on the local registry, and in `ensemble` on ZooKeeper.
 
 mod conformance;
 mod engine_life;

@@ -3,6 +3,7 @@
 mod generate;
 mod tables;
 
+use std::io::{Write, stdout};
 use std::path::Path;
 use std::time::Instant;
 
@@ -14,8 +15,8 @@ use cubegate_protocol::script::statements;
 
 use crate::client::{Connection, Target};
 use crate::deployment;
-use crate::front::Signals;
 use crate::serve::RunningGateway;
+use crate::signals::Signals;
 
 const CUBE: &str = include_str!("cube.sql");
 const QUERIES: &str = include_str!("queries.sql");
@@ -49,7 +50,7 @@ pub async fn run(Arguments { scale, data_only, deployment }: Arguments) -> Resul
     eprintln!("Generating Star Schema Benchmark data at scale {scale}");
     generate::generate(&data, scale)?;
     if data_only {
-        println!("{}", data.display());
+        writeln!(stdout(), "{}", data.display())?;
         return Ok(());
     }
 
@@ -65,14 +66,15 @@ pub async fn run(Arguments { scale, data_only, deployment }: Arguments) -> Resul
     outcome.and(gateway.stop().await)?;
 
     let (program, home) = (shell_word(&std::env::current_exe()?), shell_word(&home));
-    println!(
+    writeln!(
+        stdout(),
         "\nThe tables and the cube are kept. To go on, start a gateway:\n  {program} serve --home {home}\n\
          and connect from another terminal with any of:\n  {program} sql -u 127.0.0.1:10009/{database}\n  \
          beeline -u jdbc:hive2://127.0.0.1:10009/{database}\n  \
          mysql -h 127.0.0.1 -P 3309 {database}\n\
          Then try:\n  SHOW CREATE CUBE sales;\n  \
          EXPLAIN SELECT d_year, SUM(lo_revenue) FROM lineorder JOIN dates ON lo_orderdate = d_datekey GROUP BY 1;"
-    );
+    )?;
     Ok(())
 }
 
@@ -100,7 +102,7 @@ async fn show(address: &str, database: &str, data: &Path) -> Result<()> {
     eprintln!("Building the cube");
     execute("BUILD CUBE sales").await?;
 
-    println!("\nquery   rows   source ms   cube ms   faster");
+    writeln!(stdout(), "\nquery   rows   source ms   cube ms   faster")?;
     let names = QUERIES.lines().filter_map(|line| line.strip_prefix("-- Q"));
     let mut ratios = Vec::new();
     for (name, query) in names.zip(statements(QUERIES)) {
@@ -112,14 +114,15 @@ async fn show(address: &str, database: &str, data: &Path) -> Result<()> {
             bail!("Q{name} has other rows from the cube than from the source, which is a bug in Cubegate");
         }
         let (rows, ratio) = (from_cube.num_rows(), source_time / cube_time);
-        println!("Q{name} {rows:7} {source_time:11.1} {cube_time:9.1} {ratio:7.0}×");
+        writeln!(stdout(), "Q{name} {rows:7} {source_time:11.1} {cube_time:9.1} {ratio:7.0}×")?;
         ratios.push(ratio);
     }
     let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
-    println!(
+    writeln!(
+        stdout(),
         "\nAll {} queries gave the same rows both ways. The cube was {mean:.0}× faster (geometric mean).",
         ratios.len()
-    );
+    )?;
     connection.close().await;
     Ok(())
 }

@@ -17,7 +17,8 @@ use tracing::Level;
 use self::tenure::Tenure;
 use crate::client::printable;
 use crate::deployment::{self, Deployment};
-use crate::front::{self, Signals};
+use crate::process;
+use crate::signals::Signals;
 
 /// An engine that is still stopping after this long exits as it is.
 const STOP_DEADLINE: Duration = Duration::from_secs(10);
@@ -55,12 +56,16 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_name(c"cube-engine")?;
     let (signals, deployment) = (Signals::listen()?, deployment.open()?);
-    front::prepare_process(&deployment.settings)?;
+    process::prepare(&deployment.settings)?;
     let format = deployment.settings.get(&keys::LOG_FORMAT);
     match serve(deployment, port, assignment, signals).await {
-        Ok(reason) => front::last_words(format, Level::INFO, &format!("Stopped: {reason}")),
+        Ok(reason) => process::last_words(format, Level::INFO, &format!("Stopped: {reason}")),
         Err(error) => {
-            front::last_words(format, Level::ERROR, &format!("Error: {}", printable(&format!("{error:#}"))));
+            process::last_words(
+                format,
+                Level::ERROR,
+                &format!("Error: {}", printable(&format!("{error:#}"))),
+            );
             std::process::exit(1);
         }
     }

@@ -20,7 +20,7 @@ use crate::error::{Result, failure};
 use crate::execute::run_plan;
 use crate::job::Steps;
 use crate::scan::CuboidFile;
-use crate::storage::{Draft, Warehouse, write_split_with};
+use crate::warehouse::{Draft, Warehouse, write_split_with};
 
 /// More cuboids than this would leave each too little memory, so their input is read again.
 const CUBOIDS_PER_SCAN: usize = 32;

@@ -10,7 +10,7 @@ use crate::cube::{BuiltCuboid, JoinProof, Judged, Manifest, SeenLookup, Slot, St
 use crate::error::Result;
 use crate::job::Steps;
 use crate::source::FileVersion;
-use crate::storage::Area;
+use crate::warehouse::Area;
 
 pub async fn merge(
     context: &Context,

@@ -27,7 +27,7 @@ use crate::catalog::{Built, Segment};
 use crate::context::Context;
 use crate::cube::Manifest;
 use crate::error::Result;
-use crate::storage::{Draft, create_json};
+use crate::warehouse::{Draft, create_json};
 
 #[derive(Default)]
 pub struct Written {

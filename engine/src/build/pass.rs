@@ -21,7 +21,7 @@ use crate::execute::run_plan;
 use crate::job::Steps;
 use crate::measure::is_own_id;
 use crate::source::CLOCK_TICK;
-use crate::storage::{Area, Draft, Warehouse, write_parquet, write_split};
+use crate::warehouse::{Area, Draft, Warehouse, write_parquet, write_split};
 
 /// `snapshots` holds those of the job's earlier passes.
 pub async fn build(

@@ -18,7 +18,7 @@ use crate::execute::all_rows;
 use crate::function::Extreme;
 use crate::job::Steps;
 use crate::source::CLOCK_TICK;
-use crate::storage::{Area, create_json};
+use crate::warehouse::{Area, create_json};
 
 pub async fn survey(context: &Context, standing: &Standing, steps: &mut Steps) -> Result<Written> {
     let (Standing { cube, model, files, .. }, unsurveyed) = (standing, Vec::from_iter(standing.to_survey()));

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Change};
 use crate::error::{Result, about, bail, is_outage, wrap};
-use crate::storage::{Draft, Warehouse, create_json_as, numbered, read_json};
 use crate::store::{self, Found, sync_folder};
+use crate::warehouse::{Draft, Warehouse, create_json_as, numbered, read_json};
 
 /// Commits between checkpoints, which bounds the files that a starting engine reads.
 const CHECKPOINT_INTERVAL: u64 = 100;

@@ -14,11 +14,11 @@ fn absent() -> Error {
         .error("this executable cannot compute on a cluster; use the release archive's, or install it with --features cluster")
 }
 
-pub(crate) fn runner(_: &Context) -> crate::error::Result<&dyn Runner> {
+pub(crate) fn runner(_: &Context) -> crate::error::Result<Box<dyn Runner + '_>> {
     Err(crate::error::wrap(absent()))
 }
 
-pub async fn serve_scheduler(_: TcpListener, _: &Settings, _: impl FnOnce()) -> Result<()> {
+pub async fn serve_scheduler(_: TcpListener, _: &str, _: &Settings, _: impl FnOnce()) -> Result<()> {
     Err(absent())
 }
 

@@ -11,10 +11,10 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 
 use crate::error::{Result, bail, failure};
 use crate::function::portable::Portable;
-use crate::mend::Fence;
+use crate::mend::Opaque;
 
 /// No message of Ballista's starts with a zero.
-const FENCE: &[u8] = b"\0fence";
+const OPAQUE: &[u8] = b"\0opaque";
 
 #[derive(Debug, Default)]
 pub struct Codec(BallistaPhysicalExtensionCodec);
@@ -43,7 +43,7 @@ impl PhysicalExtensionCodec for Codec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         match (bytes, inputs) {
-            (FENCE, [input]) => Ok(Fence::above(input.clone(), true)),
+            (OPAQUE, [input]) => Ok(Opaque::above(input.clone(), true)),
             _ => self.0.try_decode(bytes, inputs, task, converter),
         }
     }
@@ -54,14 +54,14 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        if !node.is::<Fence>() {
+        if !node.is::<Opaque>() {
             let name = node.name().to_owned();
             return self
                 .0
                 .try_encode(node, bytes, converter)
                 .map_err(|_| failure!(Unsupported, "it has a {name}"));
         }
-        bytes.extend(FENCE);
+        bytes.extend(OPAQUE);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 //! and shuffles them, and runs again what a dead executor has lost.
 
 mod codec;
+mod fitness;
 mod servers;
 mod shipment;
 mod submit;
@@ -18,7 +19,7 @@ pub use servers::{serve_executor, serve_scheduler};
 
 use self::shipment::Shipment;
 use self::submit::{Ending, Scheduler};
-use crate::compute::{Lane, Runner, Running, after_first_batch};
+use crate::compute::{Compute, Lane, Runner, Running, after_first_batch};
 use crate::context::Context;
 use crate::error::{Result, bail, for_client};
 use crate::job::Journal;
@@ -26,20 +27,27 @@ use crate::job::Journal;
 /// Of a plan whose result is lost with an executor.
 const ATTEMPTS: usize = 3;
 
-pub(crate) fn runner(context: &Context) -> Result<&dyn Runner> {
+/// As one statement, or one step of a job, uses it.
+struct Cluster<'a>(&'a Context);
+
+pub(crate) fn runner(context: &Context) -> Result<Box<dyn Runner + '_>> {
     if context.engine.settings.get(&keys::SCHEDULER).is_empty() {
         bail!(Invalid, "computing on a cluster needs the setting cluster.scheduler");
     }
-    Ok(context)
+    Ok(Box::new(Cluster(context)))
 }
 
-impl Context {
+impl Cluster<'_> {
     fn tell(&self, line: String) {
-        match self.job {
-            Some(job) => Journal::of(&self.engine.warehouse, job).log(&format!("  {line}")),
-            None => self.operation.log(line.clone()),
+        match self.0.job {
+            Some(job) => Journal::of(&self.0.engine.warehouse, job).log(&format!("  {line}")),
+            None => self.0.operation.log(line.clone()),
         }
-        *self.whereabouts.lock() = Some(line);
+        *self.0.whereabouts.lock() = Some(line);
+    }
+
+    fn local(&self) -> &Compute {
+        &self.0.engine.compute
     }
 
     fn stay(&self, reason: &str) {
@@ -47,9 +55,9 @@ impl Context {
     }
 
     async fn ship(&self, plan: &LogicalPlan, lane: Lane) -> Option<Shipment> {
-        match Shipment::of(self, plan, lane).await {
+        match Shipment::of(self.0, plan, lane).await {
             Ok(shipment) => {
-                self.tell(format!("On the cluster at {}", self.engine.settings.get(&keys::SCHEDULER)));
+                self.tell(format!("On the cluster at {}", self.0.engine.settings.get(&keys::SCHEDULER)));
                 Some(shipment)
             }
             Err(reason) => {
@@ -61,12 +69,12 @@ impl Context {
 }
 
 #[async_trait]
-impl Runner for Context {
+impl Runner for Cluster<'_> {
     async fn run(&self, plan: LogicalPlan, lane: Lane) -> Result<Running> {
         let Some(Shipment { steps, message }) = self.ship(&plan, lane).await else {
-            return self.engine.compute.run(plan, lane).await;
+            return self.local().run(plan, lane).await;
         };
-        let (scheduler, mut attempts) = (Scheduler::of(&self.engine.settings), 1..ATTEMPTS);
+        let (scheduler, mut attempts) = (Scheduler::of(&self.0.engine.settings), 1..ATTEMPTS);
         let cause = loop {
             match scheduler.run(message.clone(), steps.schema()).await? {
                 Ending::Failed(cause) => break cause,
@@ -82,15 +90,16 @@ impl Runner for Context {
         // Ballista passes on only a printout of the error. If the data is at fault, the engine meets the same.
         let warning = format!("it failed on the cluster: {cause}");
         self.stay(&warning);
-        self.operation
+        self.0
+            .operation
             .warn(ErrorKind::Warning.error(format!("the plan ran again in the engine, since {warning}")));
-        self.engine.compute.run(plan, lane).await
+        self.local().run(plan, lane).await
     }
 
     async fn steps(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
         match self.ship(&plan, lane).await {
             Some(shipment) => Ok(shipment.steps),
-            None => self.engine.compute.steps(plan, lane).await,
+            None => self.local().steps(plan, lane).await,
         }
     }
 }

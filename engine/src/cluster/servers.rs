@@ -35,9 +35,10 @@ fn runtime() -> RuntimeEnvBuilder {
     RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(ObjectStores))
 }
 
-/// Runs until it is dropped.
+/// Runs until it is dropped. Executors report to it under the name `host`.
 pub async fn serve_scheduler(
     listener: TcpListener,
+    host: &str,
     settings: &Settings,
     on_ready: impl FnOnce(),
 ) -> Result<()> {
@@ -47,6 +48,7 @@ pub async fn serve_scheduler(
         Ok(builder.with_runtime_env(runtime().build_arc()?).build())
     };
     let config = Arc::new(SchedulerConfig {
+        external_host: host.to_owned(),
         bind_port: listener.local_addr().map_err(failed)?.port(),
         // Executors that ask for their work cannot be told to stop it.
         scheduling_policy: TaskSchedulingPolicy::PushStaged,

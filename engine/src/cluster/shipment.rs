@@ -1,13 +1,10 @@
 //! Decides whether a plan can go to the cluster, and packs it.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
 use cubegate_conf::keys;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::datasource::physical_plan::FileScanConfig;
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::HashJoinExec;
@@ -16,11 +13,11 @@ use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 
 use super::codec::Codec;
+use super::fitness::{bytes_read, require_fit};
 use crate::compute::Lane;
 use crate::context::Context;
 use crate::cube::CuboidTable;
-use crate::error::{Result, for_client};
-use crate::source::feed::Feed;
+use crate::error::{Result, bail, for_client};
 use crate::source::provider_of;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -43,11 +40,11 @@ impl Shipment {
         let cannot_carry = |error| format!("Ballista cannot carry it: {}", for_client(&error));
         let steps = context.engine.compute.physical_plan(plan.clone(), Lane::Cluster).await;
         let steps = steps.and_then(gather_joins).map_err(cannot_carry)?;
-        let (bytes, least) = (bytes_read(&steps)?, context.state.settings.get(&keys::CLUSTER_MINIMUM));
-        if bytes == 0 {
-            return Err("it reads no files".to_owned());
-        } else if bytes < least.as_u64() {
-            return Err(format!("its files have {}, and cluster.minimum.size is {least}", ByteSize(bytes)));
+        require_fit(&steps)?;
+        let (bytes, least) = (bytes_read(&steps), context.state.settings.get(&keys::CLUSTER_MINIMUM));
+        if bytes < least.as_u64() {
+            let (bytes, least) = (ByteSize(bytes).display().si(), least.display().si());
+            return Err(format!("its files have {bytes}, and cluster.minimum.size is {least}"));
         }
         Ok(Self { message: encode(context, &steps).map_err(cannot_carry)?, steps })
     }
@@ -73,24 +70,21 @@ fn gather_joins(plan: Plan) -> Result<Plan> {
     Ok(gathered?.data)
 }
 
-fn bytes_read(plan: &Plan) -> Result<u64, String> {
-    let source = plan.downcast_ref::<DataSourceExec>().map(|scan| scan.data_source().as_ref() as &dyn Any);
-    let Some(scan) = source.and_then(<dyn Any>::downcast_ref::<FileScanConfig>) else {
-        return match plan.is::<Feed>() {
-            true => Err("it reads something other than Parquet files".to_owned()),
-            false => plan.children().into_iter().map(bytes_read).sum(),
-        };
-    };
-    let files = scan.file_groups.iter().flat_map(|group| group.iter());
-    // The message has no place for which rows are wanted, so the others would come back.
-    let sizes = files.map(|file| file.extensions.is_empty().then(|| file.effective_size()));
-    sizes.sum::<Option<u64>>().ok_or_else(|| "it reads only some rows of a file".to_owned())
-}
-
 /// What cannot be read back here would fail on the scheduler.
 fn encode(context: &Context, steps: &Plan) -> Result<Vec<u8>> {
     let (codec, mut message) = (Codec::default(), Vec::new());
     PhysicalPlanNode::try_from_physical_plan(steps.clone(), &codec)?.try_encode(&mut message)?;
     let task = context.engine.compute.state().task_ctx();
-    PhysicalPlanNode::try_decode(&message)?.try_into_physical_plan(&task, &codec).map(|_| message)
+    if !has_same_limits(
+        steps,
+        &PhysicalPlanNode::try_decode(&message)?.try_into_physical_plan(&task, &codec)?,
+    ) {
+        bail!(Unsupported, "its LIMIT would be lost");
+    }
+    Ok(message)
+}
+
+fn has_same_limits(one: &Plan, other: &Plan) -> bool {
+    one.fetch() == other.fetch()
+        && one.children().into_iter().zip(other.children()).all(|(one, other)| has_same_limits(one, other))
 }

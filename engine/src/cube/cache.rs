@@ -13,7 +13,7 @@ use super::{Manifest, Model, Standing, Survey};
 use crate::catalog::{Catalog, Cube, CubeDefinition, Segment};
 use crate::context::Context;
 use crate::error::{Result, failure};
-use crate::storage::{Warehouse, read_json};
+use crate::warehouse::{Warehouse, read_json};
 
 const MOST_FINDINGS: usize = 100_000;
 

@@ -24,7 +24,7 @@ use crate::catalog::{Cube, DataFile};
 use crate::context::Context;
 use crate::error::{Result, failure};
 use crate::source::{FileVersion, parquet};
-use crate::storage::Warehouse;
+use crate::warehouse::Warehouse;
 
 /// Beside the value itself.
 const ENTRY_BYTES: usize = 48;

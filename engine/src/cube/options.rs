@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use chrono::NaiveDateTime;
 use croner::Cron;
-use cubegate_conf::{Place, Value};
+use cubegate_conf::{ComputeMode, Value};
 
 use super::CHANGE_QUERY;
 use crate::catalog::{Cube, CubeOptions};
@@ -24,7 +24,7 @@ pub struct Options {
     pub schedule: Option<Cron>,
     /// In bytes, for the cuboids that we choose.
     pub budget: Option<u64>,
-    pub compute: Option<Place>,
+    pub compute: Option<ComputeMode>,
 }
 
 fn unit(name: &str) -> Result<Unit> {
@@ -73,7 +73,7 @@ impl Options {
             "freshness" => bail!(Invalid, "it is 'exact' or 'as_built', not '{value}'"),
             _ if key.split('.').next() == Some(CHANGE_QUERY) => {}
             COMPUTE => {
-                let place = Place::parse(value)
+                let place = ComputeMode::parse(value)
                     .map_err(|_| failure!(Invalid, "it is 'local' or 'cluster', not '{value}'"));
                 self.compute = Some(place?);
             }

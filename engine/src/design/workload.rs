@@ -10,8 +10,8 @@ use uuid::Uuid;
 
 use super::Need;
 use crate::error::Result;
-use crate::storage::{Warehouse, read_json, replace_json};
 use crate::store::{self, Found};
+use crate::warehouse::{Warehouse, read_json, replace_json};
 
 const FOLDER: &str = "history";
 /// Of one engine on one day. Those that come later are not counted.

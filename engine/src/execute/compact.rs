@@ -9,7 +9,7 @@ use super::write::managed;
 use crate::catalog::{Name, TableFile, schema_of};
 use crate::context::Context;
 use crate::error::{Result, bail};
-use crate::storage::{Area, FileWriter, ParquetFile, append_and_yield};
+use crate::warehouse::{Area, FileWriter, ParquetFile, append_and_yield};
 
 const SMALL_BYTES: u64 = 32_000_000;
 const PACKED_BYTES: u64 = 128_000_000;

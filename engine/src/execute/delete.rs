@@ -25,7 +25,7 @@ use crate::context::Context;
 use crate::error::{Result, bail};
 use crate::source::Source;
 use crate::sql::{PartitionSpec, Planner, Query};
-use crate::storage::{Area, Draft, write_parquet};
+use crate::warehouse::{Area, Draft, write_parquet};
 
 pub async fn truncate(context: &Context, name: &Name, spec: &PartitionSpec) -> Result<()> {
     let table = managed(&context.catalog, name)?;

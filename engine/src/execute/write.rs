@@ -17,7 +17,7 @@ use crate::catalog::{
 use crate::context::Context;
 use crate::error::{Result, bail, failure, suggestion};
 use crate::sql::{Insert, Planner, Query};
-use crate::storage::{Area, Draft, write_split};
+use crate::warehouse::{Area, Draft, write_split};
 
 pub struct Written {
     /// None if there were no rows.

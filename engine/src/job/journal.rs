@@ -7,8 +7,8 @@ use cubegate_protocol::Progress;
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::storage::Warehouse;
 use crate::store::{self, Store};
+use crate::warehouse::Warehouse;
 
 /// Into which the progress is divided.
 const PARTS: u32 = 1000;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cubegate_conf::{Place, keys};
+use cubegate_conf::{ComputeMode, keys};
 use cubegate_protocol::ErrorKind;
 
 use super::attend::require_holder;
@@ -53,7 +53,7 @@ impl Work {
         context.job = Some(self.job.id);
         let cube = context.catalog.cube(&self.job.cube)?;
         if let Some(place) =
-            Options::of(cube)?.compute.or(self.job.task.is_on_cluster.then_some(Place::Cluster))
+            Options::of(cube)?.compute.or(self.job.task.is_on_cluster.then_some(ComputeMode::Cluster))
         {
             context.state.settings.impose(&keys::COMPUTE, place.name()).map_err(refused)?;
         }

@@ -7,6 +7,6 @@ mod settle;
 
 pub use logical::{PlainGroupingArguments, logical_rules};
 #[cfg(feature = "cluster")]
-pub use physical::Fence;
+pub use physical::Opaque;
 pub use physical::physical_rules;
 pub use settle::settle;

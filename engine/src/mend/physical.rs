@@ -10,6 +10,7 @@ use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExp
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
@@ -20,11 +21,10 @@ type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// Ballista may deal a join's rows out in another way than was planned, so above one nothing is known of them then.
 pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
-    let mended = PhysicalOptimizer::new().rules.into_iter().map(|rule| {
-        match rule.name().starts_with("FilterPushdown") {
-            true => Arc::new(NotPastNamesakes(rule)),
-            false => rule,
-        }
+    let mended = PhysicalOptimizer::new().rules.into_iter().flat_map(|rule| match rule.name() {
+        name if name.starts_with("FilterPushdown") => vec![Arc::new(NotPastNamesakes(rule)) as Rule],
+        "EnsureCooperative" => vec![rule, Arc::new(YieldAboveJoins)],
+        _ => vec![rule],
     });
     [Arc::new(ForgetAbovePadding { and_hash_joins: is_for_cluster }) as Rule]
         .into_iter()
@@ -34,14 +34,14 @@ pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
 
 /// Passes rows on. No rule moves anything through it.
 #[derive(Debug)]
-pub struct Fence {
+pub struct Opaque {
     input: Plan,
     /// Whether it hides what is known of the rows: their order, and which columns are constant or equal.
     forgets: bool,
     properties: Arc<PlanProperties>,
 }
 
-impl Fence {
+impl Opaque {
     pub fn above(input: Plan, forgets: bool) -> Plan {
         let mut properties = input.properties().clone();
         if forgets {
@@ -56,15 +56,15 @@ impl Fence {
     }
 }
 
-impl DisplayAs for Fence {
+impl DisplayAs for Opaque {
     fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.name())
     }
 }
 
-impl ExecutionPlan for Fence {
+impl ExecutionPlan for Opaque {
     fn name(&self) -> &str {
-        "Fence"
+        "Opaque"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -112,13 +112,13 @@ fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
 
 impl PhysicalOptimizerRule for ForgetAbovePadding {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let fenced = plan.transform_up(|node| {
+        let covered = plan.transform_up(|node| {
             match pads_with_nulls(node.as_ref()) || self.and_hash_joins && node.is::<HashJoinExec>() {
-                true => Ok(Transformed::yes(Fence::above(node, true))),
+                true => Ok(Transformed::yes(Opaque::above(node, true))),
                 false => Ok(Transformed::no(node)),
             }
         });
-        Ok(fenced?.data)
+        Ok(covered?.data)
     }
 
     fn name(&self) -> &str {
@@ -136,26 +136,26 @@ struct NotPastNamesakes(Rule);
 
 impl PhysicalOptimizerRule for NotPastNamesakes {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let fenced = plan.transform_up(|node| {
+        let covered = plan.transform_up(|node| {
             let (schema, mut names) = (node.schema(), HashSet::new());
             let has_namesakes = !schema.fields().iter().all(|field| names.insert(field.name()));
             Ok(if has_namesakes {
-                Transformed::yes(Fence::above(node, false))
+                Transformed::yes(Opaque::above(node, false))
             } else {
                 Transformed::no(node)
             })
         })?;
-        let optimized = self.0.optimize(fenced.data, config)?;
-        if !fenced.transformed {
+        let optimized = self.0.optimize(covered.data, config)?;
+        if !covered.transformed {
             return Ok(optimized);
         }
-        let unfenced = optimized.transform_up(|node| {
-            match node.downcast_ref::<Fence>().filter(|fence| !fence.forgets) {
-                Some(fence) => Ok(Transformed::yes(fence.input.clone())),
+        let bare = optimized.transform_up(|node| {
+            match node.downcast_ref::<Opaque>().filter(|cover| !cover.forgets) {
+                Some(cover) => Ok(Transformed::yes(cover.input.clone())),
                 None => Ok(Transformed::no(node)),
             }
         });
-        Ok(unfenced?.data)
+        Ok(bare?.data)
     }
 
     fn name(&self) -> &str {
@@ -164,5 +164,28 @@ impl PhysicalOptimizerRule for NotPastNamesakes {
 
     fn schema_check(&self) -> bool {
         self.0.schema_check()
+    }
+}
+
+/// Only scans give way, and a join can make rows for hours from a few batches. It could not be canceled meanwhile.
+#[derive(Debug)]
+struct YieldAboveJoins;
+
+impl PhysicalOptimizerRule for YieldAboveJoins {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let yielding =
+            plan.transform_up(|node| match node.children().len() == 2 && node.name().contains("Join") {
+                true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as Plan)),
+                false => Ok(Transformed::no(node)),
+            });
+        Ok(yielding?.data)
+    }
+
+    fn name(&self) -> &str {
+        "YieldAboveJoins"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
     }
 }

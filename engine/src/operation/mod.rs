@@ -2,6 +2,7 @@
 
 mod panics;
 mod producer;
+mod records;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,8 +29,8 @@ use crate::error::wrap;
 use crate::history::excerpt;
 use crate::route::RouteReport;
 use crate::session::Session;
-use crate::storage::Pin;
 use crate::turns::Turn;
+use crate::warehouse::Pin;
 
 /// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
 const READ_AHEAD: usize = 4;

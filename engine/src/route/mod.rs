@@ -81,10 +81,13 @@ pub fn route(context: &Context, mut plan: LogicalPlan) -> Result<Routed> {
     let mut report = router.report;
     let tables = tables_read(&plan)?;
     let is_fact = |table: &&Name| context.catalog.cubes().any(|cube| cube.definition.tables[0] == **table);
+    let is_served = |table: &&Name| {
+        context.catalog.cubes().any(|cube| cube.definition.tables[0] == **table && may_serve(context, cube))
+    };
     report.reads_facts =
         if report.hits.is_empty() { !tables.is_empty() } else { tables.iter().any(|table| is_fact(&table)) };
     if report.reads_facts && report.misses.is_empty() {
-        report.misses.push(match tables.iter().find(is_fact) {
+        report.misses.push(match tables.iter().find(is_served) {
             _ if routing == Routing::Off => "cube.routing is off".to_owned(),
             Some(fact) => format!("the query reads single rows of {fact}, and no table index has them"),
             None => no_cube_on(&tables),

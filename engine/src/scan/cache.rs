@@ -8,7 +8,7 @@ use super::file::OpenFile;
 use crate::bounded::{Weighed, WeighedCache, weighed_cache};
 use crate::catalog::DataFile;
 use crate::error::Result;
-use crate::storage::Warehouse;
+use crate::warehouse::Warehouse;
 
 /// The number of an [`OpenFile`], a column of it, and a block.
 pub type BlockKey = (u64, usize, u32);

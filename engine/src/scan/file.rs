@@ -19,8 +19,8 @@ use super::skipping::LazyBounds;
 use crate::bounded::Weighed;
 use crate::catalog::DataFile;
 use crate::error::{Result, about, failure};
-use crate::storage::Warehouse;
 use crate::store::{self, Opened};
+use crate::warehouse::Warehouse;
 
 pub struct OpenFile {
     /// No other has had it.

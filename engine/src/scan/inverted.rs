@@ -17,7 +17,7 @@ use roaring::{MultiOps, RoaringBitmap};
 use crate::bounded::Weighed;
 use crate::catalog::DataFile;
 use crate::error::{Result, bail, failure, on_file};
-use crate::storage::Warehouse;
+use crate::warehouse::Warehouse;
 
 const FORMAT: (&str, &str) = ("cubegate.index.format", "1");
 /// A column with more has no index. A condition is tried on each value.

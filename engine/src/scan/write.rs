@@ -12,7 +12,7 @@ use super::inverted::{self, Indexer};
 use super::skipping::suits_bloom_filter;
 use crate::catalog::DataFile;
 use crate::error::Result;
-use crate::storage::{FileWriter, ParquetFile, Warehouse};
+use crate::warehouse::{FileWriter, ParquetFile, Warehouse};
 
 const ROW_GROUP_ROWS: usize = 32 * BLOCK_ROWS;
 /// Reading one block means reading its row group's dictionary too.

@@ -103,9 +103,13 @@ impl From<Vec<FileVersion>> for Listing {
 pub fn connect(context: &Context, table: &Arc<Table>) -> Result<Arc<dyn Connector>> {
     let (inner, cache) = (connector_of(context, table)?, context.engine.sources.clone());
     Ok(match table.content {
-        Content::External { .. } | Content::Connected { .. } => {
-            Arc::new(Remembered { inner, cache, table: table.clone(), lifetime: context.listing_lifetime })
-        }
+        Content::External { .. } | Content::Connected { .. } => Arc::new(Remembered {
+            inner,
+            cache,
+            table: table.clone(),
+            lifetime: context.listing_lifetime,
+            is_reused: false.into(),
+        }),
         _ => inner,
     })
 }

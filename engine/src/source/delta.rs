@@ -18,8 +18,8 @@ use super::{Connector, FileVersion, Listing, SourceCache, column_name, list_file
 use crate::access::Fence;
 use crate::catalog::{Column, ColumnType, Table};
 use crate::error::{Result, about, bail, failure};
-use crate::storage::digest;
 use crate::store::{object_path, object_store, origin};
+use crate::warehouse::digest;
 
 pub const LOG_FOLDER: &str = "_delta_log";
 

@@ -11,8 +11,8 @@ use super::objects;
 use crate::access::Fence;
 use crate::catalog::DataFile;
 use crate::error::{Result, bail, on_file};
-use crate::storage::Warehouse;
 use crate::store::origin;
+use crate::warehouse::Warehouse;
 
 /// Deeper than any real layout, and what ends a loop of links.
 pub(super) const DEEPEST_FOLDER: usize = 32;

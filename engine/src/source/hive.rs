@@ -14,7 +14,7 @@ use crate::catalog::{Column, FileFormat, Table};
 use crate::error::{Result, about, bail};
 use crate::network;
 use crate::sql::parse_type;
-use crate::storage::digest;
+use crate::warehouse::digest;
 
 pub struct HiveTable {
     pub endpoint: Endpoint,

@@ -42,7 +42,7 @@ pub use view::{expand_views, is_timeless};
 
 use crate::catalog::{Column, Remote, Table};
 use crate::error::{Result, about, for_client, wrap};
-use crate::storage::digest;
+use crate::warehouse::digest;
 
 /// A table as one statement sees it. It is listed once, so routing and reading agree on its parts.
 #[derive(Clone)]

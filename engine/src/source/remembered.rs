@@ -1,6 +1,8 @@
 //! Listings from S3 that queries use again, for `s3.listing.lifetime`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -8,7 +10,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::{Connector, Listing, Piece, Request, Source, SourceCache};
 use crate::catalog::{Column, Table};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::store::is_on_s3;
 
 pub struct Remembered {
@@ -18,6 +20,7 @@ pub struct Remembered {
     pub table: Arc<Table>,
     /// With zero, it only leaves its listing for others.
     pub lifetime: Duration,
+    pub is_reused: AtomicBool,
 }
 
 #[async_trait]
@@ -27,6 +30,7 @@ impl Connector for Remembered {
         let known =
             listings.get(&id).filter(|it| Arc::ptr_eq(&it.0, &self.table) && it.2.elapsed() < self.lifetime);
         if let Some(listing) = known.map(|known| known.1.clone()) {
+            self.is_reused.store(true, Ordering::Relaxed);
             return Ok(listing);
         }
         let listed = self.inner.list(table);
@@ -51,6 +55,19 @@ impl Connector for Remembered {
     }
 
     async fn scan(&self, source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        // An object that was overwritten would be read with its old size and footer, and give rows that it never had.
+        if self.is_reused.load(Ordering::Relaxed) {
+            let now = self.inner.list(&self.table)?;
+            let present = HashSet::<_>::from_iter(now.versions.iter());
+            if !source.listing()?.iter().all(|file| present.contains(file)) {
+                self.cache.forget_listing(&self.table);
+                bail!(
+                    Conflict,
+                    "a file was replaced or removed within s3.listing.lifetime; run the query again"
+                );
+            }
+            self.is_reused.store(false, Ordering::Relaxed);
+        }
         self.inner.scan(source, request).await
     }
 }

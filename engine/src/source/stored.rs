@@ -8,7 +8,7 @@ use super::{Connector, FileVersion, Listing, Piece, Source, folders, list_files}
 use crate::access::Fence;
 use crate::catalog::{Column, FileFormat, Table};
 use crate::error::Result;
-use crate::storage::Warehouse;
+use crate::warehouse::Warehouse;
 
 /// Its parts are its writes, wherever their rows are now.
 pub struct Managed(pub Warehouse);

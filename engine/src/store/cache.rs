@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::disk::{Disk, draft};
 use super::{Opened, Store};
 use crate::error::{Result, for_client};
-use crate::storage::digest;
+use crate::warehouse::digest;
 
 const PIECE_BYTES: u64 = 4 << 20;
 /// Listing the folder makes this share of it free, so it need not be listed for each piece.

@@ -17,7 +17,7 @@ use crate::error::{Result, bail, failure};
 use crate::execute::run_plan;
 use crate::rows::{NULL, TIMESTAMP, row, table};
 use crate::source::{Managed, Source};
-use crate::storage::{Draft, FileWriter, ParquetFile, Warehouse, append_and_yield};
+use crate::warehouse::{Draft, FileWriter, ParquetFile, Warehouse, append_and_yield};
 
 /// A file of this size is not merged again.
 const LARGE_BYTES: u64 = 64_000_000;

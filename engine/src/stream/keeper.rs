@@ -18,8 +18,8 @@ use crate::context::{Context, Shared};
 use crate::cube::Standing;
 use crate::error::Result;
 use crate::job;
-use crate::storage::digest;
 use crate::upkeep::{every, off_the_workers};
+use crate::warehouse::digest;
 
 const TICK: Duration = Duration::from_millis(250);
 /// How soon a cube is looked at again although its stream has the same files: a lookup may have changed, or a build failed.

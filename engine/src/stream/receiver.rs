@@ -18,7 +18,7 @@ use crate::catalog::{Change, Offsets, Window};
 use crate::context::Shared;
 use crate::error::{Result, bail, for_client};
 use crate::execute::writing;
-use crate::storage::Area;
+use crate::warehouse::Area;
 
 const POLL: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_millis(500);

@@ -17,9 +17,9 @@ use super::receiver::{Orders, Receiver, Report, Share};
 use crate::catalog::{Catalog, Stream, Table};
 use crate::context::Shared;
 use crate::error::{Result, failure, for_client, wrap};
-use crate::storage::{read_json, replace_json};
 use crate::store::{self, Found};
 use crate::upkeep::off_the_workers;
+use crate::warehouse::{read_json, replace_json};
 
 const FOLDER: &str = "receivers";
 const NAME: &str = "receiver";

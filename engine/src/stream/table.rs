@@ -19,7 +19,7 @@ use crate::error::{Result, about, bail, for_client, wrap};
 use crate::operation::Operation;
 use crate::source::feed::{Feed, Rows};
 use crate::source::{Connector, FileVersion, Listing, Managed, Piece, Request, Source, scan_files};
-use crate::storage::digest;
+use crate::warehouse::digest;
 
 /// Of `engine.memory`, for each stream's tail.
 const KEPT_SHARE: usize = 16;

@@ -15,7 +15,7 @@ use crate::context::{Context, Shared};
 use crate::cube::Standing;
 use crate::error::{Result, bail};
 use crate::execute::{still_there, writing};
-use crate::storage::Area;
+use crate::warehouse::Area;
 
 /// In one commit.
 const MOST_MERGES: usize = 200;

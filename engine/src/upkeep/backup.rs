@@ -10,8 +10,8 @@ use crate::catalog::{Catalog, CatalogLog, Change, Name};
 use crate::context::Context;
 use crate::cube::Model;
 use crate::error::{Result, bail, on_file};
-use crate::storage::Warehouse;
 use crate::store::{self, sync_folder};
+use crate::warehouse::Warehouse;
 
 pub async fn backup(context: &Context, target: &Path) -> Result<()> {
     write_warehouse(context, target, |change| !matches!(change, Change::PutJob(_))).await

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cubegate_conf::keys;
@@ -13,10 +14,10 @@ use super::off_the_workers;
 use crate::catalog::{Built, Change};
 use crate::context::Shared;
 use crate::cube::{Manifest, read_stored};
-use crate::error::Result;
+use crate::error::{Result, for_client};
 use crate::job::Journal;
-use crate::storage::{Warehouse, numbered};
 use crate::store::{self, Found};
+use crate::warehouse::{TIERS, Warehouse, numbered};
 
 /// A file that the clean-up gives up if the disk is too full for its own commit.
 const RESERVE: &str = "reserve";
@@ -79,25 +80,54 @@ impl Named {
     }
 }
 
-/// All drafts' files and folders, each with the version that it was written for.
-fn drafted(warehouse: &Warehouse) -> Result<Vec<(u64, Found)>> {
+/// A draft's folder, or a file in it.
+struct Drafted {
+    /// The version that it was written for.
+    base: u64,
+    /// From its area. Whole paths would not do, since two tiers can be one folder under two names.
+    name: PathBuf,
+    is_of_table: bool,
+    found: Found,
+}
+
+fn drafted(warehouse: &Warehouse) -> Result<Vec<Drafted>> {
     let mut all = Vec::new();
     for area in warehouse.areas()? {
-        let with_base = |found: Found| {
-            let draft = found.path.strip_prefix(&area).ok()?.iter().next()?;
-            let is_in_draft = found.is_folder || found.path.parent() != Some(&area);
-            Some((numbered(draft.as_ref()).filter(|_| is_in_draft)?.0, found))
+        let describe = |found: Found| {
+            let name = found.path.strip_prefix(&area).ok()?.to_owned();
+            let is_in_place = name.iter().count() == if found.is_folder { 1 } else { 2 };
+            let (base, _) = numbered(name.iter().next()?.as_ref()).filter(|_| is_in_place)?;
+            Some(Drafted { base, name, is_of_table: area.ends_with("tables"), found })
         };
-        all.extend(store::of(&area).walk(&area)?.into_iter().filter_map(with_base));
+        match store::of(&area).walk(&area) {
+            Ok(found) => all.extend(found.into_iter().filter_map(describe)),
+            Err(error) if area.starts_with(warehouse.path("")) => return Err(error),
+            Err(error) => tracing::warn!("cannot clean up a tier: {}", for_client(&error)),
+        }
     }
     Ok(all)
 }
 
-/// Leaves the files that are not `needed`, and the folders that have only such.
-fn retain_spare(drafted: &mut Vec<(u64, Found)>, warehouse: &Warehouse, needed: Named) -> Result<()> {
-    let files = needed.all_files(warehouse)?.into_iter().map(|file| warehouse.path(&file));
-    let needed = HashSet::<_>::from_iter(files.flat_map(|path| [path.with_file_name(""), path]));
-    drafted.retain(|(_, found)| !needed.contains(&found.path));
+/// Leaves the files that are not needed, and the folders that have only such.
+fn retain_spare(drafted: &mut Vec<Drafted>, warehouse: &Warehouse, named: Named) -> Result<()> {
+    let (has_tiers, plain) =
+        (named.manifests.iter().any(|path| Path::new(path).starts_with(TIERS)), named.files.clone());
+    let needed = match named.all_files(warehouse) {
+        // A tier that is gone must not let tables' files and the log pile up.
+        Err(error) if has_tiers => {
+            tracing::warn!("cannot clean up the cubes: {}", for_client(&error));
+            drafted.retain(|it| it.is_of_table);
+            plain
+        }
+        needed => needed?,
+    };
+    let names = needed.iter().filter_map(|path| {
+        let (folder, file) = path.rsplit_once('/')?;
+        let draft = Path::new(folder.rsplit('/').next()?);
+        Some([draft.to_owned(), draft.join(file)])
+    });
+    let names = HashSet::<_>::from_iter(names.flatten());
+    drafted.retain(|it| !names.contains(&it.name));
     Ok(())
 }
 
@@ -126,7 +156,7 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
     let mut spare = drafted(warehouse)?;
     retain_spare(&mut spare, warehouse, Named::by(&catalog.as_changes()))?;
     // A commit that names no file still moves an idle warehouse past the version of an abandoned draft.
-    if spare.iter().any(|(base, _)| *base <= oldest) {
+    if spare.iter().any(|it| it.base <= oldest) {
         if oldest > catalog.swept || oldest == catalog.version {
             let commit = || log.commit(None, |_| Ok(vec![Change::Sweep(oldest)]));
             commit().or_else(|error| {
@@ -136,7 +166,7 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
         let mut needed = Named::default();
         log.recount_since(oldest.max(catalog.swept), |changes| needed.add(changes))?;
         retain_spare(&mut spare, warehouse, needed)?;
-        doomed.extend(spare.into_iter().filter(|(base, _)| *base < oldest).map(|(_, found)| found));
+        doomed.extend(spare.into_iter().filter(|it| it.base < oldest).map(|it| it.found));
     }
     let is_forgotten = |journal: &Found| {
         journal

@@ -15,8 +15,8 @@ use crate::cube::{Manifest, Options, check, read_stored};
 use crate::error::{Result, about, bail};
 use crate::execute::{check_columns, check_name};
 use crate::source::Endpoint;
-use crate::storage::{Area, Draft, Warehouse};
 use crate::store;
+use crate::warehouse::{Area, Draft, Warehouse};
 
 struct Mover<'a> {
     context: &'a Context,

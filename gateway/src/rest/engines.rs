@@ -91,7 +91,7 @@ struct Engine {
     version: String,
     /// The owner.
     user: String,
-    engine_type: &'static str,
+    engine_type: String,
     /// Also `JOB`.
     sharelevel: String,
     subdomain: String,
@@ -126,7 +126,7 @@ async fn list_engines(
         let (key, usage) = (engine.key(), report.as_ref().ok().map(|report| &report.usage));
         Engine {
             version: engine.attribute(Entry::VERSION).to_owned(),
-            engine_type: "CUBEGATE",
+            engine_type: key.engine_type().unwrap_or("cubegate").to_uppercase(),
             namespace: namespace(&caller),
             attributes: [
                 ("kyuubi.engine.id", engine.id.clone()),

@@ -17,7 +17,7 @@ use crate::catalog::ConnectionKind;
 use crate::error::Result;
 use crate::network;
 use crate::source::{Endpoint, SourceCache, Tls};
-use crate::storage::digest;
+use crate::warehouse::digest;
 
 /// Of all connections together.
 const MOST_IDLE: usize = 16;

@@ -1,4 +1,4 @@
-//! What a gateway and an engine share as servers: a log, and a way to be stopped.
+//! What each server does first and last in its process.
 
 use std::io::IsTerminal;
 
@@ -7,13 +7,12 @@ use chrono::Utc;
 use cubegate_conf::{LogFormat, Settings, keys};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 /// Starts the log, and takes all the file descriptors allowed: each session needs some.
-pub fn prepare_process(settings: &Settings) -> Result<()> {
+pub fn prepare(settings: &Settings) -> Result<()> {
     let level: Level = settings.get(&keys::LOG_LEVEL).name().parse()?;
     // Libraries' details would drown ours, and may hold what clients sent.
     let targets = Targets::new().with_target("cubegate", level).with_default(level.min(Level::INFO));
@@ -41,32 +40,6 @@ pub fn last_words(format: LogFormat, level: Level, message: &str) {
         LogFormat::Text => eprintln!("{message}"),
         LogFormat::Json => {
             eprintln!("{}", json!({ "timestamp": Utc::now(), "level": level.as_str(), "message": message }))
-        }
-    }
-}
-
-#[derive(PartialEq)]
-pub enum Stop {
-    /// SIGTERM
-    Gracefully,
-    /// SIGINT
-    AtOnce,
-}
-
-pub struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    pub fn listen() -> Result<Self> {
-        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
-    }
-
-    pub async fn next(&mut self) -> Stop {
-        tokio::select! {
-            _ = self.terminate.recv() => Stop::Gracefully,
-            _ = self.interrupt.recv() => Stop::AtOnce,
         }
     }
 }

@@ -23,7 +23,7 @@ use crate::error::{Result, bail, for_client, on_file};
 use crate::store::{self, Opened};
 
 /// Below it are the tiers' names, and below those the ids of the warehouses that wrote there.
-const TIERS: &str = "tiers";
+pub const TIERS: &str = "tiers";
 const PROBE: &str = "conditional-write-probe";
 
 #[derive(Clone, Debug)]
@@ -65,6 +65,7 @@ impl<'a> Area<'a> {
 
 impl Warehouse {
     pub fn open(root: &Path) -> Result<Self> {
+        require_known_store(root)?;
         store::of(root).create_folder(root)?;
         let root = match store::is_on_s3(root) {
             true => root.to_owned(),
@@ -76,6 +77,15 @@ impl Warehouse {
     pub fn with_tiers(self, locations: BTreeMap<String, PathBuf>) -> Result<Self> {
         if locations.is_empty() {
             return Ok(self);
+        }
+        for (name, location) in &locations {
+            require_known_store(location)?;
+            if location.canonicalize().as_ref().unwrap_or(location).starts_with(&self.root) {
+                bail!(
+                    Invalid,
+                    "storage.tier.{name}.location is inside the warehouse; name a place elsewhere"
+                );
+            }
         }
         let id = self.id()?.to_string();
         let tiers = locations.into_iter().map(|(name, location)| {
@@ -187,11 +197,7 @@ impl Warehouse {
         let mut parents = vec![self.root.clone()];
         parents.extend(self.tiers.values().map(|tier| tier.folder.clone()));
         for name in store::list(&self.root.join(TIERS))?.iter().filter(|it| it.is_folder) {
-            // Files that are to be moved to their tier look unused here.
-            let is_unmapped =
-                |folder: &PathBuf| self.tiers.values().all(|tier| self.root.join(&tier.prefix) != *folder);
-            parents
-                .extend(store::list(&name.path)?.into_iter().map(|copied| copied.path).filter(is_unmapped));
+            parents.extend(store::list(&name.path)?.into_iter().map(|copied| copied.path));
         }
         Ok(parents.iter().map(|parent| parent.join("cubes")).chain([self.root.join("tables")]).collect())
     }
@@ -219,6 +225,18 @@ impl Drop for Draft {
             let _ = std::fs::remove_dir_all(&self.path);
         }
     }
+}
+
+/// Any other address has been taken for a folder's name.
+fn require_known_store(place: &Path) -> Result<()> {
+    if place.to_string_lossy().contains("://") && !store::is_on_s3(place) && !place.exists() {
+        bail!(
+            Unsupported,
+            "a warehouse or a tier is a folder or on s3://, and cannot be {}",
+            place.display()
+        );
+    }
+    Ok(())
 }
 
 /// The number that a name starts with, and the rest of it.

@@ -1,0 +1,91 @@
+//! The steps that give the same rows on Ballista. Others lose a part of their meaning in its messages, as a window its
+//! `FILTER`, or are not made to be cut into tasks, as an outer join without equal keys.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
+use datafusion::physical_plan::{ExecutionPlan, Partitioning};
+
+use crate::mend::Opaque;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+fn files_of(step: &Plan) -> Option<impl Iterator<Item = &PartitionedFile>> {
+    let source: &dyn Any = step.downcast_ref::<DataSourceExec>()?.data_source().as_ref();
+    Some(source.downcast_ref::<FileScanConfig>()?.file_groups.iter().flat_map(|group| group.iter()))
+}
+
+pub fn bytes_read(plan: &Plan) -> u64 {
+    let own: u64 = files_of(plan).into_iter().flatten().map(PartitionedFile::effective_size).sum();
+    own + plan.children().into_iter().map(bytes_read).sum::<u64>()
+}
+
+fn only_numbers_rows(window: &Arc<dyn WindowExpr>) -> bool {
+    let standard = window.as_any().downcast_ref::<StandardWindowExpr>();
+    let call = standard.and_then(|it| it.get_standard_func_expr().as_any().downcast_ref::<WindowUDFExpr>());
+    call.is_some_and(|call| ["row_number", "rank", "dense_rank"].contains(&call.fun().name()))
+}
+
+fn is_fit(step: &Plan) -> bool {
+    if let Some(aggregate) = step.downcast_ref::<AggregateExec>() {
+        aggregate.aggr_expr().iter().all(|call| call.order_bys().is_empty() && !call.is_reversed())
+    } else if let Some(join) = step.downcast_ref::<HashJoinExec>() {
+        !join.null_aware
+    } else if let Some(dealing) = step.downcast_ref::<RepartitionExec>() {
+        matches!(dealing.partitioning(), Partitioning::Hash(..)) && !dealing.preserve_order()
+    } else if let Some(windows) = step.downcast_ref::<BoundedWindowAggExec>() {
+        windows.window_expr().iter().all(only_numbers_rows)
+    } else {
+        step.is::<ProjectionExec>()
+            || step.is::<FilterExec>()
+            || step.is::<SortExec>()
+            || step.is::<SortPreservingMergeExec>()
+            || step.is::<CoalescePartitionsExec>()
+            || step.is::<GlobalLimitExec>()
+            || step.is::<LocalLimitExec>()
+            || step.is::<UnionExec>()
+            || step.is::<CooperativeExec>()
+            || step.is::<Opaque>()
+    }
+}
+
+fn has_limit(plan: &Plan) -> bool {
+    plan.fetch().is_some() || plan.is::<GlobalLimitExec>() || plan.children().into_iter().any(has_limit)
+}
+
+/// The error says why the plan stays in the engine.
+pub fn require_fit(plan: &Plan) -> Result<(), String> {
+    let inputs = plan.children();
+    if inputs.is_empty() {
+        let mut files = files_of(plan).ok_or("it reads something other than Parquet files")?;
+        // The message has no place for which rows are wanted, so the others would come back.
+        return files
+            .all(|file| file.extensions.is_empty())
+            .then_some(())
+            .ok_or("it reads only some rows of a file".to_owned());
+    }
+    inputs.iter().copied().try_for_each(require_fit)?;
+    if !is_fit(plan) {
+        Err(format!("Ballista cannot carry its {}", plan.name()))
+    } else if inputs.len() > 1 && inputs.into_iter().any(has_limit) {
+        Err("Ballista cannot carry a LIMIT within a join or a union".to_owned())
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! What an operation leaves in the audit log, the process's log and the history.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use cubegate_protocol::audit::Audit;
+use cubegate_protocol::report::{Outcome, Query};
+use cubegate_protocol::{Error, User};
+use serde_json::json;
+
+use super::Operation;
+use crate::context::Shared;
+use crate::history::excerpt;
+use crate::route::RouteReport;
+
+impl Operation {
+    pub fn record_start(&self, audit: &Audit, statement: &str) {
+        let (session, login) =
+            (&self.session, Some(&self.session.login).filter(|login| **login != self.session.user));
+        let facts = json!({
+            "id": self.id,
+            "session": session.id,
+            "user": session.user.name(),
+            "login": login.map(User::name),
+            "database": session.status().database,
+            "statement": statement,
+        });
+        audit.record("statement", facts);
+    }
+
+    pub fn record_end(&self, engine: &Shared, duration: Duration, outcome: Result<u64, Error>) {
+        let (user, route) = (self.session.user.name(), self.route.get().map(RouteReport::name));
+        let (milliseconds, rows) = (duration.as_micros() as f64 / 1000.0, outcome.as_ref().ok().copied());
+        let facts = json!({
+            "id": self.id,
+            "user": user,
+            "objects": *self.used.lock(),
+            "route": route,
+            "milliseconds": milliseconds,
+            "rows": rows,
+            "error": outcome.as_ref().err().map(|error| &error.message),
+        });
+        engine.audit.record("outcome", facts);
+        self.ended.get_or_init(Utc::now);
+
+        let error = outcome.err().map(|error| self.fit_for_user(error));
+        let state = Outcome::of(error.as_ref().map(|error| error.kind));
+        let sql_state = error.as_ref().map(|error| error.kind.sql_state());
+        tracing::info!(user, state = state.name(), sql_state, route, rows, milliseconds, "statement ended");
+        engine.history.count(route.unwrap_or("none"), state, duration.as_secs_f64());
+        if let Some(route) = self.route.get() {
+            engine.history.record(Query {
+                id: self.id,
+                session: self.session.id,
+                user: user.to_owned(),
+                statement: self.statement.clone(),
+                started: self.started,
+                milliseconds,
+                state,
+                rows,
+                error: error.map(|error| excerpt(&error.message)),
+                route: route.summary(),
+            });
+        }
+    }
+}
