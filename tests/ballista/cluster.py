@@ -1,6 +1,5 @@
 """A scheduler, its executors and a gateway, and how to tell where a plan has run."""
 
-import re
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
@@ -12,7 +11,7 @@ from harness.server import Gateway, Rows
 from upkeep.site import Site
 
 ON_CLUSTER, IN_ENGINE = "On the cluster at ", "In the engine, not on the cluster:"
-NO_FILES = re.compile("its files have 0 B|reads no file")
+NO_FILES = "reads no file"
 
 
 class Cluster:
@@ -60,7 +59,7 @@ def logged(server: Gateway, query: str, user: str = "tester") -> tuple[Rows, str
 
 def ran_on_cluster(log: str) -> bool:
     """And never fell back to the engine. That keeps only the plans which read no file."""
-    return ON_CLUSTER in log and all(NO_FILES.search(line) for line in log.splitlines() if IN_ENGINE in line)
+    return ON_CLUSTER in log and all(NO_FILES in line for line in log.splitlines() if IN_ENGINE in line)
 
 
 def last_job(site: Site) -> dict:

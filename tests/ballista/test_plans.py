@@ -64,6 +64,46 @@ def test_each_aggregate_gives_the_engines_value(site):
         assert ran_on_cluster(log := logged(site.gateway, query)[1]), log
 
 
+# Ballista gives other rows for each of these, or never ends it.
+BEYOND_BALLISTA = [
+    "SELECT b.k, a.id FROM b FULL JOIN a ON a.k > b.k",
+    "SELECT k FROM b WHERE EXISTS (SELECT 1 FROM a WHERE a.k > b.k)",
+    "SELECT k FROM b WHERE k > ALL (SELECT n FROM a WHERE n < 5)",
+    "SELECT id, (SELECT k FROM b) FROM a WHERE id < 3",
+    "SELECT k, (SELECT id FROM a WHERE id > 1000) FROM b",
+    "SELECT id, SUM(n) FILTER (WHERE k > 2) OVER (ORDER BY id) FROM a",
+    "SELECT id, LAG(n) IGNORE NULLS OVER (ORDER BY id) FROM a",
+    "SELECT id, LAG(n) OVER (ORDER BY id), ROW_NUMBER() OVER (ORDER BY id DESC) FROM a",
+    "SELECT COUNT(*) FROM a WHERE id IN (SELECT id FROM a WHERE k < 6 LIMIT 3)",
+    "SELECT k FROM b UNION ALL SELECT 55",
+    "SELECT k FROM b UNION ALL SELECT COUNT(*) FROM a",
+]
+WITHIN_BALLISTA = [
+    "SELECT b.k, a.id FROM b LEFT JOIN a ON a.k = b.k",
+    "SELECT b.k, a.id FROM a FULL JOIN b ON a.k = b.k AND a.id > 9",
+    "SELECT k FROM b WHERE k = 9 OR EXISTS (SELECT 1 FROM a WHERE a.k = b.k)",
+    "SELECT id FROM a ORDER BY id DESC LIMIT 3 OFFSET 2",
+    "SELECT SUM(one) FROM (SELECT id - id + 1 AS one FROM a WHERE k > 1 LIMIT 13) x",
+    "SELECT k FROM b UNION ALL SELECT MAX(k + 1) FROM a",
+    "SELECT id, RANK() OVER (PARTITION BY k ORDER BY id DESC) FROM a",
+    "SELECT k, n, COUNT(*) FROM a GROUP BY ROLLUP (k, n)",
+]
+
+
+def test_each_shape_of_plan_gives_the_engines_rows(site):
+    site.run("CREATE TABLE a (id INT, k INT, n INT)", "CREATE TABLE b (k INT)")
+    site.run(
+        "SET query.cache.enabled = false", "INSERT INTO b VALUES (4), (5), (6)", "INSERT INTO b VALUES (9)"
+    )
+    for first in range(0, 40, 10):
+        rows = (f"({it}, {it % 7}, {it % 9 if it % 5 else 'NULL'})" for it in range(first, first + 10))
+        site.run(f"INSERT INTO a VALUES {', '.join(rows)}")
+    for query in BEYOND_BALLISTA + WITHIN_BALLISTA:
+        assert not difference(query, *both_ways(site, query)), query
+    for query in WITHIN_BALLISTA:
+        assert ran_on_cluster(log := logged(site.gateway, query)[1]), (query, log)
+
+
 def test_errors_are_the_engines(site):
     site.run("CREATE TABLE t (n BIGINT, word STRING)", f"INSERT INTO t VALUES ({2**63 - 1}, 'x'), (1, '1')")
     for expression in ("SUM(n)", "MAX(n + 1)", "MAX(CAST(word AS INT))", "MAX(n % (n - 1))"):

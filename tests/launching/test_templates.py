@@ -30,6 +30,19 @@ def test_each_user_s_engine_runs_under_their_command(site):
     assert resource.prlimit(bob, resource.RLIMIT_RSS) == (64 << 20, 64 << 20)
 
 
+def test_no_share_level_leads_out_of_a_user_s_command(site):
+    gateway = site.start(
+        "engine.launch.command=env {command}",
+        "___bob___.engine.launch.command=prlimit --cpu=2000 {command}",
+    )
+    login = {"sql": "SELECT 1", "settings": {"engine.share.level": "SERVER"}}
+    assert "engine.launch.command" in Api(gateway, "bob").refused(400, "POST", "sql", login)
+    for user, level in (("ann", "SERVER"), ("bob", "CONNECTION")):
+        assert Server(f"{gateway.address}/?engine.share.level={level}").run("SELECT 1", user=user)[
+            0
+        ].rows == [(1,)]
+
+
 def test_placeholders_are_filled_in_and_no_shell_runs(site):
     words = """ID=cube-{id} 'KEY={share_level} {owner} {subdomain}' FOLDER={home} "TEXT=a; $HOME *" B=c\\ d"""
     gateway = site.start(f"engine.launch.command=env {words} {{command}}")

@@ -70,3 +70,10 @@ def test_it_ends_after_a_quarter_of_the_grace_at_the_latest(lake, add):
     add(2)
     site.gateway.run("CREATE TABLE theirs (n INT)", user="ann")
     wait_until(lambda: site.value(TOTAL) == 3 and not site.session.attempt("SELECT * FROM theirs").error)
+
+
+def test_an_overwritten_object_is_not_read_as_it_was_listed(lake, store, bucket):
+    site = lake("s3.listing.lifetime=PT2M")
+    store.put(f"{bucket}/lake/1.csv", b"city,q\nOslo,1234567890\n")
+    assert "run the query again" in site.error("SELECT * FROM t")
+    assert site.run("SELECT * FROM t") == [("Oslo", 1234567890)]

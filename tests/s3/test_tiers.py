@@ -99,6 +99,24 @@ def test_queries_read_the_source_while_a_tier_is_away(start, proxy, bucket, tmp_
     assert (site.routed(BY_CITY), site.run("SHOW SEGMENTS FROM c")) == (("cube", CITIES), segments)
 
 
+def test_the_clean_up_spares_a_tier_with_two_names_and_goes_on_without_one(start, tmp_path):
+    (tmp_path / "tier").mkdir()
+    (tmp_path / "link").symlink_to("tier")
+    names = (f"storage.tier.cold.location={tmp_path}/tier", f"storage.tier.other.location={tmp_path}/link")
+
+    def drop_and_clean_up(site):
+        before = set(site.warehouse.glob("tables/*"))
+        site.run("CREATE TABLE gone AS SELECT 1 AS n", "DROP TABLE gone")
+        vacuum_until(site, lambda: set(site.warehouse.glob("tables/*")) == before)
+
+    with start(*names, SHORT_GRACE) as site:
+        site.run(*SALES, TO_COLD, "BUILD CUBE c")
+        drop_and_clean_up(site)
+    with start(SHORT_GRACE) as site:
+        drop_and_clean_up(site)
+    assert start(*names).routed(BY_CITY) == ("cube", CITIES)
+
+
 def test_only_its_users_may_choose_a_tier(tmp_path):
     (tmp_path / "tier").mkdir()
     settings = (f"storage.tier.cold.location={tmp_path}/tier", "storage.tier.cold.users=@west")

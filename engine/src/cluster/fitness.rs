@@ -23,6 +23,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
 use crate::mend::Opaque;
+use crate::source::feed::Feed;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -73,7 +74,12 @@ fn has_limit(plan: &Plan) -> bool {
 pub fn require_fit(plan: &Plan) -> Result<(), String> {
     let inputs = plan.children();
     if inputs.is_empty() {
-        let mut files = files_of(plan).ok_or("it reads something other than Parquet files")?;
+        let other = if plan.is::<Feed>() {
+            "it reads something other than Parquet files"
+        } else {
+            "a part of it reads no file"
+        };
+        let mut files = files_of(plan).ok_or(other)?;
         // The message has no place for which rows are wanted, so the others would come back.
         return files
             .all(|file| file.extensions.is_empty())

@@ -3,6 +3,7 @@
 
 mod codec;
 mod fitness;
+mod leash;
 mod servers;
 mod shipment;
 mod submit;

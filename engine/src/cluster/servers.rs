@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ballista_core::config::TaskSchedulingPolicy;
+use ballista_executor::execution_engine::DefaultExecutionEngine;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
@@ -18,6 +19,7 @@ use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::codec::Codec;
+use super::leash::LeashedTasks;
 use super::submit::LARGEST_MESSAGE;
 use crate::store::ObjectStores;
 
@@ -106,6 +108,7 @@ pub async fn serve_executor(
         grpc_max_decoding_message_size: LARGEST_MESSAGE as u32,
         grpc_max_encoding_message_size: LARGEST_MESSAGE as u32,
         override_physical_codec: Some(Arc::new(Codec::default())),
+        override_execution_engine: Some(Arc::new(LeashedTasks(DefaultExecutionEngine::new()))),
         override_runtime_producer: Some(Arc::new(move |_| {
             runtime().with_temp_file_path(&spills).build_arc()
         })),
