@@ -98,3 +98,20 @@ def test_an_engine_s_death_makes_its_statement_unavailable(eve):
         response = connection.getresponse()
         assert response.status == 503 and "SIGKILL" in json.load(response)["message"]
     assert eve.run("SELECT 1") == [[1]]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("GET", "sessions/{session}", None),
+        ("DELETE", "sessions/{session}", None),
+        ("POST", "sessions/{session}/operations/statement", {"statement": "SELECT 1"}),
+        ("GET", "operations/{operation}/event", None),
+        ("GET", "operations/{operation}/rowset", None),
+    ],
+)
+def test_the_first_call_after_an_engine_s_death_finds_nothing(eve, method, path, body):
+    session = eve.open()
+    operation, ((pid,),) = eve.start(session, "SELECT 1"), eve.run("SELECT pid FROM system.engine")
+    os.kill(pid, signal.SIGKILL)
+    assert "is gone" in eve.refused(404, method, path.format(session=session, operation=operation), body)

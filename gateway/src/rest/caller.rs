@@ -89,9 +89,20 @@ impl Caller {
         found.map_err(|fate| ErrorKind::UnknownHandle.error(format!("{what} {id} not found: {fate}")).into())
     }
 
-    /// The engine checks whose it is.
+    /// An engine that turns out to be gone gives the same error as one that was known to be.
+    async fn ask_issuer(&self, what: &str, id: Uuid, topic: Topic) -> Answer<(Arc<Link>, EngineReport)> {
+        let link = self.issuer(what, id).await?;
+        match link.guard(link.client.report(&User::operator(), &topic)).await {
+            Ok(report) => Ok((link, report)),
+            Err(error) => self.issuer(what, id).await.and(Err(error.into())),
+        }
+    }
+
+    /// The engine checks whose it is. Asking first tells a loss before the request from one in the middle of it.
     async fn handle(&self, what: &str, id: Uuid) -> Answer<Handle> {
-        self.issuer(what, id).await.map(|_| Handle::sign(id, &self.user, &self.api.control.secret))
+        let nothing = Topic::Operation(Uuid::nil());
+        self.ask_issuer(what, id, nothing).await?;
+        Ok(Handle::sign(id, &self.user, &self.api.control.secret))
     }
 
     pub async fn session(&self, id: Uuid) -> Answer<SessionHandle> {
@@ -104,8 +115,7 @@ impl Caller {
 
     /// It fails unless the report has the session or operation, and that is the caller's.
     async fn report(&self, what: &str, id: Uuid, topic: Topic) -> Answer<(Entry, EngineReport)> {
-        let link = self.issuer(what, id).await?;
-        let report = link.guard(link.client.report(&User::operator(), &topic)).await?;
+        let (link, report) = self.ask_issuer(what, id, topic).await?;
         let login =
             report.sessions.first().map(|it| &it.login).or(report.operations.first().map(|it| &it.login));
         if login.is_none_or(|login| login != self.user.name()) {
