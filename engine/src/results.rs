@@ -20,7 +20,7 @@ use crate::bounded::{Weighed, WeighedCache, plan_bytes, weighed_cache};
 use crate::catalog::SqlSetting;
 use crate::context::Context;
 use crate::function::is_session_constant;
-use crate::source::{CLOCK_TICK, Source, provider_of};
+use crate::source::{CLOCK_TICK, Source, detach, provider_of};
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct ResultKey {
@@ -117,7 +117,11 @@ impl ResultCache {
                     kept.batches.push(batch.clone());
                     keeping = (kept.bytes <= most).then_some((cache, key, kept));
                 }
-                (None, Some((cache, key, kept))) => cache.insert(key, kept.into()),
+                (None, Some((cache, key, kept))) => {
+                    if let Ok(plans) = key.plans.into_iter().map(detach).collect() {
+                        cache.insert(ResultKey { plans, ..key }, kept.into());
+                    }
+                }
                 _ => {}
             }
             Some((next?, (batches, keeping)))

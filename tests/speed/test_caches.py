@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.server import quote
+from harness.server import private_megabytes, quote
 from upkeep.site import BY_CITY, CITIES, SALES, TOTAL, wait_until
 
 
@@ -66,3 +66,23 @@ def test_a_reused_plan_takes_each_querys_own_literals(site):
     assert "someday" in site.error(query.format(1, "someday"))
     site.run("INSERT INTO sales VALUES (7, 'cat', 16, '2024-04-01')")
     assert site.value(query.format(7, "2024-01-01")) == 16
+
+
+def test_kept_results_and_plans_do_not_keep_the_lists_of_files(site, tmp_path):
+    folder = tmp_path.joinpath(*["long" * 60] * 4)
+    folder.mkdir(parents=True)
+    for number in range(1500):
+        (folder / f"{number}.csv").write_text("a\n1\n")
+    site.run(
+        f"CREATE EXTERNAL TABLE t (a INT) STORED AS CSV LOCATION {quote(folder)}",
+        "SET query.cache.enabled = true",
+    )
+    query = "SELECT a AS a{} FROM t WHERE a = 1 LIMIT 0"
+    wait_until(lambda: site.routed(query.format(""))[0] == "cache")
+    pid = site.value("SELECT pid FROM system.engine")
+    before = private_megabytes(pid)
+    for number in range(60):
+        # The first run leaves a result, and the second a plan.
+        assert [site.routed(query.format(number))[0] for _ in range(2)] == ["source", "cache"]
+    # The paths of each list alone take 1.5 MB.
+    assert private_megabytes(pid) - before < 48

@@ -4,6 +4,7 @@ mod cache;
 mod connector;
 pub mod database;
 pub mod delta;
+mod detached;
 mod endpoint;
 pub mod feed;
 mod files;
@@ -34,6 +35,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 pub use cache::SourceCache;
 pub use connector::{Connector, Listing, Request, connect, scan_files};
+pub use detached::{detach, detached_table};
 pub use endpoint::{Endpoint, Tls};
 pub use files::{CLOCK_TICK, FileVersion, list_files};
 pub use format::{HiveStorage, Piece, Reading, parquet, reader_of};

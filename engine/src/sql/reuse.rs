@@ -17,7 +17,7 @@ use crate::bounded::{Weighed, WeighedCache, plan_bytes, weighed_cache};
 use crate::catalog::SqlSetting;
 use crate::error::{Result, failure};
 use crate::function::converted_type;
-use crate::source::{Source, is_timeless, provider_of};
+use crate::source::{Source, detach, detached_table, is_timeless, provider_of};
 
 const LONGEST_QUERY: usize = 16 << 10;
 /// Of a syntax tree, for each byte of its text.
@@ -42,7 +42,7 @@ enum Known {
 }
 
 struct Template {
-    /// With placeholders.
+    /// Detached, and with placeholders.
     plan: LogicalPlan,
     /// Those whose rights were asked for.
     principals: Vec<Arc<Principal>>,
@@ -107,10 +107,10 @@ impl Planner<'_> {
     fn template(&self, shape: &Shape, values: &[ScalarValue], expected: &LogicalPlan) -> Option<Template> {
         let context = self.context;
         let plan = self.translate_with(Box::new(shape.query.clone()), &shape.types).ok()?;
-        let plan = context.engine.compute.analyze(plan).ok()?;
-        let is_fit = !context.operation.is_concealed()
-            && is_reusable(&plan)
-            && self.filled(plan.clone(), values).ok()? == *expected;
+        let plan = context.engine.compute.analyze(plan).ok().filter(is_reusable)?;
+        let plan = detach(plan).ok()?;
+        let is_fit =
+            !context.operation.is_concealed() && self.filled(plan.clone(), values).ok()? == *expected;
         let used = context.operation.used.lock().clone();
         is_fit.then(|| Template { plan, principals: context.principals_so_far(), used })
     }
@@ -129,8 +129,8 @@ impl Planner<'_> {
                     filter.predicate = std::mem::take(&mut filter.predicate).transform_up(fill)?.data
                 }
                 LogicalPlan::TableScan(scan) => {
-                    if let Some(earlier) = provider_of::<Source>(scan) {
-                        scan.source = provider_as_source(self.source(&earlier.table)?);
+                    if let Some(name) = detached_table(scan) {
+                        scan.source = provider_as_source(self.source(self.context.catalog.table(name)?)?);
                     }
                 }
                 _ => {}
