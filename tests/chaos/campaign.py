@@ -110,7 +110,7 @@ class Campaign:
         self._routes.count()
 
     def stop(self) -> None:
-        leaks.check_at_rest(self.site, self._tally)
+        leaks.check_at_rest(self.site, self._storage, self._tally)
         leaks.stop_and_check(self.site, self._ensemble, self._tally)
 
 

@@ -25,6 +25,10 @@ def await_none(tally: Tally, what: str, find: Callable[[], Collection[object]]) 
         tally.find(f"leaked {what}, {len(left)} in all: {', '.join(sorted(map(str, left))[:8])}")
 
 
+def pins_among(files: set[str]) -> set[str]:
+    return {it for it in files if it.startswith("pins/")}
+
+
 def unnamed_files(site: Site, storage: Storage, administrator: Client, backup: Path) -> set[str]:
     """After a clean-up. A backup has just the files that the catalog names."""
     administrator.insist("VACUUM")
@@ -39,13 +43,12 @@ def unnamed_files(site: Site, storage: Storage, administrator: Client, backup: P
         *(f"jobs/{job}.{ending}" for job in jobs for ending in ("log", "progress")),
         *(f"receivers/{engine.id}.json" for engine in site.engines()),
         *(it for it in files if it.startswith("history/") and it.endswith(".json")),
-        # Pins expire, and the statements above may have made new ones.
-        *sorted((it for it in files if it.startswith("pins/")), reverse=True)[: len(site.engines())],
         "conditional-write-probe",
         "reserve",
         "warehouse.json",
     }
-    return files - needed
+    # The statements above make pins for as long as they run, so those are counted at rest.
+    return files - needed - pins_among(files)
 
 
 def surplus_engines(site: Site) -> list[str]:
@@ -69,8 +72,9 @@ def overfull_caches(site: Site) -> list[str]:
     return [f"{home}/cache has {size} bytes of {bound:.0f}" for home, size in sizes.items() if size > bound]
 
 
-def check_at_rest(site: Site, tally: Tally) -> None:
+def check_at_rest(site: Site, storage: Storage, tally: Tally) -> None:
     await_none(tally, "sessions", lambda: site.listed("session"))
+    await_none(tally, "pins", lambda: pins_among(storage.warehouse_files()))
     await_none(tally, "surplus engines", lambda: surplus_engines(site))
     await_none(tally, "scratch files", lambda: scratch_files(site))
     await_none(tally, "caches beyond their size", lambda: overfull_caches(site))
