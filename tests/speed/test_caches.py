@@ -81,8 +81,8 @@ def test_kept_results_and_plans_do_not_keep_the_lists_of_files(site, tmp_path):
     wait_until(lambda: site.routed(query.format(""))[0] == "cache")
     pid = site.value("SELECT pid FROM system.engine")
     before = private_megabytes(pid)
-    for number in range(100):
+    for number in range(150):
         # The first run leaves a result, and the second a plan.
         assert [site.routed(query.format(number))[0] for _ in range(2)] == ["source", "cache"]
-    # The lists' paths alone would take 150 MB. The allocator can hold on to 60 MB that are free.
+    # The lists' paths alone would take 225 MB. The allocator can hold on to 60 MB that are free.
     assert private_megabytes(pid) - before < 120
