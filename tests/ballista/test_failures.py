@@ -9,6 +9,7 @@ import pytest
 
 from ballista.cluster import ON_CLUSTER, Cluster, last_job, logged, ran_on_cluster
 from ballista.measures import CUBE, TABLES, assert_same_answers
+from harness.daemon import free_ports
 from harness.s3 import Fault, Proxy, shared_store
 from routing.session import Session
 from upkeep.site import BY_CITY, CITIES, SALES, TOTAL, Site, wait_until
@@ -50,6 +51,9 @@ def test_a_build_on_s3_outlives_one_of_its_two_executors(tmp_path):
 
 
 def test_work_fails_without_the_scheduler_and_goes_on_with_a_new_one(cluster):
+    fixed_port = f"cluster.scheduler.bind.port={free_ports(1)[0]}"
+    cluster.scheduler.stop()
+    cluster.start_scheduler(fixed_port)
     cluster.add_executor()
     site, gone = cluster.add_site(), cluster.scheduler
     site.run(*SALES, "SET compute = cluster")
@@ -59,7 +63,7 @@ def test_work_fails_without_the_scheduler_and_goes_on_with_a_new_one(cluster):
     assert gone.address in site.error("BUILD CUBE c")
     job = last_job(site)["id"]
 
-    cluster.start_scheduler(f"cluster.scheduler.bind.port={gone.port}")
+    cluster.start_scheduler(fixed_port)
     site.run(f"RESUME JOB '{job}'")
     assert ran_on_cluster(site.await_job(job)["log"])
     assert site.routed(BY_CITY) == ("cube", CITIES)

@@ -1,19 +1,34 @@
 """What the servers of other makers have in common."""
 
+import random
 import socket
 import subprocess
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
+_claims = ExitStack()
+
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        return [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+    """Ports that stay free while their server is starting or down.
+
+    They lie below the range that the system hands out. This process holds the UDP port of each number, so
+    that other tests pass it over.
+    """
+    candidates = random.SystemRandom().sample(range(12_000, 32_000), 1000)
+    return list(islice(filter(_claim, candidates), count))
+
+
+def _claim(port: int) -> bool:
+    with suppress(OSError):
+        _claims.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+        socket.create_server(("127.0.0.1", port)).close()
+        return True
+    return False
 
 
 class Daemon:

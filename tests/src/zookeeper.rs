@@ -1,5 +1,5 @@
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -14,8 +14,10 @@ pub struct Ensemble {
 }
 
 /// Below the range from which the system hands out ports, so that none is taken while its server is down.
+/// This process holds the UDP port of that number, so that other tests pass it over.
 fn free_port() -> u16 {
     std::iter::repeat_with(|| fastrand::u16(12_000..32_000))
+        .filter(|port| UdpSocket::bind(("127.0.0.1", *port)).map(std::mem::forget).is_ok())
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .unwrap()
 }
