@@ -1,13 +1,17 @@
 import bz2
 import gzip
 import lzma
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
+from harness.certificates import Authority
 from harness.server import Gateway, quote
 from routing.session import Session
+from sources.remote import RemoteMySql, RemotePostgres
+from sources.shop import ATTACH
 
 COMPRESSORS = {
     ".gz": gzip.compress,
@@ -100,14 +104,54 @@ def gateway(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def lake_session(gateway):
+def session(gateway):
     with Session(gateway, "auto") as session:
         yield session
 
 
 @pytest.fixture
-def lake(lake_session, tmp_path):
+def lake(session, tmp_path):
     root = tmp_path / "data"
     root.mkdir()
-    yield Lake(lake_session, root)
-    lake_session.run("SET cube.routing = auto", "DROP TABLE IF EXISTS t CASCADE")
+    yield Lake(session, root)
+    session.run("SET cube.routing = auto", "DROP TABLE IF EXISTS t CASCADE")
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="module")
+def remotes(tmp_path_factory, authority, session):
+    """By the names of their connections. Their certificate is for 127.0.0.1 but not for localhost."""
+    identity = authority.issue("server", "IP:127.0.0.1")
+    with ExitStack() as started:
+        found = {
+            name: started.enter_context(kind(tmp_path_factory.mktemp(name), identity))
+            for name, kind in (("pg", RemotePostgres), ("my", RemoteMySql))
+        }
+        for name, remote in found.items():
+            remote.name = name
+            session.run(remote.connection(name))
+        yield found
+
+
+@pytest.fixture(params=["pg", "my"])
+def remote(request, remotes, session):
+    yield remotes[request.param]
+    session.run("SET cube.routing = auto", "SET query.cache.enabled = false", "SET TIME ZONE 'UTC'")
+    session.run("USE default", "DROP DATABASE IF EXISTS shop CASCADE", "DROP DATABASE IF EXISTS own CASCADE")
+    for each in remotes.values():
+        each.clear()
+
+
+@pytest.fixture
+def attach(remote, session):
+    """Runs statements on the server, and then uses its database. The database `own` is for other tables."""
+
+    def run(*statements):
+        remote.run(*statements)
+        session.run("CREATE DATABASE own", ATTACH.format(remote.name), "USE shop")
+
+    return run
