@@ -25,7 +25,8 @@ class Court:
         self._sessions, self._reference = sessions, reference
         self._data = Data((), (), ())
 
-    def load(self, data: Data) -> None:
+    def load(self, data: Data) -> str:
+        """Gives the error of the first statement that fails, if any."""
         self._data = data
         self._reference.load(data.statements(with_cubes=False))
         for session in self._sessions.values():
@@ -33,7 +34,8 @@ class Court:
         self._sessions[PLAIN].run("DROP DATABASE IF EXISTS trial CASCADE", "CREATE DATABASE trial")
         for session in self._sessions.values():
             session.use("trial")
-        self._sessions[PLAIN].run(*data.statements())
+        errors = (self._sessions[PLAIN].attempt(it).error for it in data.statements())
+        return next(filter(None, errors), "")
 
     def _attempt(self, session: Session, statement: Statement, tag: int | None) -> Outcome:
         outcome = session.attempt(statement.sql, tag)

@@ -12,7 +12,7 @@ from answers.finding import Finding
 from answers.generate.scenario import draw_scenario
 from answers.shrink import shrink
 from answers.tally import Tally
-from answers.verdict import Grade
+from answers.verdict import Grade, Verdict
 
 # All of a scenario's queries, three times over, must fit into what the engine remembers.
 SCENARIO_LENGTH = 200
@@ -32,7 +32,11 @@ class Options:
 
 def _run_scenario(court: Court, seed: int, length: int, tally: Tally) -> None:
     scenario = draw_scenario(seed, length)
-    court.load(scenario.data)
+    if error := court.load(scenario.data):
+        verdict = Verdict(Grade.BROKEN, f"the tables and cubes could not be made: {error}")
+        tally.verdicts[verdict] += length
+        tally.keep(Finding(seed, scenario.data, scenario.statements[0], verdict))
+        return
     first_tag = tally.verdicts.total()
     for tag, statement in enumerate(scenario.statements, first_tag):
         verdict = court.judge(statement, tag)

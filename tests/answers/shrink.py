@@ -14,7 +14,7 @@ from answers.verdict import Verdict
 
 
 class Judge(Protocol):
-    def load(self, data: Data) -> None: ...
+    def load(self, data: Data) -> str: ...
 
     def judge(self, statement: Statement) -> Verdict: ...
 
@@ -51,9 +51,8 @@ class _Shrinking:
         if time.monotonic() > self._deadline:
             return False
         if data is not self._loaded:
-            self._judge.load(data)
-            self._loaded = data
-        if (verdict := self._judge.judge(statement)) != self.finding.verdict:
+            self._loaded = None if self._judge.load(data) else data
+        if self._loaded is None or (verdict := self._judge.judge(statement)) != self.finding.verdict:
             return False
         self.finding = replace(self.finding, data=data, statement=statement, verdict=verdict)
         return True

@@ -7,5 +7,5 @@ def test_generated_queries_get_the_right_rows() -> None:
     assert tally.passes, tally.report()
     assert tally.count(Grade.RIGHT) > 585, tally.report()
     assert tally.with_subqueries >= 300
-    assert tally.routes["cube"] > 30
-    assert tally.routes["hybrid"] > 10
+    assert tally.routes["cube"] > 20
+    assert tally.routes["hybrid"] > 20

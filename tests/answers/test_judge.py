@@ -110,8 +110,9 @@ class _Faulty:
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
 
-    def load(self, data: Data) -> None:
+    def load(self, data: Data) -> str:
         self._reference.load(data.statements(with_cubes=False))
+        return ""
 
     def judge(self, statement: Statement) -> Verdict:
         theirs = self._reference.attempt(statement.duckdb_sql, statement.target)
@@ -121,7 +122,7 @@ class _Faulty:
 
 
 def test_a_fault_is_found_and_shrunk(reference: Reference) -> None:
-    faulty, scenario = _Faulty(reference), draw_scenario(1, 600)
+    faulty, scenario = _Faulty(reference), draw_scenario(1, 2000)
     faulty.load(scenario.data)
     suspects = (it for it in scenario.statements if "EXCEPT ALL" in it.sql and len(it.sql) > 250)
     findings = (Finding(1, scenario.data, it, faulty.judge(it)) for it in suspects)

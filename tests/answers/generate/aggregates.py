@@ -23,6 +23,7 @@ def _function(scope: Scope, type_: Type) -> tuple[str, Type]:
     elif type_ is Type.RATIO:
         options = {("AVG", Type.INTEGER): 5, ("AVG", Type.DOUBLE): 1.5, ("MAX", type_): 0.5}
         options |= {("stddev_samp", Type.INTEGER): 0.5, ("stddev_pop", Type.INTEGER): 0.3}
+        options |= {("median", Type.INTEGER): 0.4}
     elif type_ is Type.BOOLEAN:
         options |= {("bool_and", type_): 2, ("bool_or", type_): 2}
     return scope.dice.weighted(options)

@@ -106,6 +106,16 @@ def expression(scope: Scope, type_: Type, size: int = 0, nested: int = 0) -> Nod
     return rule.apply(type_, operands(scope, rule.arguments, size - 1, nested))
 
 
+def around(scope: Scope, value: Node, result: Type | None = None) -> Node:
+    """Makes the value the first argument of an operator or a function."""
+    types = [result] if result else [it for it in RULES if it is not Type.SPAN]
+    rules = [(type_, it) for type_ in types for it in RULES[type_] if it.arguments[0] is value.kind]
+    if not rules:
+        return value
+    type_, rule = scope.dice.choice(rules)
+    return rule.apply(type_, [value, *(expression(scope, it) for it in rule.arguments[1:])])
+
+
 def on_column(scope: Scope, nested: int = 0) -> Node:
     """An expression whose value depends on the row, to group or sort by."""
     dice = scope.dice
@@ -114,10 +124,4 @@ def on_column(scope: Scope, nested: int = 0) -> Node:
     if not scope.near:
         return expression(scope, scope.some_type())
     column = scope.spell(dice.choice(scope.near))
-    if dice.chance(0.75):
-        return column
-    rules = [(type_, it) for type_ in RULES for it in RULES[type_] if it.arguments[0] is column.kind]
-    type_, rule = dice.choice(rules)
-    if type_ is Type.SPAN:
-        return column
-    return rule.apply(type_, [column, *(expression(scope, it) for it in rule.arguments[1:])])
+    return column if dice.chance(0.75) else around(scope, column)

@@ -96,6 +96,7 @@ RULES: dict[Type, list[Rule]] = {
     LARGE: [
         _call("CAST({0} AS BIGINT)", INTEGER),
         _operator("{0} - 1", LARGE),
+        _call("CAST({0} AS BIGINT)", SPAN, duckdb="CAST(trunc(epoch({0})) AS BIGINT)", weight=0.5),
         _call("TRY_CAST({0} AS TINYINT)", INTEGER),
         _call("CAST({0} AS BIGINT)", TIMESTAMP, duckdb="CAST(floor(epoch({0})) AS BIGINT)", weight=0.3),
     ],

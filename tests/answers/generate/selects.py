@@ -87,6 +87,7 @@ def _values(
         nested = places.pop("columns", 0) if is_last or dice.chance(0.5) else 0
         if shared and (is_last or dice.chance(0.25)):
             value = windows.window(scope, shared, type_, places.pop("window", 0))
+            value = expressions.around(scope, value, type_) if dice.chance(0.15) else value
         elif groups and is_last and (places["aggregate"] or not groups.keys):
             value = aggregates.aggregate(scope, type_, places.pop("aggregate", 0))
         elif keys and not nested and dice.chance(0.8):
@@ -132,6 +133,16 @@ def _name(
     return items, fields, names
 
 
+def _for_order(scope: Scope, items: list[Node], names: list[str]) -> tuple[list[str], Scope]:
+    """The names that ORDER BY can use, and its scope. A column without an alias names its result too."""
+    level, *outer = scope.levels
+    bare = [it.template for it in items if isinstance(it, Form) and not it.children]
+    implied = Counter(it.rpartition(".")[2] for it in bare)
+    names = [it for it in names if implied[it] + (it in level.aliases) == 1]
+    level = replace(level, aliases=(*level.aliases, *(it for it in implied if it not in names)))
+    return names, replace(scope, levels=(level, *outer), avoids_aliases=True)
+
+
 def _shared_by_windows(source: sources.Source, groups: Grouping | None) -> Windows:
     if groups:
         return Windows([*groups.keys, *groups.marks], has_twins=bool(groups.marks))
@@ -143,7 +154,7 @@ def _without_source(scope: Scope, types: list[Type], aliases: tuple[str, ...], i
     items, fields, names = _name(inner, [expressions.expression(inner, it) for it in types], types, is_named)
     where = clause(" WHERE ", *([conditions.condition(inner)] if scope.dice.chance(0.3) else []))
     node = Form("SELECT {0}{1}", (Items(tuple(items)), where), tuple(types))
-    return Select(Query(node, tuple(fields)), names, None)
+    return Select(Query(node, tuple(fields)), _for_order(inner, items, names)[0], None)
 
 
 def select(
@@ -198,9 +209,8 @@ def select(
         clause(" QUALIFY ", *qualify),
     )
     node = Form("SELECT {1}{0} FROM {2}{3}{4}{5}{6}{7}", parts, tuple(it.type for it in fields))
-    return Select(
-        Query(node, tuple(fields)), names, None if is_distinct else replace(inner, avoids_aliases=True)
-    )
+    names, in_order = _for_order(inner, items, names)
+    return Select(Query(node, tuple(fields)), names, None if is_distinct else in_order)
 
 
 def lookup(scope: Scope, type_: Type, nested: int, is_unique: bool = True) -> Query:
@@ -226,8 +236,8 @@ def first_of_each(scope: Scope, types: list[Type] | None, nested: int, is_named:
     source = sources.source(scope, aliases, 0, 0)
     inner = scope.inside(source.level(aliases))
     types = types or [inner.some_type() for _ in aliases]
-    items, fields, _ = _name(inner, [expressions.expression(inner, it) for it in types], types, is_named)
-    key = Key((expressions.on_column(replace(inner, avoids_aliases=True)),))
+    items, fields, names = _name(inner, [expressions.expression(inner, it) for it in types], types, is_named)
+    key = Key((expressions.on_column(_for_order(inner, items, names)[1]),))
     positions = ", ".join(f"{at + 1}{dice.choice(['', ' DESC'])}" for at in range(len(items)))
     parts = (
         Items(tuple(items)),
