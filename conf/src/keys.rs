@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 
 use crate::{
     Authentication, ComputeMode, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel,
-    Period, Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions, Template, TimeZone,
+    Optimizer, Period, Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions, Template, TimeZone,
     ZooKeeperAuth,
 };
 
@@ -264,6 +264,8 @@ settings! {
         "Whether a query is answered from its user's earlier result, if nothing has changed that it depends on.";
     STREAM_TAIL: bool = "stream.tail.enabled", "true", Session,
         "Whether a query on a stream also reads the events that are only in Kafka so far.";
+    OPTIMIZER: Optimizer = "sql.optimizer", "on", Session,
+        "off runs a query as it is written, on one thread and comparing all pairs in joins. It is for checking answers.";
     DOUBLE_QUOTES: DoubleQuotes = "sql.double.quotes", "identifier", Session,
         "Whether \"x\" is an identifier or a string, in the dialect hive.";
     DIALECT: Dialect = "sql.dialect", "hive", Session,

@@ -16,6 +16,6 @@ pub use setting::{Declared, Scope, Setting};
 pub use settings::{ConfError, Settings};
 pub use template::{Template, placeholders};
 pub use value::{
-    Authentication, ComputeMode, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Period,
-    Protocol, Routing, ShareLevel, StringFunctions, TimeZone, Value, ZooKeeperAuth,
+    Authentication, ComputeMode, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Optimizer,
+    Period, Protocol, Routing, ShareLevel, StringFunctions, TimeZone, Value, ZooKeeperAuth,
 };

@@ -142,6 +142,10 @@ choice! {
     Routing { Auto = "auto", Off = "off", Require = "require" }
 }
 choice! {
+    /// Whether plans are improved before they run.
+    Optimizer { On = "on", Off = "off" }
+}
+choice! {
     /// Where plans are computed.
     ComputeMode { Local = "local", Cluster = "cluster" }
 }

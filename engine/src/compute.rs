@@ -15,9 +15,8 @@ use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults, TaskContext,
 };
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use datafusion::optimizer::{Analyzer, OptimizerContext, OptimizerRule};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::optimizer::OptimizerContext;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
@@ -29,10 +28,11 @@ use crate::error::{Result, bail};
 use crate::estimate::estimates;
 use crate::join_order::reorder_joins;
 use crate::memory::Pool;
-use crate::mend::{PlainGroupingArguments, logical_rules, physical_rules, settle};
+use crate::optimize::{Effort, NEEDED_RULES, executable, optimize, physical_rules, prune_columns, settle};
 use crate::scan::is_large_scan;
 use crate::source::expand_views;
 use crate::store::ObjectStores;
+use crate::unnest::SharingPlanner;
 use crate::{function, short_path};
 
 const LEAST_MEMORY: u64 = 32_000_000;
@@ -51,6 +51,8 @@ pub enum Lane {
     Ordered,
     /// Batches are small, and joins sort and merge. That is slower than hashing, but only it can spill.
     Frugal,
+    /// One thread, and no rule that a plan can run without.
+    Unoptimized,
     /// For Ballista's executors, whose tasks share nothing.
     Cluster,
 }
@@ -88,7 +90,7 @@ pub struct Compute {
     pub scratch: PathBuf,
     pool_bytes: usize,
     cluster_partitions: usize,
-    lanes: [OnceLock<Configured>; 6],
+    lanes: [OnceLock<Configured>; 7],
 }
 
 impl Compute {
@@ -123,10 +125,11 @@ impl Compute {
         self.lanes[lane as usize].get_or_init(|| {
             let mut planners = SessionStateDefaults::default_expr_planners();
             planners.insert(0, Arc::new(function::DialectPlanner));
-            let (mut logical, mut physical) = (logical_rules(), physical_rules(lane == Lane::Cluster));
+            let mut physical = physical_rules(lane == Lane::Cluster);
             if lane == Lane::Short {
-                logical.retain(|rule| short_path::LOGICAL_RULES.contains(&rule.name()));
                 physical.retain(|rule| short_path::PHYSICAL_RULES.contains(&rule.name()));
+            } else if lane == Lane::Unoptimized {
+                physical.retain(|rule| NEEDED_RULES.contains(&rule.name()));
             } else if lane != Lane::Cluster
                 && let Some(pushing) = physical.iter().position(|rule| rule.name() == "FilterPushdown")
             {
@@ -135,18 +138,10 @@ impl Compute {
             let mut builder = SessionStateBuilder::new_with_default_features()
                 .with_config(self.config(lane))
                 .with_runtime_env(self.runtime.clone())
-                .with_optimizer_rules(logical)
+                .with_query_planner(Arc::new(SharingPlanner))
                 .with_physical_optimizer_rules(physical)
                 .with_expr_planners(planners)
-                .with_statistics_registry(estimates())
-                .with_analyzer_rules(
-                    [
-                        vec![Arc::new(PlainGroupingArguments) as _, Arc::new(function::CommonTypes) as _],
-                        Analyzer::new().rules,
-                        vec![Arc::new(function::OwnCasts) as _],
-                    ]
-                    .concat(),
-                );
+                .with_statistics_registry(estimates());
             builder.scalar_functions().get_or_insert_default().extend(function::scalar_functions());
             builder.aggregate_functions().get_or_insert_default().extend(function::aggregate_functions());
             let (aggregates, scalars) = crate::measure::functions();
@@ -165,13 +160,11 @@ impl Compute {
         options.execution.target_partitions = match lane {
             Lane::Parallel => self.threads,
             Lane::Cluster => self.cluster_partitions,
-            Lane::Serial | Lane::Short | Lane::Ordered => 1,
+            Lane::Serial | Lane::Short | Lane::Ordered | Lane::Unoptimized => 1,
             // With one partition DataFusion hashes whatever it is told.
             Lane::Frugal => self.threads.max(2),
         };
-        if lane == Lane::Short {
-            options.optimizer.max_passes = 1;
-        } else if lane == Lane::Frugal {
+        if lane == Lane::Frugal {
             options.optimizer.prefer_hash_join = false;
             // Batches that are joined and cut again are each charged for all their strings.
             options.execution.sort_in_place_threshold_bytes = 0;
@@ -223,13 +216,14 @@ impl Compute {
         &self.lane(Lane::Parallel).state
     }
 
-    pub fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        self.state().analyzer().execute_and_check(plan, self.state().config_options(), |_, _| {})
-    }
-
     /// Of an analyzed expression.
     pub fn physical(&self, expression: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-        self.state().create_physical_expr(expression.clone(), schema)
+        create_physical_expr(
+            &executable(expression.clone(), schema)?,
+            schema,
+            self.state().execution_props(),
+            &Default::default(),
+        )
     }
 
     /// Optimizes an analyzed plan.
@@ -245,12 +239,17 @@ impl Compute {
     async fn plan_in(&self, lane: Lane, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let state = &self.lane(lane).state;
         let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
-        let mut plan = state.optimizer().optimize(expand_views(plan)?, &as_of_now, |_, _| {})?;
+        let effort = match lane {
+            Lane::Unoptimized => Effort::None,
+            Lane::Short => Effort::Light,
+            _ => Effort::Full,
+        };
+        let mut plan = optimize(expand_views(plan)?, effort, &as_of_now)?;
         if matches!(lane, Lane::Parallel | Lane::Cluster) {
             let reordered = self.reorder_joins(plan).await?;
             plan = reordered.data;
             if reordered.transformed {
-                plan = OptimizeProjections::new().rewrite(plan, &as_of_now)?.data;
+                plan = prune_columns(plan, &as_of_now)?;
             }
         }
         state.query_planner().create_physical_plan(&settle(plan)?, state).await

@@ -28,6 +28,7 @@ pub struct ResultKey {
     setting: SqlSetting,
     /// Whoever turns routing off wants the source to be read.
     routing: &'static str,
+    optimizer: &'static str,
     schema: SchemaRef,
     /// The query's, and those of the views and row filters in it.
     plans: Vec<LogicalPlan>,
@@ -56,6 +57,7 @@ impl ResultKey {
             user: context.who.user.clone(),
             setting: context.sql_setting.clone(),
             routing: settings.get(&keys::CUBE_ROUTING).name(),
+            optimizer: settings.get(&keys::OPTIMIZER).name(),
             schema: schema.clone(),
             plans: Vec::new(),
             versions: Vec::new(),

@@ -1,4 +1,4 @@
-//! Most cube queries filter, group and sort one cuboid. For those, the rules that can apply run once, and no others.
+//! Most cube queries filter, group and sort one cuboid. For those, only the rules that can apply run.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan};
@@ -6,16 +6,6 @@ use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan};
 use crate::cube::CuboidTable;
 use crate::cube::expressions::has_subquery;
 use crate::source::provider_of;
-
-/// Those that a plan needs in order to run, and those that keep it from reading or computing what is not used.
-pub const LOGICAL_RULES: [&str; 6] = [
-    "simplify_expressions",
-    "forget_dependencies",
-    "replace_distinct_aggregate",
-    "push_down_limit",
-    "push_down_filter",
-    "optimize_projections",
-];
 
 /// With one partition, no operator needs its input sorted or dealt out.
 pub const PHYSICAL_RULES: [&str; 2] = ["ForgetAbovePadding", "CombinePartialFinalAggregate"];

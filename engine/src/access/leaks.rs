@@ -4,15 +4,14 @@
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, Like, LogicalPlan, Operator, SubqueryAlias,
 };
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::{Guarded, has_guard};
 use crate::cube::expressions::{constant, has_subquery, is_comparison, is_widening, subquery_of};
 use crate::error::Result;
+use crate::optimize::constant_of;
 use crate::source::{Source, provider_of};
 
 const NEVER_FAILING: [&str; 6] = ["coalesce", "character_length", "ifnull", "lower", "nvl", "upper"];
@@ -54,6 +53,7 @@ fn may_leak(plan: &LogicalPlan, above: Pressure) -> Result<bool> {
             let view = view.or_else(|| provider_of::<Source>(scan)?.view.as_ref());
             return view.map_or(Ok(false), |view| may_leak(view, above));
         }
+        LogicalPlan::Subquery(_) => return Ok(true),
         LogicalPlan::Filter(_) | LogicalPlan::Join(_) => (plan.expressions(), Pressure::OfCondition),
         LogicalPlan::Sort(_) => {
             (plan.expressions(), if above == Pressure::None { Pressure::OfSort } else { above })
@@ -133,11 +133,7 @@ fn may_fail(expression: &Expr, schema: &DFSchema, totals: &[bool]) -> bool {
 
 /// `1 / 0` is none: in a CASE it would fail only for some rows.
 fn is_constant(expression: &Expr) -> bool {
-    let simplified = || {
-        ExprSimplifier::new(SimplifyContext::builder().with_current_time().build())
-            .simplify(expression.clone().unalias())
-    };
-    expression.as_literal().is_some() || matches!(simplified(), Ok(Expr::Literal(..)))
+    matches!(constant_of(expression.clone().unalias()), Ok(Some(_)))
 }
 
 /// Given that its operands do not.

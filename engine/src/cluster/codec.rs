@@ -11,7 +11,7 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 
 use crate::error::{Result, bail, failure};
 use crate::function::portable::Portable;
-use crate::mend::Opaque;
+use crate::optimize::Opaque;
 
 /// No message of Ballista's starts with a zero.
 const OPAQUE: &[u8] = b"\0opaque";

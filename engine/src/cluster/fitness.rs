@@ -22,7 +22,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
-use crate::mend::Opaque;
+use crate::optimize::Opaque;
 use crate::source::feed::Feed;
 
 type Plan = Arc<dyn ExecutionPlan>;

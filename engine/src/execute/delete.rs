@@ -42,7 +42,12 @@ pub async fn truncate(context: &Context, name: &Name, spec: &PartitionSpec) -> R
 pub async fn delete(context: &Context, name: &Name, query: &Query) -> Result<Outcome> {
     let (table, source) = (managed(&context.catalog, name)?, context.source(name)?);
     let plan = Planner::new(context).plan(query)?;
-    let filter = if let [LogicalPlan::Filter(filter)] = plan.inputs()[..] { Some(filter) } else { None };
+    let has_condition = query.ast.body.as_select().is_none_or(|select| select.selection.is_some());
+    let filter = match plan.inputs()[..] {
+        _ if !has_condition => None,
+        [LogicalPlan::Filter(filter)] => Some(filter),
+        _ => bail!(Invalid, "the WHERE of DELETE must be a condition on one row"),
+    };
     let (draft, mut removed, mut added, mut count) =
         (context.draft(Area::Tables)?, Vec::new(), Vec::new(), 0);
     for (place, file) in table.files().iter().enumerate() {

@@ -6,92 +6,30 @@
 //! - A text that is compared with a decimal keeps all its digits. One that is a result beside a number stays text.
 //! - A boolean beside a number is 0 or 1.
 
-use std::sync::Arc;
-
 use chrono::{NaiveTime, Utc};
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, cast};
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
+use super::convert::with_own_casts;
+use crate::cube::expressions::subquery_of;
 use crate::error::Result;
 use crate::rows::TIMESTAMP;
 
-/// Runs before DataFusion's own coercion, and applies that as it goes, so that operands' types are final.
-#[derive(Debug)]
-pub struct CommonTypes;
-
-impl AnalyzerRule for CommonTypes {
-    fn name(&self) -> &str {
-        "common_types"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        if !is_affected(&plan)? {
-            return Ok(plan);
+/// Adds the casts that operands need. Ours come first, and then DataFusion's, so that each operand's type is final.
+pub fn coerce(expression: Expr, schema: &DFSchema) -> Result<Expr> {
+    let mut stock = TypeCoercionRewriter::new(schema);
+    let coerced = expression.transform_up(|mut part| {
+        if subquery_of(&part).is_some() {
+            return Ok(Transformed::no(part));
         }
-        plan.transform_up_with_subqueries(coerce_node).map(|coerced| coerced.data)
-    }
-}
-
-fn is_affected(plan: &LogicalPlan) -> Result<bool> {
-    let is_special =
-        |found: &DataType| found.is_decimal() || matches!(found, DataType::Date32 | DataType::Boolean);
-    let makes_special = |part: &Expr| {
-        Ok(match part {
-            Expr::Literal(..) | Expr::Cast(_) | Expr::TryCast(_) => {
-                has_time_of_day(part)
-                    || part.get_type(&DFSchema::empty()).is_ok_and(|found| is_special(&found))
-            }
-            Expr::ScalarFunction(call) => call.args.is_empty() || call.name() == "coalesce",
-            Expr::Like(_) => true,
-            _ => false,
-        })
-    };
-    let stop_if = |found| Ok(if found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    let search = plan.apply_with_subqueries(|node| {
-        let has_column = node.schema().fields().iter().any(|field| is_special(field.data_type()));
-        if has_column {
-            stop_if(true)
-        } else {
-            node.apply_expressions(|expression| stop_if(expression.exists(makes_special)?))
-        }
+        align_operands(&mut part, schema)?;
+        stock.f_up(part)
     });
-    Ok(search? == TreeNodeRecursion::Stop)
-}
-
-fn coerce_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-    let mut stock = TypeCoercionRewriter::new(&schema);
-    let plan = plan.map_expressions(|expression| {
-        let name = names.save(&expression);
-        let coerced = expression.transform_up(|mut part| {
-            align_operands(&mut part, &schema)?;
-            stock.f_up(part)
-        });
-        Ok(Transformed::yes(name.restore(coerced?.data)))
-    });
-    let mut plan = plan?.data;
-    match &mut plan {
-        LogicalPlan::Join(join) => {
-            join.on.iter_mut().try_for_each(|(left, right)| align_compared([left, right], &schema))?
-        }
-        LogicalPlan::Union(union) => {
-            let is_float = |column: usize| {
-                union.inputs.iter().any(|input| input.schema().field(column).data_type().is_floating())
-            };
-            let floats: Vec<_> = (0..union.schema.fields().len()).map(is_float).collect();
-            union.inputs.iter_mut().try_for_each(|input| align_columns(input, &floats))?;
-        }
-        _ => {}
-    }
-    stock.coerce_plan(plan)?.recompute_schema().map(Transformed::yes)
+    with_own_casts(coerced?.data, schema)
 }
 
 fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
@@ -123,12 +61,6 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
             "nvl2" => align_results(call.args.iter_mut().skip(1), schema),
             _ => Ok(()),
         },
-        Expr::InSubquery(within) => {
-            align_with_subquery(&mut within.expr, &mut within.subquery.subquery, schema)
-        }
-        Expr::SetComparison(within) => {
-            align_with_subquery(&mut within.expr, &mut within.subquery.subquery, schema)
-        }
         _ => Ok(()),
     }
 }
@@ -201,32 +133,6 @@ fn align<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -
             _ => continue,
         };
         *peer = cast(std::mem::take(peer), common);
-    }
-    Ok(())
-}
-
-fn align_with_subquery(value: &mut Expr, subquery: &mut Arc<LogicalPlan>, schema: &DFSchema) -> Result<()> {
-    let value_type = value.get_type(schema)?;
-    if value_type.is_decimal() && subquery.schema().field(0).data_type().is_floating() {
-        *value = cast(std::mem::take(value), DataType::Float64);
-    }
-    align_columns(subquery, &[value_type.is_floating()])
-}
-
-/// Makes doubles of the decimal columns for which `meets_float` holds.
-fn align_columns(plan: &mut Arc<LogicalPlan>, meets_float: &[bool]) -> Result<()> {
-    let changes = |column: usize| {
-        meets_float.get(column) == Some(&true) && plan.schema().field(column).data_type().is_decimal()
-    };
-    if (0..plan.schema().fields().len()).any(changes) {
-        let columns =
-            plan.schema().columns().into_iter().enumerate().map(|(place, column)| match changes(place) {
-                true => cast(column.clone().into(), DataType::Float64)
-                    .alias_qualified(column.relation, column.name),
-                false => column.into(),
-            });
-        *plan =
-            Arc::new(LogicalPlanBuilder::from(plan.clone()).project(columns.collect::<Vec<_>>())?.build()?);
     }
     Ok(())
 }

@@ -7,15 +7,12 @@ use cubegate_protocol::text::CellWriter;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
-use datafusion::common::config::ConfigOptions;
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, TryCast, Volatility, cast,
+    Cast, ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    TryCast, Volatility, cast,
 };
-use datafusion::optimizer::AnalyzerRule;
 
 use super::zone::{STORED_ZONE, Zone, ticks_per_second};
 use crate::error::Result;
@@ -141,44 +138,24 @@ impl ScalarUDFImpl for Convert {
     }
 }
 
-/// Runs after DataFusion's coercion, so it also finds the casts that this adds.
-#[derive(Debug)]
-pub struct OwnCasts;
-
-/// The operand, the target, and whether a misfit is NULL.
-fn candidate(expression: &Expr) -> Option<(&Expr, &DataType, bool)> {
-    let (Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })) = expression else {
-        return None;
-    };
-    let is_plain_literal =
-        matches!(expr.as_ref(), Expr::Literal(value, _) if !is_ours(&value.data_type(), field.data_type()));
-    (!is_plain_literal).then(|| (expr.as_ref(), field.data_type(), matches!(expression, Expr::TryCast(_))))
+/// Replaces the casts that [`convert`] does in its own way.
+pub fn with_own_casts(expression: Expr, schema: &DFSchema) -> Result<Expr> {
+    let rewritten = expression.transform_up(|part| match &part {
+        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })
+            if is_ours(&expr.get_type(schema)?, field.data_type()) =>
+        {
+            Ok(Transformed::yes(Convert::call(
+                *expr.clone(),
+                field.data_type(),
+                matches!(part, Expr::TryCast(_)),
+            )))
+        }
+        _ => Ok(Transformed::no(part)),
+    });
+    Ok(rewritten?.data)
 }
 
-impl AnalyzerRule for OwnCasts {
-    fn name(&self) -> &str {
-        "own_casts"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewritten = plan.transform_up_with_subqueries(|node| {
-            let has_candidate =
-                |expression: &Expr| expression.exists(|part| Ok(candidate(part).is_some())).unwrap_or(true);
-            if !node.expressions().iter().any(has_candidate) {
-                return Ok(Transformed::no(node));
-            }
-            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-            node.map_expressions(|expression| {
-                let name = names.save(&expression);
-                let rewritten = expression.transform_up(|part| match candidate(&part) {
-                    Some((value, to, is_try)) if is_ours(&value.get_type(&schema)?, to) => {
-                        Ok(Transformed::yes(Convert::call(value.clone(), to, is_try)))
-                    }
-                    _ => Ok(Transformed::no(part)),
-                });
-                Ok(rewritten?.update_data(|expression| name.restore(expression)))
-            })
-        });
-        rewritten.map(|plan| plan.data)
-    }
+/// A cast that DataFusion does not know for one.
+pub fn opaque_cast(value: Expr, to: &DataType, misfits_are_null: bool) -> Expr {
+    Convert::call(value, to, misfits_are_null)
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{
     ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Float32Type, Float64Type,
 };
@@ -11,8 +12,10 @@ use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature,
 };
+use datafusion::scalar::ScalarValue;
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
+use super::markers::with_comparable_bits;
 use crate::error::Result;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -30,12 +33,14 @@ impl Extreme {
         Arc::new(Self { is_max: true, stock: max_udaf() }.into())
     }
 
-    fn in_total_order<T: ArrowPrimitiveType + Send>(&self) -> Box<dyn GroupsAccumulator> {
+    fn in_total_order<T: ArrowPrimitiveType + Send>(&self, nan: T::Native) -> Box<dyn GroupsAccumulator> {
         let (start, better) = match self.is_max {
             true => (T::Native::MIN_TOTAL_ORDER, std::cmp::Ordering::Greater),
             false => (T::Native::MAX_TOTAL_ORDER, std::cmp::Ordering::Less),
         };
         let keep_better = move |best: &mut T::Native, value: T::Native| {
+            // A computed NaN has its sign set, which would put it below all numbers.
+            let value = if value.partial_cmp(&value).is_none() { nan } else { value };
             if value.compare(*best) == better {
                 *best = value;
             }
@@ -64,11 +69,9 @@ impl AggregateUDFImpl for Extreme {
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.stock.accumulator(arguments)
-    }
-
-    fn create_sliding_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.stock.create_sliding_accumulator(arguments)
+        let is_float = arguments.return_type().is_floating();
+        let stock = self.stock.accumulator(arguments)?;
+        Ok(if is_float { Box::new(OfFloats(stock)) } else { stock })
     }
 
     fn groups_accumulator_supported(&self, arguments: AccumulatorArgs) -> bool {
@@ -77,8 +80,8 @@ impl AggregateUDFImpl for Extreme {
 
     fn create_groups_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
         match arguments.return_type() {
-            DataType::Float32 => Ok(self.in_total_order::<Float32Type>()),
-            DataType::Float64 => Ok(self.in_total_order::<Float64Type>()),
+            DataType::Float32 => Ok(self.in_total_order::<Float32Type>(f32::NAN)),
+            DataType::Float64 => Ok(self.in_total_order::<Float64Type>(f64::NAN)),
             _ => self.stock.create_groups_accumulator(arguments),
         }
     }
@@ -89,5 +92,30 @@ impl AggregateUDFImpl for Extreme {
 
     fn reverse_expr(&self) -> ReversedUDAF {
         ReversedUDAF::Identical
+    }
+}
+
+#[derive(Debug)]
+struct OfFloats(Box<dyn Accumulator>);
+
+impl Accumulator for OfFloats {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.0.update_batch(&[with_comparable_bits(&values[0])])
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.update_batch(states)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        self.0.state()
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        self.0.evaluate()
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
     }
 }

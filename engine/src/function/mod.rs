@@ -1,5 +1,6 @@
 //! Functions that replace or add to DataFusion's, mostly because its own would answer wrongly without an error.
 
+mod adapted;
 mod arithmetic;
 mod builtin;
 mod calendar;
@@ -13,6 +14,7 @@ mod division;
 mod extreme;
 mod json;
 mod library;
+mod markers;
 mod numbers;
 mod of_session;
 mod patterns;
@@ -31,14 +33,16 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{AggregateUDF, ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion_spark::function::aggregate::{collect_list, collect_set};
 
+pub use adapted::{for_windows, honouring_distinct, result_for_no_rows};
 pub use arithmetic::NEGATIVE;
 pub use builtin::Builtin;
 pub use calendar::{Unit, span_units};
-pub use coercion::{CommonTypes, is_time_of_day};
-pub use convert::{OwnCasts, convert, converted_type};
+pub use coercion::{coerce, is_time_of_day};
+pub use convert::{convert, converted_type, opaque_cast};
 pub use date_pattern::DatePattern;
 pub use division::digits;
 pub use extreme::Extreme;
+pub use markers::{ONE_ROW, comparable, drawn_by, one_draw, require_one_row};
 pub use of_session::{is_session_constant, session_function, session_function_names};
 pub use planner::DialectPlanner;
 pub use total::{Finish, Total, TotalKind};

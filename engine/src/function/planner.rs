@@ -2,11 +2,8 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_nested::expr_fn::array_element;
-use datafusion::logical_expr::planner::{
-    ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawFieldAccessExpr,
-};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, cast, lit, when};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
@@ -66,16 +63,6 @@ impl ExprPlanner for DialectPlanner {
             }
             _ => Ok(PlannerResult::Original(raw)),
         }
-    }
-
-    /// DataFusion names an aggregate without its casts, and would take `sum(CAST(x AS …))` for `sum(x)`.
-    fn plan_aggregate(&self, mut raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
-        for argument in &mut raw.args {
-            if argument.exists(|part| Ok(matches!(part, Expr::Cast(_) | Expr::TryCast(_))))? {
-                *argument = argument.clone().alias(argument.to_string());
-            }
-        }
-        Ok(PlannerResult::Original(raw))
     }
 }
 

@@ -27,6 +27,7 @@ static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         calls.filter_map(function_of).collect(),
         [DataType::Float32, DataType::Float64].iter().map(with_nan).collect(),
         super::scalar_functions(),
+        super::markers::MARKERS.to_vec(),
         measure::functions().1,
         SessionStateDefaults::default_scalar_functions(),
         datafusion_spark::all_default_scalar_functions(),

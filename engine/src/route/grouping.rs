@@ -24,7 +24,7 @@ pub struct Grouping {
 }
 
 pub fn set_key(place: usize) -> String {
-    format!("key{place}")
+    format!("Key{place}")
 }
 
 impl Grouping {

@@ -29,7 +29,7 @@ mod wording;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use cubegate_conf::{Routing, keys};
+use cubegate_conf::{Optimizer, Routing, keys};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, lit};
@@ -47,6 +47,7 @@ use crate::cube::block::Obstacle;
 use crate::cube::expressions::has_subquery;
 use crate::error::Result;
 use crate::source::{Source, provider_of};
+use crate::unnest::{Extent, unnest};
 
 /// Why a cube cannot answer.
 type Refusal = String;
@@ -76,7 +77,7 @@ pub fn route(context: &Context, mut plan: LogicalPlan) -> Result<Routed> {
     let indexed = context.catalog.cubes().filter(|cube| !cube.definition.table_indexes.is_empty()).collect();
     let mut router = Router { context, report: RouteReport::default(), indexed };
     if routing != Routing::Off {
-        plan = router.route(plan, &Demand::All)?.data;
+        plan = router.route(unnest(plan, Extent::Correlated)?, &Demand::All)?.data;
     }
     let mut report = router.report;
     let tables = tables_read(&plan)?;
@@ -93,7 +94,11 @@ pub fn route(context: &Context, mut plan: LogicalPlan) -> Result<Routed> {
             None => no_cube_on(&tables),
         });
     }
-    let lane = if !report.hits.is_empty() && tables.is_empty() { Lane::Serial } else { Lane::Parallel };
+    let lane = match context.state.settings.get(&keys::OPTIMIZER) {
+        Optimizer::Off => Lane::Unoptimized,
+        Optimizer::On if !report.hits.is_empty() && tables.is_empty() => Lane::Serial,
+        Optimizer::On => Lane::Parallel,
+    };
     if report.is_concealed || context.operation.is_concealed() {
         report = report.without_details();
     }

@@ -21,6 +21,7 @@ use crate::cube::{Model, Reach, dimension_column};
 use crate::design::Usage;
 use crate::error::Result;
 use crate::measure::{State, ignores_duplicates, only_where, recipe_for};
+use crate::optimize::guard_arguments;
 
 /// A grouping in a model's terms.
 pub struct Question<'a> {
@@ -166,6 +167,7 @@ impl<'a> Question<'a> {
             *reach = trial;
             return Some(value);
         }
+        let call = &guard_arguments(call.clone());
         let over_dimensions = ignores_duplicates(function).then(|| reach.resolve(call).ok())??;
         Some(reference(merges, Merge { call: over_dimensions, share: Share::Arguments(call.clone()) }))
     }
@@ -203,7 +205,7 @@ fn reference(merges: &mut Vec<Merge>, merge: Merge) -> Expr {
 }
 
 pub fn merge_name(place: usize) -> String {
-    format!("merged{place}")
+    format!("Merged{place}")
 }
 
 /// Plain comparisons and arithmetic cannot, but a conversion to text can, and so can `<=>` in a join.

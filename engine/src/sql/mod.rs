@@ -1,6 +1,7 @@
 //! Our dialect: text to [`Command`], and queries to logical plans.
 
 mod access_grammar;
+mod bind;
 mod calls;
 mod command;
 mod cube_grammar;
@@ -9,7 +10,6 @@ mod escapes;
 mod expressions;
 mod grammar;
 mod growth;
-mod lateral;
 mod literals;
 mod mysql_show;
 mod normalize;

@@ -1,5 +1,5 @@
-//! Rewrites a parsed query into one that DataFusion reads as our dialect means it, and refuses the clauses
-//! that DataFusion would silently drop.
+//! Rewrites a parsed query's operators and calls into what our dialect means by them, and refuses the clauses that
+//! are not carried out.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Location;
 
 use super::growth::{TableCount, require_shallow_subquery};
+use super::selects::settle_limit;
 use super::syntax::{column_in, is_number, take, text_in};
 use super::templates::Expander;
 use crate::catalog::{SqlDialect, SqlSetting};
@@ -100,6 +101,8 @@ impl Visitor for Guard {
         }
         refuse(&[
             (!query.locks.is_empty(), "locking rows"),
+            (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS or FORMAT"),
+            (!query.pipe_operators.is_empty(), "a pipe operator"),
             (query.for_clause.is_some(), "FOR XML, JSON or BROWSE"),
             (matches!(*query.body, SetExpr::Table(_)), "TABLE as a query"),
         ])
@@ -216,7 +219,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> Flow {
         self.depth += 1;
-        flow(self.expander.settle_query(query))
+        flow(settle_limit(query))
     }
 
     fn post_visit_query(&mut self, _: &mut ast::Query) -> Flow {
@@ -226,7 +229,8 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
         self.name_columns(&mut select.projection);
-        flow(self.expander.settle_select(select))
+        self.expander.settle_select(select);
+        Flow::Continue(())
     }
 
     /// DataFusion would read a whole number just beyond BIGINT as unsigned.

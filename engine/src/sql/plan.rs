@@ -1,29 +1,25 @@
 //! Turns a query into a logical plan over the catalog's tables.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use cubegate_protocol::Principal;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
+use datafusion::common::TableReference;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{DFSchema, TableReference};
-use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
-use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::scalar::ScalarValue;
-use datafusion::sql::planner::{NullOrdering, ParserOptions, PlannerContext, SqlToRel};
-use datafusion::sql::sqlparser::ast::{self, Function, SetExpr, Statement, visit_expressions};
+use datafusion::sql::sqlparser::ast::{self, Function, visit_expressions};
 
+use super::bind::{Parameters, bind};
 use super::growth::require_bounded;
-use super::lateral::LateralViews;
 use super::syntax::{modifier_of, name_of, text_in};
 use super::tables::Filtering;
 use super::templates::template_names;
@@ -56,6 +52,8 @@ pub struct Planner<'a> {
     pub(super) values_for: Option<SchemaRef>,
     /// Whether every view passes for a table, and not only those that are lookups.
     pub(super) keeps_views: bool,
+    /// Whether it plans the text that the client sent.
+    pub(super) is_statement: bool,
     pub(super) purpose: Purpose<'a>,
     /// Whose grants count.
     pub(super) reader: Arc<Principal>,
@@ -67,7 +65,11 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     /// For the statement's own SQL.
     pub fn new(context: &'a Context) -> Self {
-        Self { parameters: context.parameters.as_ref(), ..Self::for_stored(context, &context.sql_setting) }
+        Self {
+            parameters: context.parameters.as_ref(),
+            is_statement: true,
+            ..Self::for_stored(context, &context.sql_setting)
+        }
     }
 
     pub fn for_stored(context: &'a Context, written_in: &'a SqlSetting) -> Self {
@@ -78,6 +80,7 @@ impl<'a> Planner<'a> {
             parameters: None,
             values_for: None,
             keeps_views: false,
+            is_statement: false,
             purpose: Purpose::Query,
             reader: context.who.clone(),
             viewers: Vec::new(),
@@ -108,7 +111,7 @@ impl<'a> Planner<'a> {
 
     /// The plan, with its types checked and coerced.
     pub fn plan(&self, query: &Query) -> Result<LogicalPlan> {
-        let (context, plan) = (self.context, self.context.engine.compute.analyze(self.translate(query)?)?);
+        let (context, plan) = (self.context, self.translate(query)?);
         if !context.engine.directory.enforces_rights || matches!(self.purpose, Purpose::Cube(_)) {
             return Ok(plan);
         } else if !context.who.is_administrator {
@@ -119,24 +122,11 @@ impl<'a> Planner<'a> {
 
     pub(super) fn translate(&self, query: &Query) -> Result<LogicalPlan> {
         self.check_calls(query)?;
-        let values = self.parameter_values(query.parameters)?;
-        let plan = self
-            .translate_with(query.ast.clone(), &Vec::from_iter(values.iter().map(ScalarValue::data_type)))?;
-        if values.is_empty() { Ok(plan) } else { plan.with_param_values(values) }
+        self.translate_with(&query.ast, Parameters::Values(&self.parameter_values(query.parameters)?))
     }
 
-    /// The plan keeps its placeholders, which have these types.
-    pub(super) fn translate_with(&self, query: Box<ast::Query>, types: &[DataType]) -> Result<LogicalPlan> {
-        let types = types.iter().map(|it| Some(Arc::new(Field::new("", it.clone(), true))));
-        let mut scope = PlannerContext::new().with_prepare_param_data_types(types.collect());
-        if let (Some(columns), SetExpr::Values(_)) = (&self.values_for, query.body.as_ref()) {
-            scope.set_table_schema(Some(Arc::new(DFSchema::try_from(columns.clone())?)));
-        }
-        let options = ParserOptions::new()
-            .with_parse_float_as_decimal(true)
-            .with_default_null_ordering(NullOrdering::NullsMin);
-        let plan = SqlToRel::new_with_options(self, options)
-            .sql_statement_to_plan_with_context(Statement::Query(query), &mut scope)?;
+    pub(super) fn translate_with(&self, query: &ast::Query, parameters: Parameters) -> Result<LogicalPlan> {
+        let plan = bind(self, query.clone(), parameters)?;
         require_bounded(&plan).map(|()| plan)
     }
 
@@ -199,25 +189,13 @@ impl ContextProvider for Planner<'_> {
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
         let function = self.state().table_functions().get(&name.to_lowercase());
         let function = function.ok_or_else(|| failure!(Invalid, "there is no table function '{name}'"))?;
-        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_current_time().build());
-        let constant = |argument| simplifier.simplify(simplifier.coerce(argument, &DFSchema::empty())?);
-        let arguments = arguments.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
         function
             .create_table_provider_with_args(TableFunctionArgs::new(&arguments, self.state()))
             .map(provider_as_source)
     }
 
-    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
-        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
-    }
-
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
         self.state().expr_planners()
-    }
-
-    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
-        static PLANNERS: LazyLock<[Arc<dyn RelationPlanner>; 1]> = LazyLock::new(|| [Arc::new(LateralViews)]);
-        PLANNERS.as_slice()
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

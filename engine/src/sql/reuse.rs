@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Cast, Expr, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast;
 
+use super::bind::Parameters;
 use super::literals::without_literals;
 use super::{Planner, Query};
 use crate::bounded::{Weighed, WeighedCache, plan_bytes, weighed_cache};
@@ -106,8 +107,8 @@ impl Planner<'_> {
     /// It is planned without the values, so it holds for any. With these it must be what planning them gave.
     fn template(&self, shape: &Shape, values: &[ScalarValue], expected: &LogicalPlan) -> Option<Template> {
         let context = self.context;
-        let plan = self.translate_with(Box::new(shape.query.clone()), &shape.types).ok()?;
-        let plan = context.engine.compute.analyze(plan).ok().filter(is_reusable)?;
+        let plan =
+            self.translate_with(&shape.query, Parameters::Types(&shape.types)).ok().filter(is_reusable)?;
         let plan = detach(plan).ok()?;
         let is_fit =
             !context.operation.is_concealed() && self.filled(plan.clone(), values).ok()? == *expected;

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::TableReference;
+use datafusion::common::{Column, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::logical_expr::utils::{conjunction, disjunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 
+use super::bind::first_table;
 use super::parse_query;
 use super::plan::{Planner, Purpose};
 use crate::access::{Guarded, Rights, has_guard};
 use crate::catalog::{Content, Name, RowFilter, Table};
 use crate::error::{Result, about, bail, failure};
+use crate::plans::{Names, keep, named};
 use crate::source::{Source, connect};
 
 const DEEPEST_VIEW: usize = 64;
@@ -33,9 +35,7 @@ impl Planner<'_> {
         let context = self.context;
         let viewers = self.viewers.iter().filter(|_| table.is_view()).map(|viewer| viewer.user.clone());
         context.open_once(table, viewers.collect(), || match table.content {
-            Content::View { .. } => {
-                Ok(Source::of_view(table.clone(), context.engine.compute.analyze(self.expand(table, true)?)?))
-            }
+            Content::View { .. } => Ok(Source::of_view(table.clone(), self.expand(table, true)?)),
             _ => Ok(Source::new(table.clone(), connect(context, table)?)),
         })
     }
@@ -71,7 +71,7 @@ impl Planner<'_> {
 
     fn guarded(&self, table: &Arc<Table>, plan: LogicalPlan) -> Result<Arc<dyn TableProvider>> {
         let engine = self.context.engine.clone();
-        Ok(Arc::new(Guarded { table: table.clone(), plan: engine.compute.analyze(plan)?, engine }))
+        Ok(Arc::new(Guarded { table: table.clone(), plan, engine }))
     }
 
     fn view(&self, view: &Arc<Table>) -> Result<Arc<dyn TableProvider>> {
@@ -118,7 +118,8 @@ impl Planner<'_> {
             }
         }
         let Some(condition) = conjunction(conditions) else { return Ok(source) };
-        let name = TableReference::partial(table.name.database.as_str(), table.name.name.as_str());
+        let name =
+            first_table(&TableReference::partial(table.name.database.as_str(), table.name.name.as_str()));
         self.guarded(
             table,
             LogicalPlanBuilder::scan(name, provider_as_source(source), None)?.filter(condition)?.build()?,
@@ -136,7 +137,7 @@ impl Planner<'_> {
         Ok(condition)
     }
 
-    /// Over the table's columns, which have its full name. With the owners of the tables that it reads.
+    /// Over the table's columns, as the first table of a statement has them. With the owners of the tables that it reads.
     pub fn row_condition(
         &self,
         table: &Table,
@@ -153,11 +154,7 @@ impl Planner<'_> {
         let planner =
             Planner { viewers: Vec::new(), ..planner }.for_user(self.context.principal(&filter.author)?);
         let sql = format!("SELECT 1 FROM {} WHERE ({}\n)", table.name.sql(), filter.condition);
-        let plan = self
-            .context
-            .engine
-            .compute
-            .analyze(planner.translate(&parse_query(&sql, &filter.written_in)?)?)?;
+        let plan = planner.translate(&parse_query(&sql, &filter.written_in)?)?;
         match plan.inputs()[..] {
             [LogicalPlan::Filter(filter)] if matches!(*filter.input, LogicalPlan::TableScan(_)) => {
                 Ok((filter.predicate.clone(), filtering.owners.lock().clone()))
@@ -199,11 +196,25 @@ impl Planner<'_> {
         }
         .for_user(self.context.principal(&view.origin.owner)?)
         .translate(&parse_query(sql, written_in)?)?;
-        let columns = selected.iter().zip(&view.columns).map(|(selected, column)| {
-            let found = Expr::from(plan.schema().qualified_field_with_unqualified_name(selected)?);
-            Ok(if *selected == column.name { found } else { found.alias(&column.name) })
+        let (schema, mut names) = (plan.schema().clone(), Names::of_stage('W'));
+        let columns = selected.iter().zip(&view.columns).enumerate().map(|(place, (selected, column))| {
+            let found = match schema.qualified_field_with_unqualified_name(selected) {
+                // Released versions stored the planner's own name for a column that has none, such as `t.info[tag]`.
+                Err(_) if selected.contains(['[', '(', ':']) && place < schema.fields().len() => {
+                    schema.qualified_field(place)
+                }
+                found => found?,
+            };
+            let own = Column::new(
+                found
+                    .0
+                    .cloned()
+                    .filter(|_| *selected == column.name)
+                    .or_else(|| Some(TableReference::bare(names.next("view")))),
+                &column.name,
+            );
+            Ok(named(found.into(), &own))
         });
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        LogicalPlanBuilder::from(plan).project(columns)?.build()
+        keep(plan, columns.collect::<Result<_>>()?)
     }
 }

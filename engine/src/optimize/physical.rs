@@ -1,3 +1,5 @@
+//! DataFusion's physical rules, kept from changing an answer. Each mend has its query in `tests/sql/optimizer.slt`.
+
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
@@ -18,6 +20,16 @@ use crate::error::Result;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+/// Without these a plan would not run, not stop, or not sort.
+pub const NEEDED_RULES: [&str; 6] = [
+    "ForgetAbovePadding",
+    "OutputRequirements",
+    "EnsureRequirements",
+    "EnsureCooperative",
+    "YieldAboveJoins",
+    "SanityCheckPlan",
+];
 
 /// Ballista may deal a join's rows out in another way than was planned, so above one nothing is known of them then.
 pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {

@@ -1,0 +1,277 @@
+//! Aggregates with what DataFusion's lack: DISTINCT for any of them, and frames that slide without leaving traces.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use datafusion::common::DFSchema;
+use datafusion::common::utils::get_row_at_idx;
+use datafusion::functions_aggregate::count::Count;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, Signature};
+use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
+use datafusion::physical_expr::expressions::lit;
+use datafusion::scalar::ScalarValue;
+
+use super::{Extreme, Total};
+use crate::error::{Result, bail};
+use crate::optimize::constant_of;
+use crate::plans::without_alias;
+
+/// They carry out DISTINCT themselves, or repeated values mean nothing to them.
+const WITH_OWN_DISTINCT: [&str; 9] = [
+    "array_agg",
+    "bit_and",
+    "bit_or",
+    "bool_and",
+    "bool_or",
+    "collect_set",
+    "distinct_sketch",
+    "percentile_cont",
+    "string_agg",
+];
+
+fn is<T: 'static>(function: &AggregateUDF) -> bool {
+    (function.inner().as_ref() as &dyn std::any::Any).is::<T>()
+}
+
+/// None if the function needs no help.
+pub fn honouring_distinct(function: &Arc<AggregateUDF>) -> Option<Arc<AggregateUDF>> {
+    let has_own = is::<Count>(function) || is::<Total>(function) || is::<Extreme>(function);
+    let adapted = || Arc::new(Adapted { inner: function.clone(), deduplicates: true }.into());
+    (!has_own && !WITH_OWN_DISTINCT.contains(&function.name())).then(adapted)
+}
+
+/// DataFusion also cannot run it backwards, which would reverse a list.
+pub fn for_windows(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    Arc::new(Adapted { inner: function, deduplicates: false }.into())
+}
+
+pub fn result_for_no_rows(call: &Expr, input: &DFSchema) -> Result<ScalarValue> {
+    let Expr::AggregateFunction(function) = without_alias(call) else {
+        bail!(Internal, "{call} is no aggregate")
+    };
+    let (result, name) = (call.get_type(input)?, function.func.name());
+    if is::<Count>(&function.func) {
+        return ScalarValue::new_zero(&result);
+    } else if is::<Total>(&function.func) || is::<Extreme>(&function.func) || name == "first_value" {
+        return ScalarValue::try_from(&result);
+    }
+    let arguments = function.params.args.iter().map(|it| match constant_of(it.clone()) {
+        Ok(Some(constant)) => Ok(lit(constant)),
+        _ => ScalarValue::try_from(it.get_type(input)?).map(lit),
+    });
+    let call = AggregateExprBuilder::new(function.func.clone(), arguments.collect::<Result<_>>()?);
+    call.schema(Schema::empty().into())
+        .alias(name)
+        .build()?
+        .create_accumulator()?
+        .evaluate()?
+        .cast_to(&result)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Adapted {
+    inner: Arc<AggregateUDF>,
+    deduplicates: bool,
+}
+
+/// What makes more accumulators like the one that is asked for.
+fn recipe(
+    function: &Arc<AggregateUDF>,
+    asked: &AccumulatorArgs,
+    is_distinct: bool,
+) -> Result<AggregateFunctionExpr> {
+    AggregateExprBuilder::new(function.clone(), asked.exprs.to_vec())
+        .schema(asked.schema.clone().into())
+        .alias(asked.name)
+        .with_ignore_nulls(asked.ignore_nulls)
+        .with_distinct(is_distinct)
+        .build()
+}
+
+impl AggregateUDFImpl for Adapted {
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.inner.signature()
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        self.inner.coerce_types(types)
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        self.inner.return_type(types)
+    }
+
+    fn return_field(&self, arguments: &[FieldRef]) -> Result<FieldRef> {
+        Ok(Field::clone(&*self.inner.return_field(arguments)?).with_nullable(true).into())
+    }
+
+    fn default_value(&self, result: &DataType) -> Result<ScalarValue> {
+        self.inner.default_value(result)
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+
+    fn state_fields(&self, asked: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        if !self.deduplicates {
+            return self.inner.state_fields(asked);
+        }
+        let lists = asked.input_fields.iter().enumerate().map(|(place, input)| {
+            let name = format_state_name(asked.name, &place.to_string());
+            Field::new(name, DataType::new_list(input.data_type().clone(), true), true).into()
+        });
+        Ok(lists.collect())
+    }
+
+    fn accumulator(&self, asked: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if !self.deduplicates {
+            return self.inner.accumulator(asked);
+        }
+        let types = asked.expr_fields.iter().map(|it| it.data_type().clone()).collect();
+        let recipe = recipe(&self.inner, &asked, false)?;
+        Ok(Box::new(DistinctRows { recipe, types, rows: Vec::new(), seen: HashSet::new(), bytes: 0 }))
+    }
+
+    fn create_sliding_accumulator(&self, asked: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        let is_exact = is::<Count>(&self.inner)
+            || is::<Total>(&self.inner) && !asked.expr_fields[0].data_type().is_floating();
+        if is_exact && !asked.is_distinct {
+            return self.inner.create_sliding_accumulator(asked);
+        }
+        let recipe = recipe(&self.inner, &asked, asked.is_distinct)?;
+        Ok(Box::new(Queue { recipe, older: Vec::new(), newer: VecDeque::new(), newer_state: None }))
+    }
+}
+
+/// Collects the distinct rows of arguments, and aggregates them at the end.
+#[derive(Debug)]
+struct DistinctRows {
+    recipe: AggregateFunctionExpr,
+    types: Vec<DataType>,
+    rows: Vec<Vec<ScalarValue>>,
+    seen: HashSet<Vec<ScalarValue>>,
+    bytes: usize,
+}
+
+impl DistinctRows {
+    fn column(&self, place: usize) -> Vec<ScalarValue> {
+        self.rows.iter().map(|row| row[place].clone()).collect()
+    }
+}
+
+impl Accumulator for DistinctRows {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        for row in 0..values[0].len() {
+            let row = get_row_at_idx(values, row)?;
+            if self.seen.insert(row.clone()) {
+                self.bytes += 2 * ScalarValue::size_of_vec(&row);
+                self.rows.push(row);
+            }
+        }
+        Ok(())
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        (0..states[0].len()).try_for_each(|row| {
+            self.update_batch(&Vec::from_iter(states.iter().map(|lists| lists.as_list::<i32>().value(row))))
+        })
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let list =
+            |(place, item)| ScalarValue::List(ScalarValue::new_list_nullable(&self.column(place), item));
+        Ok(self.types.iter().enumerate().map(list).collect())
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let mut accumulator = self.recipe.create_accumulator()?;
+        if !self.rows.is_empty() {
+            let columns = (0..self.types.len()).map(|place| ScalarValue::iter_to_array(self.column(place)));
+            accumulator.update_batch(&columns.collect::<Result<Vec<_>>>()?)?;
+        }
+        accumulator.evaluate()
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self) + self.bytes
+    }
+}
+
+type State = Vec<ArrayRef>;
+
+/// A frame as two stacks, so that a row that leaves is forgotten and never subtracted. Each row is merged a fixed
+/// number of times, however long the frame is.
+#[derive(Debug)]
+struct Queue {
+    recipe: AggregateFunctionExpr,
+    /// The last is the state of all of the older rows, the one before it lacks the oldest, and so on.
+    older: Vec<State>,
+    newer: VecDeque<Vec<ArrayRef>>,
+    newer_state: Option<State>,
+}
+
+fn state_of(mut accumulator: Box<dyn Accumulator>) -> Result<State> {
+    accumulator.state()?.iter().map(ScalarValue::to_array).collect()
+}
+
+impl Accumulator for Queue {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        let mut all = self.recipe.create_accumulator()?;
+        self.newer_state.iter().try_for_each(|state| all.merge_batch(state))?;
+        all.update_batch(values)?;
+        self.newer_state = Some(state_of(all)?);
+        self.newer.extend((0..values[0].len()).map(|row| values.iter().map(|it| it.slice(row, 1)).collect()));
+        Ok(())
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        for _ in 0..values[0].len() {
+            if self.older.is_empty() {
+                self.newer_state = None;
+                while let Some(row) = self.newer.pop_back() {
+                    let mut from_here = self.recipe.create_accumulator()?;
+                    from_here.update_batch(&row)?;
+                    self.older.last().map_or(Ok(()), |later| from_here.merge_batch(later))?;
+                    self.older.push(state_of(from_here)?);
+                }
+            }
+            self.older.pop();
+        }
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let mut all = self.recipe.create_accumulator()?;
+        self.older
+            .last()
+            .into_iter()
+            .chain(&self.newer_state)
+            .try_for_each(|state| all.merge_batch(state))?;
+        all.evaluate()
+    }
+
+    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
+        bail!(Internal, "frames are not merged")
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        bail!(Internal, "frames are not merged")
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self) + self.older.iter().flatten().map(|it| it.get_array_memory_size()).sum::<usize>()
+    }
+}

@@ -1,0 +1,119 @@
+//! Functions that plans hold and users cannot call.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
+use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+};
+use datafusion::scalar::ScalarValue;
+
+use crate::error::{Result, bail};
+
+pub const ONE_ROW: &str = "has_one_row";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Kind {
+    OneRow,
+    Comparable,
+    Draw,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Marker(Kind, Signature);
+
+pub static MARKERS: LazyLock<[Arc<ScalarUDF>; 3]> = LazyLock::new(|| {
+    let marker = |kind| Arc::new(Marker(kind, Signature::variadic_any(Volatility::Immutable)).into());
+    [Kind::OneRow, Kind::Comparable, Kind::Draw].map(marker)
+});
+
+/// TRUE, or an error if a scalar subquery has that many rows.
+pub fn require_one_row(count: Expr) -> Expr {
+    MARKERS[Kind::OneRow as usize].call(vec![count])
+}
+
+/// A float with one form for 0, and one for NaN.
+pub fn comparable(float: Expr) -> Result<Expr> {
+    match float {
+        Expr::Literal(value, _) => {
+            ScalarValue::try_from_array(&with_comparable_bits(&value.to_array()?), 0).map(lit)
+        }
+        other => Ok(MARKERS[Kind::Comparable as usize].call(vec![other])),
+    }
+}
+
+/// A volatile call. Its copies have the same name, and so can be told from other calls.
+pub fn one_draw(call: Expr, name: String) -> Expr {
+    MARKERS[Kind::Draw as usize].call(vec![call, lit(name)])
+}
+
+/// The call within [`one_draw`].
+pub fn drawn_by(expression: &Expr) -> Option<&Expr> {
+    let Expr::ScalarFunction(call) = expression else { return None };
+    call.args.first().filter(|_| call.func == MARKERS[Kind::Draw as usize])
+}
+
+/// Other types stay as they are.
+pub fn with_comparable_bits(values: &ArrayRef) -> ArrayRef {
+    macro_rules! unified {
+        ($arrow:ty, $native:ty) => {{
+            let (floats, unify) =
+                (
+                    values.as_primitive::<$arrow>(),
+                    |it: $native| if it.is_nan() { <$native>::NAN } else { it + 0.0 },
+                );
+            match floats
+                .values()
+                .iter()
+                .fold(false, |found, it| found | (unify(*it).to_bits() != it.to_bits()))
+            {
+                true => Arc::new(floats.unary::<_, $arrow>(unify)),
+                false => values.clone(),
+            }
+        }};
+    }
+    match values.data_type() {
+        DataType::Float32 => unified!(Float32Type, f32),
+        DataType::Float64 => unified!(Float64Type, f64),
+        _ => values.clone(),
+    }
+}
+
+impl ScalarUDFImpl for Marker {
+    fn name(&self) -> &str {
+        match self.0 {
+            Kind::OneRow => ONE_ROW,
+            Kind::Comparable => "comparable",
+            Kind::Draw => "draw",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.1
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(if self.0 == Kind::OneRow { DataType::Boolean } else { types[0].clone() })
+    }
+
+    fn simplify(&self, mut arguments: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        Ok(match self.0 {
+            Kind::Draw => ExprSimplifyResult::Simplified(arguments.remove(0)),
+            _ => ExprSimplifyResult::Original(arguments),
+        })
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let values = call.args[0].to_array(call.number_rows)?;
+        Ok(ColumnarValue::Array(match self.0 {
+            Kind::OneRow if values.as_primitive::<Int64Type>().iter().any(|rows| rows > Some(1)) => {
+                bail!(Data, "a subquery that is a value has given more than one row")
+            }
+            Kind::OneRow => Arc::new(BooleanArray::from(vec![true; values.len()])),
+            Kind::Comparable => with_comparable_bits(&values),
+            Kind::Draw => values,
+        }))
+    }
+}

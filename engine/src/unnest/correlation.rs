@@ -1,0 +1,109 @@
+//! The columns that a subquery reads from the queries around it.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, ExprSchema, Spans};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
+use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
+
+use crate::cube::expressions::subquery_of;
+use crate::error::Result;
+use crate::plans::{map_inputs, map_values, replace};
+
+pub fn outer_column(expression: &Expr) -> Option<&Column> {
+    if let Expr::OuterReferenceColumn(_, column) = expression { Some(column) } else { None }
+}
+
+pub fn subquery(plan: LogicalPlan) -> Subquery {
+    Subquery { outer_ref_columns: free_references(&plan), subquery: plan.into(), spans: Spans::new() }
+}
+
+/// Its references to columns that are not its own, each once.
+pub fn free_references(plan: &LogicalPlan) -> Vec<Expr> {
+    let inputs = match plan {
+        // A view has none, though its columns may be named as others are.
+        LogicalPlan::SubqueryAlias(_) => return Vec::new(),
+        LogicalPlan::Subquery(lateral) => return lateral.outer_ref_columns.clone(),
+        other => other.inputs(),
+    };
+    let mut found = Vec::from_iter(inputs.iter().flat_map(|input| free_references(input)));
+    let _ = plan.apply_expressions(|expression| {
+        expression.apply(|part| {
+            found.extend(outer_column(part).map(|_| part.clone()));
+            found.extend(subquery_of(part).into_iter().flat_map(|it| it.outer_ref_columns.clone()));
+            Ok(TreeNodeRecursion::Continue)
+        })
+    });
+    let mut free: Vec<Expr> = Vec::new();
+    for reference in found {
+        let column = outer_column(&reference);
+        let is_bound = column.is_some_and(|it| inputs.iter().any(|input| input.schema().has_column(it)));
+        if !is_bound && free.iter().all(|known| outer_column(known) != column) {
+            free.push(reference);
+        }
+    }
+    free
+}
+
+/// The expression as a subquery would write it. Columns that `schema` lacks stay as they are.
+pub fn as_outer(expression: Expr, schema: &dyn ExprSchema) -> Expr {
+    replace(expression, |part| {
+        let column = part.try_as_col()?;
+        let field = schema.field_from_column(column).ok()?.as_ref().clone().with_nullable(true);
+        Some(Expr::OuterReferenceColumn(field.into(), column.clone()))
+    })
+}
+
+/// The reverse of [`as_outer`], for an expression without subqueries.
+pub fn as_own(expression: Expr) -> Expr {
+    replace(expression, |part| outer_column(part).cloned().map(Expr::Column))
+}
+
+pub fn map_subqueries(expression: Expr, mut change: impl FnMut(&mut Subquery) -> Result<()>) -> Result<Expr> {
+    let changed = expression.transform_up(|mut part| {
+        if let Expr::ScalarSubquery(subquery)
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::Exists(Exists { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) = &mut part
+        {
+            change(subquery)?;
+        }
+        Ok(Transformed::yes(part))
+    });
+    Ok(changed?.data)
+}
+
+/// Makes a subquery read other outer columns, where `target` has one.
+pub fn redirect(subquery: &mut Subquery, target: &impl Fn(&Column) -> Option<Column>) -> Result<()> {
+    let redirected = |part: &Expr| match part {
+        Expr::OuterReferenceColumn(field, column) => {
+            Some(Expr::OuterReferenceColumn(field.clone(), target(column)?))
+        }
+        _ => None,
+    };
+    if subquery.outer_ref_columns.iter().any(|it| redirected(it).is_some()) {
+        for reference in &mut subquery.outer_ref_columns {
+            *reference = replace(std::mem::take(reference), redirected);
+        }
+        subquery.subquery =
+            Arc::new(redirect_in(LogicalPlan::clone(&subquery.subquery), target, &redirected)?);
+    }
+    Ok(())
+}
+
+fn redirect_in(
+    node: LogicalPlan,
+    target: &impl Fn(&Column) -> Option<Column>,
+    redirected: &dyn Fn(&Expr) -> Option<Expr>,
+) -> Result<LogicalPlan> {
+    match node {
+        LogicalPlan::SubqueryAlias(_) => Ok(node),
+        LogicalPlan::Subquery(mut lateral) => {
+            redirect(&mut lateral, target).map(|()| LogicalPlan::Subquery(lateral))
+        }
+        _ => map_values(map_inputs(node, |input| redirect_in(input, target, redirected))?, |value| {
+            map_subqueries(replace(value, redirected), |inner| redirect(inner, target))
+        }),
+    }
+}
