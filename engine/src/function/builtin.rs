@@ -5,47 +5,41 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use cubegate_protocol::text::type_name;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility,
 };
 use datafusion::scalar::ScalarValue;
 
-use super::convert::converted;
+use super::argument::{adapt, adapted, depends_on_dialect};
+use super::convert::convert;
+pub use super::kind::Kind;
+use super::kind::shared_type;
 use super::row::{Row, Value, evaluate};
-use super::{dates, json, library, numbers, patterns, text};
+use super::{
+    argument, arrays, bytes, dates, json, library, matching, math, numbers, patterns, rounding, text, url,
+};
 use crate::catalog::SqlDialect;
 use crate::error::{Result, bail};
-use crate::rows::TIMESTAMP;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    /// Any simple value, as text.
-    Text,
-    Int,
-    BigInt,
-    /// With all its digits, if it is exact.
-    Number,
-    /// In its own type.
-    Numeric,
-    Date,
-    /// A date or a timestamp, on the session's clock.
-    Clock,
-    /// The same, but one that has a zone keeps it.
-    Moment,
-    /// As it is. A library checks it.
-    Any,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Body {
     /// NULL if any argument is.
     Rows(Returns, fn(&Row) -> Result<Value>),
+    Columns(Returns, Kernel),
     Library(fn() -> Arc<ScalarUDF>),
 }
 
-/// From the arguments' types, and the first one's text if it is a literal.
+/// It gets whole columns, with their NULLs, and the type to which its result will be cast.
+type Kernel = fn(&[ArrayRef], &DataType) -> Result<ArrayRef>;
+
+/// From the arguments' types, and the first one's text if it is a literal. A kernel's gets them as they are
+/// converted, except for those of the kinds `Double` and `BigInt`.
 pub type Returns = fn(&[DataType], Option<&str>) -> DataType;
 
 #[derive(Debug)]
@@ -58,10 +52,19 @@ pub struct Builtin {
     optional: usize,
     repeats_last: bool,
     uses_zone: bool,
-    exception: Option<(Test, &'static Self)>,
+    is_listed: bool,
+    exceptions: [Option<Exception>; 3],
 }
 
 type Test = fn(&DataType) -> bool;
+
+#[derive(Clone, Copy, Debug)]
+struct Exception {
+    test: Test,
+    /// How many of the first arguments must pass it.
+    tested: usize,
+    other: &'static Builtin,
+}
 
 impl Builtin {
     pub const fn new(
@@ -71,6 +74,15 @@ impl Builtin {
         row: fn(&Row) -> Result<Value>,
     ) -> Self {
         Self::with_body(names, kinds, Body::Rows(returns, row))
+    }
+
+    pub const fn columns(
+        names: &'static [&'static str],
+        kinds: &'static [Kind],
+        returns: Returns,
+        kernel: Kernel,
+    ) -> Self {
+        Self::with_body(names, kinds, Body::Columns(returns, kernel))
     }
 
     pub const fn library(
@@ -90,7 +102,8 @@ impl Builtin {
             optional: 0,
             repeats_last: false,
             uses_zone: false,
-            exception: None,
+            is_listed: true,
+            exceptions: [None; 3],
         }
     }
 
@@ -116,60 +129,133 @@ impl Builtin {
         Self { uses_zone: true, ..self }
     }
 
-    /// `other` takes the calls whose first argument passes the test.
+    /// Only our own rewriting calls it.
+    pub const fn unlisted(self) -> Self {
+        Self { is_listed: false, ..self }
+    }
+
+    /// `other` takes the calls of its dialect whose first argument passes the test. The first that fits is used.
     pub const fn unless(self, test: Test, other: &'static Self) -> Self {
-        Self { exception: Some((test, other)), ..self }
+        self.with_exception(Exception { test, tested: 1, other })
+    }
+
+    /// The same, if all arguments pass it.
+    pub const fn unless_all(self, test: Test, other: &'static Self) -> Self {
+        self.with_exception(Exception { test, tested: usize::MAX, other })
+    }
+
+    const fn with_exception(mut self, exception: Exception) -> Self {
+        let mut place = 0;
+        while self.exceptions[place].is_some() {
+            place += 1;
+        }
+        self.exceptions[place] = Some(exception);
+        self
+    }
+
+    fn is_in(&self, dialect: SqlDialect) -> bool {
+        self.only_in.is_none_or(|only| only == dialect)
     }
 
     /// What runs for these arguments, and the types to which they are converted for it.
-    fn fit(&self, given: &[DataType]) -> Result<(Body, Vec<DataType>)> {
-        match self.exception.filter(|(test, _)| given.first().is_some_and(test)) {
-            Some((_, other)) => other.fit(given),
-            None => Ok((self.body, self.argument_types(given)?)),
+    fn fit(&self, given: &[DataType], dialect: SqlDialect) -> Result<(&Self, Vec<DataType>)> {
+        let applies = |it: &&Exception| {
+            it.other.is_in(dialect) && !given.is_empty() && given.iter().take(it.tested).all(it.test)
+        };
+        match self.exceptions.iter().flatten().find(applies) {
+            Some(exception) => exception.other.fit(given, dialect),
+            None => Ok((self, self.argument_types(given, dialect)?)),
         }
     }
 
-    pub fn all(dialect: SqlDialect) -> impl Iterator<Item = &'static Self> {
+    fn of(dialect: SqlDialect) -> impl Iterator<Item = &'static Self> {
         let tables = [
             dates::FUNCTIONS,
             patterns::FUNCTIONS,
             numbers::FUNCTIONS,
+            rounding::FUNCTIONS,
+            math::FUNCTIONS,
             text::FUNCTIONS,
+            matching::FUNCTIONS,
+            bytes::FUNCTIONS,
+            arrays::FUNCTIONS,
             json::FUNCTIONS,
+            url::FUNCTIONS,
+            argument::FUNCTIONS,
             library::FUNCTIONS,
         ];
-        tables.into_iter().flatten().filter(move |builtin| builtin.only_in.is_none_or(|only| only == dialect))
+        tables.into_iter().flatten().filter(move |builtin| builtin.is_in(dialect))
+    }
+
+    pub fn all(dialect: SqlDialect) -> impl Iterator<Item = &'static Self> {
+        Self::of(dialect).filter(|builtin| builtin.is_listed)
     }
 
     pub fn find(name: &str, dialect: SqlDialect) -> Option<&'static Self> {
-        Self::all(dialect).find(|builtin| builtin.names.contains(&name))
+        Self::of(dialect).find(|builtin| builtin.names.contains(&name))
     }
 
-    pub fn bind(&'static self, time_zone: &str) -> Arc<ScalarUDF> {
+    pub fn bind(&'static self, dialect: SqlDialect, time_zone: &str) -> Arc<ScalarUDF> {
         let zone = if self.uses_zone { time_zone } else { "UTC" }.to_owned();
-        Arc::new(
-            Bound { builtin: self, zone, signature: Signature::user_defined(Volatility::Immutable) }.into(),
-        )
+        let signature = Signature::user_defined(Volatility::Immutable);
+        Arc::new(Bound { builtin: self, dialect, zone, signature }.into())
     }
 
-    fn argument_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        let (name, most) = (self.names[0], self.kinds.len());
-        if given.len() < most - self.optional || given.len() > most && !self.repeats_last {
+    /// Whether [`Self::share_between_dialects`] could change a call of it.
+    pub fn may_be_shared(function: &ScalarUDF) -> bool {
+        Bound::in_both_dialects(function).is_some()
+    }
+
+    /// Makes a call in MySQL's dialect equal to the one in Hive's if they agree for its arguments' types, so that
+    /// one cube answers both.
+    pub fn share_between_dialects(call: &mut ScalarFunction, schema: &DFSchema) -> Result<()> {
+        let Some(Bound { builtin, zone, .. }) = Bound::in_both_dialects(&call.func) else { return Ok(()) };
+        let given = call.args.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
+        let (own, types) = builtin.fit(&given, SqlDialect::Mysql)?;
+        if builtin.fit(&given, SqlDialect::Hive).is_ok_and(|(other, _)| std::ptr::eq(own, other))
+            && !given.iter().zip(&types).any(|(from, to)| depends_on_dialect(from, to))
+        {
+            call.func = builtin.bind(SqlDialect::Hive, zone);
+        }
+        Ok(())
+    }
+
+    fn kind_at(&self, place: usize) -> Kind {
+        self.kinds[place.min(self.kinds.len() - 1)]
+    }
+
+    fn argument_types(&self, given: &[DataType], dialect: SqlDialect) -> Result<Vec<DataType>> {
+        let (name, unwritten) = (self.names[0], usize::from(self.kinds.first() == Some(&Kind::Names)));
+        let (most, written) = (self.kinds.len() - unwritten, given.len().saturating_sub(unwritten));
+        if written < most - self.optional || written > most && !self.repeats_last {
             let count = match (most - self.optional, self.repeats_last) {
                 (least, true) => format!("{least} or more"),
                 (least, _) if least == most => least.to_string(),
                 (least, _) => format!("{least} to {most}"),
             };
-            bail!(Invalid, "the number of arguments of {name} is {count}, not {}", given.len());
+            bail!(Invalid, "the number of arguments of {name} is {count}, not {written}");
+        }
+        let mut shared = DataType::Null;
+        for share in given.iter().enumerate().filter_map(|(place, given)| self.kind_at(place).share_of(given))
+        {
+            let Some(wider) = shared_type(&shared, &share) else {
+                bail!(
+                    Invalid,
+                    "{name} needs values of one type, not {} and {}",
+                    type_name(&shared),
+                    type_name(&share)
+                )
+            };
+            shared = wider;
         }
         let types = given.iter().enumerate().map(|(place, given)| {
-            let kind = self.kinds[place.min(most - 1)];
-            match kind.type_for(given) {
+            let kind = self.kind_at(place);
+            match kind.type_for(given, &shared, dialect) {
                 Some(wanted) => Ok(wanted),
                 None => bail!(
                     Invalid,
                     "argument {} of {name} must be {}, not {}",
-                    place + 1,
+                    place + 1 - unwritten,
                     kind.in_words(),
                     type_name(given)
                 ),
@@ -179,53 +265,27 @@ impl Builtin {
     }
 }
 
-impl Kind {
-    fn type_for(self, given: &DataType) -> Option<DataType> {
-        use DataType::*;
-        let is_loose = given.is_null() || given.is_string();
-        let is_number = is_loose || given.is_numeric() || *given == Boolean;
-        match (self, given) {
-            (Self::Any, Null) => Some(Utf8),
-            (Self::Any, _) => Some(given.clone()),
-            (Self::Text, _) if given.is_string() => Some(given.clone()),
-            (Self::Text, _) => (!given.is_nested()).then_some(Utf8),
-            (Self::Int, _) => is_number.then_some(Int32),
-            (Self::BigInt, _) => is_number.then_some(Int64),
-            (Self::Numeric, _) if given.is_numeric() => Some(given.clone()),
-            (Self::Numeric, _) => is_number.then_some(Float64),
-            (Self::Number, Decimal128(_, 0..)) => Some(given.clone()),
-            (Self::Number, _) if given.is_integer() || *given == Boolean => Some(Decimal128(38, 0)),
-            (Self::Number, _) => is_number.then_some(Decimal128(38, 15)),
-            (Self::Date, Date32 | Date64 | Timestamp(..)) => Some(Date32),
-            (Self::Date, _) => (is_loose || given.is_integer()).then_some(Date32),
-            (Self::Moment, Timestamp(..)) => Some(given.clone()),
-            (Self::Clock | Self::Moment, Timestamp(TimeUnit::Nanosecond, _) | Time64(_)) => {
-                Some(Timestamp(TimeUnit::Nanosecond, None))
-            }
-            (Self::Clock | Self::Moment, Date32 | Date64 | Timestamp(..)) => Some(TIMESTAMP),
-            (Self::Clock | Self::Moment, _) => is_loose.then_some(TIMESTAMP),
-        }
-    }
-
-    fn in_words(self) -> &'static str {
-        match self {
-            Self::Text | Self::Any => "text",
-            Self::Int | Self::BigInt | Self::Number | Self::Numeric => "a number",
-            Self::Date | Self::Clock | Self::Moment => "a date or a timestamp",
-        }
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Bound {
     builtin: &'static Builtin,
+    dialect: SqlDialect,
     zone: String,
     signature: Signature,
 }
 
 impl Bound {
-    pub fn identity(&self) -> (&str, Option<SqlDialect>, &str) {
-        (self.name(), self.builtin.only_in, &self.zone)
+    pub fn identity(&self) -> (&str, SqlDialect, &str) {
+        (self.name(), self.dialect, &self.zone)
+    }
+
+    /// If it is MySQL's call of a function that Hive has too.
+    fn in_both_dialects(function: &ScalarUDF) -> Option<&Self> {
+        let bound = (function.inner().as_ref() as &dyn std::any::Any).downcast_ref::<Self>()?;
+        (bound.dialect == SqlDialect::Mysql && bound.builtin.only_in.is_none()).then_some(bound)
+    }
+
+    fn fit(&self, given: &[DataType]) -> Result<(Body, Vec<DataType>)> {
+        self.builtin.fit(given, self.dialect).map(|(fitting, types)| (fitting.body, types))
     }
 }
 
@@ -254,7 +314,7 @@ impl ScalarUDFImpl for Bound {
 
     /// Arguments are converted later, by our casts.
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        self.builtin.fit(given).map(|_| given.to_vec())
+        self.fit(given).map(|_| given.to_vec())
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
@@ -264,17 +324,20 @@ impl ScalarUDFImpl for Bound {
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
         let field = |data_type: &DataType| Arc::new(Field::new(self.name(), data_type.clone(), true));
         let given = Vec::from_iter(call.arg_fields.iter().map(|given| given.data_type().clone()));
-        let (body, types) = self.builtin.fit(&given)?;
-        match body {
-            Body::Rows(returns, _) => {
-                let first = call
-                    .scalar_arguments
-                    .first()
-                    .copied()
-                    .flatten()
-                    .and_then(ScalarValue::try_as_str)
-                    .flatten();
-                Ok(field(&returns(&given, first)))
+        let (fitting, types) = self.builtin.fit(&given, self.dialect)?;
+        let first =
+            call.scalar_arguments.first().copied().flatten().and_then(ScalarValue::try_as_str).flatten();
+        match fitting.body {
+            Body::Rows(returns, _) => Ok(field(&returns(&given, first))),
+            Body::Columns(returns, _) => {
+                let seen = given.into_iter().zip(types).enumerate().map(|(place, (given, converted))| {
+                    if matches!(fitting.kind_at(place), Kind::Double | Kind::BigInt) {
+                        given
+                    } else {
+                        converted
+                    }
+                });
+                Ok(field(&returns(&Vec::from_iter(seen), first)))
             }
             Body::Library(function) => {
                 let arg_fields = Vec::from_iter(types.iter().map(field));
@@ -288,12 +351,14 @@ impl ScalarUDFImpl for Bound {
     fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
         let given =
             arguments.iter().map(|argument| context.get_data_type(argument)).collect::<Result<Vec<_>>>()?;
-        let (Body::Library(function), types) = self.builtin.fit(&given)? else {
+        let (Body::Library(function), types) = self.fit(&given)? else {
             return Ok(ExprSimplifyResult::Original(arguments));
         };
         let types = given.iter().zip(types);
-        let arguments =
-            arguments.into_iter().zip(types).map(|(argument, (from, to))| converted(argument, from, &to));
+        let arguments = arguments
+            .into_iter()
+            .zip(types)
+            .map(|(argument, (from, to))| adapted(argument, from, &to, self.dialect));
         let (function, arguments) = (function(), arguments.collect());
         Ok(ExprSimplifyResult::Simplified(match function.simplify(arguments, context)? {
             ExprSimplifyResult::Simplified(simpler) => simpler,
@@ -303,8 +368,17 @@ impl ScalarUDFImpl for Bound {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let given = Vec::from_iter(call.args.iter().map(ColumnarValue::data_type));
-        match self.builtin.fit(&given)? {
-            (Body::Rows(_, row), types) => evaluate(&call, &types, &self.zone, row).map(ColumnarValue::Array),
+        match self.fit(&given)? {
+            (Body::Rows(_, row), types) => {
+                evaluate(&call, &types, self.dialect, &self.zone, row).map(ColumnarValue::Array)
+            }
+            (Body::Columns(_, kernel), types) => {
+                let column = |(given, to): (&ColumnarValue, &DataType)| {
+                    adapt(&given.to_array(call.number_rows)?, to, self.dialect)
+                };
+                let columns = call.args.iter().zip(&types).map(column).collect::<Result<Vec<_>>>()?;
+                convert(&kernel(&columns, call.return_type())?, call.return_type()).map(ColumnarValue::Array)
+            }
             _ => bail!(Internal, "{} was not replaced by its library's function", self.name()),
         }
     }

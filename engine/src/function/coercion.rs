@@ -20,6 +20,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
+use super::Builtin;
 use crate::error::Result;
 use crate::rows::TIMESTAMP;
 
@@ -49,6 +50,7 @@ fn is_affected(plan: &LogicalPlan) -> Result<bool> {
                 has_time_of_day(part)
                     || part.get_type(&DFSchema::empty()).is_ok_and(|found| is_special(&found))
             }
+            Expr::ScalarFunction(call) if Builtin::may_be_shared(&call.func) => true,
             Expr::ScalarFunction(call) => call.args.is_empty() || call.name() == "coalesce",
             Expr::Like(_) => true,
             _ => false,
@@ -96,6 +98,9 @@ fn coerce_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 
 fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expression {
+        Expr::ScalarFunction(call) if Builtin::may_be_shared(&call.func) => {
+            Builtin::share_between_dialects(call, schema)
+        }
         Expr::BinaryExpr(binary) if !binary.op.is_logic_operator() && binary.op != Operator::StringConcat => {
             align_compared([&mut *binary.left, &mut *binary.right], schema)
         }

@@ -1,15 +1,20 @@
-//! The functions that datafusion-spark has. They take exact types, so each is listed with what to convert.
+//! The functions that DataFusion or datafusion-spark has. They take exact types, so each is listed with what to convert.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::functions::math as stock;
-use datafusion::functions::string::{btrim, lower, ltrim, octet_length, replace, rtrim, upper};
-use datafusion::functions::unicode::strpos;
-use datafusion_spark::function::{array, collection, datetime, hash, map, math, string, url};
+use datafusion::functions::string::{
+    btrim, contains, ends_with, levenshtein, lower, ltrim, repeat, replace, rtrim, split_part, starts_with,
+    upper,
+};
+use datafusion::functions::unicode::{find_in_set, lpad, reverse, rpad, strpos, substr_index, translate};
+use datafusion::functions_nested::reverse::array_reverse_udf;
+use datafusion_spark::function::{datetime, string};
 
+use super::arrays;
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
+use super::kind::item_type;
 use super::patterns::read_length;
-use super::row::returns::{BIGINT, INT};
+use super::row::returns::INT;
 
 pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["hour"], &[Clock], datetime::hour).unless(
@@ -37,62 +42,43 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["last_day"], &[Date], datetime::last_day),
     Builtin::library(&["next_day"], &[Date, Text], datetime::next_day),
     Builtin::library(&["unix_date"], &[Date], datetime::unix_date),
-    // datafusion-spark's overflow unnoticed: round on decimals, and ceil and floor on large floats.
-    Builtin::library(&["round"], &[Numeric, Int], math::round).optional(1).unless(
-        DataType::is_decimal,
-        &Builtin::library(&["round"], &[Numeric, Int], stock::round).optional(1),
-    ),
-    Builtin::library(&["ceil", "ceiling"], &[Numeric], math::ceil)
-        .unless(is_inexact, &Builtin::library(&["ceil"], &[Numeric], stock::ceil)),
-    Builtin::library(&["floor"], &[Numeric], math::floor)
-        .unless(is_inexact, &Builtin::library(&["floor"], &[Numeric], stock::floor)),
-    Builtin::library(&["truncate"], &[Numeric, BigInt], stock::trunc).unless(
-        DataType::is_integer,
-        &Builtin::new(&["truncate"], &[BigInt, Int], BIGINT, |row| {
-            let unit = 10_i64.checked_pow(row.integer(1).min(0).unsigned_abs() as u32);
-            Ok(unit.map_or(0, |unit| row.integer(0) / unit * unit).into())
-        }),
-    ),
-    Builtin::library(&["concat"], &[Text], string::concat).repeating(),
-    Builtin::library(&["substring", "mid"], &[Text, BigInt, BigInt], string::substring).optional(1),
-    Builtin::library(&["length"], &[Text], octet_length).mysql(),
+    Builtin::library(&["concat"], &[Text], string::concat)
+        .repeating()
+        .unless_all(is_array, &arrays::CONCAT)
+        .unless_all(
+            DataType::is_binary,
+            &Builtin::library(&["concat"], &[Bytes], string::concat).repeating(),
+        ),
+    Builtin::library(&["concat_ws"], &[Text, TextOrTexts], string::concat_ws).optional(1).repeating(),
+    Builtin::library(&["format_string", "printf"], &[Text, Simple], string::format_string)
+        .optional(1)
+        .repeating(),
+    Builtin::library(&["substring", "mid"], &[TextOrBytes, BigInt, BigInt], string::substring).optional(1),
+    Builtin::library(&["substring_index", "substr_index"], &[Text, Text, BigInt], substr_index),
+    Builtin::library(&["split_part"], &[Text, Text, BigInt], split_part),
+    Builtin::library(&["reverse"], &[Characters], reverse)
+        .unless(is_array, &Builtin::library(&["reverse"], &[Sequence], array_reverse_udf)),
     Builtin::library(&["upper", "ucase"], &[Text], upper),
     Builtin::library(&["lower", "lcase"], &[Text], lower),
-    Builtin::library(&["btrim", "trim"], &[Text, Text], btrim).optional(1),
-    Builtin::library(&["ltrim"], &[Text, Text], ltrim).optional(1),
-    Builtin::library(&["rtrim"], &[Text, Text], rtrim).optional(1),
+    Builtin::library(&["btrim", "trim"], &[Text, Characters], btrim).optional(1),
+    Builtin::library(&["ltrim"], &[Text, Characters], ltrim).optional(1),
+    Builtin::library(&["rtrim"], &[Text, Characters], rtrim).optional(1),
+    Builtin::library(&["lpad"], &[Characters, BigInt, Text], lpad).optional(1),
+    Builtin::library(&["rpad"], &[Characters, BigInt, Text], rpad).optional(1),
+    Builtin::library(&["repeat"], &[Text, BigInt], repeat),
     Builtin::library(&["replace"], &[Text, Text, Text], replace),
+    Builtin::library(&["translate"], &[Text, Text, Text], translate),
     Builtin::library(&["strpos", "instr"], &[Text, Text], strpos),
-    Builtin::library(&["char"], &[BigInt], string::char),
-    Builtin::library(&["elt"], &[BigInt, Text], string::elt).repeating(),
+    Builtin::library(&["contains"], &[Text, Text], contains),
+    Builtin::library(&["starts_with", "startswith"], &[Text, Text], starts_with),
+    Builtin::library(&["ends_with", "endswith"], &[Text, Text], ends_with),
+    Builtin::library(&["find_in_set"], &[Text, Text], find_in_set),
+    Builtin::library(&["levenshtein"], &[Text, Text], levenshtein),
+    Builtin::library(&["elt"], &[BigInt, Characters], string::elt).repeating(),
     Builtin::library(&["space"], &[Int], string::space),
     Builtin::library(&["soundex"], &[Text], string::soundex).hive(),
 ];
 
-fn is_inexact(data_type: &DataType) -> bool {
-    !data_type.is_integer() && !data_type.is_decimal()
-}
-
-/// Those whose own signatures take what users give.
-pub fn unchanged() -> Vec<std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
-    let functions = [
-        array::spark_array_contains,
-        array::slice,
-        collection::size,
-        hash::crc32,
-        hash::sha1,
-        hash::sha2,
-        map::str_to_map,
-        math::hex,
-        math::pmod,
-        math::unhex,
-        string::base64,
-        string::concat_ws,
-        string::format_string,
-        string::unbase64,
-        url::parse_url,
-        url::url_decode,
-        url::url_encode,
-    ];
-    functions.iter().map(|function| function()).collect()
+fn is_array(given: &DataType) -> bool {
+    item_type(given).is_some()
 }

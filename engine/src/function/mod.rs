@@ -1,7 +1,10 @@
 //! Functions that replace or add to DataFusion's, mostly because its own would answer wrongly without an error.
 
+mod argument;
 mod arithmetic;
+mod arrays;
 mod builtin;
+mod bytes;
 mod calendar;
 mod coalesce;
 mod coercion;
@@ -11,18 +14,25 @@ mod date_text;
 mod dates;
 mod division;
 mod extreme;
+mod items;
 mod json;
+mod kind;
 mod library;
+mod matching;
+mod math;
 mod numbers;
 mod of_session;
 mod patterns;
 mod planner;
 #[cfg(feature = "cluster")]
 pub mod portable;
+mod regex_syntax;
+mod rounding;
 mod row;
 mod text;
 mod total;
 mod total_accumulator;
+mod url;
 mod zone;
 
 use std::sync::Arc;
@@ -30,6 +40,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{AggregateUDF, ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion_spark::function::aggregate::{collect_list, collect_set};
+use datafusion_spark::function::collection::size;
 
 pub use arithmetic::NEGATIVE;
 pub use builtin::Builtin;
@@ -56,8 +67,7 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
 }
 
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
-    let mut functions = library::unchanged();
-    functions.extend([arithmetic::negative(), Arc::new(coalesce::Coalesce::default().into())]);
+    let mut functions = vec![size(), arithmetic::negative(), Arc::new(coalesce::Coalesce::default().into())];
     // It lets tests show that a panic fails one operation and no more.
     if cfg!(debug_assertions) {
         let panics = Arc::new(|_: &[ColumnarValue]| panic!("debug_panic() was called"));

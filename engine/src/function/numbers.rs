@@ -2,11 +2,13 @@
 
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
+use super::rounding::{is_exact, round_to_even};
 use super::row::returns::*;
 use super::row::{Row, Value};
 use crate::error::{Result, bail, failure};
 
-const MOST_DECIMALS: i64 = 30;
+const MOST_IN_MYSQL: i64 = 30;
+const MOST_IN_SPARK: i64 = 340;
 
 pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["div"], &[Number, Number], BIGINT, |row| {
@@ -18,8 +20,26 @@ pub static FUNCTIONS: &[Builtin] = &[
     }),
     Builtin::new(&["to_signed"], &[Number], BIGINT, |row| whole::<i64>(row.scaled(0, 0)?)),
     Builtin::new(&["to_unsigned"], &[Number], BIGINT, |row| whole::<u64>(row.scaled(0, 0)?)),
-    Builtin::new(&["format"], &[Number, BigInt], TEXT, |row| with_separators(row, false)).mysql(),
-    Builtin::new(&["format_number"], &[Number, BigInt], TEXT, |row| with_separators(row, true)),
+    Builtin::new(&["format"], &[Double, BigInt], TEXT, |row| {
+        let decimals = row.integer(1).clamp(0, MOST_IN_MYSQL);
+        Ok(of_double(round_to_even(row.double(0), decimals as i32), decimals as usize).into())
+    })
+    .mysql()
+    .unless(
+        is_exact,
+        &Builtin::new(&["format"], &[Number, BigInt], TEXT, |row| {
+            Ok(of_exact(row, row.integer(1).clamp(0, MOST_IN_MYSQL) as usize, false)?.into())
+        }),
+    ),
+    Builtin::new(&["format_number"], &[Double, Whole], TEXT, |row| {
+        Ok(decimals(row).map(|decimals| of_double(row.double(0), decimals)).into())
+    })
+    .unless(
+        is_exact,
+        &Builtin::new(&["format_number"], &[Number, Whole], TEXT, |row| {
+            Ok(decimals(row).map(|decimals| of_exact(row, decimals, true)).transpose()?.into())
+        }),
+    ),
 ];
 
 /// It must fit both `T` and a BIGINT.
@@ -28,16 +48,40 @@ fn whole<T: TryFrom<i128>>(number: i128) -> Result<Value> {
     Ok(fitting.ok_or_else(|| failure!(OutOfRange, "overflow: {number} is out of range"))?.into())
 }
 
-fn with_separators(row: &Row, rounds_half_to_even: bool) -> Result<Value> {
-    let (decimals, (exact, scale)) = (row.integer(1).clamp(0, MOST_DECIMALS) as u32, row.number(0));
-    let mut rounded = row.scaled(0, decimals)?.unsigned_abs();
-    let dropped = 10_u128.pow(scale.saturating_sub(decimals));
-    if rounds_half_to_even && exact.unsigned_abs() % dropped * 2 == dropped {
+/// Spark gives NULL for a negative number of them.
+fn decimals(row: &Row) -> Option<usize> {
+    row.integer(1).min(MOST_IN_SPARK).try_into().ok()
+}
+
+/// Spark rounds a half to the even digit, and keeps the sign of what it has rounded to 0.
+fn of_exact(row: &Row, decimals: usize, is_spark: bool) -> Result<String> {
+    let (exact, scale) = row.number(0);
+    let kept = decimals.min(scale as usize);
+    let mut rounded = row.scaled(0, kept as u32)?.unsigned_abs();
+    let dropped = 10_u128.pow(scale - kept as u32);
+    if is_spark && exact.unsigned_abs() % dropped * 2 == dropped {
         rounded -= rounded % 2;
     }
-    let digits = format!("{rounded:0width$}", width = decimals as usize + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - decimals as usize);
+    let digits = format!("{rounded:0width$}", width = kept + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - kept);
+    Ok(with_separators(exact < 0 && (is_spark || rounded > 0), whole, fraction, decimals))
+}
+
+/// Beyond the digits that tell it from other doubles, it has zeros.
+fn of_double(number: f64, decimals: usize) -> String {
+    if !number.is_finite() {
+        return number.to_string().replace("inf", "∞");
+    }
+    let mut written = number.abs().to_string();
+    if written.split_once('.').is_some_and(|(_, fraction)| fraction.len() > decimals) {
+        written = format!("{:.decimals$}", number.abs());
+    }
+    let (whole, fraction) = written.split_once('.').unwrap_or((&written, ""));
+    with_separators(number.is_sign_negative(), whole, fraction, decimals)
+}
+
+fn with_separators(is_negative: bool, whole: &str, fraction: &str, decimals: usize) -> String {
     let groups = Vec::from_iter(whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy));
-    let (sign, point) = (if exact < 0 { "-" } else { "" }, if decimals > 0 { "." } else { "" });
-    Ok(format!("{sign}{}{point}{fraction}", groups.join(",")).into())
+    let (sign, point) = (if is_negative { "-" } else { "" }, if decimals > 0 { "." } else { "" });
+    format!("{sign}{}{point}{fraction:0<decimals$}", groups.join(","))
 }

@@ -68,7 +68,7 @@ impl Portable {
             let (values, data_type) = numbering.all_values()?;
             return Some(Self::Numbering { values: values.clone(), data_type: data_type.to_string() });
         } else if let Some((_, dialect, zone)) = inner.downcast_ref().map(Bound::identity) {
-            Self::Builtin { dialect: dialect.unwrap_or(SqlDialect::Hive), zone: zone.to_owned() }
+            Self::Builtin { dialect, zone: zone.to_owned() }
         } else if let Some(Convert { to, misfits_are_null, .. }) = inner.downcast_ref() {
             Self::Convert { to: to.to_string(), misfits_are_null: *misfits_are_null }
         } else {
@@ -80,7 +80,7 @@ impl Portable {
     pub fn scalar(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         match self {
             Self::Listed(place) => SCALARS.iter().filter(|it| it.name() == name).nth(*place).cloned(),
-            Self::Builtin { dialect, zone } => Some(Builtin::find(name, *dialect)?.bind(zone)),
+            Self::Builtin { dialect, zone } => Some(Builtin::find(name, *dialect)?.bind(*dialect, zone)),
             Self::Convert { to, misfits_are_null } => {
                 function_of(Convert::call(Expr::default(), &to.parse().ok()?, *misfits_are_null))
             }

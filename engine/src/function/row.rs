@@ -8,15 +8,17 @@ use std::sync::Arc;
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
-    ListBuilder, StringViewArray, StringViewBuilder,
+    ListBuilder, MapBuilder, MapFieldNames, StringBuilder, StringViewArray, StringViewBuilder,
 };
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::datatypes::{DataType, Date32Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Date32Type, Float64Type, TimeUnit};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
 
+use super::argument::adapt;
 use super::convert::convert;
 use super::zone::{Zone, instant_at, out_of_range};
-use crate::error::{Result, bail, failure};
+use crate::catalog::SqlDialect;
+use crate::error::{Result, failure};
 
 pub enum Value {
     Null,
@@ -25,6 +27,7 @@ pub enum Value {
     Double(f64),
     Text(String),
     Texts(Vec<String>),
+    Pairs(Vec<(String, Option<String>)>),
     Moment(NaiveDateTime),
 }
 
@@ -161,13 +164,9 @@ impl Row {
         }
     }
 
-    pub fn items(&self, place: usize) -> Result<ArrayRef> {
-        match self.at(place) {
-            (Values::Other(lists), index) if lists.as_list_opt::<i32>().is_some() => {
-                Ok(lists.as_list::<i32>().value(index))
-            }
-            _ => bail!(Invalid, "expected an array"),
-        }
+    pub fn double(&self, place: usize) -> f64 {
+        let (Values::Other(values), index) = self.at(place) else { unreachable!("not a double") };
+        values.as_primitive::<Float64Type>().value(index)
     }
 
     /// What `compile` makes of a text argument. It runs again only when the text changes.
@@ -191,13 +190,14 @@ impl Row {
 pub fn evaluate(
     call: &ScalarFunctionArgs,
     types: &[DataType],
+    dialect: SqlDialect,
     zone: &str,
     body: fn(&Row) -> Result<Value>,
 ) -> Result<ArrayRef> {
     let (mut arguments, mut nulls) = (Vec::new(), None);
     for (given, wanted) in call.args.iter().zip(types) {
         let is_constant = matches!(given, ColumnarValue::Scalar(_));
-        let array = convert(&given.to_array(1)?, wanted)?;
+        let array = adapt(&given.to_array(1)?, wanted, dialect)?;
         let own_nulls = match is_constant {
             true => array.is_null(0).then(|| NullBuffer::new_null(call.number_rows)),
             false => array.logical_nulls(),
@@ -241,14 +241,32 @@ fn collect(values: impl Iterator<Item = Result<Value>>, result: &DataType) -> Re
             }
             Arc::new(lists.finish())
         }
+        DataType::Map(..) => {
+            let mut maps = pairs_builder();
+            for value in values {
+                let pairs = if let Value::Pairs(pairs) = value? { Some(pairs) } else { None };
+                for (key, value) in pairs.iter().flatten() {
+                    maps.keys().append_value(key);
+                    maps.values().append_option(value.as_ref());
+                }
+                maps.append(pairs.is_some())?;
+            }
+            Arc::new(maps.finish())
+        }
         _ => array!(Int64Array, Integer(value) => value),
     };
     let strict = datafusion::arrow::compute::CastOptions { safe: false, ..Default::default() };
     Ok(datafusion::arrow::compute::cast_with_options(&array, result, &strict)?)
 }
 
+fn pairs_builder() -> MapBuilder<StringBuilder, StringBuilder> {
+    let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
+    MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new())
+}
+
 /// The usual values of [`super::builtin::Returns`].
 pub mod returns {
+    use datafusion::arrow::array::Array;
     use datafusion::arrow::datatypes::DataType;
 
     use crate::function::builtin::Returns;
@@ -259,6 +277,11 @@ pub mod returns {
     pub const DOUBLE: Returns = |_, _| DataType::Float64;
     pub const TEXT: Returns = |_, _| DataType::Utf8View;
     pub const TEXTS: Returns = |_, _| DataType::new_list(DataType::Utf8View, true);
+    pub const PAIRS: Returns = |_, _| super::pairs_builder().finish().data_type().clone();
+    pub const FIRST: Returns = |types, _| types[0].clone();
+    /// A FLOAT stays one.
+    pub const FLOATS: Returns =
+        |types, _| if types[0] == DataType::Float32 { DataType::Float32 } else { DataType::Float64 };
     pub const DATE: Returns = |_, _| DataType::Date32;
     pub const TIMESTAMP: Returns = |_, _| crate::rows::TIMESTAMP;
 }

@@ -1,46 +1,26 @@
 //! Searching, cutting and joining text.
 
-use cubegate_protocol::text::CellWriter;
-use regex::{Captures, Regex};
-
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
 use super::row::returns::*;
 use super::row::{Row, Value};
-use crate::error::{Result, bail, failure, wrap};
+use crate::error::{Result, bail};
 
 pub static FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["rlike"], &[Text, Text], BOOLEAN, |row| {
-        Ok(row.compiled(1, java)?.is_match(row.text(0)).into())
+    Builtin::new(&["locate", "position"], &[Text, Text, BigInt], INT, |row| {
+        // Spark finds the empty text at the very start, wherever it begins to look.
+        if row.text(0).is_empty() && row.integer_or(2, 1) > 0 { Ok(1.into()) } else { locate(row) }
     })
+    .optional(1)
     .hive(),
-    Builtin::new(&["rlike"], &[Text, Text], BOOLEAN, |row| {
-        Ok(row.compiled(1, unicode)?.is_match(row.text(0)).into())
-    })
-    .mysql(),
-    Builtin::new(&["replace_matches"], &[Text, Text, Text], TEXT, |row| {
-        replace_matches(row, &*row.compiled(1, java)?)
-    })
-    .hive(),
-    Builtin::new(&["replace_matches"], &[Text, Text, Text], TEXT, |row| {
-        replace_matches(row, &*row.compiled(1, unicode)?)
-    })
-    .mysql(),
-    Builtin::new(&["regexp_substr"], &[Text, Text], TEXT, |row| {
-        Ok(row.compiled(1, java)?.find(row.text(0)).map(|found| found.as_str()).into())
-    })
-    .hive(),
-    Builtin::new(&["regexp_substr"], &[Text, Text], TEXT, |row| {
-        Ok(row.compiled(1, unicode)?.find(row.text(0)).map(|found| found.as_str()).into())
-    })
-    .mysql(),
-    Builtin::new(&["regexp_extract"], &[Text, Text, BigInt], TEXT, regexp_extract).optional(1),
-    Builtin::new(&["split"], &[Text, Text, BigInt], TEXTS, split).optional(1),
-    Builtin::new(&["locate"], &[Text, Text, BigInt], INT, locate).optional(1),
-    Builtin::new(&["left"], &[Text, BigInt], TEXT, |row| {
+    Builtin::new(&["locate", "position"], &[Text, Text, BigInt], INT, locate).optional(1).mysql(),
+    Builtin::new(&["overlay"], &[Characters, Text, Int, Int], TEXT, overlay).optional(1),
+    Builtin::new(&["overlapping_index"], &[Text, Text, BigInt], TEXT, overlapping_index).unlisted(),
+    Builtin::new(&["overlapping_part"], &[Text, Text, BigInt], TEXT, overlapping_part).unlisted(),
+    Builtin::new(&["left"], &[Characters, BigInt], TEXT, |row| {
         Ok(String::from_iter(row.text(0).chars().take(count(row.integer(1)))).into())
     }),
-    Builtin::new(&["right"], &[Text, BigInt], TEXT, |row| {
+    Builtin::new(&["right"], &[Characters, BigInt], TEXT, |row| {
         let skipped = row.text(0).chars().count().saturating_sub(count(row.integer(1)));
         Ok(String::from_iter(row.text(0).chars().skip(skipped)).into())
     }),
@@ -58,14 +38,6 @@ pub static FUNCTIONS: &[Builtin] = &[
     }),
     Builtin::new(&["with_backslashes"], &[Text, Text], TEXT, with_backslashes),
     Builtin::new(&["strcmp"], &[Text, Text], INT, |row| Ok((row.text(0).cmp(row.text(1)) as i32).into())),
-    Builtin::new(&["join_values"], &[Any, Text], TEXT, |row| {
-        let items = row.items(0)?;
-        let cells = CellWriter::new(&items).map_err(wrap)?;
-        let texts = (0..items.len())
-            .filter_map(|index| cells.text(index).map_err(wrap).transpose())
-            .collect::<Result<Vec<_>>>()?;
-        Ok((!texts.is_empty()).then(|| texts.join(row.text(1))).into())
-    }),
 ];
 
 /// A pattern of LIKE whose escape is the second argument, or none if that is empty.
@@ -90,94 +62,45 @@ fn count(number: i64) -> usize {
     number.try_into().unwrap_or(0)
 }
 
-fn unicode(pattern: &str) -> Result<Regex> {
-    Regex::new(pattern).map_err(|cause| failure!(Invalid, "bad regular expression: {cause}"))
+/// As Spark's `substring`, where a negative position counts from the end.
+fn substring(text: &str, position: i64, length: i64) -> impl Iterator<Item = char> {
+    let start = if position < 0 { text.chars().count() as i64 + position } else { (position - 1).max(0) };
+    text.chars().take(count(start.saturating_add(length))).skip(count(start))
 }
 
-/// In Java `\d`, `\s` and `\w` are of ASCII only.
-fn java(pattern: &str) -> Result<Regex> {
-    let (mut respelled, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        match (character == '\\').then(|| characters.next()).flatten() {
-            None => respelled.push(character),
-            Some(escaped @ ('<' | '>')) => respelled.push(escaped),
-            Some(escaped) => match [('d', "digit"), ('s', "space"), ('w', "word")]
-                .iter()
-                .find(|(letter, _)| letter.eq_ignore_ascii_case(&escaped))
-            {
-                Some((_, class)) => {
-                    respelled.extend(["[[:", if escaped.is_uppercase() { "^" } else { "" }, class, ":]]"])
-                }
-                None => respelled.extend(['\\', escaped]),
-            },
-        }
+/// Without a length, or with a negative one, it replaces as much as it puts in.
+fn overlay(row: &Row) -> Result<Value> {
+    let (text, inserted, position) = (row.text(0), row.text(1), row.integer(2));
+    let length = Some(row.integer_or(3, -1)).filter(|it| *it >= 0).unwrap_or(inserted.chars().count() as i64);
+    let (before, after) = (substring(text, 1, position - 1), substring(text, position + length, i64::MAX));
+    Ok(String::from_iter(before.chain(inserted.chars()).chain(after)).into())
+}
+
+/// Spark's `substring_index`, which finds `::` twice in `:::`.
+fn overlapping_index(row: &Row) -> Result<Value> {
+    let (text, delimiter, number) = (row.text(0), row.text(1), row.integer(2));
+    if delimiter.is_empty() || number == 0 {
+        return Ok("".into());
     }
-    unicode(&respelled)
-}
-
-fn group<'a>(found: &Captures<'a>, number: i64) -> Result<&'a str> {
-    match usize::try_from(number) {
-        Ok(number) if number < found.len() => Ok(found.get(number).map_or("", |group| group.as_str())),
-        _ => bail!(
-            Invalid,
-            "the regular expression has {} groups, so there is no group {number}",
-            found.len() - 1
-        ),
-    }
-}
-
-fn regexp_extract(row: &Row) -> Result<Value> {
-    let found = row.compiled(1, java)?.captures(row.text(0));
-    Ok(found.map_or(Ok(""), |found| group(&found, row.integer_or(2, 1)))?.into())
-}
-
-/// In the replacement `$1` is a group, and a backslash makes the next character plain.
-fn replace_matches(row: &Row, regex: &Regex) -> Result<Value> {
-    let (text, mut replaced, mut end) = (row.text(0), String::new(), 0);
-    for found in regex.captures_iter(text) {
-        replaced.push_str(&text[end..found.get_match().start()]);
-        end = found.get_match().end();
-        let mut characters = row.text(2).chars().peekable();
-        while let Some(character) = characters.next() {
-            match (character, characters.peek().and_then(|next| next.to_digit(10))) {
-                ('$', Some(mut number)) => {
-                    characters.next();
-                    let longer = |number: u32, next: &char| {
-                        next.to_digit(10)
-                            .map(|digit| number * 10 + digit)
-                            .filter(|it| (*it as usize) < found.len())
-                    };
-                    while let Some(more) = characters.peek().and_then(|next| longer(number, next)) {
-                        (number, _) = (more, characters.next());
-                    }
-                    replaced.push_str(group(&found, number.into())?);
-                }
-                ('\\', _) => replaced.extend(characters.next()),
-                _ => replaced.push(character),
-            }
-        }
-        if replaced.len() > i32::MAX as usize {
-            bail!(Exhausted, "the text would be longer than 2 GiB");
-        }
-    }
-    Ok((replaced + &text[end..]).into())
-}
-
-/// A limit that is not positive is none.
-fn split(row: &Row) -> Result<Value> {
-    let (text, regex) = (row.text(0), row.compiled(1, java)?);
-    let most_cuts = usize::try_from(row.integer_or(2, 0).saturating_sub(1)).unwrap_or(usize::MAX);
-    // As in Spark, nothing is cut off at either end by matching nothing.
-    let is_idle = |cut: &regex::Match| {
-        cut.is_empty() && (cut.start() == 0 || regex.as_str().is_empty() && cut.end() == text.len())
+    let mut starts = text.char_indices().map(|(at, _)| at).filter(|at| text[*at..].starts_with(delimiter));
+    let skipped = number.unsigned_abs() as usize - 1;
+    let part = match number {
+        1.. => starts.nth(skipped).map(|at| &text[..at]),
+        _ => starts.nth_back(skipped).map(|at| &text[at + delimiter.len()..]),
     };
-    let (mut parts, mut start) = (Vec::new(), 0);
-    for cut in regex.find_iter(text).filter(|cut| !is_idle(cut)).take(most_cuts) {
-        parts.push(text[start..cut.start()].to_owned());
-        start = cut.end();
-    }
-    parts.push(text[start..].to_owned());
-    Ok(Value::Texts(parts))
+    Ok(part.unwrap_or(text).into())
+}
+
+/// Spark's `split_part`, which splits from the start even if it counts from the end.
+fn overlapping_part(row: &Row) -> Result<Value> {
+    let (text, delimiter) = (row.text(0), row.text(1));
+    let parts = if delimiter.is_empty() { vec![text] } else { text.split(delimiter).collect() };
+    let place = match row.integer(2) {
+        0 => bail!(Invalid, "split_part counts from 1, so there is no part 0"),
+        number @ 1.. => Some(number as usize - 1),
+        number => parts.len().checked_sub(number.unsigned_abs() as usize),
+    };
+    Ok(place.and_then(|place| parts.get(place)).copied().unwrap_or_default().into())
 }
 
 /// Positions count characters from 1, and 0 is nowhere.

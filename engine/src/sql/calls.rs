@@ -4,6 +4,7 @@ use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause, FunctionArguments, Ident,
 };
 
+use super::forms::field_name;
 use super::syntax::{arguments_of, call, is_number, modifier_of, name_of, take, text, text_in};
 use super::templates::{Expander, synonym, template};
 use crate::catalog::SqlDialect;
@@ -18,6 +19,22 @@ const WITH_INTERVAL: [(&str, bool); 4] =
 /// `$1`, `$2` and so on, each followed by `after`.
 fn each(count: usize, after: &str, separator: &str) -> String {
     Vec::from_iter((1..=count).map(|place| format!("${place}{after}"))).join(separator)
+}
+
+fn require_plain(name: &str, modifier: Option<&str>) -> Result<()> {
+    modifier.map_or(Ok(()), |modifier| Err(failure!(Unsupported, "{name} does not take {modifier}")))
+}
+
+/// As `::` does in `:::`. Only for such a delimiter does it matter from which end it is looked for.
+fn overlaps_itself(delimiter: &str) -> bool {
+    let bytes = delimiter.as_bytes();
+    (1..bytes.len()).any(|start| bytes.starts_with(&bytes[start..]))
+}
+
+fn always_pads(arguments: &[&mut Expr]) -> bool {
+    matches!(arguments[1], Expr::Value(_))
+        && is_number(arguments[1])
+        && arguments.get(2).is_none_or(|filler| text_in(filler).is_some_and(|it| !it.is_empty()))
 }
 
 impl Expander<'_> {
@@ -71,7 +88,31 @@ impl Expander<'_> {
         let second_text = arguments.get(1).and_then(|second| text_in(second));
         let meaning = match (name.as_str(), count) {
             ("trunc", 2) if second_text.is_some() => "trunc_date($1, $2)".to_owned(),
-            ("element_at", 2) if second_text.is_some() => "$1[$2]".to_owned(),
+            // DataFusion's would take two arrays for the keys and the values.
+            ("map", _) => format!("make_map({})", each(count, "", ", ")),
+            ("arrays_zip", 1..) => {
+                let names = arguments
+                    .iter()
+                    .enumerate()
+                    .map(|(place, it)| field_name(it).unwrap_or(place.to_string()));
+                let names = text(serde_json::Value::from_iter(names).to_string());
+                let zipped = call("arrays_zip", [names].into_iter().chain(arguments.into_iter().map(take)));
+                return require_plain(&name, modifier).map(|()| Some(Expr::Function(zipped)));
+            }
+            ("substring_index", 3)
+                if dialect == SqlDialect::Hive && second_text.is_none_or(overlaps_itself) =>
+            {
+                "overlapping_index($1, $2, $3)".to_owned()
+            }
+            ("split_part", 3) if second_text.is_none_or(overlaps_itself) => {
+                "overlapping_part($1, $2, $3)".to_owned()
+            }
+            // MySQL gives NULL for a length that it cannot reach.
+            ("lpad" | "rpad", 2 | 3) if dialect == SqlDialect::Mysql && !always_pads(&arguments) => {
+                let can_fill =
+                    if count == 3 { " AND (octet_length($3) > 0 OR $2 <= character_length($1))" } else { "" };
+                format!("CASE WHEN $2 >= 0{can_fill} THEN {name}({}) END", each(count, "", ", "))
+            }
             ("date_part" | "datepart", 2) => {
                 match text_in(arguments[0]).and_then(|field| self.extraction(field)) {
                     Some(meaning) => meaning.replace("$1", "$2"),
@@ -99,9 +140,7 @@ impl Expander<'_> {
                 None => return Ok(None),
             },
         };
-        if let Some(modifier) = modifier {
-            bail!(Unsupported, "{name} does not take {modifier}");
-        }
+        require_plain(&name, modifier)?;
         self.expand(&meaning, arguments.into_iter().map(take)).map(Some)
     }
 

@@ -44,6 +44,7 @@ impl Expander<'_> {
             return Ok(());
         }
         let rewritten = match expression {
+            _ if self.is_call_in_other_words(expression) => self.as_call(expression)?,
             Expr::Function(function) => self.rewrite_call(function)?,
             Expr::Identifier(name)
                 if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("current_user") =>

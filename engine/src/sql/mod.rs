@@ -7,6 +7,7 @@ mod cube_grammar;
 mod dialect;
 mod escapes;
 mod expressions;
+mod forms;
 mod grammar;
 mod growth;
 mod lateral;

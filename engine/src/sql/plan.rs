@@ -229,8 +229,8 @@ impl ContextProvider for Planner<'_> {
         if self.setting.postgres_strings && ["concat", "left", "right", "substring"].contains(&name) {
             return self.state().scalar_functions().get(name).cloned();
         }
-        let builtin =
-            Builtin::find(name, self.setting.dialect).map(|builtin| builtin.bind(&self.setting.time_zone));
+        let builtin = Builtin::find(name, self.setting.dialect)
+            .map(|builtin| builtin.bind(self.setting.dialect, &self.setting.time_zone));
         builtin
             .or_else(|| {
                 session_function(name, self.context, self.setting, self.filtering.map(|it| it.viewer))
