@@ -104,6 +104,8 @@ def in_spark(spark, settings):
     def value(it):
         if isinstance(it, datetime):
             return it.astimezone(zone).replace(tzinfo=None)
+        if isinstance(it, list):
+            return [value(item) for item in it]
         return it.asDict() if isinstance(it, Row) else it
 
     def run(sql):

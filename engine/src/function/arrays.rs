@@ -11,7 +11,6 @@ use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type};
 use datafusion::arrow::row::Rows;
 use datafusion::functions_nested::repeat::array_repeat_udf;
-use datafusion_spark::function::array;
 use foldhash::HashSet;
 
 use super::builtin::Kind::*;
@@ -61,10 +60,7 @@ pub static FUNCTIONS: &[Builtin] = &[
             pool.rows().map(|row| Some(position(&pool, &keys, row)?.map_or(0, |it| it as i64 + 1)));
         Ok(Arc::new(Int64Array::from_iter(positions)))
     }),
-    Builtin::columns(&["array_contains"], &[Items, Item], BOOLEAN, contains).unless_all(
-        |given| Some(item_type(given).unwrap_or(given)).is_some_and(|it| it.is_integer() || it.is_string()),
-        &Builtin::library(&["array_contains"], &[Items, Item], array::spark_array_contains),
-    ),
+    Builtin::columns(&["array_contains"], &[Items, Item], BOOLEAN, contains),
     Builtin::columns(&["arrays_overlap"], &[Items, Items], BOOLEAN, overlap),
     Builtin::columns(&["arrays_zip"], &[Names, Sequence], ZIPPED, |it, result| zip(&it[1..], result))
         .repeating(),
@@ -76,7 +72,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::columns(&["array_join"], &[Texts, Text, Text], TEXT, |it, _| join(it, Some(""))).optional(1),
     Builtin::columns(&["join_values"], &[Texts, Text], TEXT, |it, _| join(it, None)),
     Builtin::library(&["array_repeat"], &[Any, Whole], array_repeat_udf),
-    Builtin::library(&["slice"], &[Sequence, BigInt, BigInt], array::slice),
+    Builtin::columns(&["slice"], &[Sequence, BigInt, BigInt], FIRST, slice),
 ];
 
 fn with_keys(arguments: &[ArrayRef]) -> Result<(Pool, Rows)> {
@@ -111,7 +107,8 @@ fn sort(
     })
 }
 
-/// Each item once, in the order of first appearance: those of all arrays, or those of the first that the second has or lacks.
+/// Each item once, in the order of first appearance. They come from all arrays, or from the first if the second
+/// must have or lack them.
 fn distinct(arguments: &[ArrayRef], is_in_second: Option<bool>) -> Result<ArrayRef> {
     let (pool, keys) = with_keys(arguments)?;
     let (mut seen, mut second) = (HashSet::default(), HashSet::default());
@@ -182,6 +179,23 @@ fn flatten(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
     let inner = outer.values().as_list::<i32>();
     arrays_from(inner.values(), outer.len(), |row, chosen| {
         places_in(outer, row)?.try_for_each(|array| places_in(inner, array).map(|it| chosen.extend(it)))
+    })
+}
+
+fn slice(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
+    let lists = arguments[0].as_list::<i32>();
+    let [starts, lengths] = [1, 2].map(|it| arguments[it].as_primitive::<Int64Type>());
+    let bounds = starts.iter().zip(lengths).enumerate();
+    let bounds =
+        Vec::from_iter(bounds.map(|(row, (start, length))| Some((places_in(lists, row)?, start?, length?))));
+    if bounds.iter().flatten().any(|(_, start, length)| *start == 0 || *length < 0) {
+        bail!(Invalid, "slice needs a start other than 0, and a length that is not negative");
+    }
+    arrays_from(lists.values(), lists.len(), |row, chosen| {
+        let (places, start, length) = bounds[row].clone()?;
+        let skipped = if start > 0 { start - 1 } else { start + places.len() as i64 };
+        chosen.extend(places.skip(skipped.try_into().unwrap_or(usize::MAX)).take(length as usize));
+        Some(())
     })
 }
 

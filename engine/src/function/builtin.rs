@@ -22,7 +22,8 @@ pub use super::kind::Kind;
 use super::kind::shared_type;
 use super::row::{Row, Value, evaluate};
 use super::{
-    argument, arrays, bytes, dates, json, library, matching, math, numbers, patterns, rounding, text, url,
+    argument, arrays, bytes, dates, json, library, matching, math, numbers, patterns, printf, rounding, text,
+    url,
 };
 use crate::catalog::SqlDialect;
 use crate::error::{Result, bail};
@@ -176,6 +177,7 @@ impl Builtin {
             rounding::FUNCTIONS,
             math::FUNCTIONS,
             text::FUNCTIONS,
+            printf::FUNCTIONS,
             matching::FUNCTIONS,
             bytes::FUNCTIONS,
             arrays::FUNCTIONS,

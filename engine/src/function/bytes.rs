@@ -25,7 +25,13 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["ascii"], &[Text], stock::ascii).hive(),
     Builtin::new(&["ascii"], &[Text], INT, |row| Ok(row.text(0).bytes().next().map_or(0, i32::from).into()))
         .mysql(),
-    Builtin::library(&["char", "chr"], &[BigInt], string::char).hive(),
+    Builtin::columns(&["char", "chr"], &[BigInt], TEXT, |it, _| {
+        let text = |number: i64| if number < 0 { String::new() } else { char::from(number as u8).into() };
+        Ok(Arc::new(StringViewArray::from_iter(
+            it[0].as_primitive::<Int64Type>().iter().map(|it| it.map(text)),
+        )))
+    })
+    .hive(),
     Builtin::columns(&["char", "chr"], &[BigInt], TEXT, of_byte_values).repeating().mysql(),
     Builtin::library(&["hex"], &[TextOrBytes], math::hex)
         .unless(DataType::is_numeric, &Builtin::library(&["hex"], &[BigInt], math::hex))

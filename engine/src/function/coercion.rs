@@ -21,7 +21,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::Builtin;
-use crate::error::Result;
+use crate::error::{Result, failure};
 use crate::rows::TIMESTAMP;
 
 /// Runs before DataFusion's own coercion, and applies that as it goes, so that operands' types are final.
@@ -109,6 +109,9 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
         }
         Expr::InList(within) => {
             align_compared([&mut *within.expr].into_iter().chain(&mut within.list), schema)
+        }
+        Expr::Like(like) if like.expr.get_type(schema)?.is_nested() => {
+            Err(failure!(Invalid, "LIKE needs a text, not an array, a map or a struct"))
         }
         Expr::Like(like) => {
             if !like.expr.get_type(schema)?.is_string() {

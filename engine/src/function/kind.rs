@@ -10,8 +10,12 @@ use crate::rows::TIMESTAMP;
 pub enum Kind {
     /// Any simple value, as text. MySQL never reads bytes as text, so there they are refused.
     Text,
-    /// The same, where Spark too would work on bytes as bytes.
+    /// The same, but never bytes, for a function that in Spark too works on them as bytes.
     Characters,
+    /// A text, for a library that needs it as a `Utf8View`.
+    Viewed,
+    /// A text, for a library that needs it as a `Utf8`.
+    Packed,
     /// Bytes as they are, and any other simple value as text.
     TextOrBytes,
     /// Those of a text too, and in MySQL those of any simple value's text.
@@ -136,6 +140,8 @@ impl Kind {
                 (is_simple && !given.is_binary()).then_some(Utf8)
             }
             (Self::Bytes, _) => (is_loose || is_simple && dialect == SqlDialect::Mysql).then_some(Binary),
+            (Self::Viewed, _) => like(Self::Text, given).map(|_| Utf8View),
+            (Self::Packed, _) => like(Self::Text, given).map(|_| Utf8),
             (Self::Texts, _) => like(Self::Text, item?).map(|_| array_of(Utf8View)),
             (Self::TextOrTexts, _) => like(Self::Text, given).or_else(|| like(Self::Texts, given)),
             (Self::Int, _) => is_number.then_some(Int32),
@@ -166,7 +172,7 @@ impl Kind {
 
     pub fn in_words(self) -> &'static str {
         match self {
-            Self::Text | Self::Characters | Self::Names => "text",
+            Self::Text | Self::Characters | Self::Viewed | Self::Packed | Self::Names => "text",
             Self::TextOrBytes | Self::Bytes => "text or binary",
             Self::Texts => "an array of texts",
             Self::TextOrTexts => "text or an array of texts",

@@ -1,6 +1,7 @@
 //! The functions that DataFusion or datafusion-spark has. They take exact types, so each is listed with what to convert.
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::functions::regex::regexp_match;
 use datafusion::functions::string::{
     btrim, contains, ends_with, levenshtein, lower, ltrim, repeat, replace, rtrim, split_part, starts_with,
     upper,
@@ -50,11 +51,8 @@ pub static FUNCTIONS: &[Builtin] = &[
             &Builtin::library(&["concat"], &[Bytes], string::concat).repeating(),
         ),
     Builtin::library(&["concat_ws"], &[Text, TextOrTexts], string::concat_ws).optional(1).repeating(),
-    Builtin::library(&["format_string", "printf"], &[Text, Simple], string::format_string)
-        .optional(1)
-        .repeating(),
     Builtin::library(&["substring", "mid"], &[TextOrBytes, BigInt, BigInt], string::substring).optional(1),
-    Builtin::library(&["substring_index", "substr_index"], &[Text, Text, BigInt], substr_index),
+    Builtin::library(&["substring_index", "substr_index"], &[Viewed, Viewed, BigInt], substr_index),
     Builtin::library(&["split_part"], &[Text, Text, BigInt], split_part),
     Builtin::library(&["reverse"], &[Characters], reverse)
         .unless(is_array, &Builtin::library(&["reverse"], &[Sequence], array_reverse_udf)),
@@ -67,12 +65,13 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["rpad"], &[Characters, BigInt, Text], rpad).optional(1),
     Builtin::library(&["repeat"], &[Text, BigInt], repeat),
     Builtin::library(&["replace"], &[Text, Text, Text], replace),
-    Builtin::library(&["translate"], &[Text, Text, Text], translate),
+    Builtin::library(&["translate"], &[Text, Packed, Packed], translate),
     Builtin::library(&["strpos", "instr"], &[Text, Text], strpos),
     Builtin::library(&["contains"], &[Text, Text], contains),
     Builtin::library(&["starts_with", "startswith"], &[Text, Text], starts_with),
     Builtin::library(&["ends_with", "endswith"], &[Text, Text], ends_with),
-    Builtin::library(&["find_in_set"], &[Text, Text], find_in_set),
+    Builtin::library(&["find_in_set"], &[Viewed, Viewed], find_in_set),
+    Builtin::library(&["regexp_match"], &[Viewed, Viewed, Viewed], regexp_match).optional(1),
     Builtin::library(&["levenshtein"], &[Text, Text], levenshtein),
     Builtin::library(&["elt"], &[BigInt, Characters], string::elt).repeating(),
     Builtin::library(&["space"], &[Int], string::space),

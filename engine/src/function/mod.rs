@@ -26,6 +26,7 @@ mod patterns;
 mod planner;
 #[cfg(feature = "cluster")]
 pub mod portable;
+mod printf;
 mod regex_syntax;
 mod rounding;
 mod row;

@@ -81,7 +81,10 @@ fn of_double(number: f64, decimals: usize) -> String {
 }
 
 fn with_separators(is_negative: bool, whole: &str, fraction: &str, decimals: usize) -> String {
-    let groups = Vec::from_iter(whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy));
     let (sign, point) = (if is_negative { "-" } else { "" }, if decimals > 0 { "." } else { "" });
-    format!("{sign}{}{point}{fraction:0<decimals$}", groups.join(","))
+    format!("{sign}{}{point}{fraction:0<decimals$}", in_thousands(whole))
+}
+
+pub fn in_thousands(digits: &str) -> String {
+    Vec::from_iter(digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy)).join(",")
 }

@@ -29,7 +29,7 @@ pub static FUNCTIONS: &[Builtin] = &[
         )
         .unless(
             |_| true,
-            &Builtin::columns(&["round"], &[Double, Int], DOUBLE, |it, _| floats(it, round_to_even))
+            &Builtin::columns(&["round"], &[Double, Int], FLOATS, |it, _| floats(it, round_to_even))
                 .optional(1)
                 .mysql(),
         ),

@@ -15,7 +15,20 @@ pub static FUNCTIONS: &[Builtin] = &[
     .hive(),
     Builtin::new(&["locate", "position"], &[Text, Text, BigInt], INT, locate).optional(1).mysql(),
     Builtin::new(&["overlay"], &[Characters, Text, Int, Int], TEXT, overlay).optional(1),
-    Builtin::new(&["overlapping_index"], &[Text, Text, BigInt], TEXT, overlapping_index).unlisted(),
+    Builtin::new(&["overlapping_index"], &[Text, Text, BigInt], TEXT, |row| {
+        let text = row.text(0);
+        substring_index(
+            row,
+            text.char_indices().map(|(at, _)| at).filter(|at| text[*at..].starts_with(row.text(1))).collect(),
+        )
+    })
+    .hive()
+    .unlisted(),
+    Builtin::new(&["overlapping_index"], &[Text, Text, BigInt], TEXT, |row| {
+        substring_index(row, row.text(0).match_indices(row.text(1)).map(|(at, _)| at).collect())
+    })
+    .mysql()
+    .unlisted(),
     Builtin::new(&["overlapping_part"], &[Text, Text, BigInt], TEXT, overlapping_part).unlisted(),
     Builtin::new(&["left"], &[Characters, BigInt], TEXT, |row| {
         Ok(String::from_iter(row.text(0).chars().take(count(row.integer(1)))).into())
@@ -76,13 +89,13 @@ fn overlay(row: &Row) -> Result<Value> {
     Ok(String::from_iter(before.chain(inserted.chars()).chain(after)).into())
 }
 
-/// Spark's `substring_index`, which finds `::` twice in `:::`.
-fn overlapping_index(row: &Row) -> Result<Value> {
+/// Spark finds `::` twice in `:::`, and MySQL only at its start.
+fn substring_index(row: &Row, starts: Vec<usize>) -> Result<Value> {
     let (text, delimiter, number) = (row.text(0), row.text(1), row.integer(2));
     if delimiter.is_empty() || number == 0 {
         return Ok("".into());
     }
-    let mut starts = text.char_indices().map(|(at, _)| at).filter(|at| text[*at..].starts_with(delimiter));
+    let mut starts = starts.into_iter();
     let skipped = number.unsigned_abs() as usize - 1;
     let part = match number {
         1.. => starts.nth(skipped).map(|at| &text[..at]),

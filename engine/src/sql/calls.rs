@@ -37,6 +37,19 @@ fn always_pads(arguments: &[&mut Expr]) -> bool {
         && arguments.get(2).is_none_or(|filler| text_in(filler).is_some_and(|it| !it.is_empty()))
 }
 
+/// DataFusion's functions can fail on a negative length. MySQL gives NULL for any that it cannot reach.
+fn padding(name: &str, count: usize, dialect: SqlDialect) -> String {
+    let (filler, can_fill) = match count {
+        3 => (", $3", " AND (octet_length($3) > 0 OR $2 <= character_length($1))"),
+        _ => ("", ""),
+    };
+    let padded = format!("{name}($1, CASE WHEN $2 < 0 THEN 0 ELSE $2 END{filler})");
+    match dialect {
+        SqlDialect::Hive => padded,
+        SqlDialect::Mysql => format!("CASE WHEN $2 >= 0{can_fill} THEN {padded} END"),
+    }
+}
+
 impl Expander<'_> {
     /// Returns what replaces the call, unless it was changed in place.
     pub fn rewrite_call(&mut self, function: &mut Function) -> Result<Option<Expr>> {
@@ -99,19 +112,25 @@ impl Expander<'_> {
                 let zipped = call("arrays_zip", [names].into_iter().chain(arguments.into_iter().map(take)));
                 return require_plain(&name, modifier).map(|()| Some(Expr::Function(zipped)));
             }
-            ("substring_index", 3)
-                if dialect == SqlDialect::Hive && second_text.is_none_or(overlaps_itself) =>
-            {
+            ("substring_index", 3) if second_text.is_none_or(overlaps_itself) => {
                 "overlapping_index($1, $2, $3)".to_owned()
             }
             ("split_part", 3) if second_text.is_none_or(overlaps_itself) => {
                 "overlapping_part($1, $2, $3)".to_owned()
             }
-            // MySQL gives NULL for a length that it cannot reach.
-            ("lpad" | "rpad", 2 | 3) if dialect == SqlDialect::Mysql && !always_pads(&arguments) => {
-                let can_fill =
-                    if count == 3 { " AND (octet_length($3) > 0 OR $2 <= character_length($1))" } else { "" };
-                format!("CASE WHEN $2 >= 0{can_fill} THEN {name}({}) END", each(count, "", ", "))
+            ("lpad" | "rpad", 2 | 3) if !always_pads(&arguments) => padding(&name, count, dialect),
+            ("struct", 1..) => {
+                require_plain(&name, modifier)?;
+                let values = arguments.into_iter().map(take).collect();
+                return self.as_call(&mut Expr::Struct { values, fields: Vec::new() });
+            }
+            ("now" | "current_timestamp" | "localtimestamp" | "sysdate", 1) => {
+                match arguments[0].to_string().as_str() {
+                    "0" => "date_trunc('second', exact_now())".to_owned(),
+                    "3" => "date_trunc('millisecond', exact_now())".to_owned(),
+                    "6" => "exact_now()".to_owned(),
+                    _ => bail!(Unsupported, "the precision of {name} must be 0, 3 or 6"),
+                }
             }
             ("date_part" | "datepart", 2) => {
                 match text_in(arguments[0]).and_then(|field| self.extraction(field)) {
