@@ -87,6 +87,8 @@ WITHIN_BALLISTA = [
     "SELECT k FROM b UNION ALL SELECT MAX(k + 1) FROM a",
     "SELECT id, RANK() OVER (PARTITION BY k ORDER BY id DESC) FROM a",
     "SELECT k, n, COUNT(*) FROM a GROUP BY ROLLUP (k, n)",
+    "SELECT concat(ln(k), '|', round(id / 8, 2)), length(md5(string(n))), lpad(k, n, 0) FROM a",
+    "SELECT array_join(array_sort(reverse(array(n, k))), '+'), arrays_zip(array(k))[0]['0'] FROM a",
 ]
 
 
