@@ -14,9 +14,10 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
+use super::Builtin;
 use super::convert::with_own_casts;
 use crate::cube::expressions::subquery_of;
-use crate::error::Result;
+use crate::error::{Result, failure};
 use crate::rows::TIMESTAMP;
 
 /// Adds the casts that operands need. Ours come first, and then DataFusion's, so that each operand's type is final.
@@ -34,6 +35,9 @@ pub fn coerce(expression: Expr, schema: &DFSchema) -> Result<Expr> {
 
 fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expression {
+        Expr::ScalarFunction(call) if Builtin::may_be_shared(&call.func) => {
+            Builtin::share_between_dialects(call, schema)
+        }
         Expr::BinaryExpr(binary) if !binary.op.is_logic_operator() && binary.op != Operator::StringConcat => {
             align_compared([&mut *binary.left, &mut *binary.right], schema)
         }
@@ -42,6 +46,9 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
         }
         Expr::InList(within) => {
             align_compared([&mut *within.expr].into_iter().chain(&mut within.list), schema)
+        }
+        Expr::Like(like) if like.expr.get_type(schema)?.is_nested() => {
+            Err(failure!(Invalid, "LIKE needs a text, not an array, a map or a struct"))
         }
         Expr::Like(like) => {
             if !like.expr.get_type(schema)?.is_string() {

@@ -157,10 +157,10 @@ fn keyed(
             rest.push(condition);
             continue;
         };
-        match [(one, other), (other, one)]
+        let sides = [(one, other), (other, one)]
             .into_iter()
-            .find(|(one, other)| is_of(one, &left) && is_of(other, &right))
-        {
+            .find(|(one, other)| is_of(one, &left) && is_of(other, &right));
+        match sides {
             Some((one, other)) => {
                 let key = (*one.clone(), *other.clone());
                 if *op == Operator::Eq {

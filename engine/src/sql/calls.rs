@@ -4,6 +4,7 @@ use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause, FunctionArguments, Ident,
 };
 
+use super::forms::field_name;
 use super::syntax::{arguments_of, call, is_number, modifier_of, name_of, take, text, text_in};
 use super::templates::{Expander, synonym, template};
 use crate::catalog::SqlDialect;
@@ -18,6 +19,35 @@ const WITH_INTERVAL: [(&str, bool); 4] =
 /// `$1`, `$2` and so on, each followed by `after`.
 fn each(count: usize, after: &str, separator: &str) -> String {
     Vec::from_iter((1..=count).map(|place| format!("${place}{after}"))).join(separator)
+}
+
+fn require_plain(name: &str, modifier: Option<&str>) -> Result<()> {
+    modifier.map_or(Ok(()), |modifier| Err(failure!(Unsupported, "{name} does not take {modifier}")))
+}
+
+/// As `::` does in `:::`. Only for such a delimiter does it matter from which end it is looked for.
+fn overlaps_itself(delimiter: &str) -> bool {
+    let bytes = delimiter.as_bytes();
+    (1..bytes.len()).any(|start| bytes.starts_with(&bytes[start..]))
+}
+
+fn always_pads(arguments: &[&mut Expr]) -> bool {
+    matches!(arguments[1], Expr::Value(_))
+        && is_number(arguments[1])
+        && arguments.get(2).is_none_or(|filler| text_in(filler).is_some_and(|it| !it.is_empty()))
+}
+
+/// DataFusion's functions can fail on a negative length. MySQL gives NULL for any that it cannot reach.
+fn padding(name: &str, count: usize, dialect: SqlDialect) -> String {
+    let (filler, can_fill) = match count {
+        3 => (", $3", " AND (octet_length($3) > 0 OR $2 <= character_length($1))"),
+        _ => ("", ""),
+    };
+    let padded = format!("{name}($1, CASE WHEN $2 < 0 THEN 0 ELSE $2 END{filler})");
+    match dialect {
+        SqlDialect::Hive => padded,
+        SqlDialect::Mysql => format!("CASE WHEN $2 >= 0{can_fill} THEN {padded} END"),
+    }
 }
 
 impl Expander<'_> {
@@ -71,7 +101,37 @@ impl Expander<'_> {
         let second_text = arguments.get(1).and_then(|second| text_in(second));
         let meaning = match (name.as_str(), count) {
             ("trunc", 2) if second_text.is_some() => "trunc_date($1, $2)".to_owned(),
-            ("element_at", 2) if second_text.is_some() => "$1[$2]".to_owned(),
+            // DataFusion's would take two arrays for the keys and the values.
+            ("map", _) => format!("make_map({})", each(count, "", ", ")),
+            ("arrays_zip", 1..) => {
+                let names = arguments
+                    .iter()
+                    .enumerate()
+                    .map(|(place, it)| field_name(it).unwrap_or(place.to_string()));
+                let names = text(serde_json::Value::from_iter(names).to_string());
+                let zipped = call("arrays_zip", [names].into_iter().chain(arguments.into_iter().map(take)));
+                return require_plain(&name, modifier).map(|()| Some(Expr::Function(zipped)));
+            }
+            ("substring_index", 3) if second_text.is_none_or(overlaps_itself) => {
+                "overlapping_index($1, $2, $3)".to_owned()
+            }
+            ("split_part", 3) if second_text.is_none_or(overlaps_itself) => {
+                "overlapping_part($1, $2, $3)".to_owned()
+            }
+            ("lpad" | "rpad", 2 | 3) if !always_pads(&arguments) => padding(&name, count, dialect),
+            ("struct", 1..) => {
+                require_plain(&name, modifier)?;
+                let values = arguments.into_iter().map(take).collect();
+                return self.as_call(&mut Expr::Struct { values, fields: Vec::new() });
+            }
+            ("now" | "current_timestamp" | "localtimestamp" | "sysdate", 1) => {
+                match arguments[0].to_string().as_str() {
+                    "0" => "date_trunc('second', exact_now())".to_owned(),
+                    "3" => "date_trunc('millisecond', exact_now())".to_owned(),
+                    "6" => "exact_now()".to_owned(),
+                    _ => bail!(Unsupported, "the precision of {name} must be 0, 3 or 6"),
+                }
+            }
             ("date_part" | "datepart", 2) => {
                 match text_in(arguments[0]).and_then(|field| self.extraction(field)) {
                     Some(meaning) => meaning.replace("$1", "$2"),
@@ -99,9 +159,7 @@ impl Expander<'_> {
                 None => return Ok(None),
             },
         };
-        if let Some(modifier) = modifier {
-            bail!(Unsupported, "{name} does not take {modifier}");
-        }
+        require_plain(&name, modifier)?;
         self.expand(&meaning, arguments.into_iter().map(take)).map(Some)
     }
 

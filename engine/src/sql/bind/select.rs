@@ -266,7 +266,8 @@ impl Binder<'_> {
     fn unnested_struct(&mut self, written: &mut ast::Expr) -> Result<Option<Vec<Output>>> {
         let ast::Expr::Function(function) = written else { return Ok(None) };
         let mut function = Some(&*function).filter(|it| name_of(it) == "unnest").cloned();
-        let Some([argument]) = function.as_mut().and_then(arguments_of).as_deref_mut() else {
+        let mut arguments = function.as_mut().and_then(arguments_of);
+        let Some([argument]) = arguments.as_deref_mut() else {
             return Ok(None);
         };
         let value = self.scalar(take(argument))?;

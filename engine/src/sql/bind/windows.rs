@@ -113,10 +113,10 @@ impl Binder<'_> {
                     offset if offset.is_null() => {
                         refuse!(self, place, Invalid, "the offset of a frame cannot be NULL")
                     }
-                    offset => Result::Ok(offset),
+                    offset => Result::<_>::Ok(offset),
                 },
             };
-            Result::Ok(match written {
+            Result::<_>::Ok(match written {
                 ast::WindowFrameBound::CurrentRow => CurrentRow,
                 ast::WindowFrameBound::Preceding(it) => Preceding(offset(it)?),
                 ast::WindowFrameBound::Following(it) => Following(offset(it)?),
