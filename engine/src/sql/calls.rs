@@ -1,7 +1,8 @@
 //! Rewrites calls whose meaning depends on how their arguments are written.
 
 use datafusion::sql::sqlparser::ast::{
-    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause, FunctionArguments, Ident,
+    BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause,
+    FunctionArguments, Ident, Spanned,
 };
 
 use super::forms::field_name;
@@ -73,7 +74,7 @@ impl Expander<'_> {
         if let Some(first_name) =
             synonym(&name, dialect).or_else(|| Some(Builtin::find(&name, dialect)?.names[0]))
         {
-            function.name = Ident::new(first_name).into();
+            rename(function, first_name);
         }
         let Some(mut arguments) = arguments_of(function) else { return Ok(None) };
         let count = arguments.len();
@@ -159,8 +160,12 @@ impl Expander<'_> {
                 None => return Ok(None),
             },
         };
-        require_plain(&name, modifier)?;
-        self.expand(&meaning, arguments.into_iter().map(take)).map(Some)
+        let mut expanded = self.expand(&meaning, arguments.into_iter().map(take))?;
+        if let (Expr::Function(aggregate), "count_if" | "max_by" | "min_by") = (&mut expanded, name.as_str())
+        {
+            pass_clauses(function, aggregate);
+        }
+        require_plain(&name, modifier_of(function)).map(|()| Some(expanded))
     }
 
     /// The meaning of `EXTRACT(field FROM $1)`, unless it is DataFusion's.
@@ -210,7 +215,7 @@ impl Expander<'_> {
                 if values.len() == 1 { values.remove(0) } else { Expr::Function(call("concat", values)) };
             list.args = vec![FunctionArg::Unnamed(value.into())];
         }
-        function.name = Ident::new("array_agg").into();
+        rename(function, "array_agg");
         Ok(Expr::Function(call(
             "join_values",
             [Expr::Function(std::mem::replace(function, call("", []))), separator],
@@ -252,9 +257,26 @@ impl Expander<'_> {
     }
 }
 
+/// The name keeps its place in the statement.
+fn rename(function: &mut Function, name: &str) {
+    function.name = Ident::with_span(function.name.span(), name).into();
+}
+
+/// An aggregate that is another under a shorter name takes FILTER and OVER as that one does.
+fn pass_clauses(from: &mut Function, to: &mut Function) {
+    let both = |own: Box<Expr>, given: Box<Expr>| {
+        Box::new(Expr::BinaryOp { left: given, op: BinaryOperator::And, right: own })
+    };
+    to.filter = match (to.filter.take(), from.filter.take()) {
+        (Some(own), Some(given)) => Some(both(own, given)),
+        (own, given) => own.or(given),
+    };
+    to.over = from.over.take();
+}
+
 /// Its clauses stay.
 fn replace_call(function: &mut Function, name: &str, arguments: Vec<Expr>) {
-    function.name = Ident::new(name).into();
+    rename(function, name);
     if let FunctionArguments::List(list) = &mut function.args {
         list.args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(argument.into())).collect();
     }

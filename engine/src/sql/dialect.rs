@@ -62,6 +62,9 @@ impl Dialect for CubegateDialect {
         } else if parser.parse_keyword(Keyword::INTERVAL) {
             return Some(interval(parser, self.prec_value(Precedence::Eq)));
         }
+        if begins_set_operation(parser) {
+            return Some(parser.parse_query().map(Expr::Subquery));
+        }
         let is_group_concat = next_word(parser).is_some_and(|word| word.eq_ignore_ascii_case("group_concat"));
         (is_group_concat && parser.peek_nth_token_ref(1).token == Token::LParen).then(|| group_concat(parser))
     }
@@ -116,6 +119,7 @@ impl Dialect for CubegateDialect {
         supports_long_type_as_bigint,
         supports_map_literal_with_angle_brackets,
         supports_nested_comments,
+        supports_order_by_all,
         supports_parens_around_table_factor,
         supports_select_wildcard_except,
         supports_string_literal_backslash_escape,
@@ -125,6 +129,41 @@ impl Dialect for CubegateDialect {
         supports_window_clause_named_window_reference,
         supports_window_function_null_treatment_arg,
     }
+}
+
+/// As in `((SELECT …) UNION (SELECT …))`, where sqlparser would end the subquery at the first of them.
+fn begins_set_operation(parser: &Parser) -> bool {
+    if parser.peek_token_ref().token != Token::LParen {
+        return false;
+    }
+    let token_at = |index| &parser.token_at(index).token;
+    let is_written = |token: &&Token| !matches!(token, Token::Whitespace(_));
+    let is_one_of = |token: Option<&Token>, words: &[Keyword]| matches!(token, Some(Token::Word(it)) if words.contains(&it.keyword));
+    let mut ahead = (parser.index()..).map(token_at).take_while(|it| **it != Token::EOF).filter(is_written);
+    if (0..parser.index()).rev().map(token_at).find(is_written) != Some(&Token::LParen)
+        || !is_one_of(
+            ahead.clone().find(|it| **it != Token::LParen),
+            &[Keyword::SELECT, Keyword::WITH, Keyword::VALUES],
+        )
+    {
+        return false;
+    }
+    let mut depth = 0;
+    ahead.find(|token| {
+        depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
+        depth == 0
+    });
+    is_one_of(
+        ahead.next(),
+        &[
+            Keyword::UNION,
+            Keyword::INTERSECT,
+            Keyword::EXCEPT,
+            Keyword::MINUS,
+            Keyword::ORDER,
+            Keyword::LIMIT,
+        ],
+    )
 }
 
 fn next_word<'a>(parser: &'a Parser) -> Option<&'a str> {

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{Expr, Value, visit_expressions, visit_expressions_mut};
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
 use super::dialect::CubegateDialect;
 use super::syntax::take;
@@ -137,8 +138,10 @@ impl<'a> Expander<'a> {
 
     /// The meaning, with the arguments in the places of `$1`, `$2` and so on.
     pub fn expand(&mut self, meaning: &str, arguments: impl IntoIterator<Item = Expr>) -> Result<Expr> {
-        let mut expanded =
-            Parser::new(CubegateDialect::get(self.setting)).try_with_sql(meaning)?.parse_expr()?;
+        // Without their places, which errors would take for places in the statement.
+        let dialect = CubegateDialect::get(self.setting);
+        let tokens = Tokenizer::new(dialect, meaning).tokenize().map_err(ParserError::from)?;
+        let mut expanded = Parser::new(dialect).with_tokens(tokens).parse_expr()?;
         let mut arguments = Vec::from_iter(arguments);
         let place = |part: &Expr| match part {
             Expr::Value(literal) => match &literal.value {

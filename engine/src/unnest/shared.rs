@@ -180,9 +180,11 @@ impl ExtensionPlanner for SharingPlanner {
 type Plan = Arc<dyn ExecutionPlan>;
 type Held = Arc<(Vec<RecordBatch>, MemoryReservation)>;
 
+type Holding = BoxFuture<'static, Result<Held, Arc<DataFusionError>>>;
+
 /// Travels in the task's settings, from each [`WithExec`] to the readers below it.
 #[derive(Clone, Default)]
-struct InReach(HashMap<String, future::Shared<BoxFuture<'static, Result<Held, Arc<DataFusionError>>>>>);
+struct InReach(HashMap<String, future::Shared<Holding>>);
 
 #[derive(Debug)]
 struct WithExec {

@@ -414,7 +414,7 @@ impl Unnester {
             let (is_open, lacks_value) = (test.is_null(), has_null(&it.values));
             let theirs =
                 self.exists(outer, it.plan.clone(), vec![has_null(&columns), is_open.clone()], guards)?;
-            let guards = [&[lacks_value.clone()], guards].concat();
+            let guards = [std::slice::from_ref(&lacks_value), guards].concat();
             (is_true, theirs.or(lacks_value.and(self.exists(outer, it.plan, vec![is_open], &guards)?)))
         };
         Ok(case([(is_true, lit(true)), (is_unknown, unknown)], lit(false)))

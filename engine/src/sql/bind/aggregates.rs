@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, cast, lit};
 use datafusion::scalar::ScalarValue;
@@ -18,10 +19,11 @@ use super::order::sorted;
 use super::scalar::{in_users_words, place_of_call};
 use super::scope::{Aliases, Clause};
 use super::{Binder, refuse};
+use crate::catalog::SqlDialect;
 use crate::cube::expressions::{has_subquery, subquery_of};
 use crate::error::Result;
 use crate::function::honouring_distinct;
-use crate::plans::replace;
+use crate::plans::{or_else, replace};
 use crate::sql::syntax::name_of;
 
 /// Their last argument may say whether to ignore NULL.
@@ -123,7 +125,20 @@ impl Binder<'_> {
         } else if columns_read_by(&value).iter().any(|column| level.aggregates.has(column)) {
             refuse!(self, place, Invalid, "an aggregate cannot hold an aggregate");
         }
-        self.compute(depth, |level| &mut level.aggregates, &name, value)
+        let result = self.compute(depth, |level| &mut level.aggregates, &name, value)?;
+        self.never_null(&name, result)
+    }
+
+    /// For those that have a value even without rows in our dialects, but not in DataFusion.
+    pub(super) fn never_null(&self, function: &str, result: Expr) -> Result<Expr> {
+        let nothing = match (function, self.type_of(&result)?, self.planner.setting.dialect) {
+            ("array_agg", DataType::List(item), _) => {
+                ScalarValue::List(ScalarValue::new_list(&[], item.data_type(), true))
+            }
+            ("bit_or" | "bit_xor", number, SqlDialect::Mysql) => ScalarValue::new_zero(&number)?,
+            _ => return Ok(result),
+        };
+        self.typed(or_else(result, lit(nothing)))
     }
 
     /// An aggregate belongs to the innermost query whose columns it reads.
@@ -162,7 +177,7 @@ impl Binder<'_> {
 
     pub(super) fn aggregate(
         &mut self,
-        function: Arc<AggregateUDF>,
+        mut function: Arc<AggregateUDF>,
         mut call: Call,
     ) -> Result<AggregateFunction> {
         self.settle_null_flag(&mut call)?;
@@ -170,6 +185,11 @@ impl Binder<'_> {
         if name == "any_value" {
             // It skips NULL in any case, which Spark's may.
             nulls = None;
+            if !call.order.is_empty() {
+                (function, nulls) = (first_value_udaf(), Some(NullTreatment::IgnoreNulls));
+            }
+        } else if name == "array_agg" {
+            nulls.get_or_insert(NullTreatment::IgnoreNulls);
         } else if nulls.is_some() && !function.supports_null_handling_clause() {
             refuse!(self, place, Unsupported, "{name} does not take IGNORE NULLS or RESPECT NULLS");
         }
@@ -190,7 +210,10 @@ impl Binder<'_> {
             }
             _ => {}
         }
-        if name == "count" && arguments.is_empty() {
+        if name == "string_agg" && arguments.iter().any(|it| self.type_of(it).is_ok_and(|it| it.is_nested()))
+        {
+            refuse!(self, place, Invalid, "string_agg takes text, not an array, a map or a struct");
+        } else if name == "count" && arguments.is_empty() {
             arguments.push(lit(1_i64));
         } else if let Some(value) = arguments.first_mut().filter(|_| INTERPOLATING.contains(&function.name()))
         {

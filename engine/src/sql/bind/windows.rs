@@ -214,7 +214,8 @@ impl Binder<'_> {
                 let mut window = WindowFunction::new(for_windows(call.func), call.params.args);
                 (window.params.distinct, window.params.filter) = (call.params.distinct, call.params.filter);
                 window.params.null_treatment = call.params.null_treatment;
-                return self.over(window, rows, &name);
+                let result = self.over(window, rows, &name)?;
+                return self.never_null(&name, result);
             }
             _ => refuse!(self, place, Invalid, "{name} does not take DISTINCT or FILTER"),
         };
