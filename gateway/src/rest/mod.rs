@@ -15,6 +15,7 @@ mod listings;
 mod monitoring;
 mod openapi;
 mod operations;
+mod parameters;
 mod server;
 mod sessions;
 mod sql;

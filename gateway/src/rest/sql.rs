@@ -1,10 +1,8 @@
 //! One call that takes SQL and streams the result, and the queries that have run.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray};
 use arrow::ipc::writer::StreamWriter;
 use axum::Json;
 use axum::extract::Query;
@@ -15,6 +13,7 @@ use cubegate_protocol::text::type_name;
 use cubegate_protocol::{Error, OpenSession, Request, Statement, Topic};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -22,6 +21,7 @@ use uuid::Uuid;
 use super::Routes;
 use super::caller::Caller;
 use super::failure::{Answer, Failure};
+use super::parameters::{Parameter, one_row};
 use super::stream::{Layout, Outflow};
 
 const USUAL_QUERIES: u16 = 200;
@@ -41,15 +41,6 @@ enum Format {
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(untagged, expecting = "a parameter is a number, a string, a boolean or null")]
-enum Parameter {
-    Boolean(bool),
-    Integer(i64),
-    Number(f64),
-    Text(String),
-}
-
-#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct SqlRequest {
     /// One statement.
@@ -57,7 +48,8 @@ struct SqlRequest {
     sql: String,
     /// A value for each `?`.
     #[serde(default)]
-    parameters: Vec<Option<Parameter>>,
+    #[schema(value_type = Vec<Option<Parameter>>)]
+    parameters: Vec<Box<RawValue>>,
     /// An open session. Without one the statement has its own.
     session: Option<Uuid>,
     /// Not together with a session.
@@ -105,19 +97,6 @@ struct SqlResult {
     milliseconds: f64,
 }
 
-fn one_row(parameters: Vec<Option<Parameter>>) -> Answer<Option<RecordBatch>> {
-    let columns = Vec::from_iter(parameters.into_iter().map(|parameter| -> (&str, ArrayRef) {
-        match parameter {
-            None => ("?", Arc::new(NullArray::new(1))),
-            Some(Parameter::Boolean(value)) => ("?", Arc::new(BooleanArray::from(vec![value]))),
-            Some(Parameter::Integer(value)) => ("?", Arc::new(Int64Array::from(vec![value]))),
-            Some(Parameter::Number(value)) => ("?", Arc::new(Float64Array::from(vec![value]))),
-            Some(Parameter::Text(value)) => ("?", Arc::new(StringArray::from(vec![value]))),
-        }
-    }));
-    Ok((!columns.is_empty()).then(|| RecordBatch::try_from_iter(columns)).transpose().map_err(Error::from)?)
-}
-
 /// Run a statement and stream its result
 ///
 /// Hanging up cancels it. If it fails after the first megabyte, the response ends in `Error: …` and breaks off.
@@ -129,8 +108,12 @@ fn one_row(parameters: Vec<Option<Parameter>>) -> Answer<Option<RecordBatch>> {
 async fn run_sql(caller: Caller, Json(asked): Json<SqlRequest>) -> Answer<Response> {
     let (clock, timeout) =
         (Instant::now(), asked.timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs));
-    let mut statement =
-        Statement { sql: asked.sql, parameters: one_row(asked.parameters)?, timeout, ..Statement::default() };
+    let mut statement = Statement {
+        sql: asked.sql,
+        parameters: one_row(&asked.parameters)?,
+        timeout,
+        ..Statement::default()
+    };
     // The one more shows whether rows are left out.
     statement.max_rows = asked.max_rows.map(|rows| (rows as u64).saturating_add(1));
     let mut errand = match (asked.session, asked.database) {
