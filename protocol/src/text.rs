@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{
-    DataType, Float32Type, Float64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+    DataType, Float32Type, Float64Type, IntervalDayTimeType, IntervalMonthDayNanoType, IntervalUnit,
+    IntervalYearMonthType, TimeUnit,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
@@ -99,16 +100,22 @@ impl<'a> CellWriter<'a> {
                 let count = self.array.to_data().buffer::<i64>(0)[row];
                 write_day_time(i128::from(count) * nanoseconds_in(*unit), out);
             }
+            DataType::Interval(IntervalUnit::YearMonth) => {
+                write_year_month(self.array.as_primitive::<IntervalYearMonthType>().value(row), out);
+            }
+            DataType::Interval(IntervalUnit::DayTime) => {
+                let value = self.array.as_primitive::<IntervalDayTimeType>().value(row);
+                write_day_time(
+                    i128::from(value.days) * DAY + i128::from(value.milliseconds) * 1_000_000,
+                    out,
+                );
+            }
             DataType::Interval(IntervalUnit::MonthDayNano) => {
                 let value = self.array.as_primitive::<IntervalMonthDayNanoType>().value(row);
                 let nanoseconds = i128::from(value.days) * DAY + i128::from(value.nanoseconds);
-                if value.months != 0 {
-                    let (sign, months) =
-                        (if value.months < 0 { "-" } else { "" }, value.months.unsigned_abs());
-                    let gap = if nanoseconds == 0 { "" } else { " " };
-                    let _ = write!(out, "{sign}{}-{}{gap}", months / 12, months % 12);
-                }
-                if value.months == 0 || nanoseconds != 0 {
+                write_year_month(value.months, out);
+                if nanoseconds != 0 {
+                    out.push(' ');
                     write_day_time(nanoseconds, out);
                 }
             }
@@ -246,6 +253,12 @@ fn nanoseconds_in(unit: TimeUnit) -> i128 {
         TimeUnit::Microsecond => 1_000,
         TimeUnit::Nanosecond => 1,
     }
+}
+
+/// Hive's `Y-M`.
+fn write_year_month(months: i32, out: &mut String) {
+    let (sign, months) = (if months < 0 { "-" } else { "" }, months.unsigned_abs());
+    let _ = write!(out, "{sign}{}-{}", months / 12, months % 12);
 }
 
 /// Hive's `D HH:MM:SS.NNNNNNNNN`, which its driver parses.

@@ -113,6 +113,7 @@ sql_files!(
     cube_sketches,
     dialect,
     forms,
+    intervals,
     mysql_listings,
     mysql_session,
     optimizer,

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import pyarrow
@@ -56,7 +56,7 @@ def test_arrow_has_every_type(ann):
     assert full == [
         *(True, -128, -32768, 7, 2**63 - 1, pytest.approx(0.1), 1e-300, Decimal("-0.05"), "it's 倉庫"),
         *(b"\0\xff", date(2024, 2, 29), datetime(2024, 2, 29, 1, 2, 3, 500000)),
-        *([1, None], [("k", 1)], {"x": "y"}, None, pyarrow.MonthDayNano([0, 0, 5400 * 10**9])),
+        *([1, None], [("k", 1)], {"x": "y"}, None, timedelta(minutes=90)),
     ]
     assert empty == [None] * 17
 
@@ -101,6 +101,14 @@ def test_parameters_are_values_and_never_sql(ann):
     assert ann.run("SELECT ?, ?, ?, ?, ?", parameters=given) == [given]
     for wrong in ([], [1, 2], [[1]]):
         ann.refused(400, "POST", "sql", {"sql": "SELECT ?", "parameters": wrong})
+
+
+def test_long_integer_parameters_are_exact_or_refused(ann):
+    given = [2**63 + 1, -(2**63) - 1, 2**64 + 1, 10**38 - 1]
+    texts = ", ".join(["CAST(? AS STRING)"] * len(given))
+    assert ann.run(f"SELECT {texts}", parameters=given) == [[str(it) for it in given]]
+    assert ann.run("SELECT 9223372036854775808 = ?", parameters=[2**63 + 1]) == [[False]]
+    ann.refused(400, "POST", "sql", {"sql": "SELECT ?", "parameters": [10**38]})
 
 
 @pytest.mark.parametrize(("most", "truncated"), [(0, True), (9, True), (10, False), (11, False)])

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cubegate_conf::{Routing, keys};
 use cubegate_protocol::ErrorKind;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::get_row_at_idx;
 use datafusion::common::{DFSchema, TableReference};
@@ -148,6 +148,9 @@ pub fn client_type(data_type: &DataType) -> DataType {
         DataType::BinaryView | DataType::LargeBinary => DataType::Binary,
         // Of ROW_NUMBER and the like.
         DataType::UInt64 => DataType::Int64,
+        // Arrow for Python has neither of these two.
+        DataType::Interval(IntervalUnit::DayTime) => DataType::Duration(TimeUnit::Second),
+        DataType::Interval(IntervalUnit::YearMonth) => DataType::Interval(IntervalUnit::MonthDayNano),
         DataType::Dictionary(_, values) => client_type(values),
         other => other.clone(),
     }

@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
+use super::time_arithmetic::TimeOperation;
 use crate::error::{Result, bail, failure};
 
 /// The function that a unary minus becomes.
@@ -55,13 +56,19 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        if TimeOperation::of(self.operator, types)?.is_some() {
+            return Ok(types.to_vec());
+        }
         BinaryTypeCoercer::new(&types[0], &self.operator, &types[1])
             .get_input_types()
             .map(|pair| vec![pair.0, pair.1])
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        BinaryTypeCoercer::new(&types[0], &self.operator, &types[1]).get_result_type()
+        match TimeOperation::of(self.operator, types)? {
+            Some(operation) => Ok(operation.result),
+            None => BinaryTypeCoercer::new(&types[0], &self.operator, &types[1]).get_result_type(),
+        }
     }
 
     fn is_strict(&self) -> bool {
@@ -74,7 +81,9 @@ impl ScalarUDFImpl for Checked {
             arguments.iter().map(|argument| context.get_data_type(argument)).collect::<Result<Vec<_>>>()?;
         Ok(match self.return_type(&types)? {
             DataType::Decimal128(38, _) => ExprSimplifyResult::Original(arguments),
-            _ if types.iter().all(DataType::is_integer) => ExprSimplifyResult::Original(arguments),
+            _ if types.iter().all(DataType::is_integer) || types.iter().any(DataType::is_temporal) => {
+                ExprSimplifyResult::Original(arguments)
+            }
             _ => ExprSimplifyResult::Simplified(binary_expr(
                 arguments[0].clone(),
                 self.operator,
@@ -84,6 +93,9 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        if let Some(operation) = TimeOperation::of_call(self.operator, &call)? {
+            return operation.run(&call);
+        }
         let kernel = match self.operator {
             Operator::Plus => numeric::add,
             Operator::Minus => numeric::sub,

@@ -5,8 +5,8 @@ use chrono::{Datelike, Days, Months, NaiveDate, NaiveDateTime, TimeDelta, Timeli
 use super::zone::out_of_range;
 use crate::error::{Result, bail};
 
-const SECOND: i128 = 1_000_000_000;
-const DAY: i128 = 86_400 * SECOND;
+pub const SECOND: i128 = 1_000_000_000;
+pub const DAY: i128 = 86_400 * SECOND;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unit {
@@ -44,6 +44,30 @@ impl Unit {
             "microsecond" => Self::Nanoseconds(1000),
             _ => bail!(Invalid, "'{name}' is no unit of time, such as YEAR, MONTH, DAY or SECOND"),
         })
+    }
+
+    /// The units of Spark's `date_trunc`, which gives NULL for any other name.
+    pub fn to_truncate_to(name: &str) -> Result<Self> {
+        if name.ends_with(['s', 'S']) || name.contains('_') {
+            bail!(Invalid, "'{name}' is no unit to truncate to, such as YEAR, MONTH, DAY or SECOND");
+        }
+        Self::named(name)
+    }
+
+    /// Those of its `trunc`.
+    pub fn to_truncate_date_to(name: &str) -> Result<Self> {
+        match Self::to_truncate_to(name)? {
+            Self::Nanoseconds(..=DAY) => {
+                bail!(Invalid, "trunc takes YEAR, QUARTER, MONTH or WEEK; use date_trunc")
+            }
+            unit => Ok(unit),
+        }
+    }
+
+    /// In months or in nanoseconds.
+    pub fn length(self) -> i128 {
+        let (Self::Months(length) | Self::Nanoseconds(length)) = self;
+        length
     }
 
     pub fn is_whole_days(self) -> bool {

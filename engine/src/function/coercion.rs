@@ -3,24 +3,36 @@
 //! - A decimal beside a float becomes a double, as in Spark. Since `0.5` is a decimal here, `ratio > 0.5` would
 //!   otherwise fail on NaN and on large values, and take small ones for zero.
 //! - A date beside a timestamp, or beside a text with a time of day, becomes a timestamp that reaches the year 9999.
+//! - A text beside a timestamp becomes one of its type.
+//! - Intervals get the finest of their types, and those of months do not meet those of days.
 //! - A text that is compared with a decimal keeps all its digits. One that is a result beside a number stays text.
 //! - A boolean beside a number is 0 or 1.
 
 use std::sync::Arc;
 
-use chrono::{NaiveTime, Utc};
-use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
-use datafusion::arrow::datatypes::DataType;
+use chrono::{NaiveDateTime, NaiveTime};
+use cubegate_protocol::text::type_name;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, cast};
+use datafusion::logical_expr::{
+    Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, TryCast, WindowFrame,
+    WindowFrameBound, WindowFrameUnits, cast,
+};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use crate::error::Result;
+use super::convert::{converted_type, require_cast};
+use super::date_numbers::{DATE_NUMBER, has_digits};
+use super::interval::{IntervalField, is_interval};
+use super::interval_functions::as_written;
+use super::iso_text::read_clock;
+use super::zone::ticks_of;
+use crate::error::{Result, bail};
 use crate::rows::TIMESTAMP;
 
 /// Runs before DataFusion's own coercion, and applies that as it goes, so that operands' types are final.
@@ -40,30 +52,8 @@ impl AnalyzerRule for CommonTypes {
     }
 }
 
-fn is_affected(plan: &LogicalPlan) -> Result<bool> {
-    let is_special =
-        |found: &DataType| found.is_decimal() || matches!(found, DataType::Date32 | DataType::Boolean);
-    let makes_special = |part: &Expr| {
-        Ok(match part {
-            Expr::Literal(..) | Expr::Cast(_) | Expr::TryCast(_) => {
-                has_time_of_day(part)
-                    || part.get_type(&DFSchema::empty()).is_ok_and(|found| is_special(&found))
-            }
-            Expr::ScalarFunction(call) => call.args.is_empty() || call.name() == "coalesce",
-            Expr::Like(_) => true,
-            _ => false,
-        })
-    };
-    let stop_if = |found| Ok(if found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    let search = plan.apply_with_subqueries(|node| {
-        let has_column = node.schema().fields().iter().any(|field| is_special(field.data_type()));
-        if has_column {
-            stop_if(true)
-        } else {
-            node.apply_expressions(|expression| stop_if(expression.exists(makes_special)?))
-        }
-    });
-    Ok(search? == TreeNodeRecursion::Stop)
+fn is_affected(_: &LogicalPlan) -> Result<bool> {
+    Ok(true)
 }
 
 fn coerce_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -97,6 +87,9 @@ fn coerce_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expression {
         Expr::BinaryExpr(binary) if !binary.op.is_logic_operator() && binary.op != Operator::StringConcat => {
+            if binary.op.is_numerical_operators() && binary.left.get_type(schema)?.is_temporal() {
+                return Ok(());
+            }
             align_compared([&mut *binary.left, &mut *binary.right], schema)
         }
         Expr::Between(between) => {
@@ -105,6 +98,23 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
         Expr::InList(within) => {
             align_compared([&mut *within.expr].into_iter().chain(&mut within.list), schema)
         }
+        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
+            require_cast(&expr.get_type(schema)?, field.data_type())?;
+            if field.data_type().is_string()
+                && is_interval(&expr.get_type(schema)?)
+                && let Some(text) = as_written(expr)
+            {
+                **expr = text;
+            }
+            Ok(())
+        }
+        Expr::ScalarFunction(call) if call.name() == DATE_NUMBER => {
+            if !has_digits(&call.args[0].get_type(schema)?) {
+                *expression = call.args.swap_remove(0);
+            }
+            Ok(())
+        }
+        Expr::WindowFunction(window) => align_window(window, schema),
         Expr::Like(like) => {
             if !like.expr.get_type(schema)?.is_string() {
                 *like.expr = cast(std::mem::take(&mut like.expr), DataType::Utf8View);
@@ -120,6 +130,7 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
         Expr::ScalarFunction(call) => match call.func.name() {
             "greatest" | "least" | "nullif" => align_compared(&mut call.args, schema),
             "coalesce" | "make_array" => align_results(&mut call.args, schema),
+            "date_part" => take_epoch_of_interval(expression, schema),
             "nvl2" => align_results(call.args.iter_mut().skip(1), schema),
             _ => Ok(()),
         },
@@ -133,14 +144,63 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
     }
 }
 
-/// Midnight does not count, so that such a comparison stays one of dates, by which scans skip files.
-fn has_time_of_day(expression: &Expr) -> bool {
-    text_in(expression).is_some_and(is_time_of_day)
+/// The fields of an interval that Spark has do not come here. DataFusion would drop the fraction from `EPOCH`, and give
+/// the whole interval for such a field as `MILLISECOND`.
+fn take_epoch_of_interval(date_part: &mut Expr, schema: &DFSchema) -> Result<()> {
+    if let Expr::ScalarFunction(call) = date_part
+        && let [field, value] = &mut call.args[..]
+        && is_interval(&value.get_type(schema)?)
+    {
+        if let Some(field) = text_in(field).filter(|field| !field.eq_ignore_ascii_case("epoch")) {
+            bail!(Invalid, "an interval has no {}", field.to_uppercase());
+        }
+        *date_part = cast(cast(std::mem::take(value), IntervalField::Second.data_type()), DataType::Float64);
+    }
+    Ok(())
 }
 
-pub fn is_time_of_day(text: &str) -> bool {
-    text.len() > "2024-02-29".len()
-        && string_to_datetime(&Utc, text).is_ok_and(|moment| moment.time() != NaiveTime::MIN)
+fn align_window(window: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
+    // DataFusion finds no peers among intervals.
+    let WindowFrame { units, start_bound, end_bound, .. } = &window.params.window_frame;
+    let has_no_offset =
+        |bound: &WindowFrameBound| bound.is_unbounded() || *bound == WindowFrameBound::CurrentRow;
+    if *units == WindowFrameUnits::Range && has_no_offset(start_bound) && has_no_offset(end_bound) {
+        for key in &mut window.params.order_by {
+            if is_interval(&key.expr.get_type(schema)?) {
+                key.expr = cast(std::mem::take(&mut key.expr), DataType::Decimal128(38, 9));
+            }
+        }
+    }
+    match (window.fun.name(), &mut window.params.args[..]) {
+        ("lag" | "lead", [value, _, default]) if value.get_type(schema)?.is_temporal() => {
+            align([value, default], schema)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a comparison with this text can have another type than with most.
+pub fn decides_common_type(text: &str) -> bool {
+    read_clock(text).is_some_and(|moment| has_time_of_day(moment) || is_far_off(moment))
+}
+
+/// Midnight does not count, so that such a comparison stays one of dates, by which scans skip files.
+fn has_time_of_day(moment: NaiveDateTime) -> bool {
+    moment.time() != NaiveTime::MIN
+}
+
+fn is_far_off(moment: NaiveDateTime) -> bool {
+    ticks_of(moment, TimeUnit::Nanosecond).is_none()
+}
+
+/// Of a text, cast or not, and of a date or a timestamp that is a parameter.
+fn moment_in(expression: &Expr) -> Option<NaiveDateTime> {
+    match expression {
+        Expr::Cast(Cast { expr, .. }) => moment_in(expr),
+        Expr::ScalarFunction(call) if converted_type(&call.func).is_some() => moment_in(&call.args[0]),
+        Expr::Literal(value, _) => read_clock(value.cast_to(&DataType::Utf8).ok()?.try_as_str()??),
+        _ => None,
+    }
 }
 
 fn typed<'a>(
@@ -186,23 +246,73 @@ fn text_in(expression: &Expr) -> Option<&str> {
 }
 
 fn align<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<()> {
-    let typed = typed(peers, schema)?;
+    let mut typed = typed(peers, schema)?;
+    count_days(&mut typed);
     let any = |test: fn(&DataType) -> bool| typed.iter().any(|(found, _)| test(found));
     let (has_float, has_number) = (any(DataType::is_floating), any(DataType::is_numeric));
-    let timestamp = typed.iter().find_map(|(found, peer)| match found {
-        DataType::Timestamp(..) => Some(found.clone()),
-        _ => has_time_of_day(peer).then_some(TIMESTAMP),
-    });
+    let has_date = any(|found| *found == DataType::Date32);
+    let (timestamp, interval) = (common_timestamp(&typed), common_interval(&typed)?);
     for (found, peer) in typed {
-        let common = match (found, &timestamp) {
-            (found, _) if found.is_decimal() && has_float => DataType::Float64,
-            (DataType::Boolean, _) if has_number => DataType::Int64,
-            (DataType::Date32, Some(timestamp)) => timestamp.clone(),
+        let common = match (&found, &timestamp, interval) {
+            (found, ..) if found.is_decimal() && has_float => DataType::Float64,
+            (DataType::Boolean, ..) if has_number => DataType::Int64,
+            (DataType::Date32 | DataType::Timestamp(..), Some(timestamp), _) => timestamp.clone(),
+            (found, Some(timestamp), _) if found.is_string() => timestamp.clone(),
+            (found, ..) if found.is_string() && has_date => DataType::Date32,
+            (found, _, Some(last)) if is_interval(found) => last.data_type(),
             _ => continue,
         };
-        *peer = cast(std::mem::take(peer), common);
+        if common != found {
+            *peer = cast(std::mem::take(peer), common);
+        }
     }
     Ok(())
+}
+
+/// It has nanoseconds only if a peer has, and no constant lies beyond their years.
+fn common_timestamp(peers: &[(DataType, &mut Expr)]) -> Option<DataType> {
+    let timestamps = Vec::from_iter(peers.iter().filter_map(|(found, _)| match found {
+        DataType::Timestamp(unit, zone) => Some((*unit, zone)),
+        _ => None,
+    }));
+    if timestamps.is_empty() {
+        let has_date = peers.iter().any(|(found, _)| *found == DataType::Date32);
+        let mut moments = peers.iter().filter_map(|(_, peer)| read_clock(text_in(peer)?));
+        return (has_date && moments.any(has_time_of_day)).then_some(TIMESTAMP);
+    }
+    let is_fine = timestamps.iter().any(|(unit, _)| *unit == TimeUnit::Nanosecond)
+        && !peers.iter().filter_map(|(_, peer)| moment_in(peer)).any(is_far_off);
+    let zone = timestamps.iter().find_map(|(_, zone)| (*zone).clone());
+    Some(DataType::Timestamp(if is_fine { TimeUnit::Nanosecond } else { TimeUnit::Microsecond }, zone))
+}
+
+fn common_interval(peers: &[(DataType, &mut Expr)]) -> Result<Option<IntervalField>> {
+    let mut fields = peers.iter().filter_map(|(found, _)| IntervalField::last_of(found));
+    let Some(first) = fields.next() else { return Ok(None) };
+    require_only_intervals(peers)?;
+    fields.try_fold(first, IntervalField::common).map(Some)
+}
+
+pub(super) fn require_only_intervals(peers: &[(DataType, &mut Expr)]) -> Result<()> {
+    match peers.iter().find(|(found, _)| !is_interval(found) && !found.is_null()) {
+        Some((other, _)) if peers.iter().any(|(found, _)| is_interval(found)) => {
+            bail!(Invalid, "an interval and {} have no common type", type_name(other))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Beside numbers that are written out, as in `shipped - ordered > 2`, whole days are their count.
+pub(super) fn count_days(peers: &mut [(DataType, &mut Expr)]) {
+    let days = IntervalField::Day.data_type();
+    let mut others = peers.iter().filter(|(found, _)| *found != days && !found.is_null()).peekable();
+    if others.peek().is_some()
+        && others.all(|(found, peer)| found.is_numeric() && peer.as_literal().is_some())
+    {
+        for (found, peer) in peers.iter_mut().filter(|(found, _)| *found == days) {
+            (*found, **peer) = (DataType::Int64, cast(std::mem::take(peer), DataType::Int64));
+        }
+    }
 }
 
 fn align_with_subquery(value: &mut Expr, subquery: &mut Arc<LogicalPlan>, schema: &DFSchema) -> Result<()> {

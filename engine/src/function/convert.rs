@@ -1,9 +1,9 @@
-//! Casts of dates, times and booleans. Arrow's would show a `T` in a timestamp, forget its zone, and take any number
-//! for a count of days or microseconds.
+//! Casts of dates, times, intervals and booleans. Arrow's would show a `T` in a timestamp, forget its zone, read only
+//! texts with all their digits, and take any number for a count of days or microseconds.
 
 use std::sync::Arc;
 
-use cubegate_protocol::text::CellWriter;
+use cubegate_protocol::text::{CellWriter, type_name};
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
@@ -17,11 +17,15 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
+use super::interval::is_interval;
+use super::interval_casts::{cast_interval, require_interval_cast};
+use super::iso_text::cast_text;
 use super::zone::{STORED_ZONE, Zone, ticks_per_second};
-use crate::error::Result;
+use crate::error::{Result, bail};
 
 fn is_ours(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
+        _ if is_interval(from) || is_interval(to) => from != to && !from.is_null(),
         (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => **zone != *STORED_ZONE,
         // These keep no order, yet DataFusion would cast a block's least and greatest value, and skip it by them.
         (DataType::Timestamp(..), DataType::Time32(_) | DataType::Time64(_)) => true,
@@ -30,9 +34,19 @@ fn is_ours(from: &DataType, to: &DataType) -> bool {
         (DataType::Time64(_), DataType::Timestamp(..)) | (DataType::Boolean, DataType::Decimal128(..)) => {
             true
         }
-        (from, DataType::Date32 | DataType::Timestamp(..)) => from.is_numeric(),
+        (from, DataType::Date32 | DataType::Timestamp(..)) => from.is_numeric() || from.is_string(),
         _ => false,
     }
+}
+
+/// Refuses what Spark refuses, and Arrow would answer with what it stores.
+pub(super) fn require_cast(from: &DataType, to: &DataType) -> Result<()> {
+    if is_interval(from) || is_interval(to) {
+        return require_interval_cast(from, to);
+    } else if *from == DataType::Date32 && to.is_numeric() {
+        bail!(Invalid, "there is no cast from date to {}; use unix_date or date_format", type_name(to));
+    }
+    Ok(())
 }
 
 /// A value that does not fit is an error.
@@ -45,6 +59,8 @@ fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Res
     let cast = |values: &ArrayRef, to: &DataType| cast_with_options(values, to, &options);
     let step: ArrayRef = match (values.data_type(), to) {
         (from, to) if !is_ours(from, to) => values.clone(),
+        (from, to) if is_interval(from) || is_interval(to) => cast_interval(values, to, misfits_are_null)?,
+        (from, to) if from.is_string() => cast_text(values, to, misfits_are_null)?,
         (DataType::Timestamp(unit, Some(zone)), DataType::Timestamp(_, None)) => {
             let (zone, ticks) = (Zone::named(zone)?, cast(values, &DataType::Int64)?);
             let local: Int64Array =

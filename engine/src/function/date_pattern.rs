@@ -79,6 +79,12 @@ impl DatePattern {
                         "'{pattern}' is a pattern of MySQL's; this session takes Java's, such as yyyy-MM-dd HH:mm:ss"
                     )
                 }
+                '[' | ']' | '{' | '}' | '#' if !is_quoted => {
+                    bail!(
+                        Unsupported,
+                        "the date pattern '{pattern}' has a {character}; put it in quotes if it is text"
+                    )
+                }
                 other => pieces.push(literal(other)),
             }
         }

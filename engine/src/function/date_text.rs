@@ -106,7 +106,9 @@ impl DatePattern {
             true => !self.has_date() || reader.year.is_some() && reader.names_a_day(),
             false => reader.rest.is_empty(),
         };
-        Some((reader.moment().filter(|_| is_whole)?, reader.offset))
+        let moment =
+            reader.moment().filter(|moment| is_whole && (self.is_mysql || reader.agrees_with(*moment)))?;
+        Some((moment, reader.offset))
     }
 }
 
@@ -123,7 +125,8 @@ struct Fields<'a> {
     minute: u32,
     second: u32,
     nanosecond: u32,
-    is_afternoon: bool,
+    is_afternoon: Option<bool>,
+    counts_to_24: bool,
     offset: Option<FixedOffset>,
 }
 
@@ -164,7 +167,7 @@ impl Fields<'_> {
                 self.weekday = Weekday::try_from(self.one_of(&WEEKDAYS, 3)? as u8).ok()
             }
             Piece::OrdinalSuffix(_) => drop(self.one_of(&["st", "nd", "rd", "th"], 2)?),
-            Piece::Meridiem => self.is_afternoon = self.one_of(&["AM", "PM"], 2)? == 1,
+            Piece::Meridiem => self.is_afternoon = Some(self.one_of(&["AM", "PM"], 2)? == 1),
             Piece::Era => drop(self.one_of(&["AD"], 2)?),
             Piece::Offset { .. } => {
                 let sign = [0, 1, -1][self.one_of(&["Z", "+", "-"], 1)?];
@@ -192,6 +195,7 @@ impl Fields<'_> {
             }
             Part::Week(mode) => self.week = Some((mode, Some(number).filter(|week| *week <= 53)?)),
             Part::Hour { of, zero } => {
+                self.counts_to_24 = of == 24;
                 let hours = if zero == 0 { 0..of } else { 1..of + 1 };
                 self.hour = hours.contains(&number.into()).then_some(number % of as u32)?;
             }
@@ -199,6 +203,16 @@ impl Fields<'_> {
             Part::Second => self.second = number,
         }
         Some(())
+    }
+
+    /// Java refuses fields that contradict each other.
+    fn agrees_with(&self, moment: NaiveDateTime) -> bool {
+        self.month.is_none_or(|month| month == moment.month())
+            && self.day.is_none_or(|day| day == moment.day())
+            && self.weekday.is_none_or(|weekday| weekday == moment.weekday())
+            && self
+                .is_afternoon
+                .is_none_or(|is_afternoon| !self.counts_to_24 || is_afternoon == (self.hour >= 12))
     }
 
     fn names_a_day(&self) -> bool {
@@ -218,7 +232,7 @@ impl Fields<'_> {
             }
             _ => NaiveDate::from_ymd_opt(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
         };
-        let hour = if self.is_afternoon { self.hour % 12 + 12 } else { self.hour };
+        let hour = if self.is_afternoon == Some(true) { self.hour % 12 + 12 } else { self.hour };
         date.and_hms_nano_opt(hour, self.minute, self.second, self.nanosecond)
     }
 }

@@ -1,11 +1,16 @@
 //! Parts, sums and differences of dates and times.
 
-use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, Timelike, Utc};
+use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, SubsecRound, Timelike, Utc, Weekday};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::functions::math::abs;
+use datafusion_spark::function::datetime;
 
 use super::builtin::Kind::*;
 use super::builtin::{Builtin, Returns};
 use super::calendar::{Unit, WeekMode, month_number, span_units};
+use super::interval::is_interval;
+use super::interval_functions::{absolute, part};
+use super::patterns::read_length;
 use super::row::returns::*;
 use super::row::{Row, Value};
 use super::zone::{Zone, instant_at, out_of_range};
@@ -15,10 +20,35 @@ use crate::error::{Result, bail, failure};
 const DAYS_OF_YEAR_ZERO: i64 = 365;
 
 pub static FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["year"], &[Date], INT, |row| Ok(row.date(0)?.year().into())),
+    Builtin::new(&["year"], &[Date], INT, |row| Ok(row.date(0)?.year().into()))
+        .unless(is_interval, &Builtin::library(&["year"], &[Any], || part("year"))),
     Builtin::new(&["quarter"], &[Date], INT, |row| Ok(row.date(0)?.quarter().into())),
-    Builtin::new(&["month"], &[Date], INT, |row| Ok(row.date(0)?.month().into())),
-    Builtin::new(&["day", "dayofmonth"], &[Date], INT, |row| Ok(row.date(0)?.day().into())),
+    Builtin::new(&["month"], &[Date], INT, |row| Ok(row.date(0)?.month().into()))
+        .unless(is_interval, &Builtin::library(&["month"], &[Any], || part("month"))),
+    Builtin::new(&["day", "dayofmonth"], &[Date], INT, |row| Ok(row.date(0)?.day().into()))
+        .unless(is_interval, &Builtin::library(&["day"], &[Any], || part("day"))),
+    Builtin::library(&["hour"], &[Clock], datetime::hour).unless(
+        is_length,
+        &Builtin::new(&["hour"], &[Text], INT, |row| Ok(read_length(row.text(0))?.abs().num_hours().into()))
+            .unless(is_interval, &Builtin::library(&["hour"], &[Any], || part("hour"))),
+    ),
+    Builtin::library(&["minute"], &[Clock], datetime::minute).unless(
+        is_length,
+        &Builtin::new(&["minute"], &[Text], INT, |row| {
+            Ok((read_length(row.text(0))?.abs().num_minutes() % 60).into())
+        })
+        .unless(is_interval, &Builtin::library(&["minute"], &[Any], || part("minute"))),
+    ),
+    Builtin::library(&["second"], &[Clock], datetime::second).unless(
+        is_length,
+        &Builtin::new(&["second"], &[Text], INT, |row| {
+            Ok((read_length(row.text(0))?.abs().num_seconds() % 60).into())
+        })
+        .unless(is_interval, &Builtin::library(&["second"], &[Any], || part("second"))),
+    ),
+    Builtin::library(&["abs"], &[Numeric], abs)
+        .unless(is_interval, &Builtin::library(&["abs"], &[Any], absolute)),
+    Builtin::new(&["yearofweek"], &[Date], INT, |row| Ok(row.date(0)?.iso_week().year().into())),
     Builtin::new(&["dayofyear"], &[Date], INT, |row| Ok(row.date(0)?.ordinal().into())),
     Builtin::new(&["dayofweek"], &[Date], INT, |row| Ok(row.date(0)?.weekday().number_from_sunday().into())),
     Builtin::new(&["weekofyear"], &[Date], INT, |row| Ok(row.date(0)?.iso_week().week().into())),
@@ -31,27 +61,43 @@ pub static FUNCTIONS: &[Builtin] = &[
         Ok((i64::from(year) * 100 + week).into())
     })
     .optional(1),
-    Builtin::new(&["microsecond"], &[Clock], INT, |row| Ok((row.clock(0)?.nanosecond() / 1000).into())),
-    Builtin::new(&["makedate"], &[Int, Int], DATE, |row| {
-        let (first, later) =
-            (NaiveDate::from_yo_opt(row.integer(0) as i32, 1), u64::try_from(row.integer(1) - 1).ok());
-        Ok(first.zip(later).and_then(|(first, later)| first.checked_add_days(Days::new(later))).into())
+    Builtin::new(&["microsecond"], &[Clock], INT, |row| Ok((row.clock(0)?.nanosecond() / 1000).into()))
+        .unless(is_interval, &Builtin::library(&["microsecond"], &[Any], || part("microsecond"))),
+    Builtin::new(&["makedate"], &[Int, Number], DATE, |row| {
+        let year = match row.integer(0) as i32 {
+            short @ 0..70 => short + 2000,
+            short @ 70..100 => short + 1900,
+            year => year,
+        };
+        let (first, later) = (NaiveDate::from_yo_opt(year, 1), u64::try_from(row.scaled(1, 0)? - 1).ok());
+        let date = first.zip(later).and_then(|(first, later)| first.checked_add_days(Days::new(later)));
+        Ok(date.filter(|date| year >= 0 && date.year() <= 9999).into())
     }),
     Builtin::new(&["to_days"], &[Date], BIGINT, |row| {
         Ok((i64::from(row.date(0)?.num_days_from_ce()) + DAYS_OF_YEAR_ZERO).into())
     }),
     Builtin::new(&["from_days"], &[Int], DATE, |row| {
-        let days = i32::try_from(row.integer(0) - DAYS_OF_YEAR_ZERO).ok();
+        let days = i32::try_from(row.integer(0) - DAYS_OF_YEAR_ZERO).ok().filter(|days| *days > 0);
         Ok(days.and_then(NaiveDate::from_num_days_from_ce_opt).ok_or_else(out_of_range)?.into())
+    }),
+    // datafusion-spark's gives NULL for a name that it does not know.
+    Builtin::new(&["next_day"], &[Date, Text], DATE, |row| {
+        let date = row.date(0)?;
+        let later = row.compiled(1, weekday_named)?.days_since(date.weekday().succ()) + 1;
+        Ok(date.checked_add_days(Days::new(later.into())).into())
+    }),
+    Builtin::new(&["with_precision"], &[Clock, Int], TIMESTAMP, |row| match row.integer(1) {
+        digits @ 0..=6 => Ok(row.clock(0)?.trunc_subsecs(digits as u16).into()),
+        digits => bail!(Invalid, "a time has 0 to 6 digits after the point, not {digits}"),
     }),
     Builtin::new(&["add_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, 1)),
     Builtin::new(&["subtract_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, -1)),
     // DataFusion's, on which datafusion-spark builds, ends in the year 2262.
     Builtin::new(&["date_trunc"], &[Text, Clock], TIMESTAMP, |row| {
-        Ok(row.compiled(0, Unit::named)?.start_of(row.clock(1)?)?.into())
+        Ok(row.compiled(0, Unit::to_truncate_to)?.start_of(row.clock(1)?)?.into())
     }),
     Builtin::new(&["trunc_date"], &[Date, Text], DATE, |row| {
-        Ok(row.compiled(1, Unit::named)?.start_of(row.date(0)?.into())?.into())
+        Ok(row.compiled(1, Unit::to_truncate_date_to)?.start_of(row.date(0)?.into())?.into())
     }),
     Builtin::new(&["span_length"], &[Text, Text], TEXT, span_length),
     Builtin::new(&["timestampdiff"], &[Text, Clock, Clock], BIGINT, |row| {
@@ -62,9 +108,11 @@ pub static FUNCTIONS: &[Builtin] = &[
         Ok(row.compiled(0, Unit::named)?.between_in_java(row.clock(1)?, row.clock(2)?).into())
     })
     .hive(),
-    Builtin::new(&["months_between"], &[Clock, Clock], DOUBLE, |row| {
-        Ok(months_between(row.clock(0)?, row.clock(1)?).into())
-    }),
+    Builtin::new(&["months_between"], &[Clock, Clock, Int], DOUBLE, |row| {
+        let months = months_between(row.clock(0)?, row.clock(1)?);
+        Ok(if row.integer_or(2, 1) == 0 { months } else { (months * 1e8 + 0.5).floor() / 1e8 }.into())
+    })
+    .optional(1),
     Builtin::new(&["epoch_seconds"], &[Moment], BIGINT, |row| Ok(row.moment(0)?.timestamp().into())).zoned(),
     Builtin::new(&["timestamp_seconds"], &[Number], TIMESTAMP, |row| {
         Ok(row.zone.show(epoch(row, 6)?).naive_local().into())
@@ -84,6 +132,11 @@ pub static FUNCTIONS: &[Builtin] = &[
     }),
 ];
 
+/// A text can be a time such as 25:00:00.
+fn is_length(given: &DataType) -> bool {
+    given.is_string() || is_interval(given)
+}
+
 /// A date stays one unless the unit is part of a day.
 const SHIFTED: Returns = |types, unit| match types.get(2) {
     Some(DataType::Date32)
@@ -95,6 +148,13 @@ const SHIFTED: Returns = |types, unit| match types.get(2) {
     Some(time @ DataType::Time64(_)) => time.clone(),
     _ => crate::rows::TIMESTAMP,
 };
+
+/// Whole, or as its first two or three letters.
+fn weekday_named(name: &str) -> Result<Weekday> {
+    let is_meant = |day: &Weekday| name.eq_ignore_ascii_case(&day.to_string()[..2]);
+    let short = || (0..7).filter_map(|number| Weekday::try_from(number).ok()).find(is_meant);
+    name.parse().ok().or_else(short).ok_or_else(|| failure!(Data, "'{name}' is no day of the week"))
+}
 
 fn shift(row: &Row, sign: i128) -> Result<Value> {
     let unit = row.compiled(0, Unit::named)?;
@@ -111,8 +171,10 @@ fn span_length(row: &Row) -> Result<Value> {
     let (name, text) = (row.text(0), row.text(1).trim());
     let units = span_units(name).ok_or_else(|| failure!(Invalid, "'{name}' is no span of units"))?;
     let (sign, unsigned) = text.strip_prefix('-').map_or(("", text), |unsigned| ("-", unsigned));
-    let (whole, fraction) =
-        unsigned.split_once('.').filter(|_| name.ends_with("_second")).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = unsigned
+        .split_once('.')
+        .filter(|(whole, _)| name.ends_with("_second") && whole.split([' ', ':']).count() == units.len())
+        .unwrap_or((unsigned, "0"));
     let mut fields = Vec::from_iter(whole.split([' ', '-', ':', '.']).map(str::to_owned));
     if let Some(last) = fields.last_mut().filter(|_| name.ends_with("_microsecond")) {
         *last = format!("{last:0<6}");
@@ -135,5 +197,5 @@ fn months_between(end: NaiveDateTime, start: NaiveDateTime) -> f64 {
     }
     let into_month =
         |moment: NaiveDateTime| f64::from(moment.day() * 86_400 + moment.num_seconds_from_midnight());
-    ((months + (into_month(end) - into_month(start)) / (31.0 * 86_400.0)) * 1e8).round() / 1e8
+    months + (into_month(end) - into_month(start)) / (31.0 * 86_400.0)
 }

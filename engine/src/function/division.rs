@@ -8,9 +8,10 @@ use datafusion::arrow::compute::{cast, try_binary};
 use datafusion::arrow::datatypes::{DataType, Decimal256Type, Float64Type, i256};
 use datafusion::arrow::error::ArrowError;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
+use super::time_arithmetic::TimeOperation;
 use crate::error::{Result, bail};
 
 const MAX_PRECISION: i32 = 38;
@@ -51,7 +52,9 @@ impl ScalarUDFImpl for Divide {
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        if let Some(other) =
+        if TimeOperation::of(Operator::Divide, types)?.is_some() {
+            return Ok(types.to_vec());
+        } else if let Some(other) =
             types.iter().find(|found| !found.is_numeric() && !found.is_null() && !found.is_string())
         {
             bail!(Invalid, "/ takes numbers, not {}", type_name(other));
@@ -63,6 +66,9 @@ impl ScalarUDFImpl for Divide {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        if let Some(operation) = TimeOperation::of(Operator::Divide, types)? {
+            return Ok(operation.result);
+        }
         let [DataType::Decimal128(p1, s1), DataType::Decimal128(p2, s2)] = *types else {
             return Ok(DataType::Float64);
         };
@@ -77,6 +83,9 @@ impl ScalarUDFImpl for Divide {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        if let Some(operation) = TimeOperation::of_call(Operator::Divide, &call)? {
+            return operation.run(&call);
+        }
         let operands = ColumnarValue::values_to_arrays(&call.args)?;
         divide(&operands[0], &operands[1], call.return_type()).map(ColumnarValue::Array)
     }

@@ -8,26 +8,9 @@ use datafusion_spark::function::{array, collection, datetime, hash, map, math, s
 
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
-use super::patterns::read_length;
-use super::row::returns::{BIGINT, INT};
+use super::row::returns::BIGINT;
 
 pub static FUNCTIONS: &[Builtin] = &[
-    Builtin::library(&["hour"], &[Clock], datetime::hour).unless(
-        DataType::is_string,
-        &Builtin::new(&["hour"], &[Text], INT, |row| Ok(read_length(row.text(0))?.abs().num_hours().into())),
-    ),
-    Builtin::library(&["minute"], &[Clock], datetime::minute).unless(
-        DataType::is_string,
-        &Builtin::new(&["minute"], &[Text], INT, |row| {
-            Ok((read_length(row.text(0))?.abs().num_minutes() % 60).into())
-        }),
-    ),
-    Builtin::library(&["second"], &[Clock], datetime::second).unless(
-        DataType::is_string,
-        &Builtin::new(&["second"], &[Text], INT, |row| {
-            Ok((read_length(row.text(0))?.abs().num_seconds() % 60).into())
-        }),
-    ),
     Builtin::library(&["weekday"], &[Date], datetime::weekday),
     Builtin::library(&["monthname"], &[Date], datetime::monthname).hive(),
     Builtin::library(&["date_add", "dateadd"], &[Date, Int], datetime::date_add),
@@ -35,7 +18,6 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["add_months"], &[Date, Int], datetime::add_months),
     Builtin::library(&["datediff", "date_diff"], &[Date, Date], datetime::date_diff),
     Builtin::library(&["last_day"], &[Date], datetime::last_day),
-    Builtin::library(&["next_day"], &[Date, Text], datetime::next_day),
     Builtin::library(&["unix_date"], &[Date], datetime::unix_date),
     // datafusion-spark's overflow unnoticed: round on decimals, and ceil and floor on large floats.
     Builtin::library(&["round"], &[Numeric, Int], math::round).optional(1).unless(

@@ -6,11 +6,17 @@ mod calendar;
 mod coalesce;
 mod coercion;
 mod convert;
+mod date_numbers;
 mod date_pattern;
 mod date_text;
 mod dates;
 mod division;
 mod extreme;
+mod interval;
+mod interval_casts;
+mod interval_functions;
+mod interval_text;
+mod iso_text;
 mod json;
 mod library;
 mod numbers;
@@ -21,6 +27,7 @@ mod planner;
 pub mod portable;
 mod row;
 mod text;
+mod time_arithmetic;
 mod total;
 mod total_accumulator;
 mod zone;
@@ -34,11 +41,15 @@ use datafusion_spark::function::aggregate::{collect_list, collect_set};
 pub use arithmetic::NEGATIVE;
 pub use builtin::Builtin;
 pub use calendar::{Unit, span_units};
-pub use coercion::{CommonTypes, is_time_of_day};
+pub use coercion::{CommonTypes, decides_common_type};
 pub use convert::{OwnCasts, convert, converted_type};
+pub use date_numbers::{DATE_NUMBER, mysql_planners};
 pub use date_pattern::DatePattern;
 pub use division::digits;
 pub use extreme::Extreme;
+pub use interval::IntervalField;
+pub use interval_functions::{INTERVAL_OF, as_step};
+pub use interval_text::Written as WrittenInterval;
 pub use of_session::{is_session_constant, session_function, session_function_names};
 pub use planner::DialectPlanner;
 pub use total::{Finish, Total, TotalKind};
@@ -69,5 +80,6 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
             panics,
         )));
     }
+    functions.extend([Arc::new(interval_functions::IntervalOf.into()), date_numbers::date_number()]);
     functions
 }

@@ -1,17 +1,20 @@
 //! The functions between dates and text.
 
-use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
-use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
-use datafusion::arrow::datatypes::TimeUnit;
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
 use super::date_pattern::{DatePattern, Part, Piece};
 use super::dates::epoch;
+use super::iso_text::read_clock;
 use super::row::returns::*;
 use super::row::{Row, Value};
 use super::zone::instant_at;
 use crate::error::{Result, failure};
+
+/// MySQL's `TIME` ends at 838:59:59.
+const LONGEST_TIME: i128 = (839 * 3600 - 1) * 1_000_000;
 
 pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["date_format"], &[Moment, Text], TEXT, |row| {
@@ -29,9 +32,20 @@ pub static FUNCTIONS: &[Builtin] = &[
         Ok(row.compiled(1, DatePattern::java)?.write(row.moment(0)?).into())
     })
     .zoned(),
-    Builtin::new(&["to_timestamp"], &[Text, Text], TIMESTAMP, |row| Ok(read_java(row)?.0.into())).zoned(),
+    Builtin::new(&["to_timestamp"], &[Text, Text], TIMESTAMP, |row| Ok(read_java(row)?.0.into()))
+        .zoned()
+        .unless(
+            is_moment,
+            &Builtin::new(&["to_timestamp"], &[Clock, Text], TIMESTAMP, |row| Ok(row.clock(0)?.into())),
+        ),
     Builtin::new(&["unix_timestamp"], &[Text, Text], BIGINT, |row| Ok(read_java(row)?.1.timestamp().into()))
-        .zoned(),
+        .zoned()
+        .unless(
+            is_moment,
+            &Builtin::new(&["unix_timestamp"], &[Moment, Text], BIGINT, |row| {
+                Ok(row.moment(0)?.timestamp().into())
+            }),
+        ),
     Builtin::new(&["date_format"], &[Clock, Text], TEXT, |row| {
         Ok(row.compiled(1, DatePattern::mysql)?.write(row.clock(0)?.and_utc().into()).into())
     })
@@ -47,12 +61,18 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["timediff"], &[Clock, Clock], TEXT, |row| {
         Ok(write_length(row.clock(0)? - row.clock(1)?).into())
     }),
-    Builtin::new(&["sec_to_time"], &[Int], TEXT, |row| {
-        Ok(write_length(TimeDelta::seconds(row.integer(0))).into())
+    Builtin::new(&["sec_to_time"], &[Number], TEXT, |row| {
+        let microseconds = row.scaled(0, 6)?.clamp(-LONGEST_TIME, LONGEST_TIME);
+        Ok(write_length(TimeDelta::microseconds(microseconds as i64)).into())
     }),
     Builtin::new(&["time_to_sec"], &[Text], BIGINT, |row| Ok(read_length(row.text(0))?.num_seconds().into())),
     Builtin::new(&["time_format"], &[Text, Text], TEXT, time_format),
 ];
+
+/// Spark has no use for a pattern beside one.
+fn is_moment(given: &DataType) -> bool {
+    matches!(given, DataType::Date32 | DataType::Timestamp(..))
+}
 
 /// On the session's clock, and as an instant.
 fn read_java(row: &Row) -> Result<(NaiveDateTime, DateTime<FixedOffset>)> {
@@ -83,7 +103,8 @@ fn write_length(length: TimeDelta) -> String {
 
 /// Of a timestamp it reads the time.
 pub fn read_length(text: &str) -> Result<TimeDelta> {
-    if let Ok(moment) = string_to_datetime(&Utc, text) {
+    // Digits alone would be a time to MySQL, and a year to Spark.
+    if let Some(moment) = read_clock(text).filter(|_| text.contains('-')) {
         return Ok(moment.time() - NaiveTime::MIN);
     }
     let read = || {

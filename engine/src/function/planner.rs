@@ -12,9 +12,10 @@ use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::arithmetic::Checked;
+use super::coercion::{count_days, require_only_intervals};
 use super::division::Divide;
+use super::interval::is_interval;
 use crate::error::{Result, bail};
-use crate::rows::TIMESTAMP;
 
 #[derive(Debug)]
 pub struct DialectPlanner;
@@ -27,7 +28,7 @@ impl ExprPlanner for DialectPlanner {
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         // The type of an alias in HAVING, for one, is not known yet.
         let mut types = [&raw.left, &raw.right].map(|operand| operand.get_type(schema).ok());
-        adapt_operands(&mut raw, &mut types);
+        adapt_operands(&mut raw, &mut types)?;
         let operator = match raw.op {
             BinaryOperator::Plus => Operator::Plus,
             BinaryOperator::Minus => Operator::Minus,
@@ -37,11 +38,13 @@ impl ExprPlanner for DialectPlanner {
         };
         let any = |test: fn(&DataType) -> bool| types.iter().flatten().any(test);
         Ok(match operator {
-            _ if any(DataType::is_temporal) => PlannerResult::Original(raw),
             Operator::Divide if any(DataType::is_decimal) => {
                 PlannerResult::Planned(Divide::call(as_short_decimal(raw.left), as_short_decimal(raw.right)))
             }
             Operator::Divide => PlannerResult::Planned(Divide::call(raw.left, raw.right)),
+            _ if any(DataType::is_temporal) => {
+                PlannerResult::Planned(Checked::call(raw.left, operator, raw.right))
+            }
             _ if any(|found| !found.is_integer() && !found.is_decimal() && !found.is_null()) => {
                 PlannerResult::Original(raw)
             }
@@ -80,13 +83,18 @@ impl ExprPlanner for DialectPlanner {
 }
 
 /// The conversions that Hive and MySQL make, and DataFusion does not.
-fn adapt_operands(raw: &mut RawBinaryExpr, types: &mut [Option<DataType>; 2]) {
+fn adapt_operands(raw: &mut RawBinaryExpr, types: &mut [Option<DataType>; 2]) -> Result<()> {
     use BinaryOperator::*;
     let is_arithmetic = matches!(raw.op, Plus | Minus | Multiply | Divide | Modulo);
     let compares = matches!(raw.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship);
-    let has_hours = |operand: &Expr| matches!(operand, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(it)), _) if it.nanoseconds != 0);
-    let (adds_hours, others) =
-        (has_hours(&raw.left) || has_hours(&raw.right), [types[1].clone(), types[0].clone()]);
+    let others = [types[1].clone(), types[0].clone()];
+    if compares && let [Some(left), Some(right)] = types.clone() {
+        let mut peers = [(left, &mut raw.left), (right, &mut raw.right)];
+        count_days(&mut peers);
+        require_only_intervals(&peers)?;
+    } else if raw.op == Modulo && types.iter().flatten().any(DataType::is_temporal) {
+        bail!(Invalid, "% takes numbers, and no dates, times or intervals");
+    }
     for ((operand, own), other) in [&mut raw.left, &mut raw.right].into_iter().zip(types).zip(others) {
         let other_is = |test: fn(&DataType) -> bool| other.as_ref().is_some_and(test);
         let wanted = match own {
@@ -97,12 +105,20 @@ fn adapt_operands(raw: &mut RawBinaryExpr, types: &mut [Option<DataType>; 2]) {
             Some(text) if text.is_string() && is_arithmetic && other_is(DataType::is_numeric) => {
                 DataType::Float64
             }
-            Some(DataType::Date32) if is_arithmetic && adds_hours => TIMESTAMP,
+            Some(_) if matches!(raw.op, Plus | Minus) && other_is(is_interval) && names_a_day(operand) => {
+                DataType::Date32
+            }
             _ => continue,
         };
         *operand = cast(std::mem::take(operand), wanted.clone());
         *own = Some(wanted);
     }
+    Ok(())
+}
+
+fn names_a_day(operand: &Expr) -> bool {
+    let text = operand.as_literal().and_then(|value| value.try_as_str()?);
+    text.is_some_and(|text| text.trim().len() <= "2024-02-29".len())
 }
 
 /// A quotient's scale grows with the divisor's precision, so `price / 2` counts 2 as one digit, not twenty.

@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
 };
 
 use super::division::{digits, divide};
+use super::interval::{IntervalField, LENGTH, Lengths, is_interval, lengths};
 use super::total_accumulator::{DistinctTotal, Totals, Widths};
 use crate::error::{Result, bail, failure};
 
@@ -53,6 +54,7 @@ impl Total {
     fn wide_type(&self, input: &DataType) -> DataType {
         match digits(input) {
             _ if self.kind == TotalKind::Merge => input.clone(),
+            None if is_interval(input) => LENGTH,
             None => DataType::Float64,
             Some((..=10, _)) if input.is_integer() => DataType::Int64,
             Some((..=28, scale)) => DataType::Decimal128(38, scale),
@@ -104,7 +106,7 @@ impl AggregateUDFImpl for Total {
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
         match types {
-            [only] if only.is_numeric() => Ok(vec![only.clone()]),
+            [only] if only.is_numeric() || is_interval(only) => Ok(vec![only.clone()]),
             [DataType::Boolean] => Ok(vec![DataType::Int8]),
             [DataType::Null] => Ok(vec![DataType::Float64]),
             [other] => {
@@ -118,6 +120,10 @@ impl AggregateUDFImpl for Total {
         let input = &types[0];
         Ok(match (self.kind, digits(input).filter(|_| input.is_decimal())) {
             (TotalKind::Partial | TotalKind::Merge, _) => self.wide_type(input),
+            (TotalKind::Sum, _) if is_interval(input) => input.clone(),
+            (TotalKind::Average, _) if let Some(last) = IntervalField::last_of(input) => {
+                last.finest().data_type()
+            }
             (TotalKind::Sum, Some((precision, scale))) => {
                 DataType::Decimal128((precision + 10).min(38), scale)
             }
@@ -169,6 +175,8 @@ impl AggregateUDFImpl for Total {
 /// Turns merged states into a result. Accumulators and cube queries share it.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub enum Finish {
+    /// From a value, to the type of its wide sums.
+    Wide(DataType),
     /// From a wide sum.
     Sum(DataType),
     /// From a wide sum and a count.
@@ -187,6 +195,23 @@ impl Finish {
 
     pub(super) fn apply(&self, states: &[ArrayRef]) -> Result<ArrayRef> {
         match self {
+            Self::Wide(_) if is_interval(states[0].data_type()) => Ok(Arc::new(lengths(&states[0])?)),
+            Self::Wide(wide) => {
+                Ok(cast_with_options(&states[0], wide, &CastOptions { safe: false, ..Default::default() })?)
+            }
+            Self::Sum(result) if let Some(last) = IntervalField::last_of(result) => {
+                last.intervals(states[0].as_primitive(), false)
+            }
+            Self::Average(result) if let Some(last) = IntervalField::last_of(result) => {
+                let pairs = states[0]
+                    .as_primitive::<Decimal128Type>()
+                    .iter()
+                    .zip(states[1].as_primitive::<Int64Type>());
+                let means = pairs.map(|(sum, count)| {
+                    sum.zip(count).map(|(sum, count)| last.scaled(sum, 1, count.into())).transpose()
+                });
+                last.intervals(&means.collect::<Result<Lengths>>()?, false)
+            }
             Self::Sum(result) => {
                 cast_with_options(&states[0], result, &CastOptions { safe: false, ..Default::default() })
                     .map_err(|_| {
@@ -209,6 +234,7 @@ impl Finish {
 impl ScalarUDFImpl for Finish {
     fn name(&self) -> &str {
         match self {
+            Self::Wide(_) => "widen",
             Self::Sum(_) => "finish_sum",
             Self::Average(_) => "finish_avg",
             Self::Count => "finish_count",
@@ -221,7 +247,7 @@ impl ScalarUDFImpl for Finish {
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok(match self {
-            Self::Sum(result) | Self::Average(result) => result.clone(),
+            Self::Wide(result) | Self::Sum(result) | Self::Average(result) => result.clone(),
             Self::Count => DataType::Int64,
         })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, PrimitiveArray};
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::compute::{CastOptions, cast_with_options, sum_checked};
+use datafusion::arrow::compute::sum_checked;
 use datafusion::arrow::datatypes::{ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Int64Type};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use datafusion::scalar::ScalarValue;
@@ -43,8 +43,7 @@ impl<T: ArrowPrimitiveType> Totals<T> {
 
     /// The values in the wide type, NULL where the filter does not hold.
     fn widen(&self, values: &ArrayRef, filter: Option<&BooleanArray>) -> Result<PrimitiveArray<T>> {
-        let wide =
-            cast_with_options(values, &self.widths.wide, &CastOptions { safe: false, ..Default::default() })?;
+        let wide = Finish::Wide(self.widths.wide.clone()).apply(std::slice::from_ref(values))?;
         let (values, nulls) = (wide.as_primitive::<T>().values().clone(), filtered_null_mask(filter, &wide));
         Ok(PrimitiveArray::new(values, nulls).with_data_type(self.widths.wide.clone()))
     }

@@ -11,6 +11,17 @@ use crate::error::{Result, failure};
 /// Of every column `WITH TIME ZONE`.
 pub const STORED_ZONE: &str = "+00:00";
 
+/// The most used of the short names that Java has besides those of the zone database.
+const SHORT_NAMES: [(&str, &str); 7] = [
+    ("PST", "America/Los_Angeles"),
+    ("CST", "America/Chicago"),
+    ("AST", "America/Anchorage"),
+    ("ECT", "Europe/Paris"),
+    ("IST", "Asia/Kolkata"),
+    ("CTT", "Asia/Shanghai"),
+    ("JST", "Asia/Tokyo"),
+];
+
 #[derive(Clone, Copy)]
 pub struct Zone(Tz);
 
@@ -36,6 +47,13 @@ pub fn instant_at(ticks: i64, unit: TimeUnit) -> Result<DateTime<Utc>> {
         .ok_or_else(out_of_range)
 }
 
+/// None if they do not fit.
+pub fn ticks_of(clock: NaiveDateTime, unit: TimeUnit) -> Option<i64> {
+    let (instant, per_second) = (clock.and_utc(), i128::from(ticks_per_second(unit)));
+    let fraction = i64::from(instant.timestamp_subsec_nanos()) / (1_000_000_000 / ticks_per_second(unit));
+    (i128::from(instant.timestamp()) * per_second + i128::from(fraction)).try_into().ok()
+}
+
 /// The type in which a session of that zone sees a column.
 pub fn seen_from(zone: &str, data_type: &DataType) -> DataType {
     match data_type {
@@ -48,6 +66,7 @@ pub fn seen_from(zone: &str, data_type: &DataType) -> DataType {
 
 impl Zone {
     pub fn named(name: &str) -> Result<Self> {
+        let name = SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |(_, long)| long);
         let zone = cubegate_conf::TimeZone::parse(name)
             .map_err(|expected| failure!(Data, "'{name}' is not {expected}"))?;
         Ok(Self(zone.0.parse()?))
@@ -63,6 +82,11 @@ impl Zone {
         let offset =
             offset.unwrap_or_else(|| self.0.offset_from_utc_datetime(&(clock - TimeDelta::days(1)))).fix();
         DateTime::from_naive_utc_and_offset(clock - offset, offset)
+    }
+
+    /// In UTC. None for a time that the clock shows twice, or skips.
+    pub fn read_exactly(self, clock: NaiveDateTime) -> Option<NaiveDateTime> {
+        self.0.from_local_datetime(&clock).single().map(|moment| moment.naive_utc())
     }
 
     pub fn local_ticks(self, ticks: i64, unit: TimeUnit) -> Result<i64> {

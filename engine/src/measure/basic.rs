@@ -19,7 +19,7 @@ use crate::function::{Extreme, Finish, Total, TotalKind};
 pub static SUM: StateKind = StateKind {
     repeated: Some(|value, rows, wide| {
         scalar_function(&format!("times_rows_as_{wide}"), wide.clone(), times_rows)
-            .call(vec![cast(value, wide.clone()), rows])
+            .call(vec![Finish::Wide(wide.clone()).call(vec![value]), rows])
     }),
     survives_widening: true,
     ..StateKind::new("sum", || Total::function(TotalKind::Partial), || Total::function(TotalKind::Merge))

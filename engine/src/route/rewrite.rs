@@ -208,8 +208,10 @@ pub fn merge_name(place: usize) -> String {
 
 /// Plain comparisons and arithmetic cannot, but a conversion to text can, and so can `<=>` in a join.
 fn may_tell_zeros_apart(expression: &Expr, float: &Expr) -> bool {
-    const BLIND: [&str; 10] =
-        ["abs", "add", "ceil", "divide", "floor", "isnan", "multiply", "negative", "round", "subtract"];
+    const BLIND: [&str; 11] = [
+        "abs", "add", "ceil", "divide", "floor", "isnan", "multiply", "negative", "round", "subtract",
+        "widen",
+    ];
     let may_tell = |part: &Expr| match part {
         Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
             !field.data_type().is_numeric()

@@ -4,6 +4,7 @@ use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause, FunctionArguments, Ident,
 };
 
+use super::intervals::is_interval;
 use super::syntax::{arguments_of, call, is_number, modifier_of, name_of, take, text, text_in};
 use super::templates::{Expander, synonym, template};
 use crate::catalog::SqlDialect;
@@ -12,8 +13,8 @@ use crate::function::{Builtin, DatePattern, Unit};
 
 const WITH_UNIT: [&str; 6] =
     ["timestampadd", "timestampdiff", "dateadd", "date_add", "datediff", "date_diff"];
-const WITH_INTERVAL: [(&str, bool); 4] =
-    [("date_add", false), ("adddate", false), ("date_sub", true), ("subdate", true)];
+const WITH_INTERVAL: [(&str, &str); 4] =
+    [("date_add", "$1 + $2"), ("adddate", "$1 + $2"), ("date_sub", "$1 - $2"), ("subdate", "$1 - $2")];
 
 /// `$1`, `$2` and so on, each followed by `after`.
 fn each(count: usize, after: &str, separator: &str) -> String {
@@ -59,11 +60,11 @@ impl Expander<'_> {
             Unit::named(&unit)?;
             *arguments[0] = text(unit.trim_start_matches("sql_tsi_"));
         }
-        if let (Some((_, subtracts)), [moment, Expr::Interval(interval)], None) =
+        if let (Some((_, meaning)), [moment, interval], None) =
             (WITH_INTERVAL.iter().find(|(known, _)| *known == name), arguments.as_mut_slice(), modifier)
-            && let Some(shifted) = self.shift(moment, interval, *subtracts)?
+            && is_interval(interval)
         {
-            return Ok(Some(shifted));
+            return self.expand(meaning, [take(moment), take(interval)]).map(Some);
         }
         if let ("mid", [text, start, length], None) = (name.as_str(), arguments.as_mut_slice(), modifier) {
             return self.substring(take(text), take(start), Some(take(length))).map(Some);
@@ -107,20 +108,31 @@ impl Expander<'_> {
 
     /// The meaning of `EXTRACT(field FROM $1)`, unless it is DataFusion's.
     pub fn extraction(&self, field: &str) -> Option<&'static str> {
-        Some(match (field.to_lowercase().trim_end_matches('s'), self.setting.dialect) {
-            ("year", _) => "year($1)",
-            ("quarter", _) => "quarter($1)",
-            ("month", _) => "month($1)",
-            ("week", SqlDialect::Hive) => "weekofyear($1)",
-            ("week", SqlDialect::Mysql) => "week($1)",
-            ("dow" | "dayofweek", _) => "dayofweek($1)",
-            ("isodow" | "dayofweek_iso", _) => "weekday($1) + 1",
-            ("doy" | "dayofyear", _) => "dayofyear($1)",
-            ("year_month", _) => "year($1) * 100 + month($1)",
-            ("second", SqlDialect::Hive) => "CAST(second($1) + microsecond($1) * 0.000001 AS DECIMAL(8,6))",
-            ("microsecond", SqlDialect::Mysql) => "microsecond($1)",
-            _ => return None,
-        })
+        let field = field.to_lowercase();
+        Some(
+            match (field.strip_suffix('s').filter(|it| it.len() > 1).unwrap_or(&field), self.setting.dialect)
+            {
+                ("year" | "yr" | "y", _) => "year($1)",
+                ("yearofweek", _) => "yearofweek($1)",
+                ("quarter" | "qtr", _) => "quarter($1)",
+                ("month" | "mon", _) => "month($1)",
+                ("day" | "d", _) => "day($1)",
+                ("hour" | "hr" | "h", _) => "hour($1)",
+                ("minute" | "min" | "m", _) => "minute($1)",
+                ("week" | "w", SqlDialect::Hive) => "weekofyear($1)",
+                ("week", SqlDialect::Mysql) => "week($1)",
+                ("dow" | "dayofweek", _) => "dayofweek($1)",
+                ("isodow" | "dow_iso" | "dayofweek_iso", _) => "weekday($1) + 1",
+                ("doy" | "dayofyear", _) => "dayofyear($1)",
+                ("year_month", _) => "year($1) * 100 + month($1)",
+                ("second" | "sec" | "s", SqlDialect::Hive) => {
+                    "CAST(second($1) + microsecond($1) * 0.000001 AS DECIMAL(8,6))"
+                }
+                ("second", SqlDialect::Mysql) => "second($1)",
+                ("microsecond", SqlDialect::Mysql) => "microsecond($1)",
+                _ => return None,
+            },
+        )
     }
 
     /// Collects the values into an array, and joins that.

@@ -16,6 +16,9 @@ use crate::function::{Unit, span_units};
 
 type Parsed = Result<Expr, ParserError>;
 
+/// From years to microseconds.
+const MOST_UNITS: usize = 10;
+
 thread_local! {
     /// How many more expressions the parser may begin. It tries `CAST(` and its like twice if what follows is wrong,
     /// which doubles the work at each level.
@@ -60,7 +63,7 @@ impl Dialect for CubegateDialect {
         if TRIES_LEFT.replace(TRIES_LEFT.get().saturating_sub(1)) == 0 {
             return Some(Err(ParserError::RecursionLimitExceeded));
         } else if parser.parse_keyword(Keyword::INTERVAL) {
-            return Some(interval(parser, self.prec_value(Precedence::Eq)));
+            return Some(intervals(parser, self.prec_value(Precedence::Eq), !self.is_mysql));
         }
         let is_group_concat = next_word(parser).is_some_and(|word| word.eq_ignore_ascii_case("group_concat"));
         (is_group_concat && parser.peek_nth_token_ref(1).token == Token::LParen).then(|| group_concat(parser))
@@ -112,6 +115,7 @@ impl Dialect for CubegateDialect {
         supports_filter_during_aggregation,
         supports_group_by_expr,
         supports_group_by_with_modifier,
+        supports_interval_options,
         supports_limit_comma,
         supports_long_type_as_bigint,
         supports_map_literal_with_angle_brackets,
@@ -132,6 +136,28 @@ fn next_word<'a>(parser: &'a Parser) -> Option<&'a str> {
         Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
         _ => None,
     }
+}
+
+fn is_unit(token: &Token) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && Unit::named(&word.value).is_ok())
+}
+
+/// Spark adds up the parts of `INTERVAL 1 DAY 2 HOURS`.
+fn intervals(parser: &mut Parser, precedence: u8, takes_several: bool) -> Parsed {
+    let has_more = |parser: &Parser| {
+        let start = usize::from(matches!(parser.peek_token_ref().token, Token::Plus | Token::Minus));
+        matches!(parser.peek_nth_token_ref(start).token, Token::Number(..) | Token::SingleQuotedString(_))
+            && is_unit(&parser.peek_nth_token_ref(start + 1).token)
+    };
+    let mut sum = interval(parser, precedence)?;
+    for _ in 0..MOST_UNITS {
+        if !takes_several || !has_more(parser) {
+            break;
+        }
+        let right = interval(parser, precedence)?.into();
+        sum = Expr::Nested(Expr::BinaryOp { left: sum.into(), op: BinaryOperator::Plus, right }.into());
+    }
+    Ok(sum)
 }
 
 /// Its count is any arithmetic, as in `INTERVAL DAYOFWEEK(d) - 1 DAY`. Only a string needs no unit.

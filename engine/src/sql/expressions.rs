@@ -2,14 +2,15 @@
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField,
-    ExactNumberInfo, Expr, Ident, Interval, TimezoneInfo, TrimWhereField, UnaryOperator, Value,
+    ExactNumberInfo, Expr, Ident, TimezoneInfo, TrimWhereField, UnaryOperator, Value,
 };
 
-use super::syntax::{call, cast, take, text, text_in};
+use super::intervals::with_fields;
+use super::syntax::{call, cast, is_number, take, text};
 use super::templates::Expander;
 use crate::catalog::SqlDialect;
 use crate::error::{Result, bail};
-use crate::function::{NEGATIVE, span_units};
+use crate::function::{DATE_NUMBER, NEGATIVE};
 
 const UTF8: [&str; 3] = ["utf8", "utf8mb3", "utf8mb4"];
 
@@ -44,16 +45,18 @@ impl Expander<'_> {
             return Ok(());
         }
         let rewritten = match expression {
-            Expr::Function(function) => self.rewrite_call(function)?,
+            Expr::Interval(interval) => Some(self.interval(interval)?),
+            Expr::Function(function) => {
+                self.keep_literal_intervals(function)?;
+                self.rewrite_call(function)?
+            }
             Expr::Identifier(name)
                 if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("current_user") =>
             {
                 Some(called("current_user", []))
             }
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr }
-                if !matches!(**expr, Expr::Value(_) | Expr::Interval(_)) =>
-            {
-                Some(called(NEGATIVE, [take(expr)]))
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } if !matches!(**expr, Expr::Value(_)) => {
+                Some(called(NEGATIVE, [self.number(expr)]))
             }
             Expr::UnaryOp { op: UnaryOperator::Not, expr }
             | Expr::IsTrue(expr)
@@ -118,6 +121,10 @@ impl Expander<'_> {
                 };
                 Some(self.expand(meaning, [take(expr), take(unwanted)])?)
             }
+            Expr::Cast { data_type: DataType::Interval { fields: Some(fields), .. }, .. } => {
+                let fields = *fields;
+                Some(with_fields(take(expression), fields))
+            }
             Expr::Cast { kind: CastKind::Cast, expr, data_type, format: None, .. } => {
                 self.mysql_cast(expr, data_type)?
             }
@@ -176,47 +183,25 @@ impl Expander<'_> {
         }
     }
 
+    /// In MySQL a date is a number too.
+    fn number(&self, operand: &mut Expr) -> Expr {
+        match self.setting.dialect {
+            SqlDialect::Mysql if !is_number(operand) => called(DATE_NUMBER, [take(operand)]),
+            _ => take(operand),
+        }
+    }
+
     fn operation(&mut self, left: &mut Expr, op: &BinaryOperator, right: &mut Expr) -> Result<Option<Expr>> {
         Ok(match (left, op, right) {
             (Expr::Tuple(left), op, Expr::Tuple(right)) => self.compare_rows(left, op, right)?,
-            (left, BinaryOperator::MyIntegerDivide, right) => Some(called("div", [take(left), take(right)])),
+            (left, BinaryOperator::MyIntegerDivide, right) => {
+                Some(called("div", [self.number(left), self.number(right)]))
+            }
             (left, BinaryOperator::Xor, right) => {
                 Some(self.expand("CAST($1 AS BOOLEAN) <> CAST($2 AS BOOLEAN)", [take(left), take(right)])?)
             }
-            (moment, BinaryOperator::Plus | BinaryOperator::Minus, Expr::Interval(interval)) => {
-                self.shift(moment, interval, *op == BinaryOperator::Minus)?
-            }
-            (Expr::Interval(interval), BinaryOperator::Plus, moment) => {
-                self.shift(moment, interval, false)?
-            }
             _ => None,
         })
-    }
-
-    /// None leaves it to DataFusion, which adds intervals to each other and reads units inside a string.
-    pub fn shift(
-        &mut self,
-        moment: &mut Expr,
-        interval: &mut Interval,
-        subtracts: bool,
-    ) -> Result<Option<Expr>> {
-        let Some(first) = interval.leading_field.as_ref().filter(|_| !is_length(moment)) else {
-            return Ok(None);
-        };
-        let unit = match &interval.last_field {
-            Some(last) => format!("{first}_{last}").to_lowercase(),
-            None => first.to_string().to_lowercase(),
-        };
-        let (mut count, mut last_unit) = (take(&mut interval.value), unit.as_str());
-        if let Some([.., (last, _)]) = span_units(&unit) {
-            (count, last_unit) = (called("span_length", [text(&unit), count]), last);
-        }
-        let moment = match text_in(moment) {
-            Some(literal) if !literal.contains(':') => cast(take(moment), DataType::Date),
-            _ => take(moment),
-        };
-        let name = if subtracts { "subtract_interval" } else { "add_interval" };
-        Ok(Some(called(name, [text(last_unit), count, moment])))
     }
 
     /// In MySQL a start outside the text gives nothing.
@@ -234,8 +219,10 @@ impl Expander<'_> {
     /// The casts that are more than a change of type.
     fn mysql_cast(&mut self, value: &mut Expr, data_type: &DataType) -> Result<Option<Expr>> {
         Ok(match data_type {
-            DataType::Signed | DataType::SignedInteger => Some(called("to_signed", [take(value)])),
-            DataType::Unsigned | DataType::UnsignedInteger => Some(called("to_unsigned", [take(value)])),
+            DataType::Signed | DataType::SignedInteger => Some(called("to_signed", [self.number(value)])),
+            DataType::Unsigned | DataType::UnsignedInteger => {
+                Some(called("to_unsigned", [self.number(value)]))
+            }
             DataType::Datetime(Some(digits @ (0 | 3))) => {
                 let unit = if *digits == 0 { "second" } else { "millisecond" };
                 Some(called("date_trunc", [text(unit), cast(take(value), data_type.clone())]))
@@ -250,14 +237,6 @@ impl Expander<'_> {
             }
             _ => None,
         })
-    }
-}
-
-fn is_length(expression: &Expr) -> bool {
-    match expression {
-        Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } => is_length(inner),
-        Expr::BinaryOp { left, right, .. } => is_length(left) && is_length(right),
-        other => matches!(other, Expr::Interval(_)),
     }
 }
 

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::syntax::column_in;
-use crate::function::is_time_of_day;
+use crate::function::decides_common_type;
 
 struct Taker<'a> {
     /// The statement's own parameters.
@@ -67,12 +67,12 @@ impl Taker<'_> {
     }
 
     /// Only where the type alone decides how the comparison is planned. The digits of a decimal do too, and so does
-    /// a time of day in a text.
+    /// a time of day or a far year in a text.
     fn take(&mut self, operand: &mut Expr) {
         let Expr::Value(written) = operand else { return };
         let value = match &written.value {
             Value::Number(digits, false) => digits.parse::<i64>().ok().map(ScalarValue::from),
-            Value::SingleQuotedString(text) if !is_time_of_day(text) => Some(text.as_str().into()),
+            Value::SingleQuotedString(text) if !decides_common_type(text) => Some(text.as_str().into()),
             Value::Placeholder(name) => {
                 let place =
                     name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));

@@ -9,6 +9,7 @@ mod escapes;
 mod expressions;
 mod grammar;
 mod growth;
+mod intervals;
 mod lateral;
 mod literals;
 mod mysql_show;

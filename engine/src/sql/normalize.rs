@@ -229,6 +229,13 @@ impl VisitorMut for Rewriter<'_> {
         flow(self.expander.settle_select(select))
     }
 
+    fn post_visit_select(&mut self, select: &mut Select) -> Flow {
+        flow(select.named_window.iter_mut().try_for_each(|named| match &mut named.1 {
+            ast::NamedWindowExpr::WindowSpec(window) => self.expander.keep_literal_bounds(window),
+            ast::NamedWindowExpr::NamedWindow(_) => Ok(()),
+        }))
+    }
+
     /// DataFusion would read a whole number just beyond BIGINT as unsigned.
     fn pre_visit_expr(&mut self, expression: &mut Expr) -> Flow {
         let number = match &*expression {

@@ -30,10 +30,10 @@ use super::templates::template_names;
 use super::types::DialectTypes;
 use super::{Query, zones};
 use crate::access::lift_needless_guards;
-use crate::catalog::{Name, SqlSetting};
+use crate::catalog::{Name, SqlDialect, SqlSetting};
 use crate::context::Context;
 use crate::error::{Result, bail, failure};
-use crate::function::{Builtin, session_function, session_function_names};
+use crate::function::{Builtin, as_step, mysql_planners, session_function, session_function_names};
 use crate::system;
 
 const LONGEST_ARROW_TYPE: usize = 1000;
@@ -200,7 +200,8 @@ impl ContextProvider for Planner<'_> {
         let function = self.state().table_functions().get(&name.to_lowercase());
         let function = function.ok_or_else(|| failure!(Invalid, "there is no table function '{name}'"))?;
         let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_current_time().build());
-        let constant = |argument| simplifier.simplify(simplifier.coerce(argument, &DFSchema::empty())?);
+        let constant =
+            |argument| as_step(simplifier.simplify(simplifier.coerce(argument, &DFSchema::empty())?)?);
         let arguments = arguments.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
         function
             .create_table_provider_with_args(TableFunctionArgs::new(&arguments, self.state()))
@@ -212,7 +213,10 @@ impl ContextProvider for Planner<'_> {
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        self.state().expr_planners()
+        match self.setting.dialect {
+            SqlDialect::Hive => self.state().expr_planners(),
+            SqlDialect::Mysql => mysql_planners(),
+        }
     }
 
     fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {

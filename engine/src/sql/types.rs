@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, T
 use super::quote_name;
 use crate::catalog::ColumnType;
 use crate::error::{Result, bail};
-use crate::function::seen_from;
+use crate::function::{IntervalField, Unit, seen_from};
 
 pub fn column_type(sql_type: &ast::DataType) -> Result<ColumnType> {
     use ast::DataType::*;
@@ -93,7 +93,13 @@ pub struct DialectTypes {
 impl TypePlanner for DialectTypes {
     fn plan_type(&self, sql_type: &ast::DataType) -> Result<Option<DataType>> {
         match sql_type {
-            ast::DataType::Interval { .. } => Ok(None),
+            ast::DataType::Interval { fields: Some(fields), precision: None } => {
+                let last = fields.to_string().rsplit(' ').next().map(Unit::named).transpose()?;
+                Ok(last.map(|unit| IntervalField::counting(unit).data_type()))
+            }
+            ast::DataType::Interval { .. } => {
+                bail!(Unsupported, "there is no type {sql_type}; write one such as INTERVAL DAY TO SECOND")
+            }
             _ => Ok(Some(seen_from(&self.zone, &column_type(sql_type)?.to_arrow()))),
         }
     }

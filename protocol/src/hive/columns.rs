@@ -29,8 +29,7 @@ fn type_id(data_type: &DataType) -> i32 {
         UInt64 | Decimal32(..) | Decimal64(..) | Decimal128(..) | Decimal256(..) => 15,
         Null => 16,
         Date32 | Date64 => 17,
-        Duration(_) => 21,
-        // Among them intervals, which may mix months and days as neither of Hive's two types can.
+        // Among them intervals, whose own type ids break impyla.
         _ => 7,
     }
 }
