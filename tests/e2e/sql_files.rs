@@ -106,6 +106,7 @@ sql_files!(
     cube_groups,
     cube_hybrid,
     cube_joins,
+    cube_meaning,
     cube_measures,
     cube_routing,
     cube_segments,

@@ -112,3 +112,36 @@ async fn format_2() {
     session.run_all(&["ALTER STREAM clicks SET OPTIONS (grace = '1m')", "REFRESH CUBE traffic"]).await;
     assert_eq!(session.run("SELECT SUM(n) FROM clicks").await, "7");
 }
+
+#[tokio::test]
+async fn format_3() {
+    let site = site();
+    let fixture = cubegate_tests::test_file("fixtures/format-3");
+    assert!(Command::new("cp").arg("-R").arg(fixture).arg(site.path("old")).status().unwrap().success());
+    let gateway =
+        site.gateway(&[&format!("warehouse={}", site.path("old").display()), "query.cache.enabled=false"]);
+    let session = gateway.session("ann").await;
+    let with_status =
+        |status| format!("SELECT cube_name FROM system.cubes WHERE status = '{status}' ORDER BY 1");
+    assert_eq!(session.run(&with_status("ready")).await, "later\nplain\nsame_view");
+    let stale = session.run(&with_status("stale")).await;
+    assert_eq!(stale, "by_filter\nby_measure\nby_text\nby_view\nswapped");
+
+    let answers = [
+        ("SELECT MAX(CAST(written AS DATE)) FROM trips", "2024-03-01"),
+        ("SELECT SUM(CAST(arrived - began AS BIGINT)) FROM trips", "264600"),
+        ("SELECT COUNT(*) FROM trips WHERE arrived - began > INTERVAL '1' DAY", "1"),
+        ("SELECT SUM(hours) FROM trips JOIN lengths ON id = trip", "1"),
+        ("SELECT SUM(q) FROM pairs", "20"),
+    ];
+    for (query, answer) in answers {
+        assert_eq!(session.run(query).await, answer);
+    }
+    for cube in stale.lines() {
+        session.run(&format!("BUILD CUBE {cube}")).await;
+    }
+    session.run("SET cube.routing = require").await;
+    for (query, answer) in answers {
+        assert_eq!(session.run(query).await, answer);
+    }
+}

@@ -61,6 +61,7 @@ pub async fn merge(
     }
     let manifest = Manifest {
         revision: definition.revision,
+        basis: standing.parts.basis(),
         covers: covers.into_iter().collect(),
         fact_rows: manifests.iter().map(|manifest| manifest.fact_rows).sum(),
         proofs: JoinProof::common(model.joins.len(), manifests.iter().map(|manifest| &manifest.proofs[..])),

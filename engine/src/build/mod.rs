@@ -27,7 +27,7 @@ use crate::catalog::{Built, Segment};
 use crate::context::Context;
 use crate::cube::Manifest;
 use crate::error::Result;
-use crate::warehouse::{Draft, create_json};
+use crate::warehouse::{Draft, create_json_as};
 
 #[derive(Default)]
 pub struct Written {
@@ -40,6 +40,6 @@ pub struct Written {
 pub fn write_manifest(context: &Context, draft: &Draft, manifest: &Manifest, job: Uuid) -> Result<Segment> {
     let id = Uuid::new_v4();
     let path = draft.file(format!("manifest-{id}.json"));
-    create_json(&context.engine.warehouse.path(&path), manifest)?;
+    create_json_as(manifest.format(), &context.engine.warehouse.path(&path), manifest)?;
     Ok(Segment { id, manifest: path, built: Utc::now(), job })
 }

@@ -129,6 +129,7 @@ pub async fn build(
         let proofs = flat.proofs.iter().zip(&lookups);
         let manifest = Manifest {
             revision: standing.cube.definition.revision,
+            basis: standing.parts.basis(),
             covers: cells.iter().map(|cell| (standing.files[cell.file].clone(), vec![slot])).collect(),
             fact_rows: cells.iter().map(|cell| cell.rows).sum(),
             proofs: proofs

@@ -27,9 +27,13 @@ pub async fn survey(context: &Context, standing: &Standing, steps: &mut Steps) -
         .survey
         .as_ref()
         .and_then(|path| context.engine.cubes.survey(context, cube.origin.id, path).ok());
+    let before = before.filter(|survey| standing.parts.fit_survey(&survey.basis));
     let present = HashSet::<_>::from_iter(files.iter());
     let kept = before.iter().flat_map(|survey| &survey.files).filter(|(file, _)| present.contains(file));
-    let (mut survey, source) = (Survey { files: kept.cloned().collect() }, context.source(&model.fact)?);
+    let (mut survey, source) = (
+        Survey { basis: standing.parts.survey_basis(), files: kept.cloned().collect() },
+        context.source(&model.fact)?,
+    );
     tokio::time::sleep(CLOCK_TICK).await;
     steps.expect(unsurveyed.len() as u64);
     for file in &unsurveyed {

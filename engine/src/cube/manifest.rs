@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use chrono::NaiveDateTime;
 use serde::{Deserialize, Serialize};
 
-use super::{Join, JoinKind};
+use super::{Basis, Join, JoinKind};
 use crate::catalog::{DataFile, ItemId};
 use crate::source::FileVersion;
 
@@ -16,6 +16,8 @@ pub type Slot = Option<NaiveDateTime>;
 pub struct Manifest {
     /// Of the definition that it was built for.
     pub revision: u32,
+    #[serde(default)]
+    pub basis: Basis,
     /// It holds exactly the rows that these fact files have in these slots.
     pub covers: Vec<(FileVersion, Vec<Slot>)>,
     pub fact_rows: u64,
@@ -104,6 +106,11 @@ impl BuiltCuboid {
 }
 
 impl Manifest {
+    /// The first stored format whose readers compute what it holds.
+    pub fn format(&self) -> u32 {
+        if self.basis.meaning == 0 { 1 } else { 3 }
+    }
+
     pub fn slots(&self) -> BTreeSet<Slot> {
         self.covers.iter().flat_map(|(_, slots)| slots).copied().collect()
     }

@@ -1,6 +1,7 @@
 //! What a cube is: its model over the source tables, the manifests of what was built, and how far that still holds.
 
 mod alteration;
+mod basis;
 pub mod block;
 mod cache;
 mod cuboid_table;
@@ -21,6 +22,7 @@ mod standing;
 mod survey;
 
 pub use alteration::alter;
+pub use basis::{Basis, Parts};
 pub use cache::{CubeCache, read_stored};
 pub use cuboid_table::{CuboidTable, dimension_column};
 pub use definition::{check, define, show_create};

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
 use datafusion::scalar::ScalarValue;
 
 use super::partition::slot_value;
-use super::{Manifest, Model, Options, Sighting, Slot, Survey, lookups};
+use super::{Manifest, Model, Options, Parts, Sighting, Slot, Survey, lookups};
 use crate::catalog::{Cube, DataFile, Segment};
 use crate::context::Context;
 use crate::error::{Result, for_client, is_outage};
@@ -23,6 +23,7 @@ pub const BLIND: &str = "it has no change_query, so its database may have change
 pub struct Standing {
     pub cube: Arc<Cube>,
     pub model: Arc<Model>,
+    pub parts: Arc<Parts>,
     /// The listing of the fact table.
     pub files: Arc<[FileVersion]>,
     /// Of each join's lookup.
@@ -65,6 +66,8 @@ pub enum Verdict {
     /// Valid, but built for an earlier definition.
     Outdated,
     Stale(String),
+    /// Stale, and not even right as built: its definition has come to mean something else.
+    Obsolete(String),
     Damaged(String),
 }
 
@@ -73,14 +76,18 @@ impl Verdict {
         match self {
             Self::Ready => "ready",
             Self::Outdated => "outdated",
-            Self::Stale(_) => "stale",
+            Self::Stale(_) | Self::Obsolete(_) => "stale",
             Self::Damaged(_) => "damaged",
         }
     }
 
     /// Why the segment is not valid.
     pub fn objection(&self) -> Option<&str> {
-        if let Self::Stale(reason) | Self::Damaged(reason) = self { Some(reason) } else { None }
+        if let Self::Stale(reason) | Self::Obsolete(reason) | Self::Damaged(reason) = self {
+            Some(reason)
+        } else {
+            None
+        }
     }
 }
 
@@ -116,6 +123,7 @@ impl Standing {
         let (segments, cells, unsurveyed, bounds, is_provisional) = Default::default();
         let mut standing = Self {
             cube: cube.clone(),
+            parts: Arc::new(Parts::of(&model, &context.source(&model.fact)?.table)?),
             model,
             files,
             versions,
@@ -164,7 +172,9 @@ impl Standing {
             cube.built.survey.as_ref().map(|path| cache.survey(context, cube.origin.id, path)).transpose();
         let survey = unless_outage(context, survey)?;
         self.is_provisional = survey.is_err();
-        self.find_cells(survey.as_ref().ok().and_then(Option::as_deref).unwrap_or(&Survey::default()))?;
+        let fitting =
+            survey.as_ref().ok().and_then(Option::as_deref).filter(|it| self.parts.fit_survey(&it.basis));
+        self.find_cells(fitting.unwrap_or(&Survey::default()))?;
         let places = HashMap::<_, _>::from_iter(
             self.cells.iter().enumerate().map(|(place, cell)| ((&files[cell.file], cell.slot), place)),
         );
@@ -172,6 +182,9 @@ impl Standing {
             let manifest = unless_outage(context, cache.manifest(context, segment))?;
             let verdict = match (&survey, &manifest) {
                 (Err(damage), _) | (_, Err(damage)) => Verdict::Damaged(damage.clone()),
+                (_, Ok(manifest)) if let Some(reason) = self.parts.objection(manifest) => {
+                    Verdict::Obsolete(reason)
+                }
                 _ if self.is_blind => Verdict::Stale(BLIND.to_owned()),
                 (_, Ok(manifest)) => self.judge(context, manifest, &places),
             };

@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Slot;
+use super::{Basis, Slot};
 use crate::source::FileVersion;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Survey {
+    #[serde(default)]
+    pub basis: Basis,
     pub files: Vec<(FileVersion, Vec<Tally>)>,
 }
 

@@ -10,6 +10,7 @@ use super::{Connector, Listing, Source, provider_of};
 use crate::access::Guarded;
 use crate::catalog::{Remote, Table};
 use crate::error::{Result, bail};
+use crate::function::{MEANING, has_unchanged_rows};
 
 pub struct View;
 
@@ -50,6 +51,8 @@ pub fn versions_behind(view: &LogicalPlan) -> Result<Vec<String>> {
         versions.extend(scan.and_then(provider_of::<Source>).map(Source::version).transpose()?);
         Ok(TreeNodeRecursion::Continue)
     })?;
+    // Segments that saw it in another release then have their snapshots compared with its rows.
+    versions.extend((!has_unchanged_rows(view)).then(|| format!("meaning {MEANING}")));
     Ok(versions)
 }
 

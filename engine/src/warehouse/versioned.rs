@@ -13,7 +13,7 @@ use crate::store;
 
 /// Raise it when older code would misread what is written, and keep reading the older numbers. A file gets the lowest
 /// that can hold it, so that engines of an earlier version go on working beside those of this one.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 /// All but `format` is optional, so that a later format is named as such whatever else it has.
 #[derive(Serialize, Deserialize)]
