@@ -114,6 +114,7 @@ sql_files!(
     cube_sketches,
     dialect,
     forms,
+    functions,
     intervals,
     mysql_listings,
     mysql_session,

@@ -26,13 +26,14 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
+use super::Builtin;
 use super::convert::{converted_type, require_cast};
 use super::date_numbers::{DATE_NUMBER, has_digits};
 use super::interval::{IntervalField, is_interval};
 use super::interval_functions::as_written;
 use super::iso_text::read_clock;
 use super::zone::ticks_of;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, failure};
 use crate::rows::TIMESTAMP;
 
 /// Runs before DataFusion's own coercion, and applies that as it goes, so that operands' types are final.
@@ -86,6 +87,9 @@ fn coerce_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 
 fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expression {
+        Expr::ScalarFunction(call) if Builtin::may_be_shared(&call.func) => {
+            Builtin::share_between_dialects(call, schema)
+        }
         Expr::BinaryExpr(binary) if !binary.op.is_logic_operator() && binary.op != Operator::StringConcat => {
             if binary.op.is_numerical_operators() && binary.left.get_type(schema)?.is_temporal() {
                 return Ok(());
@@ -115,6 +119,9 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
             Ok(())
         }
         Expr::WindowFunction(window) => align_window(window, schema),
+        Expr::Like(like) if like.expr.get_type(schema)?.is_nested() => {
+            Err(failure!(Invalid, "LIKE needs a text, not an array, a map or a struct"))
+        }
         Expr::Like(like) => {
             if !like.expr.get_type(schema)?.is_string() {
                 *like.expr = cast(std::mem::take(&mut like.expr), DataType::Utf8View);

@@ -1,15 +1,14 @@
 //! Parts, sums and differences of dates and times.
 
-use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, SubsecRound, Timelike, Utc, Weekday};
+use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, Timelike, Utc, Weekday};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::functions::math::abs;
 use datafusion_spark::function::datetime;
 
 use super::builtin::Kind::*;
 use super::builtin::{Builtin, Returns};
 use super::calendar::{Unit, WeekMode, month_number, span_units};
 use super::interval::is_interval;
-use super::interval_functions::{absolute, part};
+use super::interval_functions::part;
 use super::patterns::read_length;
 use super::row::returns::*;
 use super::row::{Row, Value};
@@ -46,8 +45,6 @@ pub static FUNCTIONS: &[Builtin] = &[
         })
         .unless(is_interval, &Builtin::library(&["second"], &[Any], || part("second"))),
     ),
-    Builtin::library(&["abs"], &[Numeric], abs)
-        .unless(is_interval, &Builtin::library(&["abs"], &[Any], absolute)),
     Builtin::new(&["yearofweek"], &[Date], INT, |row| Ok(row.date(0)?.iso_week().year().into())),
     Builtin::new(&["dayofyear"], &[Date], INT, |row| Ok(row.date(0)?.ordinal().into())),
     Builtin::new(&["dayofweek"], &[Date], INT, |row| Ok(row.date(0)?.weekday().number_from_sunday().into())),
@@ -85,10 +82,6 @@ pub static FUNCTIONS: &[Builtin] = &[
         let date = row.date(0)?;
         let later = row.compiled(1, weekday_named)?.days_since(date.weekday().succ()) + 1;
         Ok(date.checked_add_days(Days::new(later.into())).into())
-    }),
-    Builtin::new(&["with_precision"], &[Clock, Int], TIMESTAMP, |row| match row.integer(1) {
-        digits @ 0..=6 => Ok(row.clock(0)?.trunc_subsecs(digits as u16).into()),
-        digits => bail!(Invalid, "a time has 0 to 6 digits after the point, not {digits}"),
     }),
     Builtin::new(&["add_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, 1)),
     Builtin::new(&["subtract_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, -1)),

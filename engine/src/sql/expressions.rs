@@ -45,6 +45,7 @@ impl Expander<'_> {
             return Ok(());
         }
         let rewritten = match expression {
+            _ if self.is_call_in_other_words(expression) => self.as_call(expression)?,
             Expr::Interval(interval) => Some(self.interval(interval)?),
             Expr::Function(function) => {
                 self.keep_literal_intervals(function)?;
