@@ -1,13 +1,15 @@
 //! Inside the engine every failure is a `DataFusionError`. Ours ride in its `External` variant.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use cubegate_protocol::text::type_name;
 use cubegate_protocol::{Error, ErrorKind};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
+use regex::{Captures, Regex};
 
 use tokio::task::JoinError;
 
@@ -66,14 +68,21 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
     }
 }
 
-/// DataFusion buries the complaint of one of our functions about its arguments in words of its own.
-fn own_words(text: &str) -> &str {
-    let buried = text.split_once("coercion failed with: External error: ").map_or(text, |(_, ours)| ours);
-    if buried.len() < text.len() {
-        buried.split(". No function matches").next().unwrap_or(buried)
-    } else {
-        text
-    }
+/// A complaint of DataFusion's or Arrow's, without the words around it, and with SQL's names for types.
+fn own_words(text: &str) -> String {
+    static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+        let lead = r"^.*coercion failed with: (External error|Error during planning|Execution error): ";
+        Regex::new(&format!(r"(?s){lead}|\.? ?No function matches .*|\.? You might need to add .*"))
+            .expect("it is valid")
+    });
+    static TYPES: LazyLock<Regex> = LazyLock::new(|| {
+        let plain = r"Utf8View|LargeUtf8|Utf8|BinaryView|U?Int(8|16|32|64)|Float(32|64)|Date32|Boolean";
+        let nested = r"(Decimal128|Timestamp|Time64|Duration|Interval|List|Struct|Map)\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)";
+        Regex::new(&format!(r"'[^'(]*'|\b({plain})\b|\b{nested}")).expect("it is valid")
+    });
+    let in_sql =
+        |found: &Captures| found[0].parse().map_or_else(|_| found[0].to_owned(), |it| type_name(&it));
+    TYPES.replace_all(&NOISE.replace_all(text, ""), in_sql).into_owned()
 }
 
 pub fn for_client(error: &DataFusionError) -> Error {
@@ -103,30 +112,30 @@ pub fn for_client(error: &DataFusionError) -> Error {
                 .error(format!("column '{}' is ambiguous; name its table", field.name)),
             other => ErrorKind::Invalid.error(other.to_string()),
         },
-        Df::Plan(text) if text.starts_with("Invalid function") => {
-            ErrorKind::FunctionNotFound.error(text.replace('\n', " "))
-        }
         // It takes this for a bug of its own.
         Df::Plan(text)
             if let Some((_, call)) =
                 text.split_once("No function matches the given name and argument types ")
                 && text.starts_with("Internal error") =>
         {
-            let call = call.split(". You might").next().unwrap_or(call);
-            ErrorKind::Invalid.error(format!("the function does not take such arguments: {call}"))
+            ErrorKind::Invalid
+                .error(format!("the function does not take such arguments: {}", own_words(call)))
         }
-        Df::Plan(text) | Df::Configuration(text) => {
-            ErrorKind::Invalid.error(own_words(text).replace("While expanding wildcard, ", ""))
+        Df::Plan(text) | Df::Configuration(text) => ErrorKind::Invalid.error(own_words(text)),
+        Df::NotImplemented(text) => {
+            ErrorKind::Unsupported.error(format!("not supported: {}", own_words(text)))
         }
-        Df::NotImplemented(text) => ErrorKind::Unsupported.error(format!("not supported: {text}")),
-        Df::Execution(text) => ErrorKind::Data.error(text),
+        Df::Execution(text) if text.contains("coercion failed with") => {
+            ErrorKind::Invalid.error(own_words(text))
+        }
+        Df::Execution(text) => ErrorKind::Data.error(own_words(text)),
         Df::ArrowError(cause, _) => match cause.as_ref() {
             ArrowError::ParquetError(_) | ArrowError::IoError(..) => {
                 ErrorKind::Storage.error(cause.to_string())
             }
             ArrowError::DivideByZero => ErrorKind::DivisionByZero.error("division by zero"),
             ArrowError::ArithmeticOverflow(_) => ErrorKind::OutOfRange.error(cause.to_string()),
-            _ => ErrorKind::Data.error(cause.to_string()),
+            _ => ErrorKind::Data.error(own_words(&cause.to_string())),
         },
         Df::ParquetError(_) | Df::ObjectStore(_) | Df::IoError(_) => {
             ErrorKind::Storage.error(root.strip_backtrace())

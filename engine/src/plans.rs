@@ -196,7 +196,7 @@ pub fn inline(expression: Expr, schema: &DFSchema, values: &[Expr]) -> Expr {
     })
 }
 
-pub fn has_part(expression: &Expr, is_wanted: impl Fn(&Expr) -> bool) -> bool {
+pub fn has_part(expression: &Expr, mut is_wanted: impl FnMut(&Expr) -> bool) -> bool {
     expression.exists(|part| Ok(is_wanted(part))).expect("searching cannot fail")
 }
 

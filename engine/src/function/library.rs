@@ -14,26 +14,8 @@ use super::arrays;
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
 use super::kind::item_type;
-use super::patterns::read_length;
-use super::row::returns::INT;
 
 pub static FUNCTIONS: &[Builtin] = &[
-    Builtin::library(&["hour"], &[Clock], datetime::hour).unless(
-        DataType::is_string,
-        &Builtin::new(&["hour"], &[Text], INT, |row| Ok(read_length(row.text(0))?.abs().num_hours().into())),
-    ),
-    Builtin::library(&["minute"], &[Clock], datetime::minute).unless(
-        DataType::is_string,
-        &Builtin::new(&["minute"], &[Text], INT, |row| {
-            Ok((read_length(row.text(0))?.abs().num_minutes() % 60).into())
-        }),
-    ),
-    Builtin::library(&["second"], &[Clock], datetime::second).unless(
-        DataType::is_string,
-        &Builtin::new(&["second"], &[Text], INT, |row| {
-            Ok((read_length(row.text(0))?.abs().num_seconds() % 60).into())
-        }),
-    ),
     Builtin::library(&["weekday"], &[Date], datetime::weekday),
     Builtin::library(&["monthname"], &[Date], datetime::monthname).hive(),
     Builtin::library(&["date_add", "dateadd"], &[Date, Int], datetime::date_add),
@@ -41,7 +23,6 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["add_months"], &[Date, Int], datetime::add_months),
     Builtin::library(&["datediff", "date_diff"], &[Date, Date], datetime::date_diff),
     Builtin::library(&["last_day"], &[Date], datetime::last_day),
-    Builtin::library(&["next_day"], &[Date, Text], datetime::next_day),
     Builtin::library(&["unix_date"], &[Date], datetime::unix_date),
     Builtin::library(&["concat"], &[Text], string::concat)
         .repeating()

@@ -11,11 +11,14 @@ use datafusion::scalar::ScalarValue;
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
 use super::convert::convert;
+use super::interval::is_interval;
+use super::interval_functions::absolute;
 use super::row::returns::*;
 use crate::error::{Result, bail};
 
 pub static FUNCTIONS: &[Builtin] = &[
-    Builtin::library(&["abs"], &[Numeric], stock::abs),
+    Builtin::library(&["abs"], &[Numeric], stock::abs)
+        .unless(is_interval, &Builtin::library(&["abs"], &[Any], absolute)),
     Builtin::library(&["acos"], &[Double], stock::acos).hive(),
     Builtin::library(&["asin"], &[Double], stock::asin).hive(),
     Builtin::library(&["atan"], &[Double], stock::atan),

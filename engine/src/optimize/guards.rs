@@ -1,25 +1,31 @@
 //! Evaluates what can fail only for the rows that the conditions before it have left.
 
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::utils::{conjunction, split_binary_owned};
+use datafusion::logical_expr::utils::{conjunction, merge_schema, split_binary_owned};
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator, binary_expr, lit};
+use datafusion::scalar::ScalarValue;
 
 use crate::error::Result;
+use crate::failure::may_fail;
 use crate::measure::only_where;
-use crate::plans::{has_expression, has_part, map_values};
+use crate::plans::{case, has_expression, has_part, map_values};
 
 pub fn settle(mut node: LogicalPlan) -> Result<LogicalPlan> {
     let is_connective = |part: &Expr| matches!(part, Expr::BinaryExpr(it) if it.op.is_logic_operator());
+    if node.inputs().is_empty() || !has_expression(&node, |it| has_part(it, is_connective) && can_fail(it)) {
+        return Ok(node);
+    }
+    let schema = &merge_schema(&node.inputs());
     match &mut node {
-        LogicalPlan::Filter(filter) => guard(&mut filter.predicate, true),
-        LogicalPlan::Join(join) => join.filter.iter_mut().for_each(|filter| guard(filter, true)),
-        other if !other.inputs().is_empty() && has_expression(other, |it| has_part(it, is_connective)) => {
+        LogicalPlan::Filter(filter) => guard(&mut filter.predicate, true, schema),
+        LogicalPlan::Join(join) => join.filter.iter_mut().for_each(|filter| guard(filter, true, schema)),
+        _ => {
             return map_values(node, |mut value| {
-                guard(&mut value, false);
+                guard(&mut value, false, schema);
                 Ok(value)
             });
         }
-        _ => {}
     }
     Ok(node)
 }
@@ -53,50 +59,68 @@ fn can_fail(expression: &Expr) -> bool {
 
 /// Makes `n <> 0 AND 10 / n > 1` divide only where `n <> 0`. DataFusion does that only if it is few rows.
 /// In a condition, NULL may become FALSE.
-fn guard(condition: &mut Expr, is_condition: bool) {
+fn guard(condition: &mut Expr, is_condition: bool, schema: &DFSchema) {
     if !can_fail(condition) {
         return;
     }
     let Expr::BinaryExpr(BinaryExpr { op: operator @ (Operator::And | Operator::Or), .. }) = *condition
     else {
-        return guard_parts(condition);
+        return guard_parts(condition, schema);
     };
     let (mut risky, safe): (Vec<_>, Vec<_>) =
         split_binary_owned(std::mem::take(condition), operator).into_iter().partition(can_fail);
-    risky.iter_mut().for_each(|part| guard(part, is_condition));
+    risky.iter_mut().for_each(|part| guard(part, is_condition, schema));
     if !is_condition {
-        let join =
-            |parts: Vec<Expr>| parts.into_iter().reduce(|left, right| binary_expr(left, operator, right));
-        let (all, decisive) =
-            (join([safe.clone(), risky].concat()).unwrap_or_default(), lit(operator == Operator::Or));
-        *condition = match join(safe) {
-            Some(safe) => Expr::Case(Case::new(
-                None,
-                vec![(safe.eq(decisive.clone()).into(), decisive.into())],
-                Some(all.into()),
-            )),
-            None => all,
+        let join = |before: Expr, part: Expr| match may_fail(&part, schema) {
+            true => in_turn(before, operator, part),
+            false => binary_expr(before, operator, part),
         };
+        let safe = safe.into_iter().reduce(|left, right| binary_expr(left, operator, right));
+        let risky = risky.into_iter().reduce(join).unwrap_or_default();
+        *condition = safe.into_iter().fold(risky, |risky, safe| in_turn(safe, operator, risky));
         return;
     }
     let (last, is_or) = (risky.pop().map(Box::new), operator == Operator::Or);
     let decides =
         |part: Expr| (Box::new(if is_or { part } else { part.is_not_true() }), Box::new(lit(is_or)));
-    let in_turn = Expr::Case(Case::new(None, safe.iter().cloned().chain(risky).map(decides).collect(), last));
+    let ordered = Expr::Case(Case::new(None, safe.iter().cloned().chain(risky).map(decides).collect(), last));
     // Scans skip files by the safe parts, which they would not find inside the CASE.
-    *condition = conjunction(safe.into_iter().filter(|_| !is_or).chain([in_turn])).unwrap_or_default();
+    *condition = conjunction(safe.into_iter().filter(|_| !is_or).chain([ordered])).unwrap_or_default();
 }
 
-fn guard_parts(expression: &mut Expr) {
+/// `first AND second` or `first OR second`, where the second is evaluated only if the first leaves it open. The
+/// smaller of them is written twice.
+fn in_turn(first: Expr, operator: Operator, second: Expr) -> Expr {
+    let size = |it: &Expr| {
+        let mut parts = 0;
+        has_part(it, |_| {
+            parts += 1;
+            false
+        });
+        parts
+    };
+    let decisive = lit(operator == Operator::Or);
+    if size(&first) <= size(&second) {
+        return case([(first.clone().eq(decisive.clone()), decisive)], binary_expr(first, operator, second));
+    }
+    let unknown = binary_expr(lit(ScalarValue::Boolean(None)), operator, second.clone());
+    let branches = vec![
+        (decisive.clone().into(), decisive.into()),
+        (lit(operator == Operator::And).into(), second.into()),
+    ];
+    Expr::Case(Case::new(Some(first.into()), branches, Some(unknown.into())))
+}
+
+fn guard_parts(expression: &mut Expr, schema: &DFSchema) {
     if let Expr::Case(Case { expr: None, when_then_expr, else_expr }) = expression {
         for (when, then) in when_then_expr {
-            guard(when, true);
-            guard(then, false);
+            guard(when, true, schema);
+            guard(then, false, schema);
         }
-        return else_expr.iter_mut().for_each(|otherwise| guard(otherwise, false));
+        return else_expr.iter_mut().for_each(|otherwise| guard(otherwise, false, schema));
     }
     let guarded = std::mem::take(expression).map_children(|mut part| {
-        guard(&mut part, false);
+        guard(&mut part, false, schema);
         Ok(Transformed::yes(part))
     });
     *expression = guarded.expect("guarding cannot fail").data;

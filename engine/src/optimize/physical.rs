@@ -13,7 +13,10 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use crate::error::Result;
@@ -34,7 +37,7 @@ pub const NEEDED_RULES: [&str; 6] = [
 /// Ballista may deal a join's rows out in another way than was planned, so above one nothing is known of them then.
 pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
     let mended = PhysicalOptimizer::new().rules.into_iter().flat_map(|rule| match rule.name() {
-        name if name.starts_with("FilterPushdown") => vec![Arc::new(NotPastNamesakes(rule)) as Rule],
+        name if name.starts_with("FilterPushdown") => vec![Arc::new(WithinBounds(rule)) as Rule],
         "EnsureCooperative" => vec![rule, Arc::new(YieldAboveJoins)],
         _ => vec![rule],
     });
@@ -143,12 +146,23 @@ impl PhysicalOptimizerRule for ForgetAbovePadding {
 }
 
 /// That rule finds a filter's columns by name. Where a join has two of one name, it would filter the wrong table.
+/// It would also move a filter that has been left above an operator because it can fail, or because of a total.
 #[derive(Debug)]
-struct NotPastNamesakes(Rule);
+struct WithinBounds(Rule);
 
-impl PhysicalOptimizerRule for NotPastNamesakes {
+fn is_scan(node: &Plan) -> bool {
+    node.children().is_empty()
+        || (node.is::<ProjectionExec>() || node.is::<UnionExec>()) && node.children().into_iter().all(is_scan)
+}
+
+impl PhysicalOptimizerRule for WithinBounds {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let moves_filters = self.0.name() == "FilterPushdown";
         let covered = plan.transform_up(|node| {
+            if moves_filters && node.is::<FilterExec>() && !is_scan(node.children()[0]) {
+                let input = Opaque::above(node.children()[0].clone(), false);
+                return node.map_children(|_| Ok(Transformed::yes(input.clone())));
+            }
             let (schema, mut names) = (node.schema(), HashSet::new());
             let has_namesakes = !schema.fields().iter().all(|field| names.insert(field.name()));
             Ok(if has_namesakes {

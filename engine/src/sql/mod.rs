@@ -2,6 +2,7 @@
 
 mod access_grammar;
 mod bind;
+mod brackets;
 mod calls;
 mod command;
 mod cube_grammar;
@@ -11,6 +12,7 @@ mod expressions;
 mod forms;
 mod grammar;
 mod growth;
+mod intervals;
 mod literals;
 mod mysql_show;
 mod normalize;

@@ -26,10 +26,10 @@ use super::templates::template_names;
 use super::types::DialectTypes;
 use super::{Query, zones};
 use crate::access::lift_needless_guards;
-use crate::catalog::{Name, SqlSetting};
+use crate::catalog::{Name, SqlDialect, SqlSetting};
 use crate::context::Context;
 use crate::error::{Result, bail, failure};
-use crate::function::{Builtin, session_function, session_function_names};
+use crate::function::{Builtin, as_step, mysql_planners, session_function, session_function_names};
 use crate::system;
 
 const LONGEST_ARROW_TYPE: usize = 1000;
@@ -189,13 +189,17 @@ impl ContextProvider for Planner<'_> {
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
         let function = self.state().table_functions().get(&name.to_lowercase());
         let function = function.ok_or_else(|| failure!(Invalid, "there is no table function '{name}'"))?;
+        let arguments = arguments.into_iter().map(as_step).collect::<Result<Vec<_>>>()?;
         function
             .create_table_provider_with_args(TableFunctionArgs::new(&arguments, self.state()))
             .map(provider_as_source)
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        self.state().expr_planners()
+        match self.setting.dialect {
+            SqlDialect::Hive => self.state().expr_planners(),
+            SqlDialect::Mysql => mysql_planners(),
+        }
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

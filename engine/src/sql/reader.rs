@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
+use super::brackets::mend_tokens;
 use super::dialect::{CubegateDialect, TRIES_LEFT};
 use super::escapes::resolve_escapes;
 use super::normalize::{Query, normalize};
@@ -41,6 +42,7 @@ impl<'a> Reader<'a> {
             .tokenize_with_location()
             .map_err(ParserError::from)?;
         resolve_escapes(&mut tokens);
+        mend_tokens(&mut tokens);
 
         let (mut spellings, mut parameters, mut words, mut opens_value) = (HashMap::new(), 0, 0, true);
         for TokenWithSpan { token, span } in &mut tokens {

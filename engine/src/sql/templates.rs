@@ -69,7 +69,12 @@ const TEMPLATES: &[(Option<SqlDialect>, &str, usize, &str)] = &[
     (BOTH, "to_utc_timestamp", 2, "convert_tz($1, $2, 'UTC')"),
     (BOTH, "adddate", 2, "add_interval('day', $2, $1)"),
     (BOTH, "subdate", 2, "subtract_interval('day', $2, $1)"),
-    (Some(Hive), "timestampadd dateadd date_add", 3, "CAST(add_interval($1, $2, $3) AS TIMESTAMP)"),
+    (
+        Some(Hive),
+        "timestampadd dateadd date_add",
+        3,
+        "CAST(add_interval($1, CAST($2 AS BIGINT), $3) AS TIMESTAMP)",
+    ),
     (BOTH, "timestampadd dateadd date_add", 3, "add_interval($1, $2, $3)"),
     (BOTH, "datediff date_diff", 3, "timestampdiff($1, $2, $3)"),
     (BOTH, "regexp_like regexp", 2, "rlike($1, $2)"),

@@ -9,8 +9,8 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Distinct, Expr, ExprSchemable, FetchType, Filter, GroupingSet, Join, JoinType,
-    Limit, LogicalPlan, Operator, SkipType, Unnest, Window, cast, lit,
+    Aggregate, BinaryExpr, Distinct, Expr, ExprSchemable, Extension, FetchType, Filter, GroupingSet, Join,
+    JoinType, Limit, LogicalPlan, Operator, SkipType, Unnest, Window, cast, lit,
 };
 
 use super::correlation::{as_own, free_references, map_subqueries, outer_column, redirect};
@@ -178,6 +178,12 @@ impl<'a> Domain<'a> {
                 let Pushed { plan, domain } = self.push(owned(input))?;
                 let plan = LogicalPlan::Unnest(Unnest::try_new(plan.into(), exec_columns, options)?);
                 Ok(Pushed { plan, domain })
+            }
+            LogicalPlan::Extension(with) => {
+                let [rows, body] = [0, 1].map(|it| with.node.inputs()[it].clone());
+                let Pushed { plan, domain } = self.push(body)?;
+                let node = with.node.with_exprs_and_inputs(Vec::new(), vec![rows, plan])?;
+                Ok(Pushed { plan: LogicalPlan::Extension(Extension { node }), domain })
             }
             _ => bail!(Unsupported, "a recursive WITH query cannot read a column of an enclosing query"),
         }

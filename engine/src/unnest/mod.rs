@@ -25,7 +25,7 @@ use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator};
 
 pub use correlation::{as_outer, subquery};
-pub use shared::SharingPlanner;
+pub use shared::{Shared, SharingPlanner};
 pub use values::compare_rows;
 
 use self::outer::Outer;

@@ -82,6 +82,8 @@ impl Binder<'_> {
         }) else {
             refuse!(self, place, Unsupported, "LATERAL VIEW takes explode or posexplode of one array or map")
         };
+        // It has become `unnest` by now.
+        let name = name.replace("unnest", "explode");
         let table = view.lateral_view_name.0.last().and_then(|part| part.as_ident()).cloned();
         let generator = Generator {
             name,

@@ -129,11 +129,9 @@ impl Binder<'_> {
     /// `is_result` is for the statement's own rows, whose columns must have their names and keep their order.
     fn query(&mut self, mut query: ast::Query, is_result: bool) -> Result<Relation> {
         let known = self.with_queries.len();
-        if let Some(with) = query.with.take() {
-            self.with(with)?;
-        }
+        let shared = self.with(&mut query)?;
         let (order, limit) = (query.order_by, query.limit_clause);
-        let relation = match *query.body {
+        let mut relation = match *query.body {
             SetExpr::Select(select) => self.select(*select, Ending { order, limit, is_result })?,
             SetExpr::Query(mut inner)
                 if (order.is_none() || inner.order_by.is_none())
@@ -153,6 +151,9 @@ impl Binder<'_> {
             }
         };
         self.with_queries.truncate(known);
+        for shared in shared.into_iter().rev() {
+            relation.plan = with::below_order(relation.plan, shared);
+        }
         Ok(relation)
     }
 

@@ -17,7 +17,7 @@ use super::scalar::in_users_words;
 use super::scope::{Aliases, Clause, Computed};
 use super::{Binder, lower, refuse};
 use crate::error::Result;
-use crate::function::for_windows;
+use crate::function::{IntervalField, for_windows};
 use crate::plans::{case, extend, named, or_else};
 use crate::rows::TIMESTAMP;
 
@@ -96,6 +96,12 @@ impl Binder<'_> {
             Some(frame) => self.frame(frame, &mut order, place)?,
             None => WindowFrame::new((!order.is_empty()).then_some(false)),
         };
+        // DataFusion finds no peers among intervals.
+        for key in &mut order {
+            if IntervalField::last_of(&self.type_of(&key.expr)?).is_some() {
+                key.expr = self.cast_to(std::mem::take(&mut key.expr), &DataType::Decimal128(38, 9))?;
+            }
+        }
         Ok(Rows { partition, order, frame })
     }
 

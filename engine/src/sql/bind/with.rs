@@ -1,43 +1,74 @@
 //! Binds WITH queries. Each use of one is a copy of its plan, with columns of its own.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::TableReference;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, RecursiveQuery};
-use datafusion::sql::sqlparser::ast::{Cte, SetExpr, SetOperator, SetQuantifier, With, visit_relations};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, RecursiveQuery};
+use datafusion::sql::sqlparser::ast::{
+    Cte, Query, SetExpr, SetOperator, SetQuantifier, Visit, With, visit_relations,
+};
 
 use super::order::Ending;
 use super::{Binder, Relation, lower, refuse};
 use crate::error::Result;
-use crate::plans::{named, project};
+use crate::plans::{has_expression, has_node, named, project};
+use crate::unnest::{Shared, subquery};
 
-fn mentions(body: &SetExpr, name: &str) -> bool {
-    let found = visit_relations(body, |table| match table.0.as_slice() {
-        [only] if only.as_ident().is_some_and(|it| lower(it) == name) => std::ops::ControlFlow::Break(()),
-        _ => std::ops::ControlFlow::Continue(()),
+fn mentions(within: &impl Visit, name: &str) -> usize {
+    let mut count = 0;
+    let _ = visit_relations(within, |table| {
+        count += usize::from(
+            matches!(table.0.as_slice(), [only] if only.as_ident().is_some_and(|it| lower(it) == name)),
+        );
+        ControlFlow::<()>::Continue(())
     });
-    found.is_break()
+    count
+}
+
+/// A sort stays on top, where LIMIT and the client find it.
+pub fn below_order(mut plan: LogicalPlan, shared: Shared) -> LogicalPlan {
+    let input = match &mut plan {
+        LogicalPlan::Limit(it) => &mut it.input,
+        LogicalPlan::Sort(it) => &mut it.input,
+        LogicalPlan::Projection(it) if it.expr.iter().all(|it| it.try_as_col().is_some()) => &mut it.input,
+        _ => return shared.around(plan),
+    };
+    *input = below_order(LogicalPlan::clone(input), shared).into();
+    plan
 }
 
 impl Binder<'_> {
-    pub(super) fn with(&mut self, with: With) -> Result<()> {
-        let known = self.with_queries.len();
-        for query in with.cte_tables {
-            let (name, alias) = (lower(&query.alias.name), query.alias.clone());
+    /// Takes the clause out of the query. Those that draw random values are computed once for all their uses.
+    pub(super) fn with(&mut self, query: &mut Query) -> Result<Vec<Shared>> {
+        let (known, mut shared) = (self.with_queries.len(), Vec::new());
+        let Some(With { recursive, cte_tables, .. }) = query.with.take() else { return Ok(shared) };
+        let mut later = cte_tables.into_iter();
+        while let Some(own) = later.next() {
+            let (name, alias) = (lower(&own.alias.name), own.alias.clone());
             if self.with_queries[known..].iter().any(|(other, _)| *other == name) {
                 refuse!(self, alias.name.span.start, Invalid, "WITH has two queries named '{name}'");
             }
-            let rows = match with.recursive && mentions(&query.query.body, &name) {
-                true => self.recursive(&name, query)?,
-                false => self.query(*query.query, false)?,
+            let mut rows = match recursive && mentions(&own.query.body, &name) > 0 {
+                true => self.recursive(&name, own)?,
+                false => self.query(*own.query, false)?,
             };
+            let in_later = || later.as_slice().iter().map(|it| mentions(it, &name)).sum::<usize>();
+            if has_node(&rows.plan, |node| has_expression(node, Expr::is_volatile))
+                && (mentions(query, &name) > 1 || in_later() > 0)
+                && subquery(rows.plan.clone()).outer_ref_columns.is_empty()
+            {
+                let (once, reading) = Shared::of(rows.plan, &mut self.names)?;
+                shared.push(once);
+                rows.plan = reading;
+            }
             let rows = self.aliased(rows, &alias)?;
             self.with_queries.push((name, rows));
         }
-        Ok(())
+        Ok(shared)
     }
 
     /// None if no WITH query has the name.
@@ -55,8 +86,9 @@ impl Binder<'_> {
     }
 
     /// Its columns have the types of its first rows.
-    fn recursive(&mut self, name: &str, Cte { alias, query, .. }: Cte) -> Result<Relation> {
+    fn recursive(&mut self, name: &str, Cte { alias, mut query, .. }: Cte) -> Result<Relation> {
         let (place, known) = (alias.name.span.start, self.with_queries.len());
+        let shared = self.with(&mut query)?;
         let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = *query.body
         else {
             refuse!(
@@ -66,7 +98,6 @@ impl Binder<'_> {
                 "a recursive WITH query is its first rows, UNION, and the step to the next"
             )
         };
-        query.with.map(|with| self.with(with)).transpose()?;
         let first = self.set(*left)?;
         let first = self.aliased(first, &alias)?;
         let columns = Vec::from_iter(first.columns.iter().map(|it| self.names.column(&it.name)));
@@ -106,7 +137,10 @@ impl Binder<'_> {
         };
         let is_distinct = set_quantifier != SetQuantifier::All;
         let plan = RecursiveQuery::try_new(own_name, aligned(&first)?, aligned(&step)?, is_distinct)?;
-        let rows = Relation::new(LogicalPlan::RecursiveQuery(plan), first.names());
+        let rows = Relation::new(
+            shared.into_iter().rev().fold(LogicalPlan::RecursiveQuery(plan), below_order),
+            first.names(),
+        );
         self.arrange(rows, Ending { order: query.order_by, limit: query.limit_clause, is_result: false })
     }
 }
