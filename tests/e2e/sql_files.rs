@@ -118,9 +118,13 @@ sql_files!(
     intervals,
     mysql_listings,
     mysql_session,
+    names,
     optimizer,
+    rules,
+    subqueries,
     table_changes,
     table_index,
     time_zones,
-    types
+    types,
+    windows
 );

@@ -43,8 +43,11 @@ fn is_for_cluster(session: &dyn Session) -> bool {
 }
 
 impl CuboidTable {
+    /// Of the scan in [`Self::plan`].
+    pub const NAME: &str = "cuboid";
+
     pub fn plan(engine: &Shared, model: &Model, cuboid: &BuiltCuboid) -> Result<LogicalPlanBuilder> {
-        Self::scan_of("cuboid".into(), model.fields_of(&cuboid.dimensions), &cuboid.files, engine)
+        Self::scan_of(Self::NAME.into(), model.fields_of(&cuboid.dimensions), &cuboid.files, engine)
     }
 
     /// Of the lookup at a position, under that position's alias.

@@ -106,8 +106,10 @@ fn take_epoch_of_interval(date_part: &mut Expr, schema: &DFSchema) -> Result<()>
         && let [field, value] = &mut call.args[..]
         && is_interval(&value.get_type(schema)?)
     {
-        if let Some(field) = text_in(field).filter(|field| !field.eq_ignore_ascii_case("epoch")) {
-            bail!(Invalid, "an interval has no {}", field.to_uppercase());
+        match text_in(field) {
+            Some(field) if field.eq_ignore_ascii_case("epoch") => {}
+            Some(field) => bail!(Invalid, "an interval has no {}", field.to_uppercase()),
+            None => bail!(Invalid, "the field of an interval must be written out, such as 'DAY'"),
         }
         *date_part = cast(cast(std::mem::take(value), IntervalField::Second.data_type()), DataType::Float64);
     }
@@ -182,7 +184,7 @@ fn text_in(expression: &Expr) -> Option<&str> {
 
 fn align<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<()> {
     let mut typed = typed(peers, schema)?;
-    count_days(&mut typed);
+    count_days(&mut typed, schema);
     let any = |test: fn(&DataType) -> bool| typed.iter().any(|(found, _)| test(found));
     let (has_float, has_number) = (any(DataType::is_floating), any(DataType::is_numeric));
     let has_date = any(|found| *found == DataType::Date32);
@@ -237,15 +239,16 @@ pub(super) fn require_only_intervals(peers: &[(DataType, &mut Expr)]) -> Result<
     }
 }
 
-/// Beside numbers that are written out, as in `shipped - ordered > 2`, whole days are their count.
-pub(super) fn count_days(peers: &mut [(DataType, &mut Expr)]) {
-    let days = IntervalField::Day.data_type();
-    let mut others = peers.iter().filter(|(found, _)| *found != days && !found.is_null()).peekable();
-    if others.peek().is_some()
-        && others.all(|(found, peer)| found.is_numeric() && peer.as_literal().is_some())
-    {
-        for (found, peer) in peers.iter_mut().filter(|(found, _)| *found == days) {
-            (*found, **peer) = (DataType::Int64, cast(std::mem::take(peer), DataType::Int64));
+/// A difference of dates is a number of days, but beside an interval it is one too, as in Spark.
+pub(super) fn count_days(peers: &mut [(DataType, &mut Expr)], schema: &DFSchema) {
+    let is_date = |it: &Expr| it.get_type(schema).is_ok_and(|found| found == DataType::Date32);
+    if peers.iter().any(|(found, _)| is_interval(found)) {
+        for (found, peer) in peers.iter_mut().filter(|(found, _)| *found == DataType::Int64) {
+            if matches!(peer, Expr::ScalarFunction(it) if it.name() == "subtract" && it.args.iter().any(is_date))
+            {
+                *found = IntervalField::Day.data_type();
+                **peer = cast(std::mem::take(peer), found.clone());
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cubegate_protocol::text::{CellWriter, type_name};
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::compute::{CastOptions, can_cast_types, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -40,8 +40,12 @@ fn is_ours(from: &DataType, to: &DataType) -> bool {
 pub(super) fn require_cast(from: &DataType, to: &DataType) -> Result<()> {
     if is_interval(from) || is_interval(to) {
         return require_interval_cast(from, to);
+    } else if from.is_nested() && !to.is_nested() && !can_cast_types(from, to) {
+        bail!(Invalid, "there is no cast from {} to {}", type_name(from), type_name(to));
     } else if *from == DataType::Date32 && to.is_numeric() {
         bail!(Invalid, "there is no cast from date to {}; use unix_date or date_format", type_name(to));
+    } else if matches!(from, DataType::Time32(_) | DataType::Time64(_)) && to.is_numeric() {
+        bail!(Invalid, "there is no cast from time to {}; use hour, minute and second", type_name(to));
     }
     Ok(())
 }

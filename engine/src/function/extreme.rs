@@ -16,7 +16,7 @@ use datafusion::scalar::ScalarValue;
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
 use super::markers::with_comparable_bits;
-use crate::error::Result;
+use crate::error::{Result, bail};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Extreme {
@@ -61,6 +61,9 @@ impl AggregateUDFImpl for Extreme {
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        if let [DataType::Map(..)] = types {
+            bail!(Invalid, "{} does not take a map, since maps have no order", self.name().to_uppercase());
+        }
         self.stock.coerce_types(types)
     }
 

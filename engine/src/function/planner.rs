@@ -25,7 +25,7 @@ impl ExprPlanner for DialectPlanner {
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         // The type of an alias in HAVING, for one, is not known yet.
         let mut types = [&raw.left, &raw.right].map(|operand| operand.get_type(schema).ok());
-        adapt_operands(&mut raw, &mut types)?;
+        adapt_operands(&mut raw, &mut types, schema)?;
         let operator = match raw.op {
             BinaryOperator::Plus => Operator::Plus,
             BinaryOperator::Minus => Operator::Minus,
@@ -70,18 +70,27 @@ impl ExprPlanner for DialectPlanner {
 }
 
 /// The conversions that Hive and MySQL make, and DataFusion does not.
-fn adapt_operands(raw: &mut RawBinaryExpr, types: &mut [Option<DataType>; 2]) -> Result<()> {
+fn adapt_operands(
+    raw: &mut RawBinaryExpr,
+    types: &mut [Option<DataType>; 2],
+    schema: &DFSchema,
+) -> Result<()> {
     use BinaryOperator::*;
     let is_arithmetic = matches!(raw.op, Plus | Minus | Multiply | Divide | Modulo);
     let compares = matches!(raw.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship);
-    let others = [types[1].clone(), types[0].clone()];
-    if compares && let [Some(left), Some(right)] = types.clone() {
+    if (compares || matches!(raw.op, Plus | Minus))
+        && let [Some(left), Some(right)] = types.clone()
+    {
         let mut peers = [(left, &mut raw.left), (right, &mut raw.right)];
-        count_days(&mut peers);
-        require_only_intervals(&peers)?;
+        count_days(&mut peers, schema);
+        if compares {
+            require_only_intervals(&peers)?;
+        }
+        *types = peers.map(|(found, _)| Some(found));
     } else if raw.op == Modulo && types.iter().flatten().any(DataType::is_temporal) {
         bail!(Invalid, "% takes numbers, and no dates, times or intervals");
     }
+    let others = [types[1].clone(), types[0].clone()];
     for ((operand, own), other) in [&mut raw.left, &mut raw.right].into_iter().zip(types).zip(others) {
         let other_is = |test: fn(&DataType) -> bool| other.as_ref().is_some_and(test);
         let wanted = match own {

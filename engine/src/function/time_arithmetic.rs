@@ -71,6 +71,9 @@ impl TimeOperation {
         let (first, second) = (operand(0)?, operand(1)?);
         let sign = if self.operator == Operator::Minus { -1 } else { 1 };
         Ok(ColumnarValue::Array(match IntervalField::last_of(&self.result) {
+            None if self.result == DataType::Int64 => {
+                numeric::sub(&cast(&first, &self.result)?, &cast(&second, &self.result)?)?
+            }
             None => shifted(&first, sign, &second)?,
             Some(last) if matches!(self.operator, Operator::Multiply | Operator::Divide) => {
                 last.intervals(&scaled(&lengths(&first)?, self.operator, &second, last)?, false)?
@@ -117,9 +120,7 @@ fn signature(left: &DataType, operator: Operator, right: &DataType) -> Result<Op
             _ => moving(TIMESTAMP, right).filter(|_| is_day(left)),
         },
         _ if matches!(left, Date32 | Date64) && right.is_integer() => moving(Date32, &Int64),
-        (_, Operator::Minus, _) if is_day(left) && is_day(right) => {
-            with(Date32, Date32, IntervalField::Day.data_type())
-        }
+        (_, Operator::Minus, _) if is_day(left) && is_day(right) => with(Date32, Date32, Int64),
         // It is the difference of what the clock shows, also where the zone's offset changes between the two.
         (_, Operator::Minus, _) if is_moment(left) && is_moment(right) => {
             let is_fine = |it: &DataType| matches!(it, Timestamp(TimeUnit::Nanosecond, _));

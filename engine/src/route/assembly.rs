@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
 use super::choice::Choice;
 use super::grouping::set_key;
 use super::joins::Outsider;
-use super::rewrite::{Rewritten, merge_name};
+use super::rewrite::{Rewritten, merge_name, of_cuboid};
 use crate::context::Context;
 use crate::cube::block::{table_alias, tables_in};
 use crate::cube::expressions::{changes_values, has_subquery};
@@ -22,6 +22,9 @@ use crate::measure::only_where;
 pub fn assemble(context: &Context, choice: Choice, schema: &DFSchema) -> Result<LogicalPlan> {
     let Choice { standing, cuboid, mut rewritten, snapshots, remainder, .. } = choice;
     let (model, engine) = (&standing.model, &context.engine);
+    if !rewritten.lookups.is_empty() || !rewritten.outsiders.is_empty() {
+        rewritten.qualify();
+    }
     let mut rows = CuboidTable::plan(engine, model, &cuboid)?;
     for (position, (kind, on)) in &rewritten.lookups {
         let lookup = match snapshots.get(position) {
@@ -73,7 +76,7 @@ fn guarded(conditions: Vec<Expr>, model: &Model, schema: &DFSchema) -> Vec<Expr>
         .into_iter()
         .partition(|it| is_own(it) && it.exists(|part| Ok(can_fail(part))).unwrap_or(true));
     if !risky.is_empty() {
-        let is_joined = ident(model.states[0].field.name()).gt(lit(0_i64));
+        let is_joined = of_cuboid(model.states[0].field.name()).gt(lit(0_i64));
         let first = safe.iter().filter(|it| is_own(it)).cloned().fold(is_joined, Expr::and);
         let nested = risky
             .into_iter()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{Column, DFSchema};
+use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, GroupingSet, JoinType, Operator, TryCast, ident};
 
@@ -17,11 +17,12 @@ use super::wording::{as_written, with_casts};
 use crate::catalog::ItemId;
 use crate::cube::block::{position_of, table_alias, tables_in};
 use crate::cube::expressions::is_plain_column;
-use crate::cube::{Model, Reach, dimension_column};
+use crate::cube::{CuboidTable, Model, Reach, dimension_column};
 use crate::design::Usage;
 use crate::error::Result;
 use crate::measure::{State, ignores_duplicates, only_where, recipe_for};
 use crate::optimize::guard_arguments;
+use crate::plans::replace;
 
 /// A grouping in a model's terms.
 pub struct Question<'a> {
@@ -204,6 +205,10 @@ fn reference(merges: &mut Vec<Merge>, merge: Merge) -> Expr {
     ident(merge_name(place))
 }
 
+pub fn of_cuboid(name: &str) -> Expr {
+    Column::new(Some(TableReference::bare(CuboidTable::NAME)), name).into()
+}
+
 pub fn merge_name(place: usize) -> String {
     format!("Merged{place}")
 }
@@ -229,6 +234,18 @@ fn may_tell_zeros_apart(expression: &Expr, float: &Expr) -> bool {
 }
 
 impl Rewritten {
+    /// Names the table of the cuboid's columns, since what is joined to it may have columns of the same names.
+    pub fn qualify(&mut self) {
+        let lookups = self.lookups.values_mut().flat_map(|(_, on)| on);
+        let outsiders = self.outsiders.iter_mut().flat_map(|outsider| outsider.outer_on.iter_mut().flatten());
+        let calls = self.merges.iter_mut().map(|merge| &mut merge.call);
+        for value in lookups.chain(outsiders).chain(calls).chain(&mut self.conditions).chain(&mut self.keys) {
+            *value = replace(std::mem::take(value), |part| {
+                part.try_as_col().filter(|it| it.relation.is_none()).map(|it| of_cuboid(&it.name))
+            });
+        }
+    }
+
     fn require_blind_to_zeros(&self, model: &Model) -> Result<(), Refusal> {
         for float in model.dimensions.iter().filter(|dimension| dimension.field.data_type().is_floating()) {
             if self

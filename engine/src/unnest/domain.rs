@@ -5,12 +5,16 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema};
+use datafusion::common::{Column, DFSchema, TableReference};
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Distinct, Expr, ExprSchemable, Extension, FetchType, Filter, GroupingSet, Join,
-    JoinType, Limit, LogicalPlan, Operator, SkipType, Unnest, Window, cast, lit,
+    JoinType, Limit, LogicalPlan, LogicalPlanBuilder, Operator, RecursiveQuery, SkipType, Unnest, Window,
+    cast, lit,
 };
 
 use super::correlation::{as_own, free_references, map_subqueries, outer_column, redirect};
@@ -19,9 +23,10 @@ use crate::error::{Result, bail};
 use crate::failure::{may_fail, plan_may_fail};
 use crate::function::result_for_no_rows;
 use crate::plans::{
-    Names, aggregate, columns_of, conditions_of, extend, filter, has_part, is_same, join, named, number_rows,
-    numbers, one_row, or_else, project, replace, union_all,
+    Names, aggregate, columns_of, conditions_of, extend, filter, has_node, has_part, is_same, join, named,
+    number_rows, numbers, one_row, or_else, project, replace, union_all,
 };
+use crate::source::provider_of;
 
 pub struct Domain<'a> {
     /// Expressions over outer columns.
@@ -34,8 +39,11 @@ pub struct Domain<'a> {
     /// Whether a plan has come to read `source`.
     pub is_read: bool,
     pub names: &'a mut Names,
+    /// For each recursive query on the way: its name, and its earlier rows with their domain.
+    earlier_rows: Vec<(String, Pushed)>,
 }
 
+#[derive(Clone)]
 pub struct Pushed {
     /// It has all the columns that it had.
     pub plan: LogicalPlan,
@@ -63,8 +71,15 @@ impl<'a> Domain<'a> {
             return None;
         }
         let is_exact = plan_may_fail(plan);
-        let mut domain =
-            Self { values: Vec::new(), columns, source: one_row(), is_exact, is_read: false, names };
+        let mut domain = Self {
+            values: Vec::new(),
+            columns,
+            source: one_row(),
+            is_exact,
+            is_read: false,
+            names,
+            earlier_rows: Vec::new(),
+        };
         domain.find_values(plan);
         Some(domain)
     }
@@ -82,6 +97,13 @@ impl<'a> Domain<'a> {
 
     fn is_needed_by(&self, plan: &LogicalPlan) -> bool {
         free_references(plan).iter().any(|it| self.is_outer(it))
+            || !self.earlier_rows.is_empty() && has_node(plan, |node| self.earlier_rows_in(node).is_some())
+    }
+
+    fn earlier_rows_in(&self, node: &LogicalPlan) -> Option<&Pushed> {
+        let LogicalPlan::TableScan(scan) = node else { return None };
+        let table = provider_of::<CteWorkTable>(scan)?;
+        self.earlier_rows.iter().find(|(name, _)| name == table.name()).map(|(_, rows)| rows)
     }
 
     fn add_value(&mut self, value: &Expr) {
@@ -185,7 +207,11 @@ impl<'a> Domain<'a> {
                 let node = with.node.with_exprs_and_inputs(Vec::new(), vec![rows, plan])?;
                 Ok(Pushed { plan: LogicalPlan::Extension(Extension { node }), domain })
             }
-            _ => bail!(Unsupported, "a recursive WITH query cannot read a column of an enclosing query"),
+            LogicalPlan::RecursiveQuery(query) => self.recursion(query),
+            other => match self.earlier_rows_in(&other) {
+                Some(rows) => Ok(rows.clone()),
+                None => bail!(Internal, "a subquery holds an unknown step"),
+            },
         }
     }
 
@@ -336,6 +362,32 @@ impl<'a> Domain<'a> {
             self.localize_all(node.window_expr, &domain)?.into_iter().map(|it| replace(it, partitioned));
         let plan = LogicalPlan::Window(Window::try_new(calls.collect(), plan.into())?);
         Ok(Pushed { plan, domain })
+    }
+
+    /// Each row carries the value that it stems from. For one that no outer row has, the recursion might never end.
+    fn recursion(&mut self, query: RecursiveQuery) -> Result<Pushed> {
+        self.is_exact = true;
+        let (own, domain, table) =
+            (query.schema.columns(), self.new_columns(), TableReference::bare(&*query.name));
+        let all = [own.clone(), domain.clone()].concat();
+        let as_rows = |Pushed { plan, domain }: Pushed| {
+            project(
+                plan,
+                as_values(&own).chain(as_values(&domain)).zip(&all).map(|(value, it)| named(value, it)),
+            )
+        };
+        let first = as_rows(self.push(owned(query.static_term))?)?;
+        let fields =
+            Vec::from_iter(first.schema().fields().iter().map(|it| Field::clone(it).with_nullable(true)));
+        let name = self.names.next(&query.name);
+        let earlier = provider_as_source(Arc::new(CteWorkTable::new(&name, Schema::new(fields).into())));
+        let plan = LogicalPlanBuilder::scan(table.clone(), earlier, None)?.build()?;
+        let carried = domain.iter().map(|it| it.with_relation(table.clone())).collect();
+        self.earlier_rows.push((query.name, Pushed { plan, domain: carried }));
+        let step = as_rows(self.push(owned(query.recursive_term))?)?;
+        self.earlier_rows.pop();
+        let query = RecursiveQuery::try_new(name, first.into(), step.into(), query.is_distinct)?;
+        Ok(Pushed { plan: LogicalPlan::RecursiveQuery(query), domain })
     }
 
     fn union(&mut self, inputs: Vec<Arc<LogicalPlan>>, schema: &DFSchema) -> Result<Pushed> {

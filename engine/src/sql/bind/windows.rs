@@ -194,6 +194,8 @@ impl Binder<'_> {
             }
             DataType::Date32 if are_all(is_interval) => (TIMESTAMP, interval),
             DataType::Timestamp(..) if are_all(is_interval) => (key_type.clone(), interval),
+            // Widened, the float 1.1 would lie more than 1.1 from 0.
+            DataType::Float32 if are_all(DataType::is_numeric) => (DataType::Float32, DataType::Float32),
             _ if (key_type.is_numeric() || key_type.is_null()) && are_all(DataType::is_numeric) => {
                 let values = offsets.iter().map(|it| lit((**it).clone())).chain([key.clone()]);
                 let common = self.common_type(values.collect())?;
