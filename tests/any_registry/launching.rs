@@ -29,7 +29,7 @@ async fn initial_sql_runs_once_for_each_engine_and_for_each_session() {
     let mistaken = ["engine.session.initialize.sql=USE shop; SELECT nope"];
     assert_eq!(
         gateway.refusal("ann", &mistaken).await,
-        "statement 2 of engine.session.initialize.sql: column 'nope' not found"
+        "statement 2 of engine.session.initialize.sql: column 'nope' not found (line 1, column 8)"
     );
 }
 
@@ -68,7 +68,7 @@ async fn everyone_who_waits_for_a_failed_launch_learns_its_cause() {
     let gateways = [site.gateway(&settings), site.gateway(&settings)];
     for (user, cause) in [
         ("ann", "but must be at least 32MB"),
-        ("bob", "statement 1 of engine.initialize.sql: column 'nope' not found"),
+        ("bob", "statement 1 of engine.initialize.sql: column 'nope' not found (line 1, column 8)"),
     ] {
         let refusals = join_all(
             (0..6).map(|login| gateways[login % 2].refusal(user, &["session.engine.launch.async=false"])),

@@ -110,7 +110,7 @@ async fn a_clients_settings_stay_in_its_own_session() {
         assert_contains(
             all,
             &format!(
-                "operation.query.timeout|{timeout}\ncube.routing|{routing}\ncompute|local\nquery.cache.enabled|true\nstream.tail.enabled|true\nsql.double.quotes|identifier"
+                "operation.query.timeout|{timeout}\ncube.routing|{routing}\ncompute|local\nquery.cache.enabled|true\nstream.tail.enabled|true\nsql.optimizer|on\nsql.double.quotes|identifier"
             ),
         );
     }

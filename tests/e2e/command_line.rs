@@ -47,7 +47,7 @@ fn a_script_stops_at_its_first_failure() {
     let url = format!("jdbc:hive2://{}/system;user=ann", gateway.address);
     let (code, rows, errors) = site.run(&["sql", "-u", &url, "-q", "--format", "csv", "-f", &script]);
     assert_eq!((code, rows.as_str()), (1, "a;,d\nann,system\n"));
-    assert_eq!(errors, "Error: the statement at line 3: column 'nothing' not found\n");
+    assert_eq!(errors, "Error: the statement at line 3: column 'nothing' not found (line 1, column 8)\n");
     let from_old_mac = site.write("script.sql", "-- first\rSELECT 1 a -- second\r, 2 b;\r");
     assert_eq!(site.run(&["sql", "-u", &url, "-q", "--format", "csv", "-f", &from_old_mac]).1, "a,b\n1,2\n");
 }

@@ -90,7 +90,10 @@ async fn pipelined_commands_are_answered_in_order() {
     assert_eq!(peer.reply().await, "OK");
     for number in 100..200 {
         let replies = [peer.reply().await, peer.reply().await, peer.reply().await];
-        assert_eq!(replies, [&format!("\\x03{number}"), "1054 column 'nothing' not found", "OK"]);
+        assert_eq!(
+            replies,
+            [&format!("\\x03{number}"), "1054 column 'nothing' not found (line 1, column 8)", "OK"]
+        );
     }
     assert!(peer.is_closed().await);
 }
