@@ -50,7 +50,7 @@ def test_beeline_builds_queries_and_lists_metadata(gateway, url):
         "city,total\nKöln,3.75\n東京,10.00\n",
         ",shop,sales,TABLE,",
         ",shop,stores,city,12,STRING,",
-        "column 'nope' not found (state=42S22",
+        "column 'nope' not found (line 1, column 8) (state=42S22",
     ]:
         assert expected in output
     assert process.returncode != 0
@@ -115,7 +115,7 @@ def test_jdbc(gateway):
         "keys": "[] []",
         "prepared": "[[it's, 2.5]]",
         "passes": "2500 2500",
-        "missing": "SQLException 42S02 Table or view not found: shop.nowhere",
+        "missing": "SQLException 42S02 Table or view not found: shop.nowhere (line 1, column 15)",
         "timeout": "SQLTimeoutException null Query timed out after 1 seconds",
         "cancel": "SQLException 01000 Query was cancelled",
         "valid": "true shop",

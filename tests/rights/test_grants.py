@@ -114,7 +114,7 @@ def test_a_column_without_a_grant_does_not_exist(shop):
         "q FROM shop.sales ORDER BY margin",
         "margi FROM shop.sales",
     ):
-        bob.refused(f"SELECT {query}", r"^column 'margin?' not found$")
+        bob.refused(f"SELECT {query}", r"^column 'margin?' not found \(line 1, column \d+\)$")
     about = ["DESCRIBE EXTENDED shop.sales", "SHOW CREATE TABLE shop.sales", f"EXPLAIN {TOTAL}"]
     assert "margin" not in repr([bob.run(it) for it in (*about, "SELECT * FROM information_schema.columns")])
     bob.refused("SHOW PARTITIONS shop.sales", number=FORBIDDEN)

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use datafusion::scalar::ScalarValue;
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
-use super::markers::with_comparable_bits;
+use super::markers::{holds_floats, with_comparable_bits};
 use crate::error::{Result, bail};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -72,7 +72,7 @@ impl AggregateUDFImpl for Extreme {
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let is_float = arguments.return_type().is_floating();
+        let is_float = holds_floats(arguments.return_type());
         let stock = self.stock.accumulator(arguments)?;
         Ok(if is_float { Box::new(OfFloats(stock)) } else { stock })
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, make_array};
 use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
@@ -55,6 +55,18 @@ pub fn drawn_by(expression: &Expr) -> Option<&Expr> {
     call.args.first().filter(|_| call.func == MARKERS[Kind::Draw as usize])
 }
 
+/// Whether it is a float, or has one within it.
+pub fn holds_floats(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::FixedSizeList(item, _)
+        | DataType::Map(item, _) => holds_floats(item.data_type()),
+        DataType::Struct(fields) => fields.iter().any(|it| holds_floats(it.data_type())),
+        other => other.is_floating(),
+    }
+}
+
 /// Other types stay as they are.
 pub fn with_comparable_bits(values: &ArrayRef) -> ArrayRef {
     macro_rules! unified {
@@ -77,6 +89,13 @@ pub fn with_comparable_bits(values: &ArrayRef) -> ArrayRef {
     match values.data_type() {
         DataType::Float32 => unified!(Float32Type, f32),
         DataType::Float64 => unified!(Float64Type, f64),
+        nested if holds_floats(nested) => {
+            let whole = values.to_data();
+            let parts =
+                whole.child_data().iter().map(|it| with_comparable_bits(&make_array(it.clone())).to_data());
+            let parts = parts.collect();
+            make_array(whole.into_builder().child_data(parts).build().expect("only values have changed"))
+        }
         _ => values.clone(),
     }
 }

@@ -16,6 +16,7 @@ use super::joins;
 use super::simplify::Simplifier;
 use crate::error::Result;
 use crate::failure::may_fail;
+use crate::function::holds_floats;
 use crate::plans::{columns_of, filter, has_part, inline, map_inputs, without_alias};
 
 /// Those that may go below an operator, and those that stay above it.
@@ -94,7 +95,7 @@ fn passed_values(node: &LogicalPlan) -> Option<Vec<Option<Expr>>> {
         Some(columns.iter().map(|it| is_passed(it).then(|| it.clone())).collect())
     };
     // One group holds both 0 and -0, which a condition could tell apart.
-    let is_exact = |key: &Expr| key.get_type(node.inputs()[0].schema()).is_ok_and(|it| !it.is_floating());
+    let is_exact = |key: &Expr| key.get_type(node.inputs()[0].schema()).is_ok_and(|it| !holds_floats(&it));
     match node {
         LogicalPlan::Projection(it) => Some(
             it.expr

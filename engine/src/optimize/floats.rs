@@ -9,13 +9,13 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GroupingSet, LogicalPlan, Op
 
 use crate::cube::expressions::is_comparison;
 use crate::error::Result;
-use crate::function::comparable;
+use crate::function::{comparable, holds_floats};
 use crate::plans::{
     columns_of, has_expression, has_part, map_inputs, map_values, named, project, without_alias,
 };
 
 fn unify(value: &mut Expr, schema: &DFSchema) -> Result<()> {
-    if value.get_type(schema)?.is_floating() {
+    if holds_floats(&value.get_type(schema)?) {
         *value = comparable(std::mem::take(value))?;
     }
     Ok(())
@@ -38,7 +38,7 @@ pub fn settle_value(mut part: Expr, schema: &DFSchema) -> Result<Expr> {
                 .collect(),
             None => Vec::new(),
         },
-        Expr::ScalarFunction(it) if ["greatest", "least", "nullif"].contains(&it.name()) => {
+        Expr::ScalarFunction(it) if ["greatest", "least", "nullif", "combination"].contains(&it.name()) => {
             it.args.iter_mut().collect()
         }
         Expr::AggregateFunction(it) => {
@@ -57,9 +57,9 @@ pub fn settle_value(mut part: Expr, schema: &DFSchema) -> Result<Expr> {
 pub fn settle(mut node: LogicalPlan) -> Result<LogicalPlan> {
     let inputs = node.inputs();
     let has_float =
-        inputs.iter().any(|input| input.schema().fields().iter().any(|it| it.data_type().is_floating()));
+        inputs.iter().any(|input| input.schema().fields().iter().any(|it| holds_floats(it.data_type())));
     let may_be_float = |part: &Expr| match part {
-        Expr::Literal(value, _) => value.data_type().is_floating(),
+        Expr::Literal(value, _) => holds_floats(&value.data_type()),
         other => matches!(other, Expr::Cast(_) | Expr::ScalarFunction(_)),
     };
     if inputs.is_empty() || !has_float && !has_expression(&node, |it| has_part(it, may_be_float)) {
@@ -79,7 +79,7 @@ pub fn settle(mut node: LogicalPlan) -> Result<LogicalPlan> {
                     Expr::GroupingSet(GroupingSet::Cube(set) | GroupingSet::Rollup(set)) => {
                         keys.extend(set.clone())
                     }
-                    _ if key.get_type(&schema)?.is_floating() => {
+                    _ if holds_floats(&key.get_type(&schema)?) => {
                         *key = named(comparable(without_alias(key).clone())?, &column)
                     }
                     _ => {}
@@ -100,7 +100,7 @@ pub fn settle(mut node: LogicalPlan) -> Result<LogicalPlan> {
         _ => {}
     }
     // These operators take their keys as columns.
-    keys.retain(|key| key.get_type(&schema).is_ok_and(|it| it.is_floating()));
+    keys.retain(|key| key.get_type(&schema).is_ok_and(|it| holds_floats(&it)));
     if !keys.is_empty() {
         node = map_inputs(node, |input| {
             let values = columns_of(&input).into_iter().map(|value| {

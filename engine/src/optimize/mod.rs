@@ -43,7 +43,7 @@ pub enum Effort {
 /// The result still wants [`settle`].
 pub fn optimize(plan: LogicalPlan, effort: Effort, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {
     let plan = distinct::as_grouping(draws::hoist(unnest(plan, Extent::All)?)?)?;
-    let mut plan = simplify::simplify_plan(plan, effort != Effort::None)?;
+    let mut plan = simplify::simplify_plan(plan, effort != Effort::None, &config.options())?;
     if effort == Effort::None {
         return apply(&EliminateLimit::new(), plan, config);
     }

@@ -8,6 +8,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::JoinType;
+use datafusion::physical_expr::expressions::CaseExpr;
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -15,7 +16,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
-use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_projections};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
@@ -38,6 +39,7 @@ pub const NEEDED_RULES: [&str; 6] = [
 pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
     let mended = PhysicalOptimizer::new().rules.into_iter().flat_map(|rule| match rule.name() {
         name if name.starts_with("FilterPushdown") => vec![Arc::new(WithinBounds(rule)) as Rule],
+        "ProjectionPushdown" => vec![Arc::new(KeepGuards(rule)) as Rule],
         "EnsureCooperative" => vec![rule, Arc::new(YieldAboveJoins)],
         _ => vec![rule],
     });
@@ -182,6 +184,33 @@ impl PhysicalOptimizerRule for WithinBounds {
             }
         });
         Ok(bare?.data)
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+}
+
+/// That rule computes parts of a join's condition for all rows of one side, even those that a CASE guards.
+#[derive(Debug)]
+struct KeepGuards(Rule);
+
+impl PhysicalOptimizerRule for KeepGuards {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let has_guard = plan.exists(|node| {
+            let condition = node.downcast_ref::<NestedLoopJoinExec>().and_then(NestedLoopJoinExec::filter);
+            condition.map_or(Ok(false), |it| {
+                it.expression().exists(|part| Ok(part.downcast_ref::<CaseExpr>().is_some()))
+            })
+        })?;
+        match has_guard {
+            true => Ok(plan.transform_down(remove_unnecessary_projections)?.data),
+            false => self.0.optimize(plan, config),
+        }
     }
 
     fn name(&self) -> &str {

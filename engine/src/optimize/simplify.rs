@@ -1,9 +1,10 @@
 //! Simplifies expressions. Each rule gives the same value for every row, NULL included.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -37,14 +38,19 @@ pub struct Simplifier {
     has_rules: bool,
 }
 
-pub fn simplify_plan(plan: LogicalPlan, has_rules: bool) -> Result<LogicalPlan> {
+pub fn simplify_plan(
+    plan: LogicalPlan,
+    has_rules: bool,
+    options: &Arc<ConfigOptions>,
+) -> Result<LogicalPlan> {
     let simplified = plan.transform_up(|node| {
         let schema = match node.inputs()[..] {
             _ if matches!(node, LogicalPlan::TableScan(_)) => return Ok(Transformed::no(node)),
             [only] => only.schema().clone(),
             ref inputs => merge_schema(inputs).into(),
         };
-        let simplifier = Simplifier { has_rules, ..Simplifier::new(schema) };
+        let context = SimplifyContext::builder().with_config_options(options.clone()).with_schema(schema);
+        let simplifier = Simplifier { context: context.build(), has_rules };
         map_values(node, |value| simplifier.simplify(value, false)).map(Transformed::yes)
     });
     Ok(simplified?.data)

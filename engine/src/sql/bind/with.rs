@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::order::Ending;
 use super::{Binder, Relation, lower, refuse};
 use crate::error::Result;
+use crate::function::{comparable, holds_floats};
 use crate::plans::{has_expression, has_node, named, project};
 use crate::unnest::{Shared, subquery};
 
@@ -127,15 +128,17 @@ impl Binder<'_> {
                 step.columns.len()
             );
         }
+        let is_distinct = set_quantifier != SetQuantifier::All;
         let mut aligned = |rows: &Relation| {
             let mut values = Vec::new();
             for ((own, wanted), column) in rows.columns.iter().zip(&first.columns).zip(&columns) {
                 let value = self.value_of(own);
-                values.push(named(self.cast_to(value, &wanted.data_type)?, column));
+                let value = self.cast_to(value, &wanted.data_type)?;
+                let is_compared = is_distinct && holds_floats(&wanted.data_type);
+                values.push(named(if is_compared { comparable(value)? } else { value }, column));
             }
             project(rows.plan.clone(), values).map(Arc::new)
         };
-        let is_distinct = set_quantifier != SetQuantifier::All;
         let plan = RecursiveQuery::try_new(own_name, aligned(&first)?, aligned(&step)?, is_distinct)?;
         let rows = Relation::new(
             shared.into_iter().rev().fold(LogicalPlan::RecursiveQuery(plan), below_order),
