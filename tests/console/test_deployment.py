@@ -23,10 +23,11 @@ def test_an_administrator_stops_and_kills_engines(gateway, console, open_console
 def test_a_statement_that_is_killed_is_not_run_again(console, open_console, add_user):
     other = open_console(add_user("hog"))
     console.visit("Deployment")
-    for listing in ("Running statements", "Sessions"):
+    # The statements that load the user's schema can be listed too.
+    for listing, text in (("Running statements", ENDLESS), ("Sessions", "hog")):
         other.start(ENDLESS)
-        expect(rows(console.region("Running statements"), "hog")).to_be_visible()
-        console.confirm(rows(console.region(listing), "hog"), "Kill")
+        expect(rows(console.region("Running statements"), ENDLESS)).to_be_visible()
+        console.confirm(rows(console.region(listing), text), "Kill")
         expect(other.results.get_by_role("alert")).to_be_visible()
         expect(rows(console.region("Running statements"))).to_have_count(0)
 
