@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField,
-    ExactNumberInfo, Expr, Ident, TimezoneInfo, TrimWhereField, UnaryOperator, Value,
+    ExactNumberInfo, Expr, Ident, TimezoneInfo, TrimWhereField, TypedString, UnaryOperator, Value,
 };
 
 use super::intervals::with_fields;
@@ -47,6 +47,16 @@ impl Expander<'_> {
         let rewritten = match expression {
             _ if self.is_call_in_other_words(expression) => self.as_call(expression)?,
             Expr::Interval(interval) => Some(self.interval(interval)?),
+            // As a cast it would lose the fraction.
+            Expr::TypedString(TypedString {
+                data_type: DataType::Decimal(ExactNumberInfo::None) | DataType::Numeric(ExactNumberInfo::None),
+                ..
+            }) => {
+                bail!(
+                    Unsupported,
+                    "write {expression} as a number without quotes, or cast it to DECIMAL(p,s)"
+                )
+            }
             Expr::Function(function) => {
                 self.keep_literal_intervals(function)?;
                 self.rewrite_call(function)?
@@ -126,9 +136,13 @@ impl Expander<'_> {
                 let fields = *fields;
                 Some(with_fields(take(expression), fields))
             }
-            Expr::Cast { kind: CastKind::Cast, expr, data_type, format: None, .. } => {
-                self.mysql_cast(expr, data_type)?
-            }
+            Expr::Cast {
+                kind: CastKind::Cast | CastKind::DoubleColon,
+                expr,
+                data_type,
+                format: None,
+                ..
+            } => self.mysql_cast(expr, data_type)?,
             Expr::Convert { is_try: false, expr, data_type, charset, .. } => {
                 charset.iter().try_for_each(|name| require_utf8(&name.to_string()))?;
                 let data_type = data_type.take().map_or(DataType::String(None), jdbc_type);
@@ -224,11 +238,11 @@ impl Expander<'_> {
             DataType::Unsigned | DataType::UnsignedInteger => {
                 Some(called("to_unsigned", [self.number(value)]))
             }
-            DataType::Datetime(Some(digits @ (0 | 3))) => {
+            DataType::Datetime(Some(digits @ (0 | 3))) | DataType::Timestamp(Some(digits @ (0 | 3)), _) => {
                 let unit = if *digits == 0 { "second" } else { "millisecond" };
                 Some(called("date_trunc", [text(unit), cast(take(value), data_type.clone())]))
             }
-            DataType::Datetime(Some(..6)) | DataType::Binary(Some(_)) => {
+            DataType::Datetime(Some(..6)) | DataType::Timestamp(Some(..6), _) | DataType::Binary(Some(_)) => {
                 bail!(Unsupported, "a cast to {data_type} is not supported")
             }
             DataType::Char(Some(CharacterLength::IntegerLength { length, .. }))

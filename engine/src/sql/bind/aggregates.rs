@@ -195,7 +195,9 @@ impl Binder<'_> {
         }
         let (mut arguments, mut order) = (self.scalars(call.arguments)?, Vec::<SortExpr>::new());
         for key in call.order {
-            order.push(sorted(self.scalar(key.expr)?, key.options));
+            let key = sorted(self.scalar(key.expr)?, key.options);
+            // A repeated key decides nothing, and DataFusion would miscount the keys.
+            order.extend(order.iter().all(|it| it.expr != key.expr).then_some(key));
         }
         match (function.supports_within_group_clause(), order.as_slice()) {
             (true, [only]) if call.is_within_group || arguments.len() == 1 => {
