@@ -127,10 +127,20 @@ fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
         || node.downcast_ref::<AggregateExec>().is_some_and(|it| it.group_expr().has_grouping_set())
 }
 
+/// A sort that has been moved into such a union skips one of the equal keys, and the plan then fails its check.
+fn unites_equal_columns(node: &Plan) -> bool {
+    let has_equal =
+        |input: &Plan| input.properties().eq_properties.eq_group().iter().any(|class| class.len() > 1);
+    node.is::<UnionExec>() && node.children().into_iter().any(has_equal)
+}
+
 impl PhysicalOptimizerRule for ForgetAbovePadding {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         let covered = plan.transform_up(|node| {
-            match pads_with_nulls(node.as_ref()) || self.and_hash_joins && node.is::<HashJoinExec>() {
+            match pads_with_nulls(node.as_ref())
+                || unites_equal_columns(&node)
+                || self.and_hash_joins && node.is::<HashJoinExec>()
+            {
                 true => Ok(Transformed::yes(Opaque::above(node, true))),
                 false => Ok(Transformed::no(node)),
             }
