@@ -1,5 +1,6 @@
 //! DataFusion's physical rules, kept from changing an answer. Each mend has its query in `tests/sql/optimizer.slt`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
@@ -170,6 +171,11 @@ fn is_scan(node: &Plan) -> bool {
 impl PhysicalOptimizerRule for WithinBounds {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let moves_filters = self.0.name() == "FilterPushdown";
+        // The parts of a join wait for each other to make its filter, and above shared rows they can wait for good.
+        let mut config = Cow::Borrowed(config);
+        if !moves_filters && plan.exists(|node| Ok(node.name() == "WithExec"))? {
+            config.to_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
+        }
         let covered = plan.transform_up(|node| {
             if moves_filters && node.is::<FilterExec>() && !is_scan(node.children()[0]) {
                 let input = Opaque::above(node.children()[0].clone(), false);
@@ -183,7 +189,7 @@ impl PhysicalOptimizerRule for WithinBounds {
                 Transformed::no(node)
             })
         })?;
-        let optimized = self.0.optimize(covered.data, config)?;
+        let optimized = self.0.optimize(covered.data, &config)?;
         if !covered.transformed {
             return Ok(optimized);
         }
