@@ -82,13 +82,40 @@ fn own_words(text: &str) -> String {
     });
     let in_sql =
         |found: &Captures| found[0].parse().map_or_else(|_| found[0].to_owned(), |it| type_name(&it));
-    TYPES.replace_all(&NOISE.replace_all(text, ""), in_sql).into_owned()
+    static MISFITS: LazyLock<[(Regex, &str); 2]> = LazyLock::new(|| {
+        [
+            (
+                r"(?s)^.*Failed to coerce arguments to satisfy a call to '(\w+)' function: coercion from (.*) to the signature .*",
+                "$1 does not take arguments of the types $2",
+            ),
+            (
+                r"(?s)^.*Function '(\w+)' (?:requires|expects) .* but received .* \(DataType: (.*)\)\.?$",
+                "$1 does not take an argument of type $2",
+            ),
+        ]
+        .map(|(theirs, ours)| (Regex::new(theirs).expect("it is valid"), ours))
+    });
+    let text = NOISE.replace_all(text, "").into_owned();
+    let text = MISFITS.iter().fold(text, |text, (theirs, ours)| theirs.replace(&text, *ours).into_owned());
+    TYPES.replace_all(&text, in_sql).into_owned()
+}
+
+/// Whether DataFusion has printed one of its trees or plans into the message.
+pub fn shows_a_tree(error: &DataFusionError) -> bool {
+    let (DataFusionError::Plan(text) | DataFusionError::NotImplemented(text)) = error.find_root() else {
+        return false;
+    };
+    text.contains(" { ") || text.contains("Span(") || text.starts_with("Plan: [")
 }
 
 pub fn for_client(error: &DataFusionError) -> Error {
     use DataFusionError as Df;
     let root = error.find_root();
     match root {
+        _ if shows_a_tree(root) => {
+            tracing::error!("{root}");
+            ErrorKind::Internal.error("the statement could not be planned; the engine's log has the details")
+        }
         // A panic in a task that DataFusion spawned.
         Df::External(cause) if cause.is::<Arc<JoinError>>() => ErrorKind::Internal.error(cause.to_string()),
         Df::External(cause) if cause.is::<Outage>() => ErrorKind::Storage.error(cause.to_string()),

@@ -33,6 +33,7 @@ mod operation;
 mod optimize;
 mod pattern;
 mod plans;
+mod relay;
 mod results;
 mod route;
 mod rows;

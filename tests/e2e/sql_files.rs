@@ -116,6 +116,7 @@ sql_files!(
     forms,
     functions,
     intervals,
+    kept_order,
     mysql_listings,
     mysql_session,
     names,

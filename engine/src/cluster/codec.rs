@@ -12,6 +12,7 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use crate::error::{Result, bail, failure};
 use crate::function::portable::Portable;
 use crate::optimize::Opaque;
+use crate::relay::{Relay, Role};
 
 /// No message of Ballista's starts with a zero.
 const OPAQUE: &[u8] = b"\0opaque";
@@ -43,7 +44,7 @@ impl PhysicalExtensionCodec for Codec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         match (bytes, inputs) {
-            (OPAQUE, [input]) => Ok(Opaque::above(input.clone(), true)),
+            (OPAQUE, [input]) => Ok(Opaque::Forgetting.above(input.clone())),
             _ => self.0.try_decode(bytes, inputs, task, converter),
         }
     }
@@ -54,7 +55,7 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        if !node.is::<Opaque>() {
+        if !node.is::<Relay<Opaque>>() {
             let name = node.name().to_owned();
             return self
                 .0

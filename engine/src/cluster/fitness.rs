@@ -23,6 +23,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
 use crate::optimize::Opaque;
+use crate::relay::Relay;
 use crate::source::feed::Feed;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -62,7 +63,7 @@ fn is_fit(step: &Plan) -> bool {
             || step.is::<LocalLimitExec>()
             || step.is::<UnionExec>()
             || step.is::<CooperativeExec>()
-            || step.is::<Opaque>()
+            || step.is::<Relay<Opaque>>()
     }
 }
 

@@ -7,18 +7,18 @@ use async_trait::async_trait;
 use ballista_core::JobId;
 use ballista_core::serde::protobuf::{ShuffleWritePartition, TaskColumnStats};
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Result, failure};
+use crate::relay::Role;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -29,7 +29,7 @@ struct Task(Arc<dyn QueryStageExecutor>, CancellationToken);
 
 /// Passes rows on until nobody waits for its task.
 #[derive(Debug)]
-struct Leash(Plan, CancellationToken);
+struct Leash(CancellationToken);
 
 impl ExecutionEngine for LeashedTasks {
     fn create_query_stage_exec(
@@ -45,7 +45,7 @@ impl ExecutionEngine for LeashedTasks {
         let abandoned = CancellationToken::new();
         let leashed =
             plan.transform_up(|step| match step.children().is_empty() || step.is::<CooperativeExec>() {
-                true => Ok(Transformed::yes(Arc::new(Leash(step, abandoned.clone())) as Plan)),
+                true => Ok(Transformed::yes(Leash(abandoned.clone()).above(step))),
                 false => Ok(Transformed::no(step)),
             })?;
         let inner =
@@ -80,44 +80,26 @@ impl QueryStageExecutor for Task {
     }
 }
 
-impl DisplayAs for Leash {
-    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.name())
-    }
-}
+impl Role for Leash {
+    const NAME: &'static str = "Leash";
 
-impl ExecutionPlan for Leash {
-    fn name(&self) -> &str {
-        "Leash"
+    fn again(&self) -> Self {
+        Self(self.0.clone())
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.0.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.0]
-    }
-
-    fn apply_expressions(
+    fn execute(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self(children.swap_remove(0), self.1.clone())))
-    }
-
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let abandoned = self.1.clone();
+        input: &Plan,
+        partition: usize,
+        task: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let abandoned = self.0.clone();
         let unless_abandoned = move |batch| {
             if abandoned.is_cancelled() { Err(failure!(Canceled, "the task was canceled")) } else { batch }
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            self.0.execute(partition, context)?.map(unless_abandoned),
+            input.schema(),
+            input.execute(partition, task)?.map(unless_abandoned),
         )))
     }
 }

@@ -1,16 +1,20 @@
 //! Aggregates with what DataFusion's lack: DISTINCT for any of them, and frames that slide without leaving traces.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::DFSchema;
 use datafusion::common::utils::get_row_at_idx;
 use datafusion::functions_aggregate::count::Count;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, Signature};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, Signature, Volatility,
+};
+use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::lit;
 use datafusion::scalar::ScalarValue;
@@ -40,13 +44,14 @@ fn is<T: 'static>(function: &AggregateUDF) -> bool {
 /// None if the function needs no help.
 pub fn honouring_distinct(function: &Arc<AggregateUDF>) -> Option<Arc<AggregateUDF>> {
     let has_own = is::<Count>(function) || is::<Total>(function) || is::<Extreme>(function);
-    let adapted = || Arc::new(Adapted { inner: function.clone(), deduplicates: true }.into());
+    let adapted =
+        || Arc::new(Adapted { inner: function.clone(), deduplicates: true, order: Vec::new() }.into());
     (!has_own && !WITH_OWN_DISTINCT.contains(&function.name())).then(adapted)
 }
 
-/// DataFusion also cannot run it backwards, which would reverse a list.
-pub fn for_windows(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
-    Arc::new(Adapted { inner: function, deduplicates: false }.into())
+/// DataFusion also cannot run it backwards, which would reverse a list. The keys of `order` follow its arguments.
+pub fn for_windows(function: Arc<AggregateUDF>, order: Vec<SortOptions>) -> Arc<AggregateUDF> {
+    Arc::new(Adapted { inner: function, deduplicates: false, order }.into())
 }
 
 pub fn result_for_no_rows(call: &Expr, input: &DFSchema) -> Result<ScalarValue> {
@@ -76,20 +81,28 @@ pub fn result_for_no_rows(call: &Expr, input: &DFSchema) -> Result<ScalarValue> 
 struct Adapted {
     inner: Arc<AggregateUDF>,
     deduplicates: bool,
+    /// As in `array_agg(x ORDER BY y) OVER w`. DataFusion's windows have no place for it but the arguments.
+    order: Vec<SortOptions>,
 }
 
-/// What makes more accumulators like the one that is asked for.
-fn recipe(
-    function: &Arc<AggregateUDF>,
-    asked: &AccumulatorArgs,
-    is_distinct: bool,
-) -> Result<AggregateFunctionExpr> {
-    AggregateExprBuilder::new(function.clone(), asked.exprs.to_vec())
-        .schema(asked.schema.clone().into())
-        .alias(asked.name)
-        .with_ignore_nulls(asked.ignore_nulls)
-        .with_distinct(is_distinct)
-        .build()
+impl Adapted {
+    /// The arguments, and the keys of the order.
+    fn split<'a, T>(&self, all: &'a [T]) -> (&'a [T], &'a [T]) {
+        all.split_at(all.len() - self.order.len())
+    }
+
+    /// What makes more accumulators like the one that is asked for.
+    fn recipe(&self, asked: &AccumulatorArgs, is_distinct: bool) -> Result<AggregateFunctionExpr> {
+        let (arguments, keys) = self.split(asked.exprs);
+        let order = keys.iter().zip(&self.order).map(|(key, it)| PhysicalSortExpr::new(key.clone(), *it));
+        AggregateExprBuilder::new(self.inner.clone(), arguments.to_vec())
+            .order_by(order.collect())
+            .schema(asked.schema.clone().into())
+            .alias(asked.name)
+            .with_ignore_nulls(asked.ignore_nulls)
+            .with_distinct(is_distinct)
+            .build()
+    }
 }
 
 impl AggregateUDFImpl for Adapted {
@@ -98,7 +111,8 @@ impl AggregateUDFImpl for Adapted {
     }
 
     fn signature(&self) -> &Signature {
-        self.inner.signature()
+        static ANY: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+        if self.order.is_empty() { self.inner.signature() } else { &ANY }
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
@@ -106,11 +120,11 @@ impl AggregateUDFImpl for Adapted {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        self.inner.return_type(types)
+        self.inner.return_type(self.split(types).0)
     }
 
     fn return_field(&self, arguments: &[FieldRef]) -> Result<FieldRef> {
-        Ok(Field::clone(&*self.inner.return_field(arguments)?).with_nullable(true).into())
+        Ok(Field::clone(&*self.inner.return_field(self.split(arguments).0)?).with_nullable(true).into())
     }
 
     fn default_value(&self, result: &DataType) -> Result<ScalarValue> {
@@ -133,21 +147,23 @@ impl AggregateUDFImpl for Adapted {
     }
 
     fn accumulator(&self, asked: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if !self.deduplicates {
+        if !self.order.is_empty() {
+            return self.recipe(&asked, asked.is_distinct)?.create_accumulator();
+        } else if !self.deduplicates {
             return self.inner.accumulator(asked);
         }
         let types = asked.expr_fields.iter().map(|it| it.data_type().clone()).collect();
-        let recipe = recipe(&self.inner, &asked, false)?;
+        let recipe = self.recipe(&asked, false)?;
         Ok(Box::new(DistinctRows { recipe, types, rows: Vec::new(), seen: HashSet::new(), bytes: 0 }))
     }
 
     fn create_sliding_accumulator(&self, asked: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let is_exact = is::<Count>(&self.inner)
             || is::<Total>(&self.inner) && !asked.expr_fields[0].data_type().is_floating();
-        if is_exact && !asked.is_distinct {
+        if is_exact && !asked.is_distinct && self.order.is_empty() {
             return self.inner.create_sliding_accumulator(asked);
         }
-        let recipe = recipe(&self.inner, &asked, asked.is_distinct)?;
+        let recipe = self.recipe(&asked, asked.is_distinct)?;
         Ok(Box::new(Queue { recipe, older: Vec::new(), newer: VecDeque::new(), newer_state: None }))
     }
 }

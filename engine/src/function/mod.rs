@@ -50,7 +50,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{AggregateUDF, ColumnarValue, ScalarUDF, Volatility, create_udf};
-use datafusion_spark::function::aggregate::{collect_list, collect_set};
+use datafusion_spark::function::aggregate::collect_set;
 use datafusion_spark::function::collection::size;
 
 pub use adapted::{for_windows, honouring_distinct, result_for_no_rows};
@@ -79,7 +79,6 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
         Total::function(TotalKind::Average),
         Extreme::min(),
         Extreme::max(),
-        collect_list(),
         collect_set(),
     ]
 }

@@ -11,6 +11,8 @@ mod guards;
 mod joins;
 mod physical;
 mod simplify;
+mod together;
+mod windows;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, FunctionalDependencies};
@@ -52,7 +54,8 @@ pub fn optimize(plan: LogicalPlan, effort: Effort, config: &dyn OptimizerConfig)
         plan = apply(&PushDownLimit::new(), apply(&EliminateLimit::new(), plan, config)?, config)?;
     }
     if effort == Effort::Full {
-        plan = apply(&CommonSubexprEliminate::new(), distinct::group_twice(plan)?, config)?;
+        plan = distinct::group_twice(windows::merge_equal_calls(plan)?)?;
+        plan = apply(&CommonSubexprEliminate::new(), plan, config)?;
     }
     prune_columns(plan, config)
 }

@@ -1,16 +1,13 @@
 //! DataFusion's physical rules, kept from changing an answer. Each mend has its query in `tests/sql/optimizer.slt`.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::JoinType;
 use datafusion::physical_expr::expressions::CaseExpr;
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -19,9 +16,11 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_projections};
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 
+use super::together::start_together;
 use crate::error::Result;
+use crate::relay::{Relay, Role};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -40,6 +39,7 @@ pub const NEEDED_RULES: [&str; 6] = [
 pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
     let mended = PhysicalOptimizer::new().rules.into_iter().flat_map(|rule| match rule.name() {
         name if name.starts_with("FilterPushdown") => vec![Arc::new(WithinBounds(rule)) as Rule],
+        "EnsureRequirements" => vec![Arc::new(SortAboveUnions(rule)) as Rule],
         "ProjectionPushdown" => vec![Arc::new(KeepGuards(rule)) as Rule],
         "EnsureCooperative" => vec![rule, Arc::new(YieldAboveJoins)],
         _ => vec![rule],
@@ -50,66 +50,68 @@ pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
         .collect()
 }
 
-/// Passes rows on. No rule moves anything through it.
-#[derive(Debug)]
-pub struct Opaque {
-    input: Plan,
-    /// Whether it hides what is known of the rows: their order, and which columns are constant or equal.
-    forgets: bool,
-    properties: Arc<PlanProperties>,
+/// Keeps rules from moving anything past it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Opaque {
+    /// It also hides what is known of the rows: their order, and which columns are constant or equal.
+    Forgetting,
+    /// The same, while one rule runs.
+    ForgettingForNow,
+    ForNow,
 }
 
-impl Opaque {
-    pub fn above(input: Plan, forgets: bool) -> Plan {
-        let mut properties = input.properties().clone();
-        if forgets {
-            let partitions = Partitioning::UnknownPartitioning(properties.partitioning.partition_count());
-            let unknown = EquivalenceProperties::new(input.schema());
-            properties = PlanProperties::clone(&properties)
-                .with_partitioning(partitions)
-                .with_eq_properties(unknown)
-                .into();
+impl Role for Opaque {
+    const NAME: &'static str = "Opaque";
+
+    fn again(&self) -> Self {
+        *self
+    }
+
+    fn properties(&self, input: &Plan) -> Arc<PlanProperties> {
+        let known = input.properties();
+        if *self == Self::ForNow {
+            return known.clone();
         }
-        Arc::new(Self { input, forgets, properties })
+        let partitions = Partitioning::UnknownPartitioning(known.partitioning.partition_count());
+        let unknown = EquivalenceProperties::new(input.schema());
+        PlanProperties::clone(known).with_partitioning(partitions).with_eq_properties(unknown).into()
     }
 }
 
-impl DisplayAs for Opaque {
-    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.name())
+/// Runs the rule, and then takes out what was put in for it.
+fn run_covered(rule: &Rule, covered: Transformed<Plan>, config: &ConfigOptions) -> Result<Plan> {
+    let optimized = rule.optimize(covered.data, config)?;
+    if !covered.transformed {
+        return Ok(optimized);
     }
+    let bare = optimized.transform_up(|node| {
+        match node.downcast_ref::<Relay<Opaque>>().filter(|cover| cover.role != Opaque::Forgetting) {
+            Some(cover) => Ok(Transformed::yes(cover.input.clone())),
+            None => Ok(Transformed::no(node)),
+        }
+    });
+    Ok(bare?.data)
 }
 
-impl ExecutionPlan for Opaque {
+/// A sort that is moved into a union skips keys that are equal or constant in one input, and the plan fails its check.
+#[derive(Debug)]
+struct SortAboveUnions(Rule);
+
+impl PhysicalOptimizerRule for SortAboveUnions {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let covered = plan.transform_up(|node| match node.is::<UnionExec>() {
+            true => Ok(Transformed::yes(Opaque::ForgettingForNow.above(node))),
+            false => Ok(Transformed::no(node)),
+        });
+        run_covered(&self.0, covered?, config)
+    }
+
     fn name(&self) -> &str {
-        "Opaque"
+        self.0.name()
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::above(children.swap_remove(0), self.forgets))
-    }
-
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        self.input.execute(partition, context)
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
     }
 }
 
@@ -128,21 +130,11 @@ fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
         || node.downcast_ref::<AggregateExec>().is_some_and(|it| it.group_expr().has_grouping_set())
 }
 
-/// A sort that has been moved into such a union skips one of the equal keys, and the plan then fails its check.
-fn unites_equal_columns(node: &Plan) -> bool {
-    let has_equal =
-        |input: &Plan| input.properties().eq_properties.eq_group().iter().any(|class| class.len() > 1);
-    node.is::<UnionExec>() && node.children().into_iter().any(has_equal)
-}
-
 impl PhysicalOptimizerRule for ForgetAbovePadding {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         let covered = plan.transform_up(|node| {
-            match pads_with_nulls(node.as_ref())
-                || unites_equal_columns(&node)
-                || self.and_hash_joins && node.is::<HashJoinExec>()
-            {
-                true => Ok(Transformed::yes(Opaque::above(node, true))),
+            match pads_with_nulls(node.as_ref()) || self.and_hash_joins && node.is::<HashJoinExec>() {
+                true => Ok(Transformed::yes(Opaque::Forgetting.above(node))),
                 false => Ok(Transformed::no(node)),
             }
         });
@@ -171,35 +163,21 @@ fn is_scan(node: &Plan) -> bool {
 impl PhysicalOptimizerRule for WithinBounds {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let moves_filters = self.0.name() == "FilterPushdown";
-        // The parts of a join wait for each other to make its filter, and above shared rows they can wait for good.
-        let mut config = Cow::Borrowed(config);
-        if !moves_filters && plan.exists(|node| Ok(node.name() == "WithExec"))? {
-            config.to_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
-        }
         let covered = plan.transform_up(|node| {
             if moves_filters && node.is::<FilterExec>() && !is_scan(node.children()[0]) {
-                let input = Opaque::above(node.children()[0].clone(), false);
+                let input = Opaque::ForNow.above(node.children()[0].clone());
                 return node.map_children(|_| Ok(Transformed::yes(input.clone())));
             }
             let (schema, mut names) = (node.schema(), HashSet::new());
             let has_namesakes = !schema.fields().iter().all(|field| names.insert(field.name()));
             Ok(if has_namesakes {
-                Transformed::yes(Opaque::above(node, false))
+                Transformed::yes(Opaque::ForNow.above(node))
             } else {
                 Transformed::no(node)
             })
         })?;
-        let optimized = self.0.optimize(covered.data, &config)?;
-        if !covered.transformed {
-            return Ok(optimized);
-        }
-        let bare = optimized.transform_up(|node| {
-            match node.downcast_ref::<Opaque>().filter(|cover| !cover.forgets) {
-                Some(cover) => Ok(Transformed::yes(cover.input.clone())),
-                None => Ok(Transformed::no(node)),
-            }
-        });
-        Ok(bare?.data)
+        let optimized = run_covered(&self.0, covered, config)?;
+        if moves_filters { Ok(optimized) } else { start_together(optimized) }
     }
 
     fn name(&self) -> &str {

@@ -35,10 +35,7 @@ pub fn assemble(context: &Context, choice: Choice, schema: &DFSchema) -> Result<
     }
     for Outsider { position, plan, outer_on, .. } in &rewritten.outsiders {
         let outsider = LogicalPlanBuilder::from(plan.clone()).alias(table_alias(*position))?.build()?;
-        rows = match outer_on {
-            Some(on) => rows.join_on(outsider, JoinType::Left, on.clone())?,
-            None => rows.cross_join(outsider)?,
-        };
+        rows = join_outsider(rows, outsider, outer_on.clone())?;
     }
     let mut conditions = std::mem::take(&mut rewritten.conditions);
     if !rewritten.lookups.is_empty() {
@@ -120,4 +117,16 @@ fn regroup(mut rows: LogicalPlanBuilder, rewritten: Rewritten, schema: &DFSchema
     let merges =
         rewritten.merges.into_iter().enumerate().map(|(place, merge)| merge.call.alias(merge_name(place)));
     rows.aggregate(keys, merges)?.project(outputs)?.build()
+}
+
+/// A left join if it has an ON, which may have no conditions.
+pub fn join_outsider(
+    rows: LogicalPlanBuilder,
+    table: LogicalPlan,
+    outer_on: Option<Vec<Expr>>,
+) -> Result<LogicalPlanBuilder> {
+    match outer_on {
+        Some(on) => rows.join_on(table, JoinType::Left, conjunction(on).or(Some(lit(true)))),
+        None => rows.cross_join(table),
+    }
 }

@@ -17,10 +17,11 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, cast, ident, lit,
+    AggregateUDF, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit,
 };
 
 use super::Refusal;
+use super::assembly::join_outsider;
 use super::grouping::Grouping;
 use super::rewrite::{Question, Rewritten, Share};
 use crate::catalog::Cube;
@@ -108,10 +109,7 @@ impl Remainder {
             let table = LogicalPlanBuilder::from(routed.map_or(plan, |it| it.plan.clone()))
                 .alias(table_alias(position))?
                 .build()?;
-            rows = match on {
-                Some(on) => rows.join_on(table, JoinType::Left, on)?,
-                None => rows.cross_join(table)?,
-            };
+            rows = join_outsider(rows, table, on)?;
             present.insert(position);
         }
         conjunction(self.conditions).map_or(Ok(rows.clone()), |filter| rows.filter(filter))

@@ -66,7 +66,7 @@ impl Expander<'_> {
             return self.intersect_count(function).map(|()| None);
         } else if name == "count" {
             return self.count_combinations(function).map(|()| None);
-        } else if ["collect_list", "collect_set"].contains(&name.as_str())
+        } else if name == "collect_set"
             && let FunctionArguments::List(list) = &function.args
             && list.clauses.iter().any(|clause| matches!(clause, FunctionArgumentClause::OrderBy(_)))
         {

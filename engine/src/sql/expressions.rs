@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::intervals::with_fields;
 use super::syntax::{call, cast, is_number, take, text};
 use super::templates::Expander;
+use super::tuples::spell_rows_alike;
 use crate::catalog::SqlDialect;
 use crate::error::{Result, bail};
 use crate::function::{DATE_NUMBER, NEGATIVE};
@@ -43,7 +44,11 @@ impl Expander<'_> {
         if let Some(variable) = variable_in(expression) {
             *expression = called(&variable, []);
             return Ok(());
+        } else if let Some(several) = self.like_several(expression)? {
+            *expression = several;
+            return Ok(());
         }
+        spell_rows_alike(expression);
         let rewritten = match expression {
             _ if self.is_call_in_other_words(expression) => self.as_call(expression)?,
             Expr::Interval(interval) => Some(self.interval(interval)?),

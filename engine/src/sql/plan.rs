@@ -247,6 +247,7 @@ impl ContextProvider for Planner<'_> {
                 "approx_count_distinct",
                 "field",
                 "group_concat",
+                "grouping_id",
                 "intersect_count",
                 "percentile_approx",
             ]);

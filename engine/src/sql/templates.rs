@@ -86,6 +86,7 @@ const TEMPLATES: &[(Option<SqlDialect>, &str, usize, &str)] = &[
 /// Other names for functions of any kind.
 const SYNONYMS: &[(Option<SqlDialect>, &str, &str)] = &[
     (BOTH, "array", "make_array"),
+    (BOTH, "collect_list", "array_agg"),
     (BOTH, "explode", "unnest"),
     (BOTH, "first", "first_value"),
     (BOTH, "last", "last_value"),

@@ -1,7 +1,8 @@
-//! Comparisons of rows, such as `(a, b) IN ((1, 2), (3, 4))`. DataFusion's would take NULL for a value.
+//! Comparisons with lists, such as `(a, b) IN ((1, 2), (3, 4))`. DataFusion's would take NULL for a value.
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 
+use super::syntax::{arguments_of, name_of, take};
 use super::templates::Expander;
 use crate::error::{Result, bail};
 
@@ -20,6 +21,32 @@ fn joined(mut parts: Vec<Expr>, op: &BinaryOperator) -> Expr {
 
 fn negated(condition: Expr) -> Expr {
     Expr::UnaryOp { op: UnaryOperator::Not, expr: condition.into() }
+}
+
+fn is_row(value: &Expr) -> bool {
+    matches!(value, Expr::Function(it) if name_of(it) == "row") || matches!(value, Expr::Tuple(_))
+}
+
+/// Makes `ROW(a, b)` the same as `(a, b)` where it is compared with rows. Anywhere else it is a struct.
+pub fn spell_rows_alike(comparison: &mut Expr) {
+    use BinaryOperator::*;
+    let sides: Vec<&mut Expr> = match comparison {
+        Expr::BinaryOp { left, op: Eq | NotEq | Spaceship | Lt | LtEq | Gt | GtEq, right }
+        | Expr::AnyOp { left, right, .. }
+        | Expr::AllOp { left, right, .. } => vec![left, right],
+        Expr::InList { expr, list, .. } => list.iter_mut().chain([&mut **expr]).collect(),
+        Expr::InSubquery { expr, .. } => vec![expr],
+        _ => return,
+    };
+    if sides.iter().all(|it| is_row(it) || matches!(it, Expr::Subquery(_))) {
+        for side in sides {
+            if let Expr::Function(row) = side
+                && let Some(values @ [_, _, ..]) = arguments_of(row).as_deref_mut()
+            {
+                *side = Expr::Tuple(values.iter_mut().map(|it| take(it)).collect());
+            }
+        }
+    }
 }
 
 impl Expander<'_> {
@@ -54,6 +81,33 @@ impl Expander<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// `x LIKE ANY (a, b)` and `x LIKE ALL (a, b)`. None for a single pattern.
+    pub fn like_several(&mut self, like: &mut Expr) -> Result<Option<Expr>> {
+        let (Expr::Like { any, pattern, .. } | Expr::ILike { any, pattern, .. }) = like else {
+            return Ok(None);
+        };
+        let (patterns, op) = match (std::mem::take(any), &mut **pattern) {
+            (true, Expr::Tuple(list)) => (std::mem::take(list), BinaryOperator::Or),
+            (false, Expr::Function(all)) if name_of(all) == "all" => {
+                (arguments_of(all).into_iter().flatten().map(take).collect(), BinaryOperator::And)
+            }
+            _ => return Ok(None),
+        };
+        if patterns.is_empty() {
+            bail!(Invalid, "LIKE ANY and LIKE ALL need a pattern");
+        }
+        let mut each = Vec::new();
+        for own in patterns {
+            let mut single = self.copy(like)?;
+            if let Expr::Like { pattern, .. } | Expr::ILike { pattern, .. } = &mut single {
+                **pattern = own;
+            }
+            self.rewrite(&mut single)?;
+            each.push(single);
+        }
+        Ok(Some(Expr::Nested(joined(each, &op).into())))
     }
 
     pub fn row_in(&mut self, row: &[Expr], list: &[Expr], is_negated: bool) -> Result<Expr> {

@@ -1,15 +1,14 @@
 //! The columns that a subquery reads from the queries around it.
 
-use std::sync::Arc;
-
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, ExprSchema, Spans};
+use datafusion::common::{Column, DFSchema, ExprSchema, Spans};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
-use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Subquery};
 
 use crate::cube::expressions::subquery_of;
 use crate::error::Result;
-use crate::plans::{map_inputs, map_values, replace};
+use crate::plans::{has_part, map_inputs, map_values, replace};
 
 pub fn outer_column(expression: &Expr) -> Option<&Column> {
     if let Expr::OuterReferenceColumn(_, column) = expression { Some(column) } else { None }
@@ -76,34 +75,53 @@ pub fn map_subqueries(expression: Expr, mut change: impl FnMut(&mut Subquery) ->
 
 /// Makes a subquery read other outer columns, where `target` has one.
 pub fn redirect(subquery: &mut Subquery, target: &impl Fn(&Column) -> Option<Column>) -> Result<()> {
-    let redirected = |part: &Expr| match part {
+    rewrite(subquery, &|column| target(column).is_some(), &|part| match part {
         Expr::OuterReferenceColumn(field, column) => {
             Some(Expr::OuterReferenceColumn(field.clone(), target(column)?))
         }
         _ => None,
+    })
+}
+
+/// Makes the expression's subqueries read a column of the outer query where they would compute its value.
+pub fn reading_computed(expression: Expr, computed: &[(Expr, Column)]) -> Result<Expr> {
+    let values = Vec::from_iter(computed.iter().map(|(value, _)| as_own(value.clone())));
+    let is_read = |column: &Column| values.iter().any(|it| it.column_refs().contains(column));
+    let replacement = |part: &Expr| {
+        let is_outer = has_part(part, |it| outer_column(it).is_some())
+            && !has_part(part, |it| it.try_as_col().is_some());
+        let own = is_outer.then(|| as_own(part.clone()))?;
+        let (value, column) = &computed[values.iter().position(|it| *it == own)?];
+        let field = Field::new(&column.name, part.get_type(&DFSchema::empty()).ok()?, true);
+        value.try_as_col().is_none().then(|| Expr::OuterReferenceColumn(field.into(), column.clone()))
     };
-    if subquery.outer_ref_columns.iter().any(|it| redirected(it).is_some()) {
-        for reference in &mut subquery.outer_ref_columns {
-            *reference = replace(std::mem::take(reference), redirected);
-        }
-        subquery.subquery =
-            Arc::new(redirect_in(LogicalPlan::clone(&subquery.subquery), target, &redirected)?);
+    map_subqueries(expression, |subquery| rewrite(subquery, &is_read, &replacement))
+}
+
+/// Replaces parts that read outer columns, at any depth. Only a subquery that reads one of `is_concerned` is entered.
+fn rewrite(
+    inner: &mut Subquery,
+    is_concerned: &dyn Fn(&Column) -> bool,
+    replacement: &dyn Fn(&Expr) -> Option<Expr>,
+) -> Result<()> {
+    if inner.outer_ref_columns.iter().filter_map(outer_column).any(is_concerned) {
+        *inner = subquery(rewrite_in(LogicalPlan::clone(&inner.subquery), is_concerned, replacement)?);
     }
     Ok(())
 }
 
-fn redirect_in(
+fn rewrite_in(
     node: LogicalPlan,
-    target: &impl Fn(&Column) -> Option<Column>,
-    redirected: &dyn Fn(&Expr) -> Option<Expr>,
+    is_concerned: &dyn Fn(&Column) -> bool,
+    replacement: &dyn Fn(&Expr) -> Option<Expr>,
 ) -> Result<LogicalPlan> {
     match node {
         LogicalPlan::SubqueryAlias(_) => Ok(node),
         LogicalPlan::Subquery(mut lateral) => {
-            redirect(&mut lateral, target).map(|()| LogicalPlan::Subquery(lateral))
+            rewrite(&mut lateral, is_concerned, replacement).map(|()| LogicalPlan::Subquery(lateral))
         }
-        _ => map_values(map_inputs(node, |input| redirect_in(input, target, redirected))?, |value| {
-            map_subqueries(replace(value, redirected), |inner| redirect(inner, target))
+        _ => map_values(map_inputs(node, |input| rewrite_in(input, is_concerned, replacement))?, |value| {
+            map_subqueries(replace(value, replacement), |inner| rewrite(inner, is_concerned, replacement))
         }),
     }
 }

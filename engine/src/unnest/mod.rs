@@ -24,7 +24,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator};
 
-pub use correlation::{as_outer, subquery};
+pub use correlation::{as_outer, reading_computed, subquery};
 pub use shared::{Shared, SharingPlanner};
 pub use values::compare_rows;
 

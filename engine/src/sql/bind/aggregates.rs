@@ -102,7 +102,7 @@ impl Binder<'_> {
         let inside = Clause { aliases, ..Clause::of_rows("an aggregate") };
         let mut value =
             Expr::AggregateFunction(self.in_clause(inside, |binder| binder.aggregate(function, call))?);
-        let depth = self.owner_of(&value);
+        let depth = self.owner_of(std::slice::from_ref(&value));
         if depth + 1 < self.levels.len() {
             if has_subquery(&value) {
                 refuse!(
@@ -112,12 +112,7 @@ impl Binder<'_> {
                     "an aggregate of an enclosing query cannot hold a subquery"
                 );
             }
-            value = replace(value, |part| match part {
-                Expr::OuterReferenceColumn(_, column) if self.depth_of(column) == Some(depth) => {
-                    Some(column.clone().into())
-                }
-                _ => None,
-            });
+            value = self.as_seen_at(depth, value);
         }
         let level = &self.levels[depth];
         if !level.clause.takes_aggregates {
@@ -142,9 +137,19 @@ impl Binder<'_> {
     }
 
     /// An aggregate belongs to the innermost query whose columns it reads.
-    fn owner_of(&self, call: &Expr) -> usize {
-        let depths = columns_read_by(call).into_iter().filter_map(|column| self.depth_of(&column));
+    pub(super) fn owner_of(&self, values: &[Expr]) -> usize {
+        let depths = values.iter().flat_map(columns_read_by).filter_map(|column| self.depth_of(&column));
         depths.max().unwrap_or(self.levels.len() - 1)
+    }
+
+    /// The value as the query at that depth would write it.
+    pub(super) fn as_seen_at(&self, depth: usize, value: Expr) -> Expr {
+        replace(value, |part| match part {
+            Expr::OuterReferenceColumn(_, column) if self.depth_of(column) == Some(depth) => {
+                Some(column.clone().into())
+            }
+            _ => None,
+        })
     }
 
     fn depth_of(&self, column: &Column) -> Option<usize> {

@@ -1,5 +1,7 @@
 //! Binds `explode`, `posexplode` and `UNNEST`, which give a row for each item of an array or a map.
 
+use std::ops::ControlFlow;
+
 use cubegate_protocol::text::type_name;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, NullHandling, TableReference, UnnestOptions};
@@ -10,12 +12,16 @@ use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident,
 use datafusion::sql::sqlparser::tokenizer::Location;
 
 use super::aggregates::Call;
+use super::kept_order::unordered;
 use super::scalar::{first_place, place_of};
 use super::scope::{Clause, Computed};
 use super::{Binder, Named, Relation, lower, refuse};
 use crate::error::Result;
 use crate::plans::{extend, named};
+use crate::sql::syntax::call;
 
+/// With constants they are tables. Otherwise each row has an array of its own.
+const SERIES: [&str; 2] = ["generate_series", "range"];
 const GENERATORS: [&str; 3] = ["explode", "posexplode", "unnest"];
 
 /// A call in FROM.
@@ -38,7 +44,7 @@ impl Generator {
             });
             values.collect::<Option<Vec<_>>>()
         };
-        let (name, arguments, alias) = match factor {
+        let (name, mut arguments, alias) = match factor {
             TableFactor::UNNEST {
                 alias, array_exprs, with_offset: false, with_ordinality: false, ..
             } => ("unnest".to_owned(), array_exprs.clone(), alias),
@@ -50,11 +56,27 @@ impl Generator {
             }
             _ => return None,
         };
-        let name = Some(name.to_lowercase()).filter(|it| GENERATORS.contains(&it.as_str()))?;
-        let columns = alias.iter().flat_map(|it| &it.columns).map(|it| it.name.clone()).collect();
+        let mut columns = Vec::from_iter(alias.iter().flat_map(|it| &it.columns).map(|it| it.name.clone()));
         let (place, table) = (first_place(&arguments), alias.as_ref().map(|it| it.name.clone()));
+        let name = name.to_lowercase();
+        if SERIES.contains(&name.as_str()) && varies(&arguments) {
+            arguments = vec![ast::Expr::Function(call(&name, arguments))];
+            columns.extend(columns.is_empty().then(|| Ident::new("value")));
+        } else if !GENERATORS.contains(&name.as_str()) {
+            return None;
+        }
         Some(Self { name, place, arguments, table, columns, is_outer: false })
     }
+}
+
+fn varies(arguments: &Vec<ast::Expr>) -> bool {
+    let found = ast::visit_expressions(arguments, |part| match part {
+        ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) | ast::Expr::Subquery(_) => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
 }
 
 fn is_array(data_type: &DataType) -> bool {
@@ -139,7 +161,7 @@ impl Binder<'_> {
             .map(|((_, array), name)| Ok((self.typed(array)?, self.names.column(name))));
         let (width, plan) = (
             rows.plan.schema().fields().len(),
-            items_of(rows.plan, arrays.collect::<Result<_>>()?, is_outer)?,
+            items_of(unordered(rows.plan), arrays.collect::<Result<_>>()?, is_outer)?,
         );
         let added = plan.schema().fields()[width..].iter().zip(names).map(|(field, name)| Named {
             table: table.as_ref().map(|it| TableReference::bare(lower(it))),

@@ -11,7 +11,8 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Location;
 
 use super::explode::Generator;
-use super::order::unordered;
+use super::kept_order::unordered;
+use super::order::Purpose;
 use super::scalar::place_of;
 use super::scope::Clause;
 use super::{Binder, Named, Relation, lower, refuse};
@@ -72,10 +73,10 @@ impl Binder<'_> {
                 (self.table_function(&name, args)?, alias)
             }
             TableFactor::Derived { lateral: false, subquery, alias, .. } => {
-                (self.query(*subquery, false)?, alias)
+                (self.query(*subquery, Purpose::Table)?, alias)
             }
             TableFactor::Derived { subquery, alias, .. } => {
-                (self.after(earlier, |it| it.query(*subquery, false))?, alias)
+                (self.after(earlier, |it| it.query(*subquery, Purpose::Table))?, alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 (self.joins(*table_with_joins, earlier)?, alias)
@@ -140,7 +141,7 @@ impl Binder<'_> {
         let own_name =
             self.names.table(&alias.map_or(written.clone(), |it| TableReference::bare(lower(&it.name))));
         let database = written.schema().unwrap_or(&self.planner.setting.database);
-        let plan = unordered(LogicalPlanBuilder::scan(own_name, source, None)?.build()?);
+        let plan = LogicalPlanBuilder::scan(own_name, source, None)?.build()?;
         Ok(scanned(plan, TableReference::partial(database, written.table())))
     }
 
@@ -161,12 +162,13 @@ impl Binder<'_> {
 
     fn join(
         &mut self,
-        left: Relation,
+        mut left: Relation,
         operator: JoinOperator,
         factor: TableFactor,
         earlier: &[Named],
     ) -> Result<Relation> {
         use JoinOperator::*;
+        left.plan = unordered(left.plan);
         let (kind, constraint) = match operator {
             Join(it) | Inner(it) | CrossJoin(it) | StraightJoin(it) => (JoinType::Inner, it),
             Left(it) | LeftOuter(it) => (JoinType::Left, it),
@@ -195,6 +197,7 @@ impl Binder<'_> {
         );
         let mut right =
             self.factor(factor, &if needs_left { [earlier, &left.columns].concat() } else { Vec::new() })?;
+        right.plan = unordered(right.plan);
         if references != self.outer_references {
             let lateral = subquery(right.plan.clone());
             let is_of_left = |it: &Expr| matches!(it, Expr::OuterReferenceColumn(_, it) if left.plan.schema().has_column(it));

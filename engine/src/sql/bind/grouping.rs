@@ -16,6 +16,8 @@ use super::{Binder, refuse};
 use crate::cube::expressions::has_subquery;
 use crate::error::{Result, bail};
 use crate::plans::{aggregate, columns_of, count_rows, extend, join, named, numbers, project, replace};
+use crate::sql::syntax::{arguments_of, modifier_of, name_of, take};
+use crate::unnest::reading_computed;
 
 const MOST_GROUPING_SETS: usize = 4096;
 /// GROUPING gives an INT, and the sets are told apart by 64 bits, of which subqueries need some.
@@ -28,6 +30,22 @@ fn is_constant(value: &Expr) -> bool {
     columns_read_by(value).is_empty() && !value.is_volatile() && !has_subquery(value)
 }
 
+/// Within GROUPING SETS, the parser takes ROLLUP and CUBE for calls.
+fn nested_sets(mut set: Vec<ast::Expr>) -> ast::Expr {
+    if let [ast::Expr::Function(call)] = &mut set[..]
+        && let name @ ("rollup" | "cube") = name_of(call).as_str()
+        && modifier_of(call).is_none()
+        && let Some(arguments) = arguments_of(call)
+    {
+        let units = arguments.into_iter().map(|unit| match take(unit) {
+            ast::Expr::Tuple(keys) => keys,
+            key => vec![key],
+        });
+        return if name == "cube" { ast::Expr::Cube } else { ast::Expr::Rollup }(units.collect());
+    }
+    ast::Expr::Tuple(set)
+}
+
 impl Level {
     /// With the column of each key in the place of its value.
     pub fn over_keys(&self, expression: Expr) -> Expr {
@@ -36,9 +54,10 @@ impl Level {
         } else if let Some(column) = self.keys.column_of(&expression) {
             return column.clone().into();
         }
-        replace(expression, |part| {
+        let over_keys = replace(expression, |part| {
             self.keys.column_of(part).filter(|_| !is_constant(part)).cloned().map(Expr::Column)
-        })
+        });
+        reading_computed(over_keys, &self.keys.0).expect("replacing cannot fail")
     }
 
     /// A column of FROM that a group has no one value of.
@@ -108,7 +127,14 @@ impl Binder<'_> {
             lists.into_iter().map(|keys| self.keys(keys, outputs)).collect()
         };
         Ok(match item {
-            ast::Expr::GroupingSets(sets) => lists(sets)?,
+            ast::Expr::GroupingSets(written) => {
+                let mut sets = Vec::new();
+                for set in written {
+                    sets.extend(self.sets_of(nested_sets(set), outputs)?);
+                    require_few_sets(sets.len())?;
+                }
+                sets
+            }
             ast::Expr::Rollup(units) => {
                 require_few_sets(units.len() + 1)?;
                 let units = lists(units)?;
@@ -151,25 +177,34 @@ impl Binder<'_> {
         Ok(self.level().keys.0.len() - 1)
     }
 
+    /// Without arguments, `grouping_id` stands for all keys.
     pub(super) fn grouping_call(&mut self, call: Call) -> Result<Expr> {
-        let clause = self.level().clause;
-        if !clause.takes_aggregates {
-            refuse!(self, call.place, Invalid, "{} cannot hold GROUPING", clause.name);
-        } else if call.has_clauses() || !(1..32).contains(&call.arguments.len()) {
+        let is_id = call.name == "grouping_id";
+        if call.has_clauses() || !(usize::from(!is_id)..32).contains(&call.arguments.len()) {
             refuse!(self, call.place, Invalid, "GROUPING takes 1 to 31 keys of GROUP BY, and no clause");
         }
         let inside = Clause { aliases: Aliases::AfterColumns, ..Clause::of_rows("GROUPING") };
         let keys = self.in_clause(inside, |binder| binder.scalars(call.arguments))?;
-        self.grouping_of(keys, call.place)
+        let depth = self.owner_of(&keys);
+        let clause = self.levels[depth].clause;
+        if !clause.takes_aggregates {
+            refuse!(self, call.place, Invalid, "{} cannot hold GROUPING", clause.name);
+        }
+        let keys = keys.into_iter().map(|key| self.as_seen_at(depth, key)).collect();
+        let bits = self.grouping_of(depth, keys, call.place)?;
+        Ok(if is_id { cast(bits, DataType::Int64) } else { bits })
     }
 
-    pub(super) fn grouping_of(&mut self, keys: Vec<Expr>, place: Location) -> Result<Expr> {
-        if let Some((_, known, _)) = self.level().groupings.iter().find(|(known, ..)| *known == keys) {
-            return Ok(known.clone().into());
-        }
-        let column = self.column_for("grouping", &lit(0_i32))?;
-        self.level().groupings.push((keys, column.clone(), place));
-        Ok(column.into())
+    pub(super) fn grouping_of(&mut self, depth: usize, keys: Vec<Expr>, place: Location) -> Result<Expr> {
+        let column = match self.levels[depth].groupings.iter().find(|(known, ..)| *known == keys) {
+            Some((_, known, _)) => known.clone(),
+            None => {
+                let column = self.column_for("grouping", &lit(0_i32))?;
+                self.levels[depth].groupings.push((keys, column.clone(), place));
+                column
+            }
+        };
+        Ok(self.seen_from_inside(depth, column.into()))
     }
 
     /// The expression over the columns of the groups.
@@ -196,7 +231,8 @@ impl Binder<'_> {
         let mut groupings = Vec::new();
         for (arguments, column, place) in &level.groupings {
             let mut bits = lit(0_i64);
-            for argument in arguments {
+            let all = level.keys.0.iter().map(|(key, _)| key).filter(|_| arguments.is_empty());
+            for argument in arguments.iter().chain(all) {
                 let Some(key) = used.iter().rev().position(|it| level.keys.0[*it].0 == *argument) else {
                     refuse!(self, *place, Invalid, "each argument of GROUPING must be a key of GROUP BY")
                 };

@@ -7,6 +7,7 @@ mod aggregates;
 mod explode;
 mod from;
 mod grouping;
+mod kept_order;
 mod order;
 mod scalar;
 mod scope;
@@ -26,7 +27,7 @@ use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, Ident, SetExpr};
 use datafusion::sql::sqlparser::tokenizer::Location;
 
-use self::order::Ending;
+use self::order::{Ending, Purpose};
 use self::scope::Level;
 use super::Planner;
 use crate::error::{Result, failure, for_client, is_outage, wrap};
@@ -54,7 +55,7 @@ pub fn bind(planner: &Planner, query: ast::Query, parameters: Parameters) -> Res
         outer_references: 0,
         copied: 0,
     };
-    Ok(binder.query(query, true)?.plan)
+    Ok(binder.query(query, Purpose::Result)?.plan)
 }
 
 /// What the plan of a statement calls the table that it begins with.
@@ -126,28 +127,27 @@ fn lower(name: &Ident) -> String {
 }
 
 impl Binder<'_> {
-    /// `is_result` is for the statement's own rows, whose columns must have their names and keep their order.
-    fn query(&mut self, mut query: ast::Query, is_result: bool) -> Result<Relation> {
+    fn query(&mut self, mut query: ast::Query, purpose: Purpose) -> Result<Relation> {
         let known = self.with_queries.len();
         let shared = self.with(&mut query)?;
         let (order, limit) = (query.order_by, query.limit_clause);
         let mut relation = match *query.body {
-            SetExpr::Select(select) => self.select(*select, Ending { order, limit, is_result })?,
+            SetExpr::Select(select) => self.select(*select, Ending { order, limit, purpose })?,
             SetExpr::Query(mut inner)
                 if (order.is_none() || inner.order_by.is_none())
                     && (inner.limit_clause.is_none() || order.is_none() && limit.is_none()) =>
             {
                 inner.order_by = inner.order_by.take().or(order);
                 inner.limit_clause = inner.limit_clause.take().or(limit);
-                self.query(*inner, is_result)?
+                self.query(*inner, purpose)?
             }
-            SetExpr::Values(values) if is_result => {
+            SetExpr::Values(values) if purpose == Purpose::Result => {
                 let rows = self.values(values, self.planner.values_for.as_deref())?;
-                self.arrange(rows, Ending { order, limit, is_result })?
+                self.arrange(rows, Ending { order, limit, purpose })?
             }
             body => {
                 let rows = self.set(body)?;
-                self.arrange(rows, Ending { order, limit, is_result })?
+                self.arrange(rows, Ending { order, limit, purpose })?
             }
         };
         self.with_queries.truncate(known);

@@ -18,10 +18,21 @@ use crate::error::{Result, bail};
 use crate::plans::{extend, keep, limit, named, project, replace};
 use crate::sql::syntax::is_number;
 
+/// What a query's rows are for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// The statement's own rows, whose columns must have their names.
+    Result,
+    /// An item of FROM, whose reader may keep its order.
+    Table,
+    /// Their order means nothing.
+    Bag,
+}
+
 pub struct Ending {
     pub order: Option<OrderBy>,
     pub limit: Option<LimitClause>,
-    pub is_result: bool,
+    pub purpose: Purpose,
 }
 
 pub fn sorted(value: Expr, options: OrderByOptions) -> SortExpr {
@@ -29,26 +40,10 @@ pub fn sorted(value: Expr, options: OrderByOptions) -> SortExpr {
     value.sort(is_ascending, options.nulls_first.unwrap_or(is_ascending))
 }
 
-/// The rows of a view, whose order nothing keeps.
-pub fn unordered(plan: LogicalPlan) -> LogicalPlan {
-    match plan {
-        LogicalPlan::Sort(sort) if sort.fetch.is_none() => LogicalPlan::clone(&sort.input),
-        LogicalPlan::Projection(mut it) => {
-            it.input = unordered(LogicalPlan::clone(&it.input)).into();
-            LogicalPlan::Projection(it)
-        }
-        LogicalPlan::SubqueryAlias(mut it) => {
-            it.input = unordered(LogicalPlan::clone(&it.input)).into();
-            LogicalPlan::SubqueryAlias(it)
-        }
-        other => other,
-    }
-}
-
 impl Binder<'_> {
     /// Ends a query that is no plain SELECT.
     pub(super) fn arrange(&mut self, rows: Relation, mut ending: Ending) -> Result<Relation> {
-        if ending.order.is_none() && ending.limit.is_none() && !ending.is_result {
+        if ending.order.is_none() && ending.limit.is_none() && ending.purpose != Purpose::Result {
             return Ok(rows);
         }
         let outputs = Vec::from_iter(
@@ -153,20 +148,19 @@ impl Binder<'_> {
             }
             Some(_) => bail!(Unsupported, "LIMIT BY is not supported"),
         };
+        let is_result = ending.purpose == Purpose::Result;
         let (mut taken, mut columns) = (HashSet::new(), Vec::new());
         for Output { name, value } in &outputs {
             columns.push(match value.try_as_col() {
-                Some(own) if (!ending.is_result || own.name == *name) && taken.insert(own) => own.clone(),
-                _ if ending.is_result => {
-                    Column::new(Some(TableReference::bare(self.names.next("result"))), name)
-                }
+                Some(own) if (!is_result || own.name == *name) && taken.insert(own) => own.clone(),
+                _ if is_result => Column::new(Some(TableReference::bare(self.names.next("result"))), name),
                 _ => self.names.column(name),
             });
         }
         let column_of =
             |value: &Expr| Some(columns[outputs.iter().position(|it| it.value == *value)?].clone());
         let (mut keys, mut hidden) = (Vec::<SortExpr>::new(), Vec::new());
-        let is_ordered = ending.is_result || skip.is_some() || fetch.is_some();
+        let is_ordered = ending.purpose != Purpose::Bag || skip.is_some() || fetch.is_some();
         for key in order.into_iter().filter(|_| is_ordered) {
             let column = column_of(&key.expr).unwrap_or_else(|| {
                 hidden.push((key.expr.clone(), self.names.column_for(&key.expr)));

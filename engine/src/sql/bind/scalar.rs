@@ -26,7 +26,7 @@ use datafusion::sql::sqlparser::tokenizer::Location;
 use super::aggregates::Call;
 use super::scope::Clause;
 use super::{Binder, Parameters, lower, refuse};
-use crate::error::{Result, failure, for_client, suggestion, wrap};
+use crate::error::{Result, failure, for_client, shows_a_tree, suggestion, wrap};
 use crate::function::{coerce, one_draw};
 use crate::optimize::constant_of;
 use crate::plans::replace;
@@ -249,7 +249,7 @@ impl Binder<'_> {
         let is_window = planner.get_window_meta(name).is_some();
         let value = match (name, planner.get_aggregate_meta(name)) {
             ("unnest" | "unnest_outer", _) => self.generated(Call::of(self, function)?)?,
-            ("grouping", _) => self.grouping_call(Call::of(self, function)?)?,
+            ("grouping" | "grouping_id", _) => self.grouping_call(Call::of(self, function)?)?,
             (_, found) if function.over.is_some() && (is_window || found.is_some()) => {
                 self.window_call(Call::of(self, function)?)?
             }
@@ -316,10 +316,11 @@ pub fn first_place(written: &impl ast::Visit) -> Location {
 
 /// DataFusion prints its own trees in some complaints, and takes others for its own bugs.
 pub fn in_users_words(error: &DataFusionError, sql: &str) -> DataFusionError {
-    let mut error = for_client(error);
-    if error.message.contains(" { ") || error.message.contains("Span(") {
+    if shows_a_tree(error) {
         return failure!(Unsupported, "{sql:.200} is not supported");
-    } else if error.kind == ErrorKind::Internal {
+    }
+    let mut error = for_client(error);
+    if error.kind == ErrorKind::Internal {
         error = ErrorKind::Invalid.error(format!("the types do not fit in {sql:.200}"));
     }
     wrap(error)

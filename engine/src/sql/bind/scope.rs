@@ -172,7 +172,7 @@ impl Binder<'_> {
         refuse!(self, place, ColumnNotFound, "column '{}' not found{hint}", parts.join("."))
     }
 
-    fn seen_from_inside(&mut self, depth: usize, value: Expr) -> Expr {
+    pub(super) fn seen_from_inside(&mut self, depth: usize, value: Expr) -> Expr {
         if depth + 1 == self.levels.len() {
             return value;
         }

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::tokenizer::Location;
 
+use super::kept_order::open_orders;
 use super::order::{Ending, sorted};
 use super::scalar::place_of;
 use super::scope::{Aliases, Clause};
@@ -48,10 +49,10 @@ impl Binder<'_> {
         })
     }
 
-    fn clauses(&mut self, mut plan: LogicalPlan, select: Select, mut ending: Ending) -> Result<Relation> {
+    fn clauses(&mut self, from: LogicalPlan, select: Select, mut ending: Ending) -> Result<Relation> {
         let is_mysql = self.planner.setting.dialect == SqlDialect::Mysql;
         self.level().named_windows = select.named_window;
-        plan = filter(plan, select.selection.map(|it| self.condition(it)).transpose()?);
+        let condition = select.selection.map(|it| self.condition(it)).transpose()?;
         let list = Clause { takes_generators: true, ..Clause::of_results("the select list", Aliases::Last) };
         let mut outputs = self.in_clause(list, |binder| binder.select_list(select.projection))?;
         let is_rollup = matches!(&select.group_by, GroupByExpr::Expressions(_, it) if *it == [GroupByWithModifier::Rollup]);
@@ -91,6 +92,14 @@ impl Binder<'_> {
         }
         let (mut windows, mut generators) =
             (std::mem::take(&mut level.windows), std::mem::take(&mut level.generators));
+        let takers = match sets {
+            Some(_) => open_orders(&mut level.aggregates),
+            None => {
+                let is_kept = order.is_empty() && !is_distinct;
+                open_orders(&mut windows).into_iter().chain(is_kept.then_some(&mut order)).collect()
+            }
+        };
+        let mut plan = filter(self.hand_order_to(from, takers)?, condition);
         if let Some(sets) = sets {
             let computed = windows.0.iter_mut().chain(&mut generators.0).map(|(value, _)| value);
             let values = outputs
@@ -145,7 +154,10 @@ impl Binder<'_> {
     fn order_of_rollup(&mut self) -> Result<Vec<SortExpr>> {
         let mut order = Vec::new();
         for (key, _) in self.level().keys.0.clone() {
-            order.extend([self.grouping_of(vec![key.clone()], Location::empty())?, key]);
+            order.extend([
+                self.grouping_of(self.levels.len() - 1, vec![key.clone()], Location::empty())?,
+                key,
+            ]);
         }
         Ok(order.into_iter().map(|key| sorted(key, Default::default())).collect())
     }
@@ -253,7 +265,7 @@ impl Binder<'_> {
     }
 
     /// None if it is no struct.
-    fn fields_of(&mut self, value: &Expr) -> Result<Option<Vec<Output>>> {
+    pub(super) fn fields_of(&mut self, value: &Expr) -> Result<Option<Vec<Output>>> {
         let DataType::Struct(fields) = self.type_of(value)? else { return Ok(None) };
         let output = |name: &String| Output {
             name: name.to_lowercase(),

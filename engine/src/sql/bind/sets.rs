@@ -11,7 +11,7 @@ use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use datafusion::sql::sqlparser::tokenizer::Location;
 
-use super::order::Ending;
+use super::order::{Ending, Purpose};
 use super::scalar::first_place;
 use super::scope::Clause;
 use super::{Binder, Relation, refuse};
@@ -46,9 +46,9 @@ impl Binder<'_> {
     pub(super) fn set(&mut self, body: SetExpr) -> Result<Relation> {
         match body {
             SetExpr::Select(select) => {
-                self.select(*select, Ending { order: None, limit: None, is_result: false })
+                self.select(*select, Ending { order: None, limit: None, purpose: Purpose::Bag })
             }
-            SetExpr::Query(query) => self.query(*query, false),
+            SetExpr::Query(query) => self.query(*query, Purpose::Bag),
             SetExpr::Values(values) => self.values(values, None),
             SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } => {
                 self.union(*left, set_quantifier, *right)

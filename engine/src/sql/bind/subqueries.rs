@@ -6,6 +6,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_e
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 use datafusion::sql::sqlparser::tokenizer::Location;
 
+use super::order::Purpose;
 use super::scalar::first_place;
 use super::{Binder, Relation, refuse};
 use crate::error::Result;
@@ -101,7 +102,7 @@ impl Binder<'_> {
         if let Some((_, known)) = self.level().subqueries.iter().find(|(known, _)| known == query) {
             return Ok(known.clone());
         }
-        let bound = self.query(query.clone(), false)?;
+        let bound = self.query(query.clone(), Purpose::Bag)?;
         self.level().subqueries.push((query.clone(), bound.clone()));
         Ok(bound)
     }
@@ -109,6 +110,12 @@ impl Binder<'_> {
     fn sides(&mut self, value: ast::Expr, query: &ast::Query) -> Result<Sides> {
         let written = if let ast::Expr::Tuple(row) = value { row } else { vec![value] };
         let (values, Relation { plan, columns }) = (self.scalars(written)?, self.subquery(query)?);
+        let mut columns = Vec::from_iter(columns.iter().map(|it| self.value_of(it)));
+        if let ([_, _, ..], [only]) = (&values[..], &columns[..])
+            && let Some(fields) = self.fields_of(only)?
+        {
+            columns = fields.into_iter().map(|it| it.value).collect();
+        }
         let place = first_place(query);
         if values.len() != columns.len() {
             refuse!(
@@ -121,8 +128,8 @@ impl Binder<'_> {
             );
         }
         let mut sides = Sides { values: Vec::new(), columns: Vec::new(), plan };
-        for (value, column) in values.into_iter().zip(&columns) {
-            let compared = binary_expr(value, Operator::Eq, self.value_of(column));
+        for (value, column) in values.into_iter().zip(columns) {
+            let compared = binary_expr(value, Operator::Eq, column);
             match self.typed(compared).map_err(|error| self.at(place, error))? {
                 Expr::BinaryExpr(BinaryExpr { left, right, .. }) => {
                     sides.values.push(*left);

@@ -1,6 +1,7 @@
 //! Binds window functions, their named windows and their frames.
 
 use cubegate_protocol::text::type_name;
+use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, IntervalUnit};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
 use datafusion::logical_expr::planner::ContextProvider;
@@ -17,7 +18,7 @@ use super::scalar::in_users_words;
 use super::scope::{Aliases, Clause, Computed};
 use super::{Binder, lower, refuse};
 use crate::error::Result;
-use crate::function::{IntervalField, for_windows};
+use crate::function::{IntervalField, comparable, for_windows, holds_floats};
 use crate::plans::{case, extend, named, or_else};
 use crate::rows::TIMESTAMP;
 
@@ -34,14 +35,6 @@ impl Binder<'_> {
         let (clause, place) = (self.level().clause, call.place);
         if !clause.takes_windows {
             refuse!(self, place, Invalid, "{} cannot hold a window function", clause.name);
-        } else if !call.order.is_empty() {
-            refuse!(
-                self,
-                place,
-                Unsupported,
-                "{} does not take both OVER and an order of its own",
-                call.name
-            );
         }
         let aliases = if clause.aliases == Aliases::Last { Aliases::Last } else { Aliases::AfterColumns };
         let inside = Clause { takes_windows: false, ..Clause::of_results("a window function", aliases) };
@@ -214,18 +207,29 @@ impl Binder<'_> {
 
     fn window_function(&mut self, mut call: Call, rows: &Rows) -> Result<Expr> {
         let (name, place, planner) = (call.name.clone(), call.place, self.planner);
-        let is_plain = call.filter.is_none() && !call.is_distinct;
+        let is_plain = call.filter.is_none() && !call.is_distinct && call.order.is_empty();
         let function = match (planner.get_window_meta(&name), planner.get_aggregate_meta(&name)) {
             (Some(function), _) if is_plain => function,
             (_, Some(function)) => {
                 let call = self.aggregate(function, call)?;
-                let mut window = WindowFunction::new(for_windows(call.func), call.params.args);
+                let (mut arguments, mut order) = (call.params.args, Vec::new());
+                for SortExpr { expr, asc, nulls_first } in call.params.order_by {
+                    arguments.push(if holds_floats(&self.type_of(&expr)?) {
+                        comparable(expr)?
+                    } else {
+                        expr
+                    });
+                    order.push(SortOptions { descending: !asc, nulls_first });
+                }
+                let mut window = WindowFunction::new(for_windows(call.func, order), arguments);
                 (window.params.distinct, window.params.filter) = (call.params.distinct, call.params.filter);
                 window.params.null_treatment = call.params.null_treatment;
                 let result = self.over(window, rows, &name)?;
                 return self.never_null(&name, result);
             }
-            _ => refuse!(self, place, Invalid, "{name} does not take DISTINCT or FILTER"),
+            _ => {
+                refuse!(self, place, Invalid, "{name} does not take DISTINCT, FILTER or an order of its own")
+            }
         };
         let is_shift = ["lag", "lead"].contains(&name.as_str());
         if is_shift && call.arguments.len() == 4 {

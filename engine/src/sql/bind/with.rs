@@ -12,7 +12,8 @@ use datafusion::sql::sqlparser::ast::{
     Cte, Query, SetExpr, SetOperator, SetQuantifier, Visit, With, visit_relations,
 };
 
-use super::order::Ending;
+use super::kept_order::unordered;
+use super::order::{Ending, Purpose};
 use super::{Binder, Relation, lower, refuse};
 use crate::error::Result;
 use crate::function::{comparable, holds_floats};
@@ -55,14 +56,14 @@ impl Binder<'_> {
             }
             let mut rows = match recursive && mentions(&own.query.body, &name) > 0 {
                 true => self.recursive(&name, own)?,
-                false => self.query(*own.query, false)?,
+                false => self.query(*own.query, Purpose::Table)?,
             };
             let in_later = || later.as_slice().iter().map(|it| mentions(it, &name)).sum::<usize>();
             if has_node(&rows.plan, |node| has_expression(node, Expr::is_volatile))
                 && (mentions(query, &name) > 1 || in_later() > 0)
                 && subquery(rows.plan.clone()).outer_ref_columns.is_empty()
             {
-                let (once, reading) = Shared::of(rows.plan, &mut self.names)?;
+                let (once, reading) = Shared::of(unordered(rows.plan), &mut self.names)?;
                 shared.push(once);
                 rows.plan = reading;
             }
@@ -144,6 +145,9 @@ impl Binder<'_> {
             shared.into_iter().rev().fold(LogicalPlan::RecursiveQuery(plan), below_order),
             first.names(),
         );
-        self.arrange(rows, Ending { order: query.order_by, limit: query.limit_clause, is_result: false })
+        self.arrange(
+            rows,
+            Ending { order: query.order_by, limit: query.limit_clause, purpose: Purpose::Table },
+        )
     }
 }
