@@ -13,6 +13,7 @@ from answers.generate.scenario import draw_scenario
 from answers.shrink import shrink
 from answers.tally import Tally
 from answers.verdict import Grade, Verdict
+from routing.shares import Share, shares_of
 
 # All of a scenario's queries, three times over, must fit into what the engine remembers.
 SCENARIO_LENGTH = 200
@@ -44,15 +45,12 @@ def _run_scenario(court: Court, seed: int, length: int, tally: Tally) -> None:
         tally.with_subqueries += statement.has_subquery_or_set_operation
         if verdict.grade is not Grade.RIGHT:
             tally.keep(Finding(seed, scenario.data, statement, verdict))
+        if verdict.grade in (Grade.WRONG, Grade.BROKEN):
+            print(f"Seed {seed}. {verdict.grade.value}. {verdict.cause}", file=sys.stderr)
     tally.routes.update(route for tag, route in court.routes().items() if tag >= first_tag)
 
 
-def _work(options: Options, worker: int) -> Tally:
-    starts = range(0, options.queries, options.scenario_length)
-    lengths = {
-        options.seed + at: min(options.scenario_length, options.queries - it) for at, it in enumerate(starts)
-    }
-    share = list(lengths.items())[worker :: options.workers]
+def _work(options: Options, share: Share) -> Tally:
     tally, reported = Tally(), time.monotonic()
     with open_court(options.with_unoptimized) as court:
         for seed, length in share:
@@ -60,7 +58,7 @@ def _work(options: Options, worker: int) -> Tally:
             if time.monotonic() - reported > _PROGRESS_SECONDS:
                 reported = time.monotonic()
                 print(
-                    f"Worker {worker}: {tally.verdicts.total()} of {sum(it for _, it in share)} queries,"
+                    f"Up to seed {seed}: {tally.verdicts.total()} of {sum(it for _, it in share)} queries,"
                     f" {tally.count(Grade.WRONG)} wrong, {tally.count(Grade.BROKEN)} internal errors,"
                     f" {tally.count(Grade.REFUSED)} refused",
                     file=sys.stderr,
@@ -75,8 +73,9 @@ def _shrink_all(options: Options, findings: list[Finding]) -> list[Finding]:
 
 def judge(options: Options) -> Tally:
     total = Tally()
+    scenarios = shares_of(options.queries, options.seed, options.scenario_length, options.workers)
     with ProcessPoolExecutor(options.workers) as pool:
-        for tally in pool.map(partial(_work, options), range(options.workers)):
+        for tally in pool.map(partial(_work, options), scenarios):
             total.add(tally)
         chosen = total.worth_shrinking(options.shrink)
         shares = [chosen[at :: options.workers] for at in range(min(options.workers, len(chosen)))]

@@ -14,6 +14,7 @@ from harness.server import Gateway
 from routing.difference import INTENDED_ERRORS, Difference, difference
 from routing.generate.scenario import draw_scenario
 from routing.session import Session
+from routing.shares import shares_of
 from routing.trial import Trial
 
 SCENARIO_LENGTH = 100
@@ -111,10 +112,7 @@ def _work(scenarios: list[tuple[int, int]], shrink_seconds: float) -> Tally:
 def compare(
     queries: int, seed: int, length: int = SCENARIO_LENGTH, workers: int = 2, shrink_seconds: float = 60
 ) -> Tally:
-    """Each scenario has `length` queries, and a seed of its own, counted from `seed`."""
-    starts = range(0, queries, length)
-    scenarios = [(seed + at, min(length, queries - start)) for at, start in enumerate(starts)]
-    shares = [scenarios[at::workers] for at in range(min(workers, len(scenarios)))]
+    shares = shares_of(queries, seed, length, workers)
     total = Tally()
     with ProcessPoolExecutor(workers) as pool:
         for tally in pool.map(partial(_work, shrink_seconds=shrink_seconds), shares):

@@ -22,6 +22,7 @@ class Rules:
     null_order: str = "nulls_first_on_asc_last_on_desc"
     truncating_casts: bool = True
     zero_divisor_fails: bool = False
+    common_types: bool = True
 
 
 class Unanswered(Exception):
@@ -108,6 +109,7 @@ class Referee:
             tree = json.loads(self._call("json_serialize_sql", sql))
             if tree["error"]:
                 raise Unanswered(tree["error_message"])
+            tree = tree if rules.common_types else trees.with_own_types(tree)
             return dict(trees.with_our_numbers(tree, rules.truncating_casts))
         except RecursionError as error:
             raise Unanswered("The query is nested too deeply") from error

@@ -56,6 +56,25 @@ def with_our_numbers(tree: Any, truncating: bool) -> Any:
     return node
 
 
+def _is_signed_integer(node: Node) -> bool:
+    if node.get("function_name") in ("+", "-") and len(node["arguments"]) == 1:
+        return _is_signed_integer(node["arguments"][0]["expression"])
+    return _integer(node) is not None
+
+
+def with_own_types(tree: Any) -> Any:
+    """In SQLite a value keeps its own type, so a COALESCE that begins with an integer is that integer."""
+    if isinstance(tree, list):
+        return [with_own_types(it) for it in tree]
+    if not isinstance(tree, dict):
+        return tree
+    node = {key: with_own_types(value) for key, value in tree.items()}
+    if node.get("type") == "OPERATOR_COALESCE" and _is_signed_integer(node["children"][0]):
+        # The other arguments stay, since an aggregate among them groups the rows.
+        node["children"][1:] = [_cast(it, "BIGINT") for it in node["children"][1:]]
+    return node
+
+
 def _modifier(tree: Node, kind: str) -> Node:
     return next((it for it in tree["statements"][0]["node"]["modifiers"] if it["type"] == kind), {})
 

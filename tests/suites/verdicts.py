@@ -46,6 +46,7 @@ _OTHER_RULES: list[tuple[str, dict[str, Any]]] = [
     ("NULLs come first ascending", {"null_order": "nulls_last_on_asc_first_on_desc"}),
     ("NULLs come last descending", {"null_order": "nulls_first"}),
     ("a cast to an integer truncates", {"truncating_casts": False}),
+    ("COALESCE gives the common type of its arguments", {"common_types": False}),
 ]
 # Each of our errors has its rule, and DuckDB's words for it.
 _ERRORS_BY_RULE = {

@@ -69,6 +69,9 @@ def call(scope: Scope, type_: Type, nested: int, window: Node | None = None) -> 
     template, duckdb = name + _CALL, ""
     if name == "AVG" and type_ is Type.DECIMAL:
         duckdb = _DECIMAL_AVERAGE
+    elif name == "SUM" and type_ is Type.DECIMAL:
+        # DuckDB's sum has all 38 digits, and a value beside it would lose some of its fraction.
+        duckdb = f"CAST({template} AS DECIMAL(24,10))"
     elif name == "count_if":
         duckdb = "COUNT(NULLIF({0}, FALSE)){1}{2}"
     elif name.startswith("stddev"):

@@ -78,6 +78,15 @@ def _sorted(dice: Dice, body: "selects.Select", limit: int | None, nested: int) 
     return Sorted((body.query.node, clause("", *keys), clause("", *limits)), body.query.node.kind)
 
 
+def _first_of_sorted(scope: Scope, types: list[Type] | None, nested: int) -> "selects.Query":
+    """The order of a subquery chooses the rows of a LIMIT outside it."""
+    body = selects.select(scope, types, nested, is_named=True)
+    template = f"SELECT * FROM ({{0}}) sorted LIMIT {scope.dice.randint(1, 3)}"
+    return replace(
+        body.query, node=Form(template, (_sorted(scope.dice, body, None, 0),), body.query.node.kind)
+    )
+
+
 def query(
     scope: Scope, types: list[Type] | None, nested: int, is_named: bool = False, limit: int | None = None
 ) -> "selects.Query":
@@ -85,6 +94,8 @@ def query(
     dice = scope.dice
     if limit is None and dice.chance(0.01):
         return selects.first_of_each(scope, types, nested, is_named)
+    if limit is None and not scope.levels and dice.chance(0.01):
+        return _first_of_sorted(scope, types, nested)
     if limit is None and dice.chance(0.12):
         limit = dice.choice([0, 1, 1, 2, 2, 2, 3, 3, 5])
     is_sorted = limit is not None or dice.chance(0.02 if scope.levels else 0.15)

@@ -91,7 +91,11 @@ RULES: dict[Type, list[Rule]] = {
         _call("EXTRACT(DAY FROM {0})", DATE, weight=0.5),
         _call("hour({0})", TIMESTAMP, weight=0.5),
         _call("datediff({0}, {1})", DATE, DATE, duckdb="date_diff('day', {1}, {0})", weight=0.5),
-        *(_call(f"EXTRACT({it} FROM {{0}})", SPAN, weight=0.3) for it in ("DAY", "HOUR", "MINUTE")),
+        # For a constant NULL, DuckDB gives a DOUBLE.
+        *(
+            _call(it, SPAN, duckdb=f"CAST({it} AS BIGINT)", weight=0.3)
+            for it in (f"EXTRACT({unit} FROM {{0}})" for unit in ("DAY", "HOUR", "MINUTE"))
+        ),
     ],
     LARGE: [
         _call("CAST({0} AS BIGINT)", INTEGER),

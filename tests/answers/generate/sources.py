@@ -73,6 +73,36 @@ def _values(scope: Scope, alias: str) -> Source:
     return _source(Form(template, (Items(tuple(rows)),), Part.SOURCE), alias, fields)
 
 
+def _series(scope: Scope, alias: str) -> Source:
+    template = f"LATERAL generate_series(0, {{0}} % 4) {alias}(shop)"
+    last = expressions.expression(scope, Type.INTEGER)
+    return _source(Form(template, (last,)), alias, (Field("shop", Type.INTEGER),), "shop")
+
+
+def _recursion(scope: Scope, alias: str, nested: int) -> Source:
+    """It takes two steps from any first rows, each through a table."""
+    dice, name = scope.dice, f"walk{len(scope.levels)}"
+    fields = (Field("shop", Type.INTEGER), Field("n", Type.INTEGER))
+    first = queries.query(scope, [Type.INTEGER], nested)
+    earlier = _source(Form(name), name, fields)
+    table = named(scope, dice.choice([it for it in scope.tables if it.key]), earlier.level(()))
+    step = scope.inside(Level(earlier.columns + table.columns, earlier.columns + table.columns))
+    sides = ([it for it in step.near if it.column in side.columns] for side in (earlier, table))
+    template = (
+        f"(WITH RECURSIVE {name}(shop, n) AS (SELECT CAST(v AS BIGINT), 0 FROM ({{0}}) origin(v)"
+        f" {dice.choice(['UNION', 'UNION ALL'])} SELECT CAST({{1}} AS BIGINT), {name}.n + 1"
+        f" FROM {name} {dice.choice(['JOIN', 'LEFT JOIN'])} {{2}} ON {{3}} WHERE {name}.n < 2)"
+        f" SELECT * FROM {name}) {alias}"
+    )
+    parts = (
+        first.node,
+        expressions.expression(step, Type.INTEGER),
+        table.node,
+        conditions.link(step, *sides),
+    )
+    return _source(Form(template, parts), alias, fields)
+
+
 def _single(scope: Scope, beside: Level, nested: int, is_lateral: bool = False) -> Source:
     dice = scope.dice
     if not nested:
@@ -81,6 +111,11 @@ def _single(scope: Scope, beside: Level, nested: int, is_lateral: bool = False) 
         return named(scope, dice.choices(scope.tables, [it.weight for it in scope.tables])[0], beside)
     # DuckDB takes every subquery for a lateral one, so the names beside it hide those further out.
     around = scope.inside(beside if is_lateral else replace(beside, usable=()))
+    if is_lateral and nested == 1 and dice.chance(0.08):
+        return _series(around, _alias(scope, beside))
+    if dice.chance(0.05):
+        rows = _recursion(around, _alias(scope, beside), nested - 1)
+        return replace(rows, node=Form("LATERAL {0}", (rows.node,))) if is_lateral else rows
     query, alias = queries.query(around, None, nested - 1, is_named=True), _alias(scope, beside)
     template, fields = f"{'LATERAL ' * is_lateral}({{0}}) {alias}", query.fields
     if dice.chance(0.08):
