@@ -28,7 +28,9 @@ use crate::error::{Result, bail};
 use crate::estimate::estimates;
 use crate::join_order::reorder_joins;
 use crate::memory::Pool;
-use crate::optimize::{Effort, NEEDED_RULES, executable, optimize, physical_rules, prune_columns, settle};
+use crate::optimize::{
+    Effort, NEEDED_RULES, executable, optimize, physical_plan, physical_rules, prune_columns, settle,
+};
 use crate::scan::is_large_scan;
 use crate::source::expand_views;
 use crate::store::ObjectStores;
@@ -252,7 +254,7 @@ impl Compute {
                 plan = prune_columns(plan, &as_of_now)?;
             }
         }
-        state.query_planner().create_physical_plan(&settle(plan)?, state).await
+        physical_plan(&settle(plan)?, state).await
     }
 
     /// It runs plans of its own, and so is boxed.

@@ -71,7 +71,7 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
 /// A complaint of DataFusion's or Arrow's, without the words around it, and with SQL's names for types.
 fn own_words(text: &str) -> String {
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-        let lead = r"^.*coercion failed with: (External error|Error during planning|Execution error): ";
+        let lead = r"^.*coercion failed with: (External error|Error during planning|Execution error): |^(Compute|Invalid argument) error: |^Spark ";
         Regex::new(&format!(r"(?s){lead}|\.? ?No function matches .*|\.? You might need to add .*"))
             .expect("it is valid")
     });
@@ -82,8 +82,10 @@ fn own_words(text: &str) -> String {
     });
     let in_sql =
         |found: &Captures| found[0].parse().map_or_else(|_| found[0].to_owned(), |it| type_name(&it));
-    static MISFITS: LazyLock<[(Regex, &str); 2]> = LazyLock::new(|| {
+    static MISFITS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
         [
+            (r"\b(Int(8|16|32|64))Array\b", "$1"),
+            (r"a Decimal128 of", "a decimal of"),
             (
                 r"(?s)^.*Failed to coerce arguments to satisfy a call to '(\w+)' function: coercion from (.*) to the signature .*",
                 "$1 does not take arguments of the types $2",

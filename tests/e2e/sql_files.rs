@@ -120,6 +120,7 @@ sql_files!(
     mysql_listings,
     mysql_session,
     names,
+    nested,
     optimizer,
     rules,
     subqueries,

@@ -22,6 +22,7 @@ use super::date_numbers::{DATE_NUMBER, has_digits};
 use super::interval::{IntervalField, is_interval};
 use super::interval_functions::as_written;
 use super::iso_text::read_clock;
+use super::structs::{are_shuffled, have_other_names, renamed};
 use super::zone::ticks_of;
 use crate::cube::expressions::subquery_of;
 use crate::error::{Result, bail, failure};
@@ -91,6 +92,15 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
         Expr::ScalarFunction(call) => match call.func.name() {
             "greatest" | "least" | "nullif" => align_compared(&mut call.args, schema),
             "coalesce" | "make_array" => align_results(&mut call.args, schema),
+            name @ ("array_min" | "array_max") => {
+                match call.args.first().map(|it| it.get_type(schema)).transpose()? {
+                    // DataFusion would take a NULL within an item for the greatest.
+                    Some(DataType::List(item)) if item.data_type().is_nested() => {
+                        bail!(Unsupported, "{name} does not take arrays or structs as items; use sort_array")
+                    }
+                    _ => Ok(()),
+                }
+            }
             "date_part" => take_epoch_of_interval(expression, schema),
             "nvl2" => align_results(call.args.iter_mut().skip(1), schema),
             _ => Ok(()),
@@ -149,6 +159,12 @@ fn typed<'a>(
 
 fn align_compared<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<()> {
     let mut peers = typed(peers, schema)?;
+    let first = peers.iter().map(|(found, _)| found).find(|found| found.is_nested()).cloned();
+    for ((found, peer), first) in peers.iter_mut().zip(first.iter().cycle()) {
+        if are_shuffled(found, first) || have_other_names(found, first) {
+            **peer = cast(cast(std::mem::take(peer), renamed(found, &DataType::Null)), renamed(found, first));
+        }
+    }
     if peers.iter().any(|(found, _)| found.is_decimal()) {
         for (_, text) in peers.iter_mut().filter(|(found, _)| found.is_string()) {
             let digits = text_in(text).filter(|digits| digits.len() <= 38 && !digits.contains(['e', 'E']));
@@ -166,6 +182,16 @@ fn align_compared<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DF
 
 fn align_results<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<()> {
     let mut peers = typed(peers, schema)?;
+    if let Some((first, _)) = peers.iter().find(|(found, _)| found.is_nested())
+        && let Some((other, _)) = peers.iter().find(|(found, _)| are_shuffled(found, first))
+    {
+        bail!(
+            Invalid,
+            "{} and {} have their fields in another order; CAST one to the other",
+            type_name(first),
+            type_name(other)
+        );
+    }
     let has_text = peers.iter().any(|(found, _)| found.is_string());
     let has_words = peers.iter().any(|(_, peer)| {
         text_in(peer).is_some_and(|text| !text.starts_with(|first: char| first.is_ascii_digit()))

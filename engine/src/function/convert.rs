@@ -17,11 +17,13 @@ use datafusion::logical_expr::{
 use super::interval::is_interval;
 use super::interval_casts::{cast_interval, require_interval_cast};
 use super::iso_text::cast_text;
+use super::structs::have_other_names;
 use super::zone::{STORED_ZONE, Zone, ticks_per_second};
 use crate::error::{Result, bail};
 
 fn is_ours(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
+        _ if have_other_names(from, to) => true,
         _ if is_interval(from) || is_interval(to) => from != to && !from.is_null(),
         (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => **zone != *STORED_ZONE,
         // These keep no order, yet DataFusion would cast a block's least and greatest value, and skip it by them.
@@ -59,7 +61,7 @@ fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Res
     let options = CastOptions { safe: misfits_are_null, ..CastOptions::default() };
     let cast = |values: &ArrayRef, to: &DataType| cast_with_options(values, to, &options);
     let step: ArrayRef = match (values.data_type(), to) {
-        (from, to) if !is_ours(from, to) => values.clone(),
+        (from, to) if !is_ours(from, to) || from.is_nested() => values.clone(),
         (from, to) if is_interval(from) || is_interval(to) => cast_interval(values, to, misfits_are_null)?,
         (from, to) if from.is_string() => cast_text(values, to, misfits_are_null)?,
         (DataType::Timestamp(unit, Some(zone)), DataType::Timestamp(_, None)) => {

@@ -1,8 +1,10 @@
 //! MIN and MAX. DataFusion's grouped ones lose infinities, and keep or lose NaN by the order of the rows.
+//! Within a struct they pass over NULL, and within an array they take it for the greatest.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{Array, ArrayRef, make_comparator, new_null_array};
+use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{
     ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Float32Type, Float64Type,
 };
@@ -72,13 +74,17 @@ impl AggregateUDFImpl for Extreme {
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let is_float = holds_floats(arguments.return_type());
-        let stock = self.stock.accumulator(arguments)?;
-        Ok(if is_float { Box::new(OfFloats(stock)) } else { stock })
+        let result = arguments.return_type();
+        let is_float = holds_floats(result);
+        let plain = match result.is_nested() {
+            true => Box::new(OfNested { is_max: self.is_max, best: new_null_array(result, 1) }),
+            false => self.stock.accumulator(arguments)?,
+        };
+        Ok(if is_float { Box::new(OfFloats(plain)) } else { plain })
     }
 
     fn groups_accumulator_supported(&self, arguments: AccumulatorArgs) -> bool {
-        self.stock.groups_accumulator_supported(arguments)
+        !arguments.return_type().is_nested() && self.stock.groups_accumulator_supported(arguments)
     }
 
     fn create_groups_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
@@ -95,6 +101,44 @@ impl AggregateUDFImpl for Extreme {
 
     fn reverse_expr(&self) -> ReversedUDAF {
         ReversedUDAF::Identical
+    }
+}
+
+#[derive(Debug)]
+struct OfNested {
+    is_max: bool,
+    /// One value.
+    best: ArrayRef,
+}
+
+impl Accumulator for OfNested {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        let (values, order) =
+            (&values[0], SortOptions { descending: self.is_max, nulls_first: !self.is_max });
+        let compare = make_comparator(values, values, order)?;
+        let rows = (0..values.len()).filter(|row| values.is_valid(*row));
+        if let Some(row) = rows.min_by(|one, other| compare(*one, *other))
+            && (self.best.is_null(0) || make_comparator(values, &self.best, order)?(row, 0).is_lt())
+        {
+            self.best = ScalarValue::try_from_array(values, row)?.compacted().to_array()?;
+        }
+        Ok(())
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.update_batch(states)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        Ok(vec![self.evaluate()?])
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        ScalarValue::try_from_array(&self.best, 0)
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self) + self.best.get_array_memory_size()
     }
 }
 

@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, make_array};
+use datafusion::arrow::compute::{is_null, nullif};
 use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
+use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
@@ -19,14 +21,15 @@ enum Kind {
     OneRow,
     Comparable,
     Draw,
+    SortBytes,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Marker(Kind, Signature);
 
-pub static MARKERS: LazyLock<[Arc<ScalarUDF>; 3]> = LazyLock::new(|| {
+pub static MARKERS: LazyLock<[Arc<ScalarUDF>; 4]> = LazyLock::new(|| {
     let marker = |kind| Arc::new(Marker(kind, Signature::variadic_any(Volatility::Immutable)).into());
-    [Kind::OneRow, Kind::Comparable, Kind::Draw].map(marker)
+    [Kind::OneRow, Kind::Comparable, Kind::Draw, Kind::SortBytes].map(marker)
 });
 
 /// TRUE, or an error if a scalar subquery has that many rows.
@@ -42,6 +45,12 @@ pub fn comparable(float: Expr) -> Result<Expr> {
         }
         other => Ok(MARKERS[Kind::Comparable as usize].call(vec![other])),
     }
+}
+
+/// Bytes that sort as an array or a struct does, with a NULL within it as the least. DataFusion's frames and
+/// `NULLS LAST` would each put that elsewhere.
+pub fn sort_bytes(nested: Expr) -> Expr {
+    MARKERS[Kind::SortBytes as usize].call(vec![nested])
 }
 
 /// A volatile call. Its copies have the same name, and so can be told from other calls.
@@ -106,6 +115,7 @@ impl ScalarUDFImpl for Marker {
             Kind::OneRow => ONE_ROW,
             Kind::Comparable => "comparable",
             Kind::Draw => "draw",
+            Kind::SortBytes => "sort_bytes",
         }
     }
 
@@ -114,7 +124,11 @@ impl ScalarUDFImpl for Marker {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(if self.0 == Kind::OneRow { DataType::Boolean } else { types[0].clone() })
+        Ok(match self.0 {
+            Kind::OneRow => DataType::Boolean,
+            Kind::SortBytes => DataType::Binary,
+            Kind::Comparable | Kind::Draw => types[0].clone(),
+        })
     }
 
     fn simplify(&self, mut arguments: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
@@ -133,6 +147,11 @@ impl ScalarUDFImpl for Marker {
             Kind::OneRow => Arc::new(BooleanArray::from(vec![true; values.len()])),
             Kind::Comparable => with_comparable_bits(&values),
             Kind::Draw => values,
+            Kind::SortBytes => {
+                let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;
+                let bytes = converter.convert_columns(&[with_comparable_bits(&values)])?.try_into_binary()?;
+                nullif(&bytes, &is_null(&values)?)?
+            }
         }))
     }
 }

@@ -14,9 +14,12 @@ mod simplify;
 mod together;
 mod windows;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, FunctionalDependencies};
-use datafusion::logical_expr::{Aggregate, Join, LogicalPlan, Projection, SubqueryAlias, Unnest, Window};
+use datafusion::logical_expr::{
+    Aggregate, ExprSchemable, Join, LogicalPlan, Projection, SubqueryAlias, Unnest, Window,
+};
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::eliminate_limit::EliminateLimit;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
@@ -26,10 +29,11 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 pub use guards::guard_arguments;
 #[cfg(feature = "cluster")]
 pub use physical::Opaque;
-pub use physical::{NEEDED_RULES, physical_rules};
+pub use physical::{NEEDED_RULES, physical_plan, physical_rules};
 pub use simplify::{constant_of, executable};
 
 use crate::error::Result;
+use crate::function::sort_bytes;
 use crate::plans::has_node;
 use crate::unnest::{Extent, unnest};
 
@@ -66,7 +70,22 @@ pub fn prune_columns(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<
 
 /// The last changes. They remove ways in which an answer would depend on the plan's shape.
 pub fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
-    Ok(plan.transform_up(|node| floats::settle(guards::settle(node)?).map(Transformed::yes))?.data)
+    Ok(plan
+        .transform_up(|node| {
+            floats::settle(guards::settle(settle_nested_keys(node)?)?).map(Transformed::yes)
+        })?
+        .data)
+}
+
+fn settle_nested_keys(mut node: LogicalPlan) -> Result<LogicalPlan> {
+    if let LogicalPlan::Sort(sort) = &mut node {
+        for key in sort.expr.iter_mut().filter(|key| key.asc != key.nulls_first) {
+            if matches!(key.expr.get_type(sort.input.schema())?, DataType::List(_) | DataType::Struct(_)) {
+                key.expr = sort_bytes(std::mem::take(&mut key.expr));
+            }
+        }
+    }
+    Ok(node)
 }
 
 fn apply(rule: &dyn OptimizerRule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {

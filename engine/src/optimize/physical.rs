@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::common::config::ConfigOptions;
+use datafusion::common::config::{ConfigExtension, ConfigOptions};
+use datafusion::common::extensions_options;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::JoinType;
+use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{JoinType, LogicalPlan};
 use datafusion::physical_expr::expressions::CaseExpr;
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -16,7 +19,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_projections};
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
 use super::together::start_together;
 use crate::error::Result;
@@ -50,6 +53,28 @@ pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
         .collect()
 }
 
+extensions_options! {
+    /// With it no rule learns which columns are constant or equal.
+    struct Wary {}
+}
+
+impl ConfigExtension for Wary {
+    const PREFIX: &str = "wary";
+}
+
+/// A sort leaves out keys that are constant, and takes one of equal keys for another. DataFusion cannot always prove
+/// that again when it checks the plan, which is then made anew without such knowledge.
+pub async fn physical_plan(plan: &LogicalPlan, state: &SessionState) -> Result<Plan> {
+    match state.query_planner().create_physical_plan(plan, state).await {
+        Err(error) if matches!(error.find_root(), DataFusionError::Plan(it) if it.starts_with("Plan: [")) => {
+            let mut wary = state.clone();
+            wary.config_mut().options_mut().extensions.insert(Wary::default());
+            wary.query_planner().create_physical_plan(plan, &wary).await
+        }
+        planned => planned,
+    }
+}
+
 /// Keeps rules from moving anything past it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Opaque {
@@ -79,8 +104,8 @@ impl Role for Opaque {
 }
 
 /// Runs the rule, and then takes out what was put in for it.
-fn run_covered(rule: &Rule, covered: Transformed<Plan>, config: &ConfigOptions) -> Result<Plan> {
-    let optimized = rule.optimize(covered.data, config)?;
+fn run_covered(covered: Transformed<Plan>, rule: impl FnOnce(Plan) -> Result<Plan>) -> Result<Plan> {
+    let optimized = rule(covered.data)?;
     if !covered.transformed {
         return Ok(optimized);
     }
@@ -103,7 +128,7 @@ impl PhysicalOptimizerRule for SortAboveUnions {
             true => Ok(Transformed::yes(Opaque::ForgettingForNow.above(node))),
             false => Ok(Transformed::no(node)),
         });
-        run_covered(&self.0, covered?, config)
+        run_covered(covered?, |plan| self.0.optimize(plan, config))
     }
 
     fn name(&self) -> &str {
@@ -131,9 +156,14 @@ fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
 }
 
 impl PhysicalOptimizerRule for ForgetAbovePadding {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let is_wary = config.extensions.get::<Wary>().is_some();
         let covered = plan.transform_up(|node| {
-            match pads_with_nulls(node.as_ref()) || self.and_hash_joins && node.is::<HashJoinExec>() {
+            let is_doubted = is_wary && !node.equivalence_properties().eq_group().is_empty();
+            match is_doubted
+                || pads_with_nulls(node.as_ref())
+                || self.and_hash_joins && node.is::<HashJoinExec>()
+            {
                 true => Ok(Transformed::yes(Opaque::Forgetting.above(node))),
                 false => Ok(Transformed::no(node)),
             }
@@ -176,7 +206,7 @@ impl PhysicalOptimizerRule for WithinBounds {
                 Transformed::no(node)
             })
         })?;
-        let optimized = run_covered(&self.0, covered, config)?;
+        let optimized = run_covered(covered, |plan| self.0.optimize(plan, config))?;
         if moves_filters { Ok(optimized) } else { start_together(optimized) }
     }
 
@@ -190,6 +220,7 @@ impl PhysicalOptimizerRule for WithinBounds {
 }
 
 /// That rule computes parts of a join's condition for all rows of one side, even those that a CASE guards.
+/// And it moves a projection below a filter without regard to the filter's own, so that it takes other columns.
 #[derive(Debug)]
 struct KeepGuards(Rule);
 
@@ -201,10 +232,16 @@ impl PhysicalOptimizerRule for KeepGuards {
                 it.expression().exists(|part| Ok(part.downcast_ref::<CaseExpr>().is_some()))
             })
         })?;
-        match has_guard {
+        let covered = plan.transform_up(|node| {
+            match node.downcast_ref::<FilterExec>().is_some_and(|filter| filter.projection().is_some()) {
+                true => Ok(Transformed::yes(Opaque::ForNow.above(node))),
+                false => Ok(Transformed::no(node)),
+            }
+        })?;
+        run_covered(covered, |plan| match has_guard {
             true => Ok(plan.transform_down(remove_unnecessary_projections)?.data),
             false => self.0.optimize(plan, config),
-        }
+        })
     }
 
     fn name(&self) -> &str {

@@ -1,7 +1,7 @@
 //! Rewrites calls whose meaning depends on how their arguments are written.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause,
+    BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
     FunctionArguments, Ident, Spanned,
 };
 
@@ -52,11 +52,25 @@ fn padding(name: &str, count: usize, dialect: SqlDialect) -> String {
     }
 }
 
+/// Gives it the form of `group_concat`, since DataFusion's `string_agg` takes only one order in a query.
+fn take_separator_of_sorted(function: &mut Function) -> bool {
+    if let FunctionArguments::List(list) = &mut function.args
+        && let [FunctionArgumentClause::OrderBy(_)] = list.clauses[..]
+        && let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(last))] = &list.args[..]
+        && let (Some(_), Expr::Value(separator)) = (text_in(last), last)
+    {
+        list.clauses.push(FunctionArgumentClause::Separator(separator.clone()));
+        list.args.pop();
+        return true;
+    }
+    false
+}
+
 impl Expander<'_> {
     /// Returns what replaces the call, unless it was changed in place.
     pub fn rewrite_call(&mut self, function: &mut Function) -> Result<Option<Expr>> {
         let (name, dialect, modifier) = (name_of(function), self.setting.dialect, modifier_of(function));
-        if name == "group_concat" {
+        if name == "group_concat" || name == "string_agg" && take_separator_of_sorted(function) {
             return self.group_concat(function).map(Some);
         } else if ["approx_count_distinct", "approx_distinct", "percentile_approx", "approx_percentile"]
             .contains(&name.as_str())

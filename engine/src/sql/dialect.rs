@@ -96,6 +96,13 @@ impl Dialect for CubegateDialect {
                 );
             }
         }
+        let negated = parser.peek_keyword(Keyword::NOT);
+        if begins_list_with_subquery(parser, usize::from(negated)) {
+            (0..2 + usize::from(negated)).for_each(|_| parser.advance_token());
+            let list = parser.parse_comma_separated(Parser::parse_expr);
+            let list = list.and_then(|list| parser.expect_token(&Token::RParen).map(|_| list));
+            return Some(list.map(|list| Expr::InList { expr: left.clone().into(), list, negated }));
+        }
         let op = match parser.parse_one_of_keywords(&[Keyword::DIV, Keyword::MOD])? {
             Keyword::DIV => BinaryOperator::MyIntegerDivide,
             _ => BinaryOperator::Modulo,
@@ -135,39 +142,54 @@ impl Dialect for CubegateDialect {
     }
 }
 
-/// As in `((SELECT …) UNION (SELECT …))`, where sqlparser would end the subquery at the first of them.
-fn begins_set_operation(parser: &Parser) -> bool {
-    if parser.peek_token_ref().token != Token::LParen {
-        return false;
-    }
-    let token_at = |index| &parser.token_at(index).token;
-    let is_written = |token: &&Token| !matches!(token, Token::Whitespace(_));
-    let is_one_of = |token: Option<&Token>, words: &[Keyword]| matches!(token, Some(Token::Word(it)) if words.contains(&it.keyword));
-    let mut ahead = (parser.index()..).map(token_at).take_while(|it| **it != Token::EOF).filter(is_written);
-    if (0..parser.index()).rev().map(token_at).find(is_written) != Some(&Token::LParen)
-        || !is_one_of(
-            ahead.clone().find(|it| **it != Token::LParen),
-            &[Keyword::SELECT, Keyword::WITH, Keyword::VALUES],
-        )
+/// They go on with a query after one in brackets.
+const AFTER_QUERY: [Keyword; 6] =
+    [Keyword::UNION, Keyword::INTERSECT, Keyword::EXCEPT, Keyword::MINUS, Keyword::ORDER, Keyword::LIMIT];
+
+fn is_written(token: &&Token) -> bool {
+    !matches!(token, Token::Whitespace(_))
+}
+
+fn is_one_of(token: &Token, words: &[Keyword]) -> bool {
+    matches!(token, Token::Word(it) if words.contains(&it.keyword))
+}
+
+/// If a query in brackets begins that many tokens ahead, the token after it.
+fn after_subquery<'a>(parser: &'a Parser, distance: usize) -> Option<&'a Token> {
+    let tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
+    let mut ahead = tokens.take_while(|it| **it != Token::EOF).filter(is_written).skip(distance);
+    let first_word = ahead.clone().find(|it| **it != Token::LParen)?;
+    if *ahead.clone().next()? != Token::LParen
+        || !is_one_of(first_word, &[Keyword::SELECT, Keyword::WITH, Keyword::VALUES])
     {
-        return false;
+        return None;
     }
     let mut depth = 0;
     ahead.find(|token| {
         depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
         depth == 0
     });
-    is_one_of(
-        ahead.next(),
-        &[
-            Keyword::UNION,
-            Keyword::INTERSECT,
-            Keyword::EXCEPT,
-            Keyword::MINUS,
-            Keyword::ORDER,
-            Keyword::LIMIT,
-        ],
-    )
+    ahead.next()
+}
+
+/// As in `((SELECT …) UNION (SELECT …))`, where sqlparser would end the subquery at the first of them.
+fn begins_set_operation(parser: &Parser) -> bool {
+    parser.peek_token_ref().token == Token::LParen
+        && (0..parser.index()).rev().map(|index| &parser.token_at(index).token).find(is_written)
+            == Some(&Token::LParen)
+        && after_subquery(parser, 0).is_some_and(|next| is_one_of(next, &AFTER_QUERY))
+}
+
+/// As in `IN ((SELECT …), 2)`, where sqlparser would take the subquery for all of the list.
+fn begins_list_with_subquery(parser: &Parser, distance: usize) -> bool {
+    let ends_query = |next: &Token| {
+        *next == Token::RParen
+            || is_one_of(next, &AFTER_QUERY)
+            || is_one_of(next, &[Keyword::OFFSET, Keyword::FETCH])
+    };
+    is_one_of(&parser.peek_nth_token_ref(distance).token, &[Keyword::IN])
+        && parser.peek_nth_token_ref(distance + 1).token == Token::LParen
+        && after_subquery(parser, distance + 2).is_some_and(|next| !ends_query(next))
 }
 
 fn next_word<'a>(parser: &'a Parser) -> Option<&'a str> {

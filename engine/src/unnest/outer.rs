@@ -3,12 +3,12 @@
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::Unnester;
-use super::correlation::as_own;
+use super::correlation::{as_outer, as_own};
 use super::domain::{Domain, Pushed};
 use super::shared::{Shared, is_repeatable};
 use crate::cube::expressions::has_subquery;
 use crate::error::Result;
-use crate::plans::{Names, filter, is_same, reads_only};
+use crate::plans::{Names, filter, has_expression, has_node, is_same, number_rows, reads_only};
 
 pub struct Outer {
     /// With the columns that subqueries have added so far.
@@ -69,6 +69,13 @@ impl Unnester {
         let Some(mut domain) = Domain::of(plan, &mut self.names) else {
             return Ok((self.plan(plan.clone())?, Vec::new()));
         };
+        // Two rows with equal values must not share a draw.
+        if has_node(plan, |node| has_expression(node, Expr::is_volatile)) {
+            let number = domain.names.column("row");
+            outer.rows = number_rows(outer.rows.clone(), Vec::new(), Vec::new(), &number)?;
+            outer.share(domain.names)?;
+            domain.values.push(as_outer(number.into(), outer.rows.schema().as_ref()));
+        }
         let values = Vec::from_iter(domain.values.iter().cloned().map(as_own));
         let (source, usable) = outer.source(&values, guards, domain.is_exact);
         domain.source = filter(source.clone(), usable);

@@ -123,7 +123,10 @@ fn lift_conditions(plan: LogicalPlan, mut conditions: Vec<Expr>) -> (LogicalPlan
             &limit.input
         }
         LogicalPlan::Projection(it)
-            if conditions.is_empty() || !has_expression(&plan, |it| has_subquery(it) || it.is_volatile()) =>
+            if conditions.is_empty()
+                || !has_expression(&plan, |value| {
+                    has_subquery(value) || value.is_volatile() || may_fail(value, it.input.schema())
+                }) =>
         {
             conditions =
                 conditions.into_iter().map(|condition| inline(condition, &it.schema, &it.expr)).collect();

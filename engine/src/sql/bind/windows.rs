@@ -18,7 +18,7 @@ use super::scalar::in_users_words;
 use super::scope::{Aliases, Clause, Computed};
 use super::{Binder, lower, refuse};
 use crate::error::Result;
-use crate::function::{IntervalField, comparable, for_windows, holds_floats};
+use crate::function::{IntervalField, comparable, for_windows, holds_floats, sort_bytes};
 use crate::plans::{case, extend, named, or_else};
 use crate::rows::TIMESTAMP;
 
@@ -93,6 +93,8 @@ impl Binder<'_> {
         for key in &mut order {
             if IntervalField::last_of(&self.type_of(&key.expr)?).is_some() {
                 key.expr = self.cast_to(std::mem::take(&mut key.expr), &DataType::Decimal128(38, 9))?;
+            } else if matches!(self.type_of(&key.expr)?, DataType::List(_) | DataType::Struct(_)) {
+                key.expr = sort_bytes(std::mem::take(&mut key.expr));
             }
         }
         Ok(Rows { partition, order, frame })

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::TableReference;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
@@ -128,6 +128,19 @@ impl Binder<'_> {
                 columns.len(),
                 step.columns.len()
             );
+        }
+        for (own, wanted) in step.columns.iter().zip(&first.columns) {
+            let has_fraction =
+                own.data_type.is_floating() || matches!(own.data_type, DataType::Decimal128(_, 1..));
+            if has_fraction && wanted.data_type.is_integer() {
+                refuse!(
+                    self,
+                    place,
+                    Invalid,
+                    "column '{}' is whole in the first rows of {name}, and would lose the step's fractions; CAST one of them",
+                    wanted.name
+                );
+            }
         }
         let is_distinct = set_quantifier != SetQuantifier::All;
         let mut aligned = |rows: &Relation| {
