@@ -55,6 +55,7 @@ impl Arguments {
                 setting.split_once('=').with_context(|| format!("-c takes KEY=VALUE, not '{setting}'"))?;
             settings.configure(key, value)?;
         }
+        crate::privacy::keep_files_private(&home, &settings);
         cubegate_engine::configure_s3(&home, &settings);
         let secret = home.secret(&settings).context("cannot read the deployment's secret")?;
         Ok(Deployment { home, settings, secret: Secret::new(&secret), arguments: self })
@@ -155,9 +156,35 @@ impl Deployment {
         })
     }
 
+    /// A volume that is not mounted looks like a place for a new warehouse. So the home remembers where one was.
+    fn warehouse_id(&self) -> Result<String> {
+        let (root, memo) = (self.home.warehouse(&self.settings), self.home.path().join("last-warehouse"));
+        if root.is_relative() || root.starts_with(self.home.path()) {
+            return Ok(cubegate_engine::warehouse_id(&root)?);
+        }
+        let was_there = std::fs::read(&memo).is_ok_and(|path| path == root.as_os_str().as_encoded_bytes());
+        ensure!(
+            !was_there || std::fs::read_dir(&root).is_ok_and(|mut entries| entries.next().is_some()),
+            "the warehouse {} is gone. Mount its volume; or, to start an empty one, remove {}",
+            root.display(),
+            memo.display()
+        );
+        ensure!(
+            root.parent().is_none_or(|parent| parent.exists()),
+            "the folder above the warehouse {} is missing. Mount its volume, or make that folder",
+            root.display()
+        );
+        let id = cubegate_engine::warehouse_id(&root)?;
+        if !was_there {
+            std::fs::write(&memo, root.as_os_str().as_encoded_bytes())
+                .with_context(|| format!("cannot write {}", memo.display()))?;
+        }
+        Ok(id)
+    }
+
     /// For this process.
     pub fn entry(&self, id: String, address: String) -> Result<Entry> {
-        let warehouse = cubegate_engine::warehouse_id(&self.home.warehouse(&self.settings))?;
+        let warehouse = self.warehouse_id()?;
         // Containers can share a name, but not their network.
         let network = std::fs::metadata("/proc/self/ns/net").map_or(0, |network| network.ino());
         Ok(Entry::new(id, address)

@@ -7,6 +7,7 @@ mod demo;
 mod deployment;
 mod engine;
 mod import_kylin;
+mod privacy;
 mod process;
 mod serve;
 mod signals;

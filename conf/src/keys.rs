@@ -7,8 +7,8 @@ use bytesize::ByteSize;
 
 use crate::{
     Authentication, ComputeMode, Declared, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel,
-    Optimizer, Period, Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions, Template, TimeZone,
-    ZooKeeperAuth,
+    Optimizer, OverwriteMode, Period, Protocol, Routing, Scope, Setting, ShareLevel, StringFunctions,
+    Template, TimeZone, ZooKeeperAuth,
 };
 
 macro_rules! settings {
@@ -272,6 +272,8 @@ settings! {
         "hive or mysql: whose meaning applies where the two differ. Sessions on the MySQL port start with mysql.";
     STRING_FUNCTIONS: StringFunctions = "sql.string.functions", "spark", Session,
         "spark or postgres: whose rules concat, substring, left and right follow for NULL, position 0 and negative lengths.";
+    OVERWRITE_MODE: OverwriteMode = "spark.sql.sources.partitionOverwriteMode", "unset", Session,
+        "What INSERT OVERWRITE without PARTITION replaces in a partitioned table: static all, dynamic the partitions that get rows. unset refuses it.";
     TIME_ZONE: TimeZone = "sql.time.zone", "UTC", Session,
         "The session's time zone, such as Europe/Berlin or +02:00.";
 }

@@ -17,5 +17,5 @@ pub use settings::{ConfError, Settings};
 pub use template::{Template, placeholders};
 pub use value::{
     Authentication, ComputeMode, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Optimizer,
-    Period, Protocol, Routing, ShareLevel, StringFunctions, TimeZone, Value, ZooKeeperAuth,
+    OverwriteMode, Period, Protocol, Routing, ShareLevel, StringFunctions, TimeZone, Value, ZooKeeperAuth,
 };

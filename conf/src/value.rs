@@ -154,6 +154,10 @@ choice! {
     Dialect { Hive = "hive", Mysql = "mysql" }
 }
 choice! {
+    /// What `INSERT OVERWRITE` without `PARTITION` replaces in a partitioned table.
+    OverwriteMode { Unset = "unset", Static = "static", Dynamic = "dynamic" }
+}
+choice! {
     StringFunctions { Spark = "spark", Postgres = "postgres" }
 }
 choice! {

@@ -35,6 +35,7 @@ use crate::source::{Source, SourceCache};
 use crate::sql::{PlanCache, Planner};
 use crate::startup::Preparation;
 use crate::stream::Streams;
+use crate::transaction::Claim;
 use crate::turns::Turns;
 use crate::warehouse::{Area, Draft, Pins, Warehouse};
 
@@ -71,7 +72,7 @@ pub struct Context {
     pub operation: Arc<Operation>,
     /// The session's user.
     pub who: Arc<Principal>,
-    /// As of the statement's start.
+    /// As of the statement's start, with its transaction's writes.
     pub catalog: Arc<Catalog>,
     pub started: DateTime<Utc>,
     /// How old that catalog, and tables' listings, may be if they are from S3.
@@ -130,11 +131,22 @@ impl Context {
 
     /// None if this one is fresh.
     pub fn afresh(&self) -> Result<Option<Self>> {
-        if self.listing_lifetime.is_zero() {
-            return Ok(None);
-        }
-        let (catalog, parameters) = (Catalog::clone(&*self.engine.log.current()?), self.parameters.clone());
-        Ok(Some(Self { parameters, listing_lifetime: Duration::ZERO, ..self.with_catalog(catalog) }))
+        (!self.listing_lifetime.is_zero()).then(|| self.renewed(|_| ())).transpose()
+    }
+
+    /// For the same statement as of now, once `change` has been made to its state.
+    pub fn renewed(&self, change: impl FnOnce(&mut SessionState)) -> Result<Self> {
+        let mut state = self.state.clone();
+        change(&mut state);
+        let catalog = Catalog::clone(&*state.view(self.engine.log.current()?)?);
+        let (parameters, started) = (self.parameters.clone(), Utc::now());
+        Ok(Self {
+            parameters,
+            state,
+            started,
+            listing_lifetime: Duration::ZERO,
+            ..self.with_catalog(catalog)
+        })
     }
 
     fn with_lifetime(
@@ -154,7 +166,7 @@ impl Context {
         let postgres_strings = state.settings.get(&keys::STRING_FUNCTIONS) == StringFunctions::Postgres;
         let (database, time_zone) = (state.database.clone(), state.settings.get(&keys::TIME_ZONE).0);
         let (who, catalog) =
-            (look_up(&engine, &operation, &session.user)?, engine.log.recent(listing_lifetime)?);
+            (look_up(&engine, &operation, &session.user)?, state.view(engine.log.recent(listing_lifetime)?)?);
         state.settings.is_discreet = !who.is_administrator;
         operation.hold(engine.pins.hold(catalog.version));
         Ok(Self {
@@ -260,21 +272,41 @@ impl Context {
         drafts: impl IntoIterator<Item = Draft>,
         mut decide: impl FnMut(&Catalog) -> Result<Vec<Change>>,
     ) -> Result<()> {
-        self.engine.log.commit(drafts, |catalog| {
-            if let Some((object, _)) =
-                self.relied_on.lock().iter().find(|(object, id)| catalog.id_of(object) != *id)
-            {
-                bail!(Conflict, "{object} was dropped, renamed or replaced meanwhile; try again");
-            }
-            decide(catalog)
+        self.engine
+            .log
+            .commit(drafts, |catalog| self.require_same_objects(catalog).and_then(|()| decide(catalog)))
+    }
+
+    /// The same for a change to the rows of one table, which waits in the session's transaction if there is one.
+    pub fn write(
+        &self,
+        table: &Table,
+        claim: Option<Claim>,
+        draft: Option<Draft>,
+        mut decide: impl FnMut(&Catalog) -> Result<Vec<Change>>,
+    ) -> Result<()> {
+        let Some(transaction) = &self.state.transaction else { return self.commit(draft, decide) };
+        let pin = self.engine.pins.hold(self.catalog.version);
+        transaction.write(&self.engine, (table, claim), (draft, pin), |catalog| {
+            self.require_same_objects(catalog).and_then(|()| decide(catalog))
         })
     }
 
-    /// A row filter must judge the rows as they are now.
+    fn require_same_objects(&self, catalog: &Catalog) -> Result<()> {
+        if let Some((object, _)) =
+            self.relied_on.lock().iter().find(|(object, id)| catalog.id_of(object) != *id)
+        {
+            bail!(Conflict, "{object} was dropped, renamed or replaced meanwhile; try again");
+        }
+        Ok(())
+    }
+
+    /// A row filter must judge the rows as they are now, and a transaction must see its own.
     pub fn takes_as_built(&self, cube: &Cube) -> bool {
         Options::serves_as_built(&cube.options)
             && !self.needs_exact_rows.load(Ordering::Relaxed)
             && !self.operation.is_concealed()
+            && !self.state.transaction.as_ref().is_some_and(|open| open.has_written())
     }
 
     pub fn is_on_cluster(&self) -> bool {

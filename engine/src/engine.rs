@@ -109,6 +109,8 @@ impl Engine {
         let warehouse = Warehouse::open(&warehouse)?.with_tiers(tiers)?;
         let log = CatalogLog::open(&warehouse)?;
         warehouse.create_folder("catalog")?;
+        // Queries must work on a full disk.
+        let _ = log.vouch().inspect_err(|error| tracing::warn!("{}", for_client(error)));
         let folder = std::fs::create_dir_all(&scratch).and_then(|()| File::open(&scratch));
         let _scratch_lock =
             folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(on_file("create", &scratch))?;

@@ -47,6 +47,7 @@ mod startup;
 mod store;
 mod stream;
 mod system;
+mod transaction;
 mod turns;
 mod unnest;
 mod upkeep;

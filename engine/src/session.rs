@@ -11,12 +11,13 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::activity::Activity;
-use crate::catalog::DEFAULT_DATABASE;
+use crate::catalog::{Catalog, DEFAULT_DATABASE};
 use crate::error::{Result, bail, failure};
 use crate::foreign::ForeignSession;
 use crate::history::excerpt;
 use crate::mysql;
 use crate::startup::Preparation;
+use crate::transaction::Transaction;
 use crate::workers::Threads;
 
 /// Of all names and values together.
@@ -29,13 +30,7 @@ pub struct SessionState {
     /// For `${name}`.
     pub variables: BTreeMap<String, String>,
     pub mysql: mysql::Variables,
-    pub transaction: Option<Transaction>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Transaction {
-    pub is_read_only: bool,
-    pub has_written: bool,
+    pub transaction: Option<Arc<Transaction>>,
 }
 
 /// How a session began, for listings.
@@ -72,6 +67,14 @@ pub fn refused(error: ConfError) -> DataFusionError {
 impl SessionState {
     fn new(database: String, settings: Settings, variables: BTreeMap<String, String>) -> Self {
         Self { database, settings, variables, mysql: mysql::Variables::default(), transaction: None }
+    }
+
+    /// With the writes of its transaction.
+    pub fn view(&self, committed: Arc<Catalog>) -> Result<Arc<Catalog>> {
+        match &self.transaction {
+            Some(open) => open.view(committed),
+            None => Ok(committed),
+        }
     }
 
     fn require_room(&self) -> Result<()> {
@@ -180,7 +183,7 @@ impl Session {
 
     /// Makes the present state the one that a reset restores.
     pub fn keep_as_opened(&self) {
-        *self.opened_with.lock() = self.current();
+        *self.opened_with.lock() = SessionState { transaction: None, ..self.current() };
     }
 
     pub fn reset(&self) {

@@ -68,8 +68,6 @@ error_kinds! {
     Warning = "01000",
     /// A warning that digits were dropped.
     Truncated = "01004",
-    /// A warning that `ROLLBACK` left writes in place.
-    NotRolledBack = "01R00",
 }
 
 impl ErrorKind {

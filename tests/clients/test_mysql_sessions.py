@@ -4,7 +4,6 @@ import re
 
 import pymysql
 import pytest
-from conftest import STAR
 from mysql_drivers import connector, failure, py_mysql, rows
 from pymysql.constants import CLIENT, COMMAND
 
@@ -132,27 +131,6 @@ def test_ansi_quotes_make_a_name_of_a_string(shop):
         assert rows(connection, query) == [("city",)]
         rows(connection, "SET sql_mode = 'ANSI_QUOTES'")
         assert rows(connection, query) == [("Köln",)]
-
-
-@pytest.mark.parametrize("begin", ["BEGIN", "START TRANSACTION", "SET autocommit = 0"])
-def test_a_rollback_warns_if_it_would_have_to_undo_a_write(gateway, begin):
-    def warnings_of_rollback(*statements):
-        with connection.cursor() as cursor:
-            for statement in [*statements, "ROLLBACK"]:
-                cursor.execute(statement)
-            shown = [(level, number) for level, number, _ in connection.show_warnings()]
-            assert cursor.warning_count == len(shown)
-            return shown
-
-    insert = "INSERT INTO sales VALUES (1, 1)"
-    gateway.run(*STAR)
-    with py_mysql(gateway, database="shop", autocommit=True) as connection:
-        assert warnings_of_rollback(insert) == []
-        assert warnings_of_rollback(begin, "SELECT * FROM sales") == []
-        assert warnings_of_rollback(begin, insert, "COMMIT") == []
-        assert warnings_of_rollback(begin, insert, "SELECT 1") == [("Warning", 1196)]
-        assert warnings_of_rollback() == []
-        assert rows(connection, "SELECT COUNT(*) FROM sales") == [(6,)]
 
 
 ERRORS = {

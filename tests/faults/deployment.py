@@ -94,7 +94,12 @@ class Session:
 
     def __init__(self, gateway: Gateway, user: str) -> None:
         self._connection = pymysql.connect(
-            host=gateway.host, port=gateway.mysql_port, user=user, ssl_disabled=True, read_timeout=PATIENCE
+            host=gateway.host,
+            port=gateway.mysql_port,
+            user=user,
+            ssl_disabled=True,
+            autocommit=True,
+            read_timeout=PATIENCE,
         )
         self.engine = Engine(*self.run("SET sql.dialect = hive", "SELECT id, pid FROM system.engine")[0])
 

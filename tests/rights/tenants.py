@@ -37,6 +37,7 @@ class Tenant:
             user=name,
             password=PASSWORD,
             ssl_disabled=True,
+            autocommit=True,
             read_timeout=120,
         )
         self.run("SET sql.dialect = hive")

@@ -39,13 +39,17 @@ class Route:
 
 
 class Session:
-    def __init__(self, gateway: Gateway, routing: str) -> None:
-        self._gateway, self._routing, self._database = gateway, routing, "default"
+    def __init__(self, gateway: Gateway, routing: str, user: str = "tester") -> None:
+        self._gateway, self._routing, self._user, self._database = gateway, routing, user, "default"
         self._connect()
 
     def _connect(self) -> None:
         self._connection = pymysql.connect(
-            host=self._gateway.host, port=self._gateway.mysql_port, user="tester", ssl_disabled=True
+            host=self._gateway.host,
+            port=self._gateway.mysql_port,
+            user=self._user,
+            ssl_disabled=True,
+            autocommit=True,
         )
         self.run(
             "SET sql.dialect = hive", "SET query.cache.enabled = false", f"SET cube.routing = {self._routing}"

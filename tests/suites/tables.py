@@ -57,7 +57,7 @@ class Tables:
 
     def _carry_out(self, record: Record) -> None:
         if re.match(r"(ROLLBACK|ABORT)\b", record.sql, re.IGNORECASE):
-            self._all_spoiled = "it follows a ROLLBACK, which undoes nothing here"
+            self._all_spoiled = "it follows a ROLLBACK, which undoes no CREATE or DROP here"
         if self._all_spoiled:
             return
         target, afresh = statements.target_of(record.sql), statements.starts_afresh(record.sql)

@@ -11,10 +11,11 @@ use cubegate_protocol::{Error, ErrorKind};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::receipts::{Receipt, Receipts};
 use super::{Catalog, Change};
-use crate::error::{Result, about, bail, is_outage, wrap};
+use crate::error::{Result, about, bail, failure, for_client, is_outage, wrap};
 use crate::store::{self, Found, sync_folder};
-use crate::warehouse::{Draft, Warehouse, create_json_as, numbered, read_json};
+use crate::warehouse::{Draft, Warehouse, create_json_as, digest, numbered, read_json, stated_checksum};
 
 /// Commits between checkpoints, which bounds the files that a starting engine reads.
 const CHECKPOINT_INTERVAL: u64 = 100;
@@ -41,6 +42,7 @@ pub struct CatalogLog {
     folder: PathBuf,
     /// It has an empty file named for the floor. Rivals cannot lower it, since the greatest counts.
     floors: PathBuf,
+    receipts: Receipts,
     latest: Mutex<Latest>,
 }
 
@@ -71,20 +73,86 @@ impl CatalogLog {
     /// It changes nothing, and creates no folder.
     pub fn open(warehouse: &Warehouse) -> Result<Self> {
         let log = Self::at(warehouse);
+        let mut drafts = Vec::new();
+        if log.receipts.last()?.is_none() {
+            drafts.extend(
+                store::list(&warehouse.path("tables"))?
+                    .into_iter()
+                    .chain(store::list(&warehouse.path("cubes"))?),
+            );
+        }
         let files = store::list(&log.folder)?;
-        log.latest.lock().catalog = log.checkpoint(last(&files, CHECKPOINT, u64::MAX))?.into();
+        log.latest.lock().catalog = log.last_checkpoint(&files, u64::MAX)?.into();
         let reached = log.current()?.version;
         if reached < last(&files, COMMIT, u64::MAX) {
             // Going on would write that number again, under commits that were made for another.
             bail!(Storage, "the catalog is damaged: {} is missing", log.path(reached + 1, COMMIT).display());
         }
+        log.require_whole(drafts.iter().filter_map(|draft| Some(numbered(&draft.path)?.0)).max())?;
         Ok(log)
+    }
+
+    /// Fails unless this is the warehouse's own catalog, with all its commits. `latest_base` is the greatest version
+    /// that one of its drafts, listed beforehand, was written for.
+    pub fn require_whole(&self, latest_base: Option<u64>) -> Result<()> {
+        let receipt = self.receipts.last()?;
+        let version = self.current()?.version;
+        self.require_reached(version, receipt.as_ref())?;
+        if let Some(receipt) = &receipt
+            && let (Some(issued), path) = (&receipt.checksum, self.path(receipt.version, COMMIT))
+            && stated_checksum(&path)?.is_some_and(|stated| stated != *issued)
+        {
+            return Err(
+                receipt.unmet(format_args!("{} is not the commit that was made here", path.display()))
+            );
+        } else if latest_base.is_some_and(|base| base > version || version == 0 && receipt.is_none()) {
+            bail!(
+                Storage,
+                "the catalog is damaged: {} is missing, and tables or cubes have files that it may name. Restore {}",
+                self.path(version + 1, COMMIT).display(),
+                self.folder.display()
+            );
+        }
+        Ok(())
+    }
+
+    fn require_reached(&self, version: u64, receipt: Option<&Receipt>) -> Result<()> {
+        match receipt.filter(|receipt| receipt.version > version) {
+            Some(receipt) => {
+                Err(receipt.unmet(format_args!("{} is missing", self.path(version + 1, COMMIT).display())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Before an engine writes. A receipt for no commit tells the files of a first write from those of a lost catalog.
+    pub fn vouch(&self) -> Result<()> {
+        if self.receipts.last()?.is_none() {
+            self.receipts.issue(self.current()?.version, None)?;
+            self.receipts.sync()?;
+        }
+        Ok(())
+    }
+
+    /// Its commits and checkpoints, each with whether no other could stand in for it.
+    pub fn files(&self) -> Result<Vec<(PathBuf, bool)>> {
+        let (files, floor) = (store::list(&self.folder)?, self.floor()?);
+        let judged = files.iter().filter_map(|file| {
+            let is_needed = match numbered(&file.path)? {
+                (number, COMMIT) => number > floor,
+                (number, CHECKPOINT) => number == floor,
+                _ => return None,
+            };
+            Some((file.path.clone(), is_needed))
+        });
+        Ok(judged.collect())
     }
 
     fn at(warehouse: &Warehouse) -> Self {
         Self {
             folder: warehouse.path("catalog"),
             floors: warehouse.path("catalog/floor"),
+            receipts: Receipts::of(warehouse),
             latest: Mutex::default(),
         }
     }
@@ -114,6 +182,18 @@ impl CatalogLog {
         Ok(catalog)
     }
 
+    /// The last up to `most` that can be read. The commits after an earlier one stand in for one that is damaged.
+    fn last_checkpoint(&self, files: &[Found], most: u64) -> Result<Catalog> {
+        let version = last(files, CHECKPOINT, most);
+        match self.checkpoint(version) {
+            Err(error) if !is_outage(&error) && version > self.floor()? => {
+                tracing::warn!("{}", for_client(&error));
+                self.last_checkpoint(files, version - 1)
+            }
+            read => read,
+        }
+    }
+
     /// Applies the commits that follow, up to `most`. `hear` gets each first.
     fn replay(&self, catalog: &mut Catalog, most: u64, mut hear: impl FnMut(&[Change])) -> Result<()> {
         while catalog.version < most {
@@ -128,6 +208,8 @@ impl CatalogLog {
     /// The catalog with everything that any engine has committed.
     pub fn current(&self) -> Result<Arc<Catalog>> {
         let (began, mut catalog) = (Instant::now(), Catalog::clone(&self.latest.lock().catalog));
+        // A server charges for each look, so there only a starting engine and the clean-up ask.
+        let receipt = if store::is_on_s3(&self.folder) { None } else { self.receipts.last()? };
         loop {
             let from = catalog.version;
             let replayed = match self.replay(&mut catalog, u64::MAX, |_| ()) {
@@ -148,6 +230,7 @@ impl CatalogLog {
                 );
             }
         }
+        self.require_reached(catalog.version, receipt.as_ref())?;
         let mut latest = self.latest.lock();
         if catalog.version > latest.catalog.version {
             latest.catalog = catalog.into();
@@ -194,17 +277,16 @@ impl CatalogLog {
                 return Err(wrap(outlived_grace()));
             }
             // One commit that cannot be read would stop every engine for good.
-            if let Err(cause) =
-                serde_json::to_string(&commit).and_then(|text| serde_json::from_str::<Commit>(&text))
-            {
-                bail!(Invalid, "the catalog cannot store this change: {cause}");
-            }
+            let text =
+                serde_json::to_string(&commit).and_then(|it| serde_json::from_str::<Commit>(&it).map(|_| it));
+            let text =
+                text.map_err(|cause| failure!(Invalid, "the catalog cannot store this change: {cause}"))?;
             drafts.iter().try_for_each(Draft::sync)?;
             let version = catalog.version + 1;
             self.note_attempt(version);
             let outcome = match commit.create(&self.path(version, COMMIT)) {
                 Ok(false) => continue,
-                Ok(true) => self.confirm(version),
+                Ok(true) => self.confirm(version, &digest(text)),
                 Err(error) if is_outage(&error) => Err(error),
                 Err(error) => return Err(error),
             };
@@ -219,11 +301,14 @@ impl CatalogLog {
         *own = version.max(*own);
     }
 
-    fn confirm(&self, version: u64) -> Result<()> {
+    fn confirm(&self, version: u64, checksum: &str) -> Result<()> {
         sync_folder(&self.folder)?;
         // Either the number had been cleared away, or the commit has been since. Trying again could apply it twice.
         if self.floor()? >= version {
             bail!(Unavailable, "this engine stood still for longer than cleanup.grace while it committed");
+        }
+        if let Err(error) = self.receipts.issue(version, Some(checksum)) {
+            tracing::warn!("cannot write the receipt of a commit: {}", for_client(&error));
         }
         if version.is_multiple_of(CHECKPOINT_INTERVAL)
             && let Err(error) = self.current().and_then(|catalog| self.write_checkpoint(&catalog))
@@ -254,7 +339,7 @@ impl CatalogLog {
 
     /// Tells `hear` all that the catalog has held since `version`, as the changes that made it.
     pub fn recount_since(&self, version: u64, mut hear: impl FnMut(&[Change])) -> Result<()> {
-        let mut catalog = self.checkpoint(last(&store::list(&self.folder)?, CHECKPOINT, version))?;
+        let mut catalog = self.last_checkpoint(&store::list(&self.folder)?, version)?;
         let from = catalog.version;
         self.replay(&mut catalog, version, |_| ())?;
         hear(&catalog.as_changes());
@@ -269,20 +354,22 @@ impl CatalogLog {
     /// Raises the floor to the last checkpoint up to `version`, and returns the files that may then go.
     pub fn raise_floor(&self, version: u64, grace: Duration) -> Result<Vec<Found>> {
         let files = Vec::from_iter(store::list(&self.folder)?.into_iter().chain(store::list(&self.floors)?));
-        let floor = last(&files, CHECKPOINT, version);
-        if floor > self.floor()? {
+        let mut floor = self.floor()?;
+        if last(&files, CHECKPOINT, version) > floor {
             // It is read first, since the commits that could stand in for it are about to go.
-            if self.checkpoint(floor)?.version != floor {
-                return Ok(Vec::new());
+            let readable = self.last_checkpoint(&files, version)?.version;
+            if readable > floor {
+                self.publish_floor(readable)?;
+                floor = readable;
             }
-            self.publish_floor(floor)?;
         }
         let is_spare = |file: &Found| match numbered(&file.path) {
             Some((number, ending)) => number < floor || number == floor && ending == COMMIT,
             // A writer died before it could give this its name.
             None => !file.is_folder && file.is_older_than(grace),
         };
-        Ok(files.into_iter().filter(is_spare).collect())
+        let receipts = self.receipts.before(self.receipts.last()?.map_or(0, |receipt| receipt.version))?;
+        Ok(files.into_iter().filter(is_spare).chain(receipts).collect())
     }
 }
 

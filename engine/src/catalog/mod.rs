@@ -7,6 +7,7 @@ mod cubes;
 mod jobs;
 mod log;
 mod objects;
+mod receipts;
 mod snapshot;
 
 pub use access::*;

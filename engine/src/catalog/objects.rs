@@ -98,6 +98,9 @@ pub struct DataFile {
     pub path: String,
     pub size: u64,
     pub rows: u64,
+    /// Files of the first two formats have none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_checksums: bool,
     /// A cuboid's inverted indexes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index: Option<Box<DataFile>>,

@@ -25,7 +25,7 @@ use crate::compute::ForCluster;
 use crate::context::Shared;
 use crate::error::Result;
 use crate::scan::{CuboidScan, ScanCache};
-use crate::source::{FileVersion, Piece, parquet};
+use crate::source::{Piece, parquet};
 
 pub fn dimension_column(id: ItemId) -> String {
     format!("d{}", id.0)
@@ -84,7 +84,7 @@ impl CuboidTable {
         projection: Option<&Vec<usize>>,
         conditions: Vec<Arc<dyn PhysicalExpr>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let located = |file| Piece::from(FileVersion::from(file).located_in(&self.cache.warehouse));
+        let located = |file| Piece::from(self.cache.warehouse.locate(file));
         let pieces = Vec::from_iter(self.files.iter().map(located));
         let with_rows = pieces.iter().zip(self.files.iter().map(|file| file.rows as usize));
         let mut scan =

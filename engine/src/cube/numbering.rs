@@ -18,13 +18,13 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use parking_lot::RwLock;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Cube, DataFile};
 use crate::context::Context;
 use crate::error::{Result, failure};
-use crate::source::{FileVersion, parquet};
-use crate::warehouse::Warehouse;
+use crate::warehouse::{StoredFile, Warehouse};
 
 /// Beside the value itself.
 const ENTRY_BYTES: usize = 48;
@@ -36,7 +36,7 @@ pub struct Numbering(Arc<Numbers>, Signature);
 /// A dictionary's files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredValues {
-    files: Vec<FileVersion>,
+    files: Vec<StoredFile>,
     count: u64,
 }
 
@@ -54,7 +54,7 @@ struct Numbers {
 
 impl StoredValues {
     fn with(mut self, warehouse: &Warehouse, files: &[DataFile]) -> Self {
-        self.files.extend(files.iter().map(|file| FileVersion::from(file).located_in(warehouse)));
+        self.files.extend(files.iter().map(|file| warehouse.locate(file)));
         Self { count: self.count + files.iter().map(|file| file.rows).sum::<u64>(), ..self }
     }
 }
@@ -151,7 +151,11 @@ impl Numbers {
             // Aside, so that no other thread goes on from half a dictionary.
             let mut loaded = HashMap::default();
             for file in &self.stored.files {
-                parquet::read(file)?.try_for_each(|batch| self.add(&mut loaded, batch?.column(0)))?;
+                let batches =
+                    ParquetRecordBatchReaderBuilder::try_new(file.open()?).and_then(|it| it.build());
+                for batch in batches.map_err(|cause| file.unreadable(cause))? {
+                    self.add(&mut loaded, batch.map_err(|cause| file.unreadable(cause))?.column(0))?;
+                }
             }
             if loaded.len() as u64 != self.stored.count {
                 return Err(failure!(

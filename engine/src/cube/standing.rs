@@ -144,6 +144,7 @@ impl Standing {
     /// Also looks for all of each segment's files. A query looks only for those that it reads.
     pub fn of_all_files(context: &Context, cube: &Arc<Cube>) -> Result<Self> {
         let (mut standing, warehouse) = (Self::clone(&*Self::of(context, cube)?), &context.engine.warehouse);
+        warehouse.marks.refresh()?;
         let of_all = warehouse.damage_now(standing.dictionary_files())?;
         // Segments of one step share a folder, which a server then lists once.
         let manifests = standing.segments.iter().filter_map(|judged| judged.manifest.as_ref());

@@ -25,6 +25,7 @@ use crate::context::Context;
 use crate::error::{Result, bail};
 use crate::source::Source;
 use crate::sql::{PartitionSpec, Planner, Query};
+use crate::transaction::Claim;
 use crate::warehouse::{Area, Draft, write_parquet};
 
 pub async fn truncate(context: &Context, name: &Name, spec: &PartitionSpec) -> Result<()> {
@@ -33,8 +34,9 @@ pub async fn truncate(context: &Context, name: &Name, spec: &PartitionSpec) -> R
         bail!(Invalid, "PARTITION must give '{name}' a value");
     }
     let selection = Selection::of(context, table, spec).await?;
-    context.commit(None, |catalog| {
-        let files = still_there(catalog, table)?.files().iter().filter(|file| selection.has(file));
+    let is_doomed: Claim = Arc::new(move |file| selection.has(file));
+    context.write(table, Some(is_doomed.clone()), None, |catalog| {
+        let files = still_there(catalog, table)?.files().iter().filter(|file| is_doomed(file));
         Ok(writing(table, files.map(|file| file.written.path.clone()).collect(), Vec::new()))
     })
 }
@@ -83,7 +85,7 @@ pub fn replace_files(
     removed: Vec<String>,
     added: Vec<TableFile>,
 ) -> Result<()> {
-    context.commit(draft, |catalog| {
+    context.write(table, None, draft, |catalog| {
         let present = HashSet::<_>::from_iter(
             still_there(catalog, table)?.files().iter().map(|file| &file.written.path),
         );

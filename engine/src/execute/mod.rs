@@ -12,8 +12,10 @@ mod grants;
 mod mirror;
 mod partitions;
 mod query;
+mod retry;
 mod session;
 mod show;
+mod transactions;
 mod write;
 
 use std::sync::atomic::Ordering;
@@ -59,6 +61,19 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
     if let Some(foreign) = context.session.foreign.get() {
         return foreign.execute(context, sql).await;
     }
+    let (mut again, mut retries) = (None, 0..retry::MOST_RETRIES);
+    loop {
+        let context = again.as_ref().unwrap_or(context);
+        match attempt(context, sql).await {
+            Err(error) if retries.next().is_some() => {
+                again = Some(retry::after(context, &error)?.ok_or(error)?)
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn attempt(context: &Context, sql: &str) -> Result<Outcome> {
     let without_rows =
         |batch: RecordBatch| batch.slice(0, if context.describe_only { 0 } else { batch.num_rows() }).into();
     let is_mysql = context.sql_setting.dialect == SqlDialect::Mysql;
@@ -96,6 +111,15 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
             return table(design::RECOMMENDATIONS, []).map(Outcome::from);
         }
         Command::RecommendCubes => return design::recommend(context).await.map(Outcome::from),
+        Command::CheckWarehouse => {
+            context.rights().require_administrator("run CHECK WAREHOUSE")?;
+            let findings = if context.describe_only {
+                table(upkeep::FINDINGS, [])
+            } else {
+                upkeep::check(context).await
+            };
+            return findings.map(Outcome::from);
+        }
         Command::Set { key, value } => {
             if !context.describe_only {
                 session::set(context, &key, &value)?;
@@ -115,16 +139,16 @@ pub async fn execute(context: &Context, sql: &str) -> Result<Outcome> {
         }
         _ if context.describe_only => {}
         Command::Assign(assignments) => session::assign(context, assignments).await?,
-        Command::Transaction(step) => session::transact(context, step)?,
+        Command::Transaction(step) => transactions::step(context, step)?,
         Command::Use(database) => {
             context.rights().require_visible(&Object::Database(database.clone()))?;
             context.session.use_database(database);
         }
         Command::Write(write) => {
-            session::require_writable(context)?;
+            let renewed = transactions::before(context, &write)?;
+            let context = renewed.as_ref().unwrap_or(context);
             context.needs_exact_rows.store(true, Ordering::Relaxed);
-            let outcome = change(context, write).await?;
-            return session::note_write(context).map(|()| outcome);
+            return change(context, write).await;
         }
     }
     Ok(DONE)

@@ -28,6 +28,7 @@ use crate::route::{RouteReport, Routed, route};
 use crate::rows::{Row, text_column};
 use crate::source::{Piece, Source, parquet, provider_of};
 use crate::sql::{Planner, Query};
+use crate::store::CHANGED;
 
 /// `length` is that of its text. `default_limit` holds unless the query has a LIMIT.
 pub async fn select(
@@ -71,7 +72,7 @@ pub async fn run_routed(context: &Context, plan: LogicalPlan) -> Result<Sendable
 /// Makes the route known, and fails if it is not one that the session accepts.
 fn admit(context: &Context, report: RouteReport) -> Result<()> {
     context.engine.workload.note(report.needs(context.who.user.name()));
-    let report = context.operation.route.get_or_init(|| report);
+    let report = context.operation.note_route(report);
     if report.reads_facts && context.state.settings.get(&keys::CUBE_ROUTING) == Routing::Require {
         bail!(
             Invalid,
@@ -118,6 +119,7 @@ pub async fn all_rows(context: &Context, plan: LogicalPlan, lane: Lane) -> Resul
 async fn name_damaged_file(plan: LogicalPlan, error: DataFusionError) -> DataFusionError {
     if matches!(error.find_root(), DataFusionError::External(_))
         || for_client(&error).kind != ErrorKind::Storage
+        || for_client(&error).message.contains(CHANGED)
     {
         return error;
     }
@@ -130,10 +132,8 @@ async fn name_damaged_file(plan: LogicalPlan, error: DataFusionError) -> DataFus
         Ok(TreeNodeRecursion::Continue)
     });
     for (subject, files) in suspects {
-        for Piece { file, .. } in
-            files.into_iter().filter(|it| it.format.is_none() && it.file.path.is_absolute())
-        {
-            if let Err(damage) = parquet::verify(&file).await {
+        for piece in files.into_iter().filter(|it| it.format.is_none() && it.file.path.is_absolute()) {
+            if let Err(damage) = parquet::verify(&piece).await {
                 return about(&subject, damage);
             }
         }

@@ -1,16 +1,15 @@
-//! The statements that change only their session: SET, and those of transactions.
-//!
-//! Each statement commits by itself. A transaction only remembers whether it wrote, so that ROLLBACK can say so.
+//! SET, in all its forms.
 
 use cubegate_protocol::ErrorKind;
 use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
 
 use super::query::run_routed;
+use super::transactions;
 use crate::context::Context;
-use crate::error::{Result, bail};
-use crate::session::Transaction;
-use crate::sql::{Assigned, Assignment, Planner, Query, TransactionStep};
+use crate::error::Result;
+use crate::session::SessionState;
+use crate::sql::{Assigned, Assignment, Planner, Query};
 
 pub fn set(context: &Context, key: &str, value: &str) -> Result<()> {
     let warning = context.session.change(|state| state.set(key, value))?;
@@ -28,14 +27,17 @@ pub async fn assign(context: &Context, assignments: Vec<Assignment>) -> Result<(
             Assigned::Query(query) => (name, Some(only_value(context, &query).await?)),
         });
     }
-    let warnings = context.session.change(|state| {
-        let warnings =
-            values.into_iter().map(|(name, value)| state.assign(&name, value)).collect::<Result<Vec<_>>>();
-        if state.mysql.autocommit() && !context.state.mysql.autocommit() {
-            state.transaction = None;
+    let assign_all = |state: &mut SessionState| {
+        values.iter().map(|(name, value)| state.assign(name, value.clone())).collect::<Result<Vec<_>>>()
+    };
+    if !context.state.mysql.autocommit() {
+        let mut after = context.state.clone();
+        assign_all(&mut after)?;
+        if after.mysql.autocommit() {
+            transactions::commit(context)?;
         }
-        warnings
-    })?;
+    }
+    let warnings = context.session.change(assign_all)?;
     warnings
         .into_iter()
         .flatten()
@@ -50,33 +52,4 @@ async fn only_value(context: &Context, query: &Query) -> Result<ScalarValue> {
         Some(batch) => ScalarValue::try_from_array(batch.column(0), 0).map(ScalarValue::compacted),
         None => Ok(ScalarValue::Null),
     }
-}
-
-pub fn transact(context: &Context, step: TransactionStep) -> Result<()> {
-    let next = match step {
-        TransactionStep::Begin { is_read_only } => Some(Transaction { is_read_only, has_written: false }),
-        TransactionStep::Commit | TransactionStep::Rollback => None,
-    };
-    let ended = context.session.change(|state| Ok(std::mem::replace(&mut state.transaction, next)))?;
-    if matches!(step, TransactionStep::Rollback) && ended.is_some_and(|ended| ended.has_written) {
-        let warning = "the changes could not be rolled back: each statement commits by itself";
-        context.operation.warn(ErrorKind::NotRolledBack.error(warning));
-    }
-    Ok(())
-}
-
-pub fn require_writable(context: &Context) -> Result<()> {
-    if context.state.mysql.is_read_only() || context.state.transaction.is_some_and(|open| open.is_read_only) {
-        bail!(ReadOnly, "cannot write in a READ ONLY transaction");
-    }
-    Ok(())
-}
-
-pub fn note_write(context: &Context) -> Result<()> {
-    context.session.change(|state| {
-        if state.transaction.is_some() || !state.mysql.autocommit() {
-            state.transaction = Some(Transaction { is_read_only: false, has_written: true });
-        }
-        Ok(())
-    })
 }

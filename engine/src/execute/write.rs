@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use cubegate_conf::{OverwriteMode, keys};
 use datafusion::arrow::compute::can_cast_types;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use datafusion::scalar::ScalarValue;
@@ -17,6 +18,7 @@ use crate::catalog::{
 use crate::context::Context;
 use crate::error::{Result, bail, failure, suggestion};
 use crate::sql::{Insert, Planner, Query};
+use crate::transaction::Claim;
 use crate::warehouse::{Area, Draft, write_split};
 
 pub struct Written {
@@ -33,7 +35,10 @@ impl Written {
 
 pub async fn insert(context: &Context, insert: Insert) -> Result<Outcome> {
     let table = managed(&context.catalog, &insert.table)?;
-    let selection = Selection::of(context, table, &insert.partition).await?;
+    let mut selection = Selection::of(context, table, &insert.partition).await?;
+    if insert.overwrite && insert.partition.is_empty() && !table.partitioned_by.is_empty() {
+        selection.is_open = overwrites_dynamically(context, table)?;
+    }
     let is_fixed =
         |column: &Column| selection.fixed.iter().any(|(place, _)| table.columns[*place].name == column.name);
     let given = match insert.columns.as_slice() {
@@ -47,15 +52,20 @@ pub async fn insert(context: &Context, insert: Insert) -> Result<Outcome> {
         write_rows(context, table, plan_rows(context, &insert.query, &given)?, &given, &selection.fixed)
             .await?;
     let (outcome, touched) =
-        (written.outcome(), HashSet::<_>::from_iter(written.files.iter().map(|file| &file.partition)));
+        (written.outcome(), HashSet::<_>::from_iter(written.files.iter().map(|file| file.partition.clone())));
+    let is_replaced = insert.overwrite.then(|| -> Claim {
+        Arc::new(
+            move |file| {
+                if selection.is_open { touched.contains(&file.partition) } else { selection.has(file) }
+            },
+        )
+    });
     let replaced = |table: &Table| {
-        let is_replaced = |file: &&TableFile| {
-            if selection.is_open { touched.contains(&file.partition) } else { selection.has(file) }
-        };
-        let files = table.files().iter().filter(|_| insert.overwrite).filter(is_replaced);
+        let files =
+            is_replaced.iter().flat_map(|is_replaced| table.files().iter().filter(|file| is_replaced(file)));
         BTreeSet::from_iter(files.map(|file| file.written.path.clone()))
     };
-    context.commit(written.draft, |catalog| {
+    context.write(table, is_replaced.clone(), written.draft, |catalog| {
         let removed = replaced(still_there(catalog, table)?);
         // The new rows were made from the old ones, so they would silently replace what came since.
         if context.has_read(table) && removed != replaced(table) {
@@ -68,6 +78,21 @@ pub async fn insert(context: &Context, insert: Insert) -> Result<Outcome> {
         Ok(writing(table, removed.into_iter().collect(), written.files.clone()))
     })?;
     Ok(outcome)
+}
+
+/// Without PARTITION, Hive replaces only the partitions that get rows, and Spark all.
+fn overwrites_dynamically(context: &Context, table: &Table) -> Result<bool> {
+    match context.state.settings.get(&keys::OVERWRITE_MODE) {
+        OverwriteMode::Static => Ok(false),
+        OverwriteMode::Dynamic => Ok(true),
+        OverwriteMode::Unset => bail!(
+            Invalid,
+            "{} is partitioned, so say what INSERT OVERWRITE replaces: PARTITION ({}) for the partitions that get rows, or SET {} = static for all",
+            table.name,
+            Vec::from_iter(table.partition_columns().map(|it| it.name.as_str())).join(", "),
+            keys::OVERWRITE_MODE.declared.key
+        ),
+    }
 }
 
 /// No change, if there is nothing to do.

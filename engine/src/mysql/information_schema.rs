@@ -42,7 +42,7 @@ pub static TABLES: &[&SystemTable] = &[
         column_type column_key extra privileges column_comment generation_expression srs_id: BIGINT)
         |context| all_tables(context).flat_map(|table| column_rows(&table)).collect()),
     table!(engines(engine support comment transactions xa savepoints)
-        |_| vec![row![PRODUCT, "DEFAULT", "Parquet and CSV files, and cubes", "NO", "NO", "NO"]]),
+        |_| vec![row![PRODUCT, "DEFAULT", "Parquet and CSV files, and cubes", "YES", "NO", "NO"]]),
     table!(events(event_catalog event_schema event_name definer time_zone event_body event_definition event_type
         execute_at: TIMESTAMP interval_value interval_field sql_mode starts: TIMESTAMP ends: TIMESTAMP status
         on_completion created: TIMESTAMP last_altered: TIMESTAMP last_executed: TIMESTAMP event_comment) NONE),

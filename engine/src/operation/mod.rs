@@ -49,7 +49,7 @@ pub struct Operation {
     pub started: DateTime<Utc>,
     pub ended: OnceLock<DateTime<Utc>>,
     /// Set by statements that run a query.
-    pub route: OnceLock<RouteReport>,
+    route: Mutex<Option<Arc<RouteReport>>>,
     status: watch::Sender<Status>,
     schema: OnceLock<SchemaRef>,
     /// The lines, and how many of them were fetched.
@@ -87,7 +87,7 @@ impl Operation {
             ended: OnceLock::new(),
             courier: watch::Sender::default(),
             has_lost_page: false.into(),
-            route: OnceLock::new(),
+            route: Mutex::default(),
             status: watch::Sender::default(),
             schema: OnceLock::new(),
             log: Mutex::default(),
@@ -124,6 +124,19 @@ impl Operation {
         let work = self.canceled.run_until_cancelled(timed);
         let outcome = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work));
         outcome.unwrap_or_else(|| Err(wrap(canceled())))
+    }
+
+    pub fn route(&self) -> Option<Arc<RouteReport>> {
+        self.route.lock().clone()
+    }
+
+    /// Returns that of the statement's first query.
+    pub fn note_route(&self, report: RouteReport) -> Arc<RouteReport> {
+        self.route.lock().get_or_insert_with(|| report.into()).clone()
+    }
+
+    pub fn forget_route(&self) {
+        self.route.lock().take();
     }
 
     pub fn note_use(&self, object: &Object) {
@@ -209,7 +222,7 @@ impl Operation {
             outcome: (state != State::Running).then(|| report::Outcome::of(error.map(|error| error.kind))),
             error: error.map(|error| excerpt(&error.message)),
             progress: progress.map(|it| (f64::from(it.done) / f64::from(it.total), it.step)),
-            route: self.route.get().map(RouteReport::summary),
+            route: self.route().map(|route| route.summary()),
         }
     }
 

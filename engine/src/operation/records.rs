@@ -29,7 +29,7 @@ impl Operation {
     }
 
     pub fn record_end(&self, engine: &Shared, duration: Duration, outcome: Result<u64, Error>) {
-        let (user, route) = (self.session.user.name(), self.route.get().map(RouteReport::name));
+        let (user, route) = (self.session.user.name(), self.route().as_deref().map(RouteReport::name));
         let (milliseconds, rows) = (duration.as_micros() as f64 / 1000.0, outcome.as_ref().ok().copied());
         let facts = json!({
             "id": self.id,
@@ -48,7 +48,7 @@ impl Operation {
         let sql_state = error.as_ref().map(|error| error.kind.sql_state());
         tracing::info!(user, state = state.name(), sql_state, route, rows, milliseconds, "statement ended");
         engine.history.count(route.unwrap_or("none"), state, duration.as_secs_f64());
-        if let Some(route) = self.route.get() {
+        if let Some(route) = self.route() {
             engine.history.record(Query {
                 id: self.id,
                 session: self.session.id,

@@ -1,11 +1,9 @@
 //! One Parquet file with its footer and indexes at hand.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::error::DataFusionError;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
@@ -18,14 +16,14 @@ use super::inverted::{self, InvertedIndex};
 use super::skipping::LazyBounds;
 use crate::bounded::Weighed;
 use crate::catalog::DataFile;
-use crate::error::{Result, about, failure};
-use crate::store::{self, Opened};
-use crate::warehouse::Warehouse;
+use crate::error::Result;
+use crate::store::Opened;
+use crate::warehouse::{StoredFile, Warehouse};
 
 pub struct OpenFile {
     /// No other has had it.
     pub number: u64,
-    path: PathBuf,
+    stored: StoredFile,
     pub size: u64,
     pub rows: usize,
     pub footer: ArrowReaderMetadata,
@@ -36,27 +34,19 @@ pub struct OpenFile {
     pub bounds: Vec<LazyBounds>,
 }
 
-fn damaged(path: &std::path::Path, cause: impl std::fmt::Display) -> DataFusionError {
-    failure!(Storage, "a cube needs REFRESH CUBE: cannot read {} as Parquet: {cause}", path.display())
-}
-
-fn open(path: &std::path::Path, size: u64) -> Result<Opened> {
-    store::of(path).open(path, size).map_err(|error| about("a cube needs REFRESH CUBE", error))
-}
-
 impl OpenFile {
     pub fn open(warehouse: &Warehouse, file: &DataFile) -> Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
-        let path = warehouse.path(&file.path);
+        let stored = warehouse.locate(file);
         let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
-        let footer = ArrowReaderMetadata::load(&open(&path, file.size)?, options)
-            .map_err(|cause| damaged(&path, cause))?;
+        let footer =
+            ArrowReaderMetadata::load(&stored.open()?, options).map_err(|cause| stored.unreadable(cause))?;
         let mut group_starts = vec![0];
         for group in footer.metadata().row_groups() {
             group_starts.push(group_starts[group_starts.len() - 1] + group.num_rows() as usize);
         }
         if group_starts.last() != Some(&(file.rows as usize)) {
-            return Err(damaged(&path, "it has other rows than were written"));
+            return Err(stored.unreadable("it has other rows than were written"));
         }
         // An index only saves work, so a query does without one that cannot be read.
         let mut indexes = file
@@ -75,7 +65,7 @@ impl OpenFile {
             bounds: fields.iter().map(|_| LazyBounds::new()).collect(),
             size: file.size,
             rows: file.rows as usize,
-            path,
+            stored,
             footer,
             group_starts,
         })
@@ -91,7 +81,7 @@ impl OpenFile {
 
     /// It is not kept open, so that a deleted file frees its space.
     pub fn handle(&self) -> Result<Opened> {
-        open(&self.path, self.size)
+        self.stored.open()
     }
 
     /// An array for each of the blocks, which ascend.
@@ -109,12 +99,12 @@ impl OpenFile {
             .with_row_selection_policy(RowSelectionPolicy::Selectors)
             .with_batch_size(BLOCK_ROWS)
             .build()
-            .map_err(|cause| damaged(&self.path, cause))?;
+            .map_err(|cause| self.stored.unreadable(cause))?;
         let arrays = batches.map(|batch| batch.map(|batch| batch.column(0).clone()));
-        let arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|cause| damaged(&self.path, cause))?;
+        let arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|cause| self.stored.unreadable(cause))?;
         match arrays.iter().map(|array| array.len()).eq(blocks.iter().map(|it| self.rows_of(*it).len())) {
             true => Ok(arrays),
-            false => Err(damaged(&self.path, "a page has other rows than were written")),
+            false => Err(self.stored.unreadable("a page has other rows than were written")),
         }
     }
 }

@@ -105,7 +105,7 @@ pub fn as_row(indexers: Vec<Indexer>) -> Result<RecordBatch> {
 
 /// With the names of their columns.
 pub fn read(warehouse: &Warehouse, index: &DataFile) -> Result<Vec<(String, InvertedIndex)>> {
-    let (file, path) = (warehouse.open_file(index)?, &warehouse.path(&index.path));
+    let (file, path) = (warehouse.locate(index).open()?, &warehouse.path(&index.path));
     let reader = ParquetRecordBatchReaderBuilder::try_new(file).map_err(on_file("read", path))?;
     if reader.schema().metadata().get(FORMAT.0).map(String::as_str) != Some(FORMAT.1) {
         bail!(Storage, "{} is an index of a format that this Cubegate does not read", path.display());

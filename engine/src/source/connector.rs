@@ -82,7 +82,7 @@ pub trait Connector: Send + Sync {
                 folders::value_of(&file.path, column, partition.get(&column.name).map(String::as_str))
             };
             let constants = constants.iter().map(value).collect::<Result<_>>()?;
-            Ok(Piece { file: file.clone(), format: format.clone(), rows: rows.clone(), constants })
+            Ok(Piece { format: format.clone(), rows: rows.clone(), constants, ..file.clone().into() })
         };
         source.chosen()?.into_iter().filter(|place| *place < listing.details.len()).map(piece).collect()
     }

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,8 +10,7 @@ use super::objects;
 use crate::access::Fence;
 use crate::catalog::DataFile;
 use crate::error::{Result, bail, on_file};
-use crate::store::origin;
-use crate::warehouse::Warehouse;
+use crate::store::{Stamp, origin};
 
 /// Deeper than any real layout, and what ends a loop of links.
 pub(super) const DEEPEST_FOLDER: usize = 32;
@@ -47,20 +45,37 @@ impl FileVersion {
         Self { path: path.into(), size, changed: 0, inode: 0, tag: None }
     }
 
+    pub fn stamped(path: impl Into<PathBuf>, Stamp { size, changed, inode }: Stamp) -> Self {
+        Self { changed, inode, ..Self::new(path, size) }
+    }
+
+    /// None for a file that never changes, as those of the warehouse and of Delta.
+    pub fn stamp(&self) -> Option<Stamp> {
+        let Self { size, changed, inode, .. } = *self;
+        (inode != 0).then_some(Stamp { size, changed, inode })
+    }
+
+    /// Reading fails once the file is another version.
     pub fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
         if origin(&self.path).is_some() {
             return Ok(Box::new(objects::Reader { file: self.clone(), offset }));
         }
-        let mut file = fs::File::open(&self.path)?;
-        file.seek(SeekFrom::Start(offset)).map(|_| Box::new(file) as _)
+        let mut file =
+            self.stamp().map_or_else(|| fs::File::open(&self.path), |stamp| stamp.open(&self.path))?;
+        file.seek(SeekFrom::Start(offset)).map(|_| Box::new(Reader(self.clone(), file)) as _)
     }
 
     pub fn open_buffered(&self) -> io::Result<impl Read + Send + use<>> {
         Ok(BufReader::with_capacity(self.size.clamp(1, 1 << 20) as usize, self.open_at(0)?))
     }
+}
 
-    pub fn located_in(&self, warehouse: &Warehouse) -> Self {
-        Self { path: warehouse.path(&self.path.to_string_lossy()), tag: None, ..*self }
+struct Reader(FileVersion, fs::File);
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (Self(version, file), length) = (&*self, (&self.1).read(buffer)?);
+        version.stamp().map_or(Ok(()), |stamp| stamp.require_of(&version.path, file)).map(|()| length)
     }
 }
 
@@ -86,8 +101,7 @@ fn collect(path: PathBuf, depth: usize, fence: Option<&Fence>, files: &mut Vec<F
     if path.to_str().is_none() {
         bail!(Storage, "the name of {} is not UTF-8", path.display());
     } else if found.is_file() {
-        let changed = found.ctime().saturating_mul(1_000_000_000).saturating_add(found.ctime_nsec());
-        files.push(FileVersion { path, size: found.len(), changed, inode: found.ino(), tag: None });
+        files.push(FileVersion::stamped(path, Stamp::of_file(&found)));
     } else if !found.is_dir() {
         bail!(Storage, "{} is neither a file nor a folder", path.display());
     } else if depth == DEEPEST_FOLDER {

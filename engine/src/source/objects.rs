@@ -4,15 +4,14 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
+use object_store::ObjectMeta;
 use object_store::path::Path as ObjectPath;
-use object_store::{ObjectMeta, ObjectStoreExt};
-use sha2::{Digest, Sha256};
 
 use super::FileVersion;
 use super::files::{DEEPEST_FOLDER, is_marker};
 use crate::error::{Result, bail, on_file};
 use crate::network;
-use crate::store::{is_on_s3, list_objects, object_path, object_store, origin};
+use crate::store::{Stamp, is_on_s3, list_objects, object_path, object_store, origin, read_object};
 
 /// S3's client has its own.
 const HDFS_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,14 +23,8 @@ pub fn list(location: &Path) -> Result<Vec<FileVersion>> {
         bail!(Storage, "cannot read {}: there is no such file or folder", location.display());
     };
     let origin = origin(location).unwrap_or_default();
-    let version = |ObjectMeta { location, size, last_modified, e_tag, .. }| {
-        let digest = e_tag.map(Sha256::digest).unwrap_or_default();
-        FileVersion {
-            changed: last_modified.timestamp_nanos_opt().unwrap_or_default(),
-            inode: u64::from_le_bytes(std::array::from_fn(|index| digest[index])),
-            ..FileVersion::new(format!("{origin}/{location}"), size)
-        }
-    };
+    let version =
+        |it: ObjectMeta| FileVersion::stamped(format!("{origin}/{}", it.location), Stamp::of_object(&it));
     Ok(objects.into_iter().map(version).collect())
 }
 
@@ -86,8 +79,8 @@ impl Read for Reader {
         }
         let (store, path) = (object_store(&self.file.path)?, object_path(&self.file.path)?);
         let timeout = if is_on_s3(&self.file.path) { Duration::MAX } else { HDFS_TIMEOUT };
-        let bytes = network::wait_for(network::within(timeout, store.get_range(&path, range)))
-            .map_err(io::Error::other)?;
+        let read = read_object(store.as_ref(), (&self.file.path, &path), self.file.stamp(), range);
+        let bytes = network::wait_for(network::within(timeout, read)).map_err(io::Error::other)?;
         let length = (&bytes[..]).read(buffer)?;
         self.offset += length as u64;
         Ok(length)
@@ -100,6 +93,7 @@ mod tests {
 
     use datafusion::arrow::array::{Int64Array, RecordBatch};
     use datafusion::physical_plan::collect;
+    use object_store::ObjectStoreExt;
     use object_store::memory::InMemory;
 
     use super::*;

@@ -26,7 +26,7 @@ impl Connector for Managed {
         let (mut pieces, mut places) = (Vec::<Piece>::new(), HashMap::new());
         for file in source.chosen()?.into_iter().filter_map(|place| source.table.files().get(place)) {
             let place = *places.entry(&file.holder().path).or_insert_with(|| {
-                pieces.push(FileVersion::from(file.holder()).located_in(&self.0).into());
+                pieces.push(self.0.locate(file.holder()).into());
                 pieces.len() - 1
             });
             if let Some((_, first)) = file.moved_to {

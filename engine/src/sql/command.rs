@@ -21,6 +21,7 @@ pub enum Command {
     },
     Show(Show),
     RecommendCubes,
+    CheckWarehouse,
     /// Those of a connection.
     RemoteDatabases(String),
     Use(String),

@@ -60,6 +60,8 @@ fn command(reader: &mut Reader) -> Result<Command> {
         Command::Write(drop_object(reader)?)
     } else if reader.takes("RECOMMEND CUBES") {
         Command::RecommendCubes
+    } else if reader.takes("CHECK WAREHOUSE") {
+        Command::CheckWarehouse
     } else if reader.takes("VACUUM") {
         Command::Write(Write::Vacuum)
     } else if reader.takes("BACKUP TO") {

@@ -113,13 +113,13 @@ pub fn transaction_step(reader: &mut Reader) -> Result<Option<TransactionStep>> 
     } else if reader.takes("ROLLBACK") {
         TransactionStep::Rollback
     } else if reader.sees("SAVEPOINT") || reader.sees("RELEASE SAVEPOINT") {
-        bail!(Unsupported, "there are no savepoints: each statement commits by itself");
+        bail!(Unsupported, "there are no savepoints; ROLLBACK undoes the whole transaction");
     } else {
         return Ok(None);
     };
     reader.takes("WORK");
     if reader.sees("TO") || reader.sees("WITH CONSISTENT") {
-        bail!(Unsupported, "there are no savepoints or snapshots: each statement commits by itself");
+        bail!(Unsupported, "there are no savepoints, and each statement sees what was committed before it");
     }
     Ok(Some(step))
 }

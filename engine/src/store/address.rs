@@ -11,6 +11,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
 use url::{Position, Url};
 
+use super::checked::{self, Checked};
 use super::s3;
 use crate::error::{Result, on_file};
 use crate::network;
@@ -64,6 +65,11 @@ impl ObjectStoreRegistry for ObjectStores {
     }
 
     fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
-        object_store(Path::new(&url[..Position::BeforePath]))
+        let address = &url[..Position::BeforePath];
+        let Some(plain) = address.strip_prefix(checked::SCHEME).map(Path::new) else {
+            return object_store(Path::new(address));
+        };
+        let server = origin(plain).map(|origin| object_store(plain).map(|store| (origin.to_owned(), store)));
+        Ok(Arc::new(Checked { server: server.transpose()? }))
     }
 }

@@ -2,9 +2,12 @@
 
 mod address;
 mod cache;
+mod checked;
+mod checksums;
 mod disk;
 mod opened;
 mod s3;
+mod stamp;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -15,10 +18,17 @@ use bytes::Bytes;
 #[cfg(test)]
 pub use address::SERVERS;
 pub use address::{ObjectStores, is_on_s3, object_path, object_store, origin};
+pub use checked::{Expected, checked_address, read_object};
+pub use checksums::{Checksums, add_checksums};
 pub use opened::Opened;
 pub use s3::{configure_s3, list_objects};
+pub use stamp::{Stamp, changed};
 
 use crate::error::{Result, failure, on_file};
+
+/// What errors say of a user's file, and of one in the warehouse, when a statement may do better on another try.
+pub const CHANGED: &str = "changed while it was being read";
+pub const DAMAGED: &str = "is damaged";
 
 /// A file or a folder.
 pub struct Found {

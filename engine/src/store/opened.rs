@@ -1,6 +1,7 @@
 //! A file whose parts can be read from several threads, as Parquet's reader does.
 
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -25,6 +26,14 @@ impl Opened {
         read_at: impl Fn(&mut [u8], u64) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self { size, read_at: Arc::new(read_at) }
+    }
+
+    pub fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
+        if range.end > self.size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        (self.read_at)(&mut bytes, range.start).map(|()| bytes.into())
     }
 
     pub fn reader(&self, offset: u64, buffer_bytes: usize) -> BufReader<Cursor> {
@@ -56,11 +65,6 @@ impl ChunkReader for Opened {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        if start.saturating_add(length as u64) > self.size {
-            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
-        }
-        let mut bytes = vec![0; length];
-        (self.read_at)(&mut bytes, start)?;
-        Ok(bytes.into())
+        Ok(self.read(start..start.saturating_add(length as u64))?)
     }
 }

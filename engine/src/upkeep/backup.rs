@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
+use cubegate_protocol::ErrorKind;
+
+use super::check::{Damage, Inspector};
 use super::cleanup::Named;
 use super::off_the_workers;
 use crate::catalog::{Catalog, CatalogLog, Change, Name};
@@ -44,6 +48,35 @@ pub async fn copy_file(from: &Path, to: &Path) -> Result<u64> {
     off_the_workers(move || store::copy(&from, &to)).await
 }
 
+/// A cube can be built again, but a table's rows must be in the copy.
+async fn leave_out_damage(context: &Context, changes: &mut [Change]) -> Result<()> {
+    let mut inspector = Inspector::new(&context.engine.warehouse)?;
+    for change in changes {
+        match change {
+            Change::PutTable(table) => {
+                inspector.table(table).await?;
+                if let Some(Damage { file, problem }) = inspector.found.pop() {
+                    bail!(Storage, "table {}: {} is damaged: {problem}", table.name, file.display());
+                }
+            }
+            Change::PutCube(cube) => {
+                let built = inspector.cube(cube).await?;
+                for Damage { file, problem } in inspector.found.drain(..) {
+                    let warning = format!(
+                        "the copy lacks segments of cube {}, since {} is damaged: {problem}",
+                        cube.name,
+                        file.display()
+                    );
+                    context.operation.warn(ErrorKind::Warning.error(warning));
+                }
+                Arc::make_mut(cube).built = built;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 async fn write_warehouse(
     context: &Context,
     target: &Path,
@@ -60,10 +93,11 @@ async fn write_warehouse(
     }
     let unfinished =
         tempfile::TempDir::with_prefix_in(".unfinished-", parent).map_err(on_file("write to", parent))?;
-    let (copy, changes) = (
+    let (copy, mut changes) = (
         Warehouse::open(unfinished.path())?,
         Vec::from_iter(context.catalog.as_changes().into_iter().filter(is_wanted)),
     );
+    leave_out_damage(context, &mut changes).await?;
     for file in Named::by(&changes).all_files(source)? {
         let folder = copy.create_folder(file.rsplit_once('/').unwrap_or_default().0)?;
         copy_file(&source.path(&file), &copy.path(&file)).await?;

@@ -17,7 +17,7 @@ use crate::cube::{Manifest, read_stored};
 use crate::error::{Result, for_client};
 use crate::job::Journal;
 use crate::store::{self, Found};
-use crate::warehouse::{TIERS, Warehouse, numbered};
+use crate::warehouse::{Warehouse, numbered};
 
 /// A file that the clean-up gives up if the disk is too full for its own commit.
 const RESERVE: &str = "reserve";
@@ -109,17 +109,16 @@ fn drafted(warehouse: &Warehouse) -> Result<Vec<Drafted>> {
 }
 
 /// Leaves the files that are not needed, and the folders that have only such.
-fn retain_spare(drafted: &mut Vec<Drafted>, warehouse: &Warehouse, named: Named) -> Result<()> {
-    let (has_tiers, plain) =
-        (named.manifests.iter().any(|path| Path::new(path).starts_with(TIERS)), named.files.clone());
+fn retain_spare(drafted: &mut Vec<Drafted>, warehouse: &Warehouse, named: Named) {
+    let plain = named.files.clone();
     let needed = match named.all_files(warehouse) {
-        // A tier that is gone must not let tables' files and the log pile up.
-        Err(error) if has_tiers => {
+        // A damaged manifest, or a tier that is gone, must not let tables' files and the log pile up.
+        Err(error) => {
             tracing::warn!("cannot clean up the cubes: {}", for_client(&error));
             drafted.retain(|it| it.is_of_table);
             plain
         }
-        needed => needed?,
+        Ok(needed) => needed,
     };
     let names = needed.iter().filter_map(|path| {
         let (folder, file) = path.rsplit_once('/')?;
@@ -128,7 +127,6 @@ fn retain_spare(drafted: &mut Vec<Drafted>, warehouse: &Warehouse, named: Named)
     });
     let names = HashSet::<_>::from_iter(names.flatten());
     drafted.retain(|it| !names.contains(&it.name));
-    Ok(())
 }
 
 /// Returns how many files it has removed, and their bytes.
@@ -153,8 +151,15 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
     let (oldest, catalog) =
         (pins.oldest(grace)?.map_or(settled, |pinned| pinned.min(settled)), log.current()?);
     let mut doomed = Vec::new();
-    let mut spare = drafted(warehouse)?;
-    retain_spare(&mut spare, warehouse, Named::by(&catalog.as_changes()))?;
+    let (marks, mut spare) = (store::list(&warehouse.marks.folder)?, drafted(warehouse)?);
+    log.require_whole(
+        spare.iter().filter(|it| it.found.path.starts_with(warehouse.path(""))).map(|it| it.base).max(),
+    )?;
+    if !marks.is_empty() {
+        let of_files = HashSet::<_>::from_iter(spare.iter().map(|it| warehouse.marks.of(&it.found.path)));
+        doomed.extend(marks.into_iter().filter(|mark| !of_files.contains(&mark.path)));
+    }
+    retain_spare(&mut spare, warehouse, Named::by(&catalog.as_changes()));
     // A commit that names no file still moves an idle warehouse past the version of an abandoned draft.
     if spare.iter().any(|it| it.base <= oldest) {
         if oldest > catalog.swept || oldest == catalog.version {
@@ -165,7 +170,7 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
         }
         let mut needed = Named::default();
         log.recount_since(oldest.max(catalog.swept), |changes| needed.add(changes))?;
-        retain_spare(&mut spare, warehouse, needed)?;
+        retain_spare(&mut spare, warehouse, needed);
         doomed.extend(spare.into_iter().filter(|it| it.base < oldest).map(|it| it.found));
     }
     let is_forgotten = |journal: &Found| {

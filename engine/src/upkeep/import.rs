@@ -5,6 +5,7 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use super::backup::copy_file;
+use super::off_the_workers;
 use crate::access::{require_creator, require_cube_sources, require_place, require_tier, source_path};
 use crate::build::write_manifest;
 use crate::catalog::{
@@ -58,12 +59,10 @@ impl Mover<'_> {
 
     async fn move_file(&mut self, file: &mut DataFile) -> Result<()> {
         self.move_path(&mut file.path).await?;
-        if self.context.engine.warehouse.damage_now([&*file])?.is_some() {
-            bail!(
-                Storage,
-                "the export is damaged: {} has another size than it had",
-                file.path.rsplit('/').next().unwrap_or_default()
-            );
+        let copy = self.context.engine.warehouse.locate(file);
+        if let Some(problem) = off_the_workers(move || copy.verify()).await? {
+            let name = file.path.rsplit('/').next().unwrap_or_default();
+            bail!(Storage, "the export is damaged: {name}: {problem}");
         }
         Ok(())
     }

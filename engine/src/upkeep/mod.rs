@@ -1,6 +1,7 @@
 //! What an engine does besides statements, and what keeps a warehouse in order.
 
 mod backup;
+mod check;
 mod cleanup;
 mod import;
 mod schedule;
@@ -13,6 +14,7 @@ use datafusion::error::DataFusionError;
 use tokio::time::sleep;
 
 pub use backup::{backup, export};
+pub use check::{FINDINGS, check};
 pub use cleanup::clean_up;
 pub use import::import;
 

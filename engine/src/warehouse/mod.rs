@@ -2,6 +2,7 @@
 
 mod parquet;
 mod pins;
+mod stored;
 mod versioned;
 
 use std::collections::BTreeMap;
@@ -15,21 +16,25 @@ pub use self::parquet::{
     FileWriter, ParquetFile, append_and_yield, write_parquet, write_split, write_split_with,
 };
 pub use pins::{Pin, Pins};
-pub use versioned::{create_json, create_json_as, digest, read_json, replace_json};
+pub use stored::{Marks, StoredFile};
+pub use versioned::{
+    create_json, create_json_as, decode_json, digest, read_json, replace_json, stated_checksum,
+};
 
 use crate::catalog::{Cube, DataFile};
 use crate::cube::TIER;
 use crate::error::{Result, bail, for_client, on_file};
-use crate::store::{self, Opened};
+use crate::store;
 
 /// Below it are the tiers' names, and below those the ids of the warehouses that wrote there.
-pub const TIERS: &str = "tiers";
+const TIERS: &str = "tiers";
 const PROBE: &str = "conditional-write-probe";
 
 #[derive(Clone, Debug)]
 pub struct Warehouse {
     root: PathBuf,
     tiers: Arc<BTreeMap<String, Tier>>,
+    pub marks: Arc<Marks>,
 }
 
 /// The paths that start with `prefix` are in `folder`. A copy of the warehouse with another id has them within itself.
@@ -71,7 +76,7 @@ impl Warehouse {
             true => root.to_owned(),
             false => root.canonicalize().map_err(on_file("open the warehouse", root))?,
         };
-        Ok(Self { root, tiers: Arc::default() })
+        Ok(Self { marks: Marks::new(root.join("damaged")).into(), root, tiers: Arc::default() })
     }
 
     pub fn with_tiers(self, locations: BTreeMap<String, PathBuf>) -> Result<Self> {
@@ -130,7 +135,7 @@ impl Warehouse {
         }
     }
 
-    /// Says which file is gone, has another size or cannot be reached, if one is. A server is asked once for each.
+    /// Says which file is gone, is marked, has another size or cannot be reached, if one is. A server is asked once for each.
     pub fn damage<'a>(&self, files: impl IntoIterator<Item = &'a DataFile>) -> Option<String> {
         self.find_damage(files).unwrap_or_else(|error| Some(for_client(&error).message))
     }
@@ -145,7 +150,7 @@ impl Warehouse {
     fn find_damage<'a>(&self, files: impl IntoIterator<Item = &'a DataFile>) -> Result<Option<String>> {
         for file in files {
             let path = self.path(&file.path);
-            if store::of(&path).size(&path)? != Some(file.size) {
+            if self.marks.has(&path) || store::of(&path).size(&path)? != Some(file.size) {
                 return Ok(Some(format!("its file {} is missing or damaged", path.display())));
             }
         }
@@ -157,9 +162,8 @@ impl Warehouse {
         self.tiers.values().find_map(in_tier).unwrap_or_else(|| self.root.join(relative))
     }
 
-    pub fn open_file(&self, file: &DataFile) -> Result<Opened> {
-        let path = self.path(&file.path);
-        store::of(&path).open(&path, file.size)
+    pub fn locate(&self, &DataFile { ref path, size, rows, has_checksums, .. }: &DataFile) -> StoredFile {
+        StoredFile { path: self.path(path), size, rows, has_checksums, marks: Some(self.marks.clone()) }
     }
 
     /// Creates a folder so that it survives a power cut.

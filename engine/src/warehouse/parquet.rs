@@ -79,8 +79,9 @@ impl FileWriter for ParquetFile {
         let Self { mut writer, relative, path } = self;
         let rows =
             writer.finish().map_err(on_file("write", &path))?.file_metadata().num_rows().cast_unsigned();
+        store::add_checksums(writer.inner()).map_err(on_file("write", &path))?;
         let size = store::of(&path).finish(&path, writer.inner())?;
-        Ok(DataFile { path: relative, size, rows, index: None })
+        Ok(DataFile { path: relative, size, rows, has_checksums: true, index: None })
     }
 }
 

@@ -31,9 +31,19 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 
 /// Returns none if there is no such file.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let Some(bytes) = store::of(path).read(path)? else { return Ok(None) };
+    store::of(path).read(path)?.map(|bytes| decode_json(path, &bytes)).transpose()
+}
+
+/// What the file gives as the checksum of its content. None if it is missing, or does not say.
+pub fn stated_checksum(path: &Path) -> Result<Option<String>> {
+    let stated =
+        |bytes: Bytes| Some(serde_json::from_slice::<Versioned>(&bytes).ok()?.checksum?.as_str()?.to_owned());
+    Ok(store::of(path).read(path)?.and_then(stated))
+}
+
+pub fn decode_json<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
     let damaged = |cause| failure!(Storage, "{} is damaged: {cause}", path.display());
-    let Versioned { format, checksum, content } = serde_json::from_slice(&bytes).map_err(damaged)?;
+    let Versioned { format, checksum, content } = serde_json::from_slice(bytes).map_err(damaged)?;
     if format > FORMAT {
         bail!(
             Storage,
@@ -42,7 +52,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         );
     }
     match content.map(RawValue::get).filter(|text| checksum == Some(digest(text).into())) {
-        Some(text) => serde_json::from_str(text).map(Some).map_err(damaged),
+        Some(text) => serde_json::from_str(text).map_err(damaged),
         None => bail!(Storage, "{} is damaged: its checksum is wrong", path.display()),
     }
 }

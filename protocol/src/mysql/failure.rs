@@ -89,7 +89,6 @@ impl From<Error> for Failure {
             ErrorKind::Internal => INTERNAL,
             ErrorKind::Invalid | ErrorKind::Warning => GENERAL,
             ErrorKind::Truncated => code(1265, "01000"),
-            ErrorKind::NotRolledBack => code(1196, "HY000"),
         };
         code.failure(error.message)
     }

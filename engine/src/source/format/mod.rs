@@ -27,6 +27,7 @@ use super::FileVersion;
 use super::feed::{Feed, Rows};
 use crate::catalog::{Column, FileFormat, Name, schema_of};
 use crate::error::Result;
+use crate::warehouse::StoredFile;
 
 /// A file to be read.
 #[derive(Clone, Debug)]
@@ -39,11 +40,19 @@ pub struct Piece {
     pub rows: Option<Vec<Range<usize>>>,
     /// For the partition columns.
     pub constants: Vec<ScalarValue>,
+    /// Set for a file of the warehouse.
+    pub stored: Option<StoredFile>,
+}
+
+impl From<StoredFile> for Piece {
+    fn from(stored: StoredFile) -> Self {
+        Self { stored: Some(stored.clone()), ..FileVersion::new(stored.path, stored.size).into() }
+    }
 }
 
 impl From<FileVersion> for Piece {
     fn from(file: FileVersion) -> Self {
-        Self { file, format: None, rows: None, constants: Vec::new() }
+        Self { file, format: None, rows: None, constants: Vec::new(), stored: None }
     }
 }
 

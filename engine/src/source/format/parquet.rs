@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::catalog::Session;
 use datafusion::common::Statistics;
@@ -31,28 +30,26 @@ use crate::catalog::{Column, schema_of};
 use crate::error::{Result, failure, for_client};
 use crate::measure::scalar_function;
 use crate::source::{FileVersion, rearrange};
-use crate::store::{self, object_path, object_store, origin};
+use crate::store::{self, Expected, checked_address};
+use crate::warehouse::StoredFile;
 
 pub struct Parquet;
 
-fn object(file: &FileVersion) -> Result<ObjectMeta> {
-    Ok(ObjectMeta {
-        location: object_path(&file.path)?,
-        // DataFusion keeps a cached footer while this and the size stay the same.
-        last_modified: chrono::DateTime::from_timestamp_nanos(
-            file.changed.wrapping_add(file.inode.cast_signed()) & i64::MAX,
-        ),
-        size: file.size,
-        e_tag: None,
-        version: None,
-    })
+/// The address of the store that checks what it reads of the file, and the file there.
+fn object(Piece { file, stored, .. }: &Piece) -> Result<(String, ObjectMeta)> {
+    let checksums = stored.as_ref().filter(|it| it.has_checksums).map(|it| Expected::Checksums(it.size));
+    let (address, location) = checked_address(&file.path, checksums.or(file.stamp().map(Expected::Stamp)))?;
+    // DataFusion keeps a cached footer while this, the size and the location stay the same.
+    let last_modified = chrono::DateTime::from_timestamp_nanos(file.changed & i64::MAX);
+    Ok((address, ObjectMeta { location, last_modified, size: file.size, e_tag: None, version: None }))
 }
 
-async fn footers<'a>(session: &dyn Session, files: Vec<&'a FileVersion>) -> Result<Vec<Footer<'a>>> {
+async fn footers<'a>(session: &dyn Session, pieces: &'a [Piece]) -> Result<Vec<Footer<'a>>> {
     let runtime = session.runtime_env();
-    let mut footers = Vec::with_capacity(files.len());
-    for file in files {
-        let (object, store) = (object(file)?, object_store(&file.path)?);
+    let mut footers = Vec::with_capacity(pieces.len());
+    for piece in pieces {
+        let (file, (address, object)) = (&piece.file, object(piece)?);
+        let store = runtime.object_store(ObjectStoreUrl::parse(address)?)?;
         let reader = DFParquetMetadata::new(store.as_ref(), &object)
             .with_file_metadata_cache(Some(runtime.cache_manager.get_file_metadata_cache()))
             .with_coerce_int96(Some(TimeUnit::Microsecond));
@@ -79,26 +76,24 @@ impl Format for Parquet {
         files: &[FileVersion],
         declared: Vec<Column>,
     ) -> Result<Vec<Column>> {
-        columns_of(&footers(session, files.iter().collect()).await?, declared)
+        let pieces = Vec::from_iter(files.iter().cloned().map(Piece::from));
+        columns_of(&footers(session, &pieces).await?, declared)
     }
 
     async fn scan(&self, session: &dyn Session, reading: Reading<'_>) -> Result<Arc<dyn ExecutionPlan>> {
         let Reading { pieces, columns, projection, constants, is_strict, .. } = reading;
-        let footers = footers(session, pieces.iter().map(|piece| &piece.file).collect()).await?;
+        let footers = footers(session, pieces).await?;
         let columns: Vec<_> = projection.iter().map(|index| &columns[*index]).collect();
         columns.iter().filter(|_| is_strict).try_for_each(|column| check(column, &footers))?;
 
         // DataFusion matches names exactly, so files that spell them alike are scanned together and renamed.
-        let mut by_spelling: BTreeMap<(Vec<&String>, _), Vec<(&Piece, usize)>> = BTreeMap::new();
+        let mut by_spelling: BTreeMap<Vec<&String>, Vec<(&Piece, usize)>> = BTreeMap::new();
         for (footer, piece) in footers.iter().zip(pieces) {
             let names =
                 columns.iter().map(|column| Ok(footer.field(column)?.map_or(&column.name, Field::name)));
-            by_spelling
-                .entry((names.collect::<Result<_>>()?, origin(&piece.file.path)))
-                .or_default()
-                .push((piece, footer.rows));
+            by_spelling.entry(names.collect::<Result<_>>()?).or_default().push((piece, footer.rows));
         }
-        let scans = by_spelling.into_iter().map(|((names, _), pieces)| {
+        let scans = by_spelling.into_iter().map(|(names, pieces)| {
             let fields = names
                 .iter()
                 .zip(&columns)
@@ -112,17 +107,16 @@ impl Format for Parquet {
     }
 }
 
-/// Each piece comes with the number of rows in its file. All are in one store.
+/// Each piece comes with the number of rows in its file.
 pub fn scan_files<'a>(
     session: &dyn Session,
     schema: TableSchema,
     pieces: impl IntoIterator<Item = (&'a Piece, usize)>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (mut files, mut rows, mut first) = (Vec::new(), 0, None);
+    let mut by_store = BTreeMap::<String, (Vec<PartitionedFile>, usize)>::new();
     for (piece, in_file) in pieces {
-        first.get_or_insert(&piece.file);
-        let mut file = PartitionedFile::new_from_meta(object(&piece.file)?)
-            .with_partition_values(piece.constants.clone());
+        let (address, object) = object(piece)?;
+        let mut file = PartitionedFile::new_from_meta(object).with_partition_values(piece.constants.clone());
         let read =
             piece.rows.as_ref().map_or(in_file, |ranges| ranges.iter().map(ExactSizeIterator::len).sum());
         if let Some(mut ranges) = piece.rows.clone().filter(|_| read != in_file) {
@@ -133,12 +127,27 @@ pub fn scan_files<'a>(
             let selection = RowSelection::from_consecutive_ranges(ranges.into_iter(), in_file);
             file = file.with_extension(ParquetRowSelection::from(selection));
         }
+        let (files, rows) = by_store.entry(address).or_default();
         files.push(file);
-        rows += read;
+        *rows += read;
     }
-    let Some(first) = first else { return Ok(Arc::new(EmptyExec::new(schema.table_schema().clone()))) };
-    let (runtime, url) =
-        (session.runtime_env(), ObjectStoreUrl::parse(origin(&first.path).unwrap_or("file://"))?);
+    if by_store.is_empty() {
+        return Ok(Arc::new(EmptyExec::new(schema.table_schema().clone())));
+    }
+    let scans = by_store
+        .into_iter()
+        .map(|(address, (files, rows))| scan_store(session, &schema, &address, files, rows));
+    UnionExec::try_new(scans.collect::<Result<_>>()?)
+}
+
+fn scan_store(
+    session: &dyn Session,
+    schema: &TableSchema,
+    address: &str,
+    files: Vec<PartitionedFile>,
+    rows: usize,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let (runtime, url) = (session.runtime_env(), ObjectStoreUrl::parse(address)?);
     let footer_cache = runtime.cache_manager.get_file_metadata_cache();
     let readers = CachedParquetFileReaderFactory::new(runtime.object_store(&url)?, footer_cache);
     let mut options = session.table_options().parquet.clone();
@@ -182,19 +191,13 @@ fn hide_float_bounds(scan: Arc<dyn ExecutionPlan>, session: &dyn Session) -> Res
     Ok(Arc::new(ProjectionExec::try_new(columns.collect::<Result<Vec<_>>>()?, scan)?))
 }
 
-/// A whole file, in order.
-pub fn read(file: &FileVersion) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
-    let opened = store::of(&file.path).open(&file.path, file.size)?;
-    let batches = ParquetRecordBatchReaderBuilder::try_new(opened).and_then(|reader| reader.build());
-    Ok(batches
-        .map_err(|cause| unreadable(file, &cause))?
-        .map(|batch| batch.map_err(|cause| unreadable(file, &cause))))
-}
-
 /// A scan's own error does not say which file failed.
-pub async fn verify(file: &FileVersion) -> Result<()> {
-    for batch in read(file)? {
-        batch?;
+pub async fn verify(Piece { file, stored, .. }: &Piece) -> Result<()> {
+    let plain = || store::of(&file.path).open(&file.path, file.size);
+    let opened = stored.as_ref().map_or_else(plain, StoredFile::open)?;
+    let batches = ParquetRecordBatchReaderBuilder::try_new(opened).and_then(|reader| reader.build());
+    for batch in batches.map_err(|cause| unreadable(file, &cause))? {
+        batch.map_err(|cause| unreadable(file, &cause))?;
         tokio::task::consume_budget().await;
     }
     Ok(())
