@@ -29,6 +29,10 @@ def pins_among(files: set[str]) -> set[str]:
     return {it for it in files if it.startswith("pins/")}
 
 
+def _version_of(receipt: str) -> int:
+    return int(receipt.removeprefix("committed/").split("-")[0])
+
+
 def unnamed_files(site: Site, storage: Storage, administrator: Client, backup: Path) -> set[str]:
     """After a clean-up. A backup has just the files that the catalog names."""
     administrator.insist("VACUUM")
@@ -43,6 +47,7 @@ def unnamed_files(site: Site, storage: Storage, administrator: Client, backup: P
         *(f"jobs/{job}.{ending}" for job in jobs for ending in ("log", "progress")),
         *(f"receivers/{engine.id}.json" for engine in site.engines()),
         *(it for it in files if it.startswith("history/") and it.endswith(".json")),
+        *sorted((it for it in files if it.startswith("committed/")), key=_version_of)[-1:],
         "conditional-write-probe",
         "reserve",
         "warehouse.json",

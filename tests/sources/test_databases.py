@@ -101,6 +101,16 @@ def test_mysqls_own_kinds_of_numbers_keep_their_values(attach, session):
     assert session.run("SELECT y, z, flag, CAST(one AS INT) FROM t") == [(2024, 42, 2, 1)]
 
 
+@only_mysql
+def test_the_servers_limit_on_rows_does_not_cut_a_scan(remote, attach, session):
+    remote.run("SET GLOBAL sql_select_limit = 2")
+    try:
+        attach("CREATE TABLE t (a INT, b INT, c INT)", "INSERT INTO t VALUES (1, 0, 1), (2, 0, 2), (3, 0, 4)")
+        assert session.run("SELECT SUM(c) FROM t") == [(7,)]
+    finally:
+        remote.run("SET GLOBAL sql_select_limit = DEFAULT")
+
+
 def test_instants_follow_the_sessions_zone_and_not_the_servers(remote, attach, session):
     instant, plain, setting = {
         "pg": ("TIMESTAMPTZ", "TIMESTAMP", "ALTER USER app SET timezone = '{}'"),

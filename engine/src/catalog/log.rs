@@ -369,7 +369,11 @@ impl CatalogLog {
             None => !file.is_folder && file.is_older_than(grace),
         };
         let receipts = self.receipts.before(self.receipts.last()?.map_or(0, |receipt| receipt.version))?;
-        Ok(files.into_iter().filter(is_spare).chain(receipts).collect())
+        Ok(files
+            .into_iter()
+            .filter(is_spare)
+            .chain(receipts.into_iter().filter(|it| it.is_older_than(grace)))
+            .collect())
     }
 }
 

@@ -88,7 +88,7 @@ impl CuboidTable {
         let pieces = Vec::from_iter(self.files.iter().map(located));
         let with_rows = pieces.iter().zip(self.files.iter().map(|file| file.rows as usize));
         let mut scan =
-            parquet::scan_files(session, TableSchema::builder(self.schema.clone()).build(), with_rows)?;
+            parquet::scan_files(session, TableSchema::builder(self.schema.clone()).build(), with_rows, &[])?;
         if let Some(condition) = conjunction_opt(conditions) {
             scan = Arc::new(FilterExec::try_new(condition, scan)?);
         }

@@ -1,12 +1,10 @@
 //! The columns of a table on a user's files.
 
-use cubegate_protocol::ErrorKind;
-
 use crate::access::{Fence, source_path};
 use crate::catalog::{Column, Content, FileFormat, Table};
 use crate::context::Context;
 use crate::error::{Result, bail, failure};
-use crate::source::delta::{DeltaTable, LOG_FOLDER};
+use crate::source::delta::DeltaTable;
 use crate::source::{folders, list_files, reader_of};
 
 /// Sets the table's content, and its columns but for the partition columns, which it returns.
@@ -60,10 +58,6 @@ pub async fn attach(
             "{} has no data to take the columns from; list them after the table's name",
             location.display()
         );
-    } else if !is_delta && location.join(LOG_FOLDER).is_dir() {
-        let warning =
-            "the folder is a Delta table, whose files have deleted rows too; read it with STORED AS DELTA";
-        context.operation.warn(ErrorKind::Warning.error(warning));
     }
     table.content = Content::External { location, format };
     Ok(in_folders)

@@ -22,14 +22,15 @@ enum Kind {
     Comparable,
     Draw,
     SortBytes,
+    Unbounded,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Marker(Kind, Signature);
 
-pub static MARKERS: LazyLock<[Arc<ScalarUDF>; 4]> = LazyLock::new(|| {
+pub static MARKERS: LazyLock<[Arc<ScalarUDF>; 5]> = LazyLock::new(|| {
     let marker = |kind| Arc::new(Marker(kind, Signature::variadic_any(Volatility::Immutable)).into());
-    [Kind::OneRow, Kind::Comparable, Kind::Draw, Kind::SortBytes].map(marker)
+    [Kind::OneRow, Kind::Comparable, Kind::Draw, Kind::SortBytes, Kind::Unbounded].map(marker)
 });
 
 /// TRUE, or an error if a scalar subquery has that many rows.
@@ -51,6 +52,11 @@ pub fn comparable(float: Expr) -> Result<Expr> {
 /// `NULLS LAST` would each put that elsewhere.
 pub fn sort_bytes(nested: Expr) -> Expr {
     MARKERS[Kind::SortBytes as usize].call(vec![nested])
+}
+
+/// It returns its argument, and no rule knows that.
+pub fn unbounded() -> Arc<ScalarUDF> {
+    MARKERS[Kind::Unbounded as usize].clone()
 }
 
 /// A volatile call. Its copies have the same name, and so can be told from other calls.
@@ -115,6 +121,7 @@ impl ScalarUDFImpl for Marker {
             Kind::OneRow => ONE_ROW,
             Kind::Comparable => "comparable",
             Kind::Draw => "draw",
+            Kind::Unbounded => "unbounded",
             Kind::SortBytes => "sort_bytes",
         }
     }
@@ -127,7 +134,7 @@ impl ScalarUDFImpl for Marker {
         Ok(match self.0 {
             Kind::OneRow => DataType::Boolean,
             Kind::SortBytes => DataType::Binary,
-            Kind::Comparable | Kind::Draw => types[0].clone(),
+            Kind::Comparable | Kind::Draw | Kind::Unbounded => types[0].clone(),
         })
     }
 
@@ -146,7 +153,7 @@ impl ScalarUDFImpl for Marker {
             }
             Kind::OneRow => Arc::new(BooleanArray::from(vec![true; values.len()])),
             Kind::Comparable => with_comparable_bits(&values),
-            Kind::Draw => values,
+            Kind::Draw | Kind::Unbounded => values,
             Kind::SortBytes => {
                 let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;
                 let bytes = converter.convert_columns(&[with_comparable_bits(&values)])?.try_into_binary()?;

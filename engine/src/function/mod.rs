@@ -67,7 +67,9 @@ pub use extreme::Extreme;
 pub use interval::IntervalField;
 pub use interval_functions::{INTERVAL_OF, as_step};
 pub use interval_text::Written as WrittenInterval;
-pub use markers::{ONE_ROW, comparable, drawn_by, holds_floats, one_draw, require_one_row, sort_bytes};
+pub use markers::{
+    ONE_ROW, comparable, drawn_by, holds_floats, one_draw, require_one_row, sort_bytes, unbounded,
+};
 pub use meaning::{MEANING, has_unchanged_rows, is_unchanged};
 pub use of_session::{is_session_constant, session_function, session_function_names};
 pub use planner::DialectPlanner;

@@ -4,7 +4,6 @@
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::execution::SessionStateDefaults;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, UnboundedMemoryPool};
 use datafusion::logical_expr::{AggregateUDF, Expr, Operator, ScalarUDF};
@@ -17,7 +16,6 @@ use super::division::Divide;
 use crate::catalog::SqlDialect;
 use crate::cube::{Numbering, StoredValues};
 use crate::measure;
-use crate::source::parquet::with_nan;
 
 static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     let operators = [Operator::Plus, Operator::Minus, Operator::Multiply];
@@ -25,7 +23,6 @@ static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     let calls = calls.into_iter().chain([Divide::call(Expr::default(), Expr::default())]);
     [
         calls.filter_map(function_of).collect(),
-        [DataType::Float32, DataType::Float64].iter().map(with_nan).collect(),
         super::scalar_functions(),
         super::markers::MARKERS.to_vec(),
         measure::functions().1,

@@ -19,7 +19,6 @@ use datafusion::logical_expr::{AggregateUDF, Case, Expr, ScalarUDF};
 
 pub use basic::{COUNT, SUM};
 pub use ids::is_own_id;
-pub use summary::scalar_function;
 
 static MEASURES: &[&dyn Measure] = &[
     &basic::Basic,

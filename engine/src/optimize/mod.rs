@@ -14,7 +14,7 @@ mod simplify;
 mod together;
 mod windows;
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, FunctionalDependencies};
 use datafusion::logical_expr::{
@@ -72,9 +72,22 @@ pub fn prune_columns(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<
 pub fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(plan
         .transform_up(|node| {
-            floats::settle(guards::settle(settle_nested_keys(node)?)?).map(Transformed::yes)
+            floats::settle(guards::settle(settle_recursion(settle_nested_keys(node)?)?)?)
+                .map(Transformed::yes)
         })?
         .data)
+}
+
+/// It would refuse a step whose column may be NULL, as a cuboid's or a join's may, where the bound one could not.
+fn settle_recursion(mut node: LogicalPlan) -> Result<LogicalPlan> {
+    if let LogicalPlan::RecursiveQuery(query) = &mut node {
+        let fields = query
+            .schema
+            .iter()
+            .map(|(table, it)| (table.cloned(), Field::clone(it).with_nullable(true).into()));
+        query.schema = DFSchema::new_with_metadata(fields.collect(), Default::default())?.into();
+    }
+    Ok(node)
 }
 
 fn settle_nested_keys(mut node: LogicalPlan) -> Result<LogicalPlan> {

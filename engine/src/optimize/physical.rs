@@ -17,6 +17,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_projections};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
@@ -41,9 +42,11 @@ pub const NEEDED_RULES: [&str; 6] = [
 /// Ballista may deal a join's rows out in another way than was planned, so above one nothing is known of them then.
 pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
     let mended = PhysicalOptimizer::new().rules.into_iter().flat_map(|rule| match rule.name() {
-        name if name.starts_with("FilterPushdown") => vec![Arc::new(WithinBounds(rule)) as Rule],
-        "EnsureRequirements" => vec![Arc::new(SortAboveUnions(rule)) as Rule],
-        "ProjectionPushdown" => vec![Arc::new(KeepGuards(rule)) as Rule],
+        name if name.starts_with("FilterPushdown") => vec![Arc::new(Mended(rule, within_bounds)) as Rule],
+        "EnsureRequirements" => vec![Arc::new(Mended(rule, sort_in_place)) as Rule],
+        "ProjectionPushdown" => vec![Arc::new(Mended(rule, keep_guards)) as Rule],
+        "aggregate_statistics" => vec![Arc::new(Mended(rule, without_filtered_totals)) as Rule],
+        "SanityCheckPlan" => vec![Arc::new(Mended(rule, without_stale_limits)) as Rule],
         "EnsureCooperative" => vec![rule, Arc::new(YieldAboveJoins)],
         _ => vec![rule],
     });
@@ -103,6 +106,48 @@ impl Role for Opaque {
     }
 }
 
+/// A rule, and what runs it.
+#[derive(Debug)]
+struct Mended(Rule, fn(&Rule, Plan, &ConfigOptions) -> Result<Plan>);
+
+impl PhysicalOptimizerRule for Mended {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        self.1(&self.0, plan, config)
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+}
+
+/// That rule passes over a total that has a FILTER, and puts the result of one further down in its place.
+fn without_filtered_totals(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let has_filter =
+        |it: &AggregateExec| it.group_expr().is_empty() && it.filter_expr().iter().any(Option::is_some);
+    match plan.exists(|node| Ok(node.downcast_ref::<AggregateExec>().is_some_and(has_filter)))? {
+        true => Ok(plan),
+        false => rule.optimize(plan, config),
+    }
+}
+
+/// A DISTINCT may stop at its LIMIT. If its rows then turn out to be in order, it would fail when it runs.
+fn without_stale_limits(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let is_stale = |it: &&AggregateExec| {
+        it.limit_options().is_some_and(|limit| limit.descending.is_none())
+            && it.aggr_expr().is_empty()
+            && !it.is_unordered_unfiltered_group_by_distinct()
+    };
+    let mended = plan.transform_up(|node| match node.downcast_ref::<AggregateExec>().filter(is_stale) {
+        Some(distinct) => Ok(Transformed::yes(Arc::new(distinct.with_new_limit_options(None)) as Plan)),
+        None => Ok(Transformed::no(node)),
+    });
+    rule.optimize(mended?.data, config)
+}
+
 /// Runs the rule, and then takes out what was put in for it.
 fn run_covered(covered: Transformed<Plan>, rule: impl FnOnce(Plan) -> Result<Plan>) -> Result<Plan> {
     let optimized = rule(covered.data)?;
@@ -119,25 +164,15 @@ fn run_covered(covered: Transformed<Plan>, rule: impl FnOnce(Plan) -> Result<Pla
 }
 
 /// A sort that is moved into a union skips keys that are equal or constant in one input, and the plan fails its check.
-#[derive(Debug)]
-struct SortAboveUnions(Rule);
-
-impl PhysicalOptimizerRule for SortAboveUnions {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let covered = plan.transform_up(|node| match node.is::<UnionExec>() {
-            true => Ok(Transformed::yes(Opaque::ForgettingForNow.above(node))),
-            false => Ok(Transformed::no(node)),
-        });
-        run_covered(covered?, |plan| self.0.optimize(plan, config))
-    }
-
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.0.schema_check()
-    }
+/// One that is moved below an OFFSET keeps only as many rows as the LIMIT, and so too few.
+fn sort_in_place(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let has_offset =
+        |node: &Plan| node.downcast_ref::<GlobalLimitExec>().is_some_and(|limit| limit.skip() > 0);
+    let covered = plan.transform_up(|node| match node.is::<UnionExec>() || has_offset(&node) {
+        true => Ok(Transformed::yes(Opaque::ForgettingForNow.above(node))),
+        false => Ok(Transformed::no(node)),
+    });
+    run_covered(covered?, |plan| rule.optimize(plan, config))
 }
 
 /// Columns that were constant or equal no longer are once grouping sets or an outer join have put NULL in some.
@@ -180,77 +215,47 @@ impl PhysicalOptimizerRule for ForgetAbovePadding {
     }
 }
 
-/// That rule finds a filter's columns by name. Where a join has two of one name, it would filter the wrong table.
-/// It would also move a filter that has been left above an operator because it can fail, or because of a total.
-#[derive(Debug)]
-struct WithinBounds(Rule);
-
 fn is_scan(node: &Plan) -> bool {
     node.children().is_empty()
         || (node.is::<ProjectionExec>() || node.is::<UnionExec>()) && node.children().into_iter().all(is_scan)
 }
 
-impl PhysicalOptimizerRule for WithinBounds {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let moves_filters = self.0.name() == "FilterPushdown";
-        let covered = plan.transform_up(|node| {
-            if moves_filters && node.is::<FilterExec>() && !is_scan(node.children()[0]) {
-                let input = Opaque::ForNow.above(node.children()[0].clone());
-                return node.map_children(|_| Ok(Transformed::yes(input.clone())));
-            }
-            let (schema, mut names) = (node.schema(), HashSet::new());
-            let has_namesakes = !schema.fields().iter().all(|field| names.insert(field.name()));
-            Ok(if has_namesakes {
-                Transformed::yes(Opaque::ForNow.above(node))
-            } else {
-                Transformed::no(node)
-            })
-        })?;
-        let optimized = run_covered(covered, |plan| self.0.optimize(plan, config))?;
-        if moves_filters { Ok(optimized) } else { start_together(optimized) }
-    }
-
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.0.schema_check()
-    }
+/// That rule finds a filter's columns by name. Where a join has two of one name, it would filter the wrong table.
+/// It would also move a filter that has been left above an operator because it can fail, or because of a total.
+fn within_bounds(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let moves_filters = rule.name() == "FilterPushdown";
+    let covered = plan.transform_up(|node| {
+        if moves_filters && node.is::<FilterExec>() && !is_scan(node.children()[0]) {
+            let input = Opaque::ForNow.above(node.children()[0].clone());
+            return node.map_children(|_| Ok(Transformed::yes(input.clone())));
+        }
+        let (schema, mut names) = (node.schema(), HashSet::new());
+        let has_namesakes = !schema.fields().iter().all(|field| names.insert(field.name()));
+        Ok(if has_namesakes { Transformed::yes(Opaque::ForNow.above(node)) } else { Transformed::no(node) })
+    })?;
+    let optimized = run_covered(covered, |plan| rule.optimize(plan, config))?;
+    if moves_filters { Ok(optimized) } else { start_together(optimized) }
 }
 
 /// That rule computes parts of a join's condition for all rows of one side, even those that a CASE guards.
 /// And it moves a projection below a filter without regard to the filter's own, so that it takes other columns.
-#[derive(Debug)]
-struct KeepGuards(Rule);
-
-impl PhysicalOptimizerRule for KeepGuards {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let has_guard = plan.exists(|node| {
-            let condition = node.downcast_ref::<NestedLoopJoinExec>().and_then(NestedLoopJoinExec::filter);
-            condition.map_or(Ok(false), |it| {
-                it.expression().exists(|part| Ok(part.downcast_ref::<CaseExpr>().is_some()))
-            })
-        })?;
-        let covered = plan.transform_up(|node| {
-            match node.downcast_ref::<FilterExec>().is_some_and(|filter| filter.projection().is_some()) {
-                true => Ok(Transformed::yes(Opaque::ForNow.above(node))),
-                false => Ok(Transformed::no(node)),
-            }
-        })?;
-        run_covered(covered, |plan| match has_guard {
-            true => Ok(plan.transform_down(remove_unnecessary_projections)?.data),
-            false => self.0.optimize(plan, config),
+fn keep_guards(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let has_guard = plan.exists(|node| {
+        let condition = node.downcast_ref::<NestedLoopJoinExec>().and_then(NestedLoopJoinExec::filter);
+        condition.map_or(Ok(false), |it| {
+            it.expression().exists(|part| Ok(part.downcast_ref::<CaseExpr>().is_some()))
         })
-    }
-
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.0.schema_check()
-    }
+    })?;
+    let covered = plan.transform_up(|node| {
+        match node.downcast_ref::<FilterExec>().is_some_and(|filter| filter.projection().is_some()) {
+            true => Ok(Transformed::yes(Opaque::ForNow.above(node))),
+            false => Ok(Transformed::no(node)),
+        }
+    })?;
+    run_covered(covered, |plan| match has_guard {
+        true => Ok(plan.transform_down(remove_unnecessary_projections)?.data),
+        false => rule.optimize(plan, config),
+    })
 }
 
 /// Only scans give way, and a join can make rows for hours from a few batches. It could not be canceled meanwhile.

@@ -21,7 +21,7 @@ use crate::error::{Result, about, bail, failure};
 use crate::store::{object_path, object_store, origin};
 use crate::warehouse::digest;
 
-pub const LOG_FOLDER: &str = "_delta_log";
+const LOG_FOLDER: &str = "_delta_log";
 
 pub struct DeltaTable {
     pub location: PathBuf,

@@ -79,9 +79,23 @@ impl Read for Reader {
     }
 }
 
-/// Such files and folders hold no data.
+/// Such files and folders hold no data, or not yet all of it. `_day=1` is a partition.
 pub(super) fn is_marker(name: &[u8]) -> bool {
-    matches!(name, [b'.' | b'_', ..]) || name.ends_with(b"_$folder$")
+    name.starts_with(b".")
+        || name.starts_with(b"_") && !name.contains(&b'=')
+        || name.ends_with(b"_$folder$")
+        || name.ends_with(b"._COPYING_")
+}
+
+/// The files beside such a log also hold the rows that it has removed. `name` is that of an entry of `folder`.
+pub(super) fn require_no_log(folder: &Path, name: &[u8]) -> Result<()> {
+    match name {
+        b"_delta_log" => {
+            bail!(Invalid, "{} has a Delta table; read that with STORED AS DELTA", folder.display())
+        }
+        b".hoodie" => bail!(Unsupported, "{} has a Hudi table, and those cannot be read", folder.display()),
+        _ => Ok(()),
+    }
 }
 
 /// The file at `location`, or those below it in order.
@@ -109,6 +123,7 @@ fn collect(path: PathBuf, depth: usize, fence: Option<&Fence>, files: &mut Vec<F
     } else {
         for entry in fs::read_dir(&path).map_err(on_file("list", &path))? {
             let entry = entry.map_err(on_file("list", &path))?;
+            require_no_log(&path, entry.file_name().as_encoded_bytes())?;
             if !is_marker(entry.file_name().as_encoded_bytes()) {
                 if let Some(fence) = fence.filter(|_| !entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
                 {

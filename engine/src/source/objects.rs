@@ -8,7 +8,7 @@ use object_store::ObjectMeta;
 use object_store::path::Path as ObjectPath;
 
 use super::FileVersion;
-use super::files::{DEEPEST_FOLDER, is_marker};
+use super::files::{DEEPEST_FOLDER, is_marker, require_no_log};
 use crate::error::{Result, bail, on_file};
 use crate::network;
 use crate::store::{Stamp, is_on_s3, list_objects, object_path, object_store, origin, read_object};
@@ -31,6 +31,9 @@ pub fn list(location: &Path) -> Result<Vec<FileVersion>> {
 /// Tools make empty objects to stand for folders.
 fn list_on_s3(location: &Path) -> Result<Option<Vec<ObjectMeta>>> {
     let (root, objects) = (object_path(location)?, list_objects(location)?);
+    for part in objects.iter().filter_map(|object| object.location.prefix_match(&root)).flatten() {
+        require_no_log(location, part.as_ref().as_bytes())?;
+    }
     let is_data = |object: &ObjectMeta| {
         let below = object.location.prefix_match(&root);
         object.size > 0
@@ -52,6 +55,9 @@ fn list_on_hdfs(location: &Path) -> Result<Option<Vec<ObjectMeta>>> {
             bail!(Storage, "{} is more than {DEEPEST_FOLDER} folders deep", location.display());
         }
         let found = entries(&folder)?;
+        for below in &found.common_prefixes {
+            require_no_log(location, below.filename().unwrap_or_default().as_bytes())?;
+        }
         objects.extend(found.objects.into_iter().filter(|object| is_data(&object.location)));
         folders.extend(found.common_prefixes.into_iter().filter(is_data).map(|folder| (folder, depth + 1)));
     }

@@ -189,7 +189,12 @@ impl ContextProvider for Planner<'_> {
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
         let function = self.state().table_functions().get(&name.to_lowercase());
         let function = function.ok_or_else(|| failure!(Invalid, "there is no table function '{name}'"))?;
-        let arguments = arguments.into_iter().map(as_step).collect::<Result<Vec<_>>>()?;
+        // They take NULL only without a type.
+        let untyped = |argument| match argument {
+            Expr::Literal(ScalarValue::Int64(None), _) => Expr::Literal(ScalarValue::Null, None),
+            other => other,
+        };
+        let arguments = arguments.into_iter().map(untyped).map(as_step).collect::<Result<Vec<_>>>()?;
         function
             .create_table_provider_with_args(TableFunctionArgs::new(&arguments, self.state()))
             .map(provider_as_source)

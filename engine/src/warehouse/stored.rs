@@ -34,7 +34,7 @@ impl Marks {
     pub fn of(&self, file: &Path) -> PathBuf {
         let [name, draft] =
             [Some(file), file.parent()].map(|it| it.and_then(Path::file_name).unwrap_or_default());
-        self.folder.join(format!("{}.{}", draft.display(), name.display()))
+        self.folder.join(format!("{}.{}.mark", draft.display(), name.display()))
     }
 
     pub fn has(&self, file: &Path) -> bool {

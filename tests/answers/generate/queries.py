@@ -82,9 +82,8 @@ def _first_of_sorted(scope: Scope, types: list[Type] | None, nested: int) -> "se
     """The order of a subquery chooses the rows of a LIMIT outside it."""
     body = selects.select(scope, types, nested, is_named=True)
     template = f"SELECT * FROM ({{0}}) sorted LIMIT {scope.dice.randint(1, 3)}"
-    return replace(
-        body.query, node=Form(template, (_sorted(scope.dice, body, None, 0),), body.query.node.kind)
-    )
+    inner = _sorted(scope.dice, body, scope.dice.choice([None, 2, 3, 5]), 0)
+    return replace(body.query, node=Form(template, (inner,), body.query.node.kind))
 
 
 def query(

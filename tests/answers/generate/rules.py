@@ -88,10 +88,10 @@ RULES: dict[Type, list[Rule]] = {
         _call("TRY_CAST({0} AS INT)", LARGE),
         _call("length({0})", STRING),
         _call("month({0})", DATE, weight=0.5),
-        _call("EXTRACT(DAY FROM {0})", DATE, weight=0.5),
+        # For a constant NULL, DuckDB's EXTRACT gives a DOUBLE.
+        _call("EXTRACT(DAY FROM {0})", DATE, duckdb="CAST(EXTRACT(DAY FROM {0}) AS BIGINT)", weight=0.5),
         _call("hour({0})", TIMESTAMP, weight=0.5),
         _call("datediff({0}, {1})", DATE, DATE, duckdb="date_diff('day', {1}, {0})", weight=0.5),
-        # For a constant NULL, DuckDB gives a DOUBLE.
         *(
             _call(it, SPAN, duckdb=f"CAST({it} AS BIGINT)", weight=0.3)
             for it in (f"EXTRACT({unit} FROM {{0}})" for unit in ("DAY", "HOUR", "MINUTE"))

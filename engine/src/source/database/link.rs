@@ -100,6 +100,8 @@ impl Link {
         let mut link = options.disable_statement_logging().connect().await?;
         // A scan pauses for as long as its client does.
         link.execute("SET SESSION TRANSACTION READ ONLY; SET SESSION net_write_timeout = 86400").await?;
+        // The server's own limit would cut a scan short.
+        link.execute("SET SESSION sql_select_limit = 18446744073709551615").await?;
         let id = link.fetch_one("SELECT CONNECTION_ID()").await?.try_get_unchecked(0)?;
         Ok(Self::Mysql(link, id))
     }

@@ -10,6 +10,7 @@ mod options;
 mod orc;
 pub mod parquet;
 mod serde;
+mod statistics;
 mod text_reader;
 mod typed;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use datafusion::arrow::datatypes::{Field, Schema, TimeUnit};
 use datafusion::catalog::Session;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -15,20 +15,17 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, Pa
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::ScalarUDF;
-use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, expressions};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use object_store::ObjectMeta;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::file::metadata::ParquetMetaData;
 
 use super::typed::{Footer, check, columns_of};
-use super::{Format, Piece, Reading};
+use super::{Format, Piece, Reading, statistics};
 use crate::catalog::{Column, schema_of};
 use crate::error::{Result, failure, for_client};
-use crate::measure::scalar_function;
 use crate::source::{FileVersion, rearrange};
 use crate::store::{self, Expected, checked_address};
 use crate::warehouse::StoredFile;
@@ -44,7 +41,10 @@ fn object(Piece { file, stored, .. }: &Piece) -> Result<(String, ObjectMeta)> {
     Ok((address, ObjectMeta { location, last_modified, size: file.size, e_tag: None, version: None }))
 }
 
-async fn footers<'a>(session: &dyn Session, pieces: &'a [Piece]) -> Result<Vec<Footer<'a>>> {
+async fn footers<'a>(
+    session: &dyn Session,
+    pieces: &'a [Piece],
+) -> Result<(Vec<Footer<'a>>, Vec<Arc<ParquetMetaData>>)> {
     let runtime = session.runtime_env();
     let mut footers = Vec::with_capacity(pieces.len());
     for piece in pieces {
@@ -55,13 +55,18 @@ async fn footers<'a>(session: &dyn Session, pieces: &'a [Piece]) -> Result<Vec<F
             .with_coerce_int96(Some(TimeUnit::Microsecond));
         let read = async { Ok((reader.fetch_metadata().await?, reader.fetch_schema().await?)) };
         let (metadata, schema) = read.await.map_err(|error| unreadable(file, &for_client(&error)))?;
-        footers.push(Footer {
-            file,
-            schema,
-            rows: metadata.file_metadata().num_rows().try_into().unwrap_or(0),
-        });
+        let rows = metadata
+            .row_groups()
+            .iter()
+            .map(|group| group.num_rows().try_into().unwrap_or(0))
+            .fold(0, usize::saturating_add);
+        // The reader's batches are no larger than this total.
+        if rows > 0 && metadata.file_metadata().num_rows() <= 0 {
+            return Err(unreadable(file, &format!("its footer counts no rows, but its row groups {rows}")));
+        }
+        footers.push((Footer { file, schema, rows }, metadata));
     }
-    Ok(footers)
+    Ok(footers.into_iter().unzip())
 }
 
 fn unreadable(file: &FileVersion, cause: &dyn std::fmt::Display) -> datafusion::error::DataFusionError {
@@ -77,23 +82,29 @@ impl Format for Parquet {
         declared: Vec<Column>,
     ) -> Result<Vec<Column>> {
         let pieces = Vec::from_iter(files.iter().cloned().map(Piece::from));
-        columns_of(&footers(session, &pieces).await?, declared)
+        columns_of(&footers(session, &pieces).await?.0, declared)
     }
 
     async fn scan(&self, session: &dyn Session, reading: Reading<'_>) -> Result<Arc<dyn ExecutionPlan>> {
         let Reading { pieces, columns, projection, constants, is_strict, .. } = reading;
-        let footers = footers(session, pieces).await?;
+        let (footers, metadata) = footers(session, pieces).await?;
         let columns: Vec<_> = projection.iter().map(|index| &columns[*index]).collect();
         columns.iter().filter(|_| is_strict).try_for_each(|column| check(column, &footers))?;
 
         // DataFusion matches names exactly, so files that spell them alike are scanned together and renamed.
-        let mut by_spelling: BTreeMap<Vec<&String>, Vec<(&Piece, usize)>> = BTreeMap::new();
-        for (footer, piece) in footers.iter().zip(pieces) {
-            let names =
-                columns.iter().map(|column| Ok(footer.field(column)?.map_or(&column.name, Field::name)));
-            by_spelling.entry(names.collect::<Result<_>>()?).or_default().push((piece, footer.rows));
+        let mut by_spelling: BTreeMap<(Vec<&String>, Vec<usize>), Vec<_>> = BTreeMap::new();
+        for ((footer, metadata), piece) in footers.iter().zip(&metadata).zip(pieces) {
+            let (mut names, mut doubted) = (Vec::new(), Vec::new());
+            for (place, column) in columns.iter().enumerate() {
+                let field = footer.field(column)?;
+                names.push(field.map_or(&column.name, Field::name));
+                if field.is_some_and(|it| statistics::mislead(metadata, it, &column.column_type.to_arrow())) {
+                    doubted.push(place);
+                }
+            }
+            by_spelling.entry((names, doubted)).or_default().push((piece, footer.rows));
         }
-        let scans = by_spelling.into_iter().map(|(names, pieces)| {
+        let scans = by_spelling.into_iter().map(|((names, doubted), pieces)| {
             let fields = names
                 .iter()
                 .zip(&columns)
@@ -101,17 +112,18 @@ impl Format for Parquet {
             let schema = TableSchema::builder(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
                 .with_table_partition_cols(schema_of(constants).fields().clone());
             let names = columns.iter().copied().chain(constants).map(|column| column.name.as_str());
-            rearrange(scan_files(session, schema.build(), pieces)?, names.enumerate())
+            rearrange(scan_files(session, schema.build(), pieces, &doubted)?, names.enumerate())
         });
         UnionExec::try_new(scans.collect::<Result<_>>()?)
     }
 }
 
-/// Each piece comes with the number of rows in its file.
+/// Each piece comes with the number of rows in its file. The `doubted` columns' statistics are not used.
 pub fn scan_files<'a>(
     session: &dyn Session,
     schema: TableSchema,
     pieces: impl IntoIterator<Item = (&'a Piece, usize)>,
+    doubted: &[usize],
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let mut by_store = BTreeMap::<String, (Vec<PartitionedFile>, usize)>::new();
     for (piece, in_file) in pieces {
@@ -137,7 +149,7 @@ pub fn scan_files<'a>(
     let scans = by_store
         .into_iter()
         .map(|(address, (files, rows))| scan_store(session, &schema, &address, files, rows));
-    UnionExec::try_new(scans.collect::<Result<_>>()?)
+    statistics::hide(UnionExec::try_new(scans.collect::<Result<_>>()?)?, doubted, session)
 }
 
 fn scan_store(
@@ -161,34 +173,7 @@ fn scan_store(
     let scan = FileScanConfigBuilder::new(url, Arc::new(source))
         .with_file_groups(groups)
         .with_statistics(statistics);
-    hide_float_bounds(DataSourceExec::from_data_source(scan.build()), session)
-}
-
-/// It returns its argument.
-pub fn with_nan(float: &DataType) -> Arc<ScalarUDF> {
-    scalar_function(&format!("{float}_with_nan"), float.clone(), |values| Ok(values[0].clone()))
-}
-
-/// Parquet's bounds leave out NaN, so skipping data by them would lose rows. A filter cannot see through a function.
-fn hide_float_bounds(scan: Arc<dyn ExecutionPlan>, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-    let schema = scan.schema();
-    if !schema.fields().iter().any(|field| field.data_type().is_floating()) {
-        return Ok(scan);
-    }
-    let options = Arc::new(session.config_options().clone());
-    let columns = schema.fields().iter().enumerate().map(|(index, field)| {
-        let mut column: Arc<dyn PhysicalExpr> = Arc::new(expressions::Column::new(field.name(), index));
-        if field.data_type().is_floating() {
-            column = Arc::new(ScalarFunctionExpr::try_new(
-                with_nan(field.data_type()),
-                vec![column],
-                &schema,
-                options.clone(),
-            )?);
-        }
-        Ok((column, field.name().clone()))
-    });
-    Ok(Arc::new(ProjectionExec::try_new(columns.collect::<Result<Vec<_>>>()?, scan)?))
+    Ok(DataSourceExec::from_data_source(scan.build()))
 }
 
 /// A scan's own error does not say which file failed.

@@ -1,5 +1,6 @@
 //! Binds the subqueries within expressions. [`crate::unnest`] turns them into joins.
 
+use datafusion::common::Column;
 use datafusion::functions::core::r#struct;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
@@ -145,8 +146,11 @@ impl Binder<'_> {
     fn quantified(&mut self, value: ast::Expr, query: &ast::Query) -> Result<(Expr, LogicalPlan)> {
         let Sides { mut values, columns, mut plan } = self.sides(value, query)?;
         if columns.iter().any(|column| column.try_as_col().is_none()) {
-            let cast =
-                Vec::from_iter(columns.into_iter().map(|it| named(it, &self.names.column("compared"))));
+            // Written twice, as in GROUP BY and the select list, it must be the same plan.
+            let name = |place: usize, it: &Expr| Column::new_unqualified(format!("Compared {place}: {it}"));
+            let cast = Vec::from_iter(
+                columns.iter().enumerate().map(|(place, it)| named(it.clone(), &name(place, it))),
+            );
             plan = super::sets::reproject(plan, cast)?;
         }
         Ok((if values.len() == 1 { values.remove(0) } else { r#struct().call(values) }, plan))
