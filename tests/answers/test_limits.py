@@ -1,20 +1,22 @@
 """Sorts, limits and offsets within each other, against lists that are sorted and cut in Python."""
 
+from collections.abc import Callable
+from pathlib import Path
 from random import Random
 
 from harness.server import Gateway
 from routing.session import Session
 
 ROWS = [(n, n * 7 % 4) for n in range(12)]
-ORDERS = {
-    "n": lambda row: row[0],
-    "n DESC": lambda row: -row[0],
+ORDERS: dict[str, Callable[[tuple[int, int]], tuple[int, ...]]] = {
+    "n": lambda row: (row[0],),
+    "n DESC": lambda row: (-row[0],),
     "k, n": lambda row: (row[1], row[0]),
     "k DESC, n": lambda row: (-row[1], row[0]),
 }
 
 
-def draw(dice):
+def draw(dice: Random) -> tuple[str, list[tuple[int, int]]]:
     sql, rows, order = "SELECT n, k FROM t", ROWS, dice.choice(list(ORDERS))
     for depth in range(dice.randint(2, 4)):
         if depth:
@@ -30,7 +32,7 @@ def draw(dice):
     return sql, rows
 
 
-def test_nested_limits_keep_their_rows(tmp_path):
+def test_nested_limits_keep_their_rows(tmp_path: Path) -> None:
     dice = Random(1)
     with Gateway(tmp_path, "engine.threads=2") as gateway, Session(gateway, "off") as session:
         session.run("CREATE TABLE t (n INT, k INT)")

@@ -8,9 +8,9 @@ use datafusion::common::extensions_options;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{JoinType, LogicalPlan};
-use datafusion::physical_expr::expressions::CaseExpr;
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
+use datafusion::logical_expr::{JoinType, LogicalPlan, Operator};
+use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, Column, Literal};
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr, split_conjunction};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -190,11 +190,26 @@ fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
         || node.downcast_ref::<AggregateExec>().is_some_and(|it| it.group_expr().has_grouping_set())
 }
 
+/// After `abs(a) = b`, rows would be sorted by `abs(a)` in place of `b`, and a window then miss its order.
+fn equates_computed(node: &dyn ExecutionPlan) -> bool {
+    let is_such = |condition: &Arc<dyn PhysicalExpr>| {
+        condition.downcast_ref::<BinaryExpr>().is_some_and(|it| {
+            let sides = [it.left(), it.right()];
+            *it.op() == Operator::Eq
+                && sides.iter().all(|side| side.downcast_ref::<Literal>().is_none())
+                && sides.iter().any(|side| side.downcast_ref::<Column>().is_none())
+        })
+    };
+    node.downcast_ref::<FilterExec>()
+        .is_some_and(|filter| split_conjunction(filter.predicate()).into_iter().any(is_such))
+}
+
 impl PhysicalOptimizerRule for ForgetAbovePadding {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let is_wary = config.extensions.get::<Wary>().is_some();
         let covered = plan.transform_up(|node| {
-            let is_doubted = is_wary && !node.equivalence_properties().eq_group().is_empty();
+            let is_doubted = is_wary && !node.equivalence_properties().eq_group().is_empty()
+                || equates_computed(node.as_ref());
             match is_doubted
                 || pads_with_nulls(node.as_ref())
                 || self.and_hash_joins && node.is::<HashJoinExec>()
