@@ -35,6 +35,7 @@ use crate::scan::is_large_scan;
 use crate::source::expand_views;
 use crate::store::ObjectStores;
 use crate::unnest::SharingPlanner;
+use crate::work::leash;
 use crate::{function, short_path};
 
 const LEAST_MEMORY: u64 = 32_000_000;
@@ -55,6 +56,8 @@ pub enum Lane {
     Frugal,
     /// One thread, and no rule that a plan can run without.
     Unoptimized,
+    /// One thread, and only the rules that keep a plan from reading or comparing everything.
+    Cautious,
     /// For Ballista's executors, whose tasks share nothing.
     Cluster,
 }
@@ -92,7 +95,7 @@ pub struct Compute {
     pub scratch: PathBuf,
     pool_bytes: usize,
     cluster_partitions: usize,
-    lanes: [OnceLock<Configured>; 7],
+    lanes: [OnceLock<Configured>; 8],
 }
 
 impl Compute {
@@ -130,7 +133,7 @@ impl Compute {
             let mut physical = physical_rules(lane == Lane::Cluster);
             if lane == Lane::Short {
                 physical.retain(|rule| short_path::PHYSICAL_RULES.contains(&rule.name()));
-            } else if lane == Lane::Unoptimized {
+            } else if matches!(lane, Lane::Unoptimized | Lane::Cautious) {
                 physical.retain(|rule| NEEDED_RULES.contains(&rule.name()));
             } else if lane != Lane::Cluster
                 && let Some(pushing) = physical.iter().position(|rule| rule.name() == "FilterPushdown")
@@ -162,7 +165,7 @@ impl Compute {
         options.execution.target_partitions = match lane {
             Lane::Parallel => self.threads,
             Lane::Cluster => self.cluster_partitions,
-            Lane::Serial | Lane::Short | Lane::Ordered | Lane::Unoptimized => 1,
+            Lane::Serial | Lane::Short | Lane::Ordered | Lane::Unoptimized | Lane::Cautious => 1,
             // With one partition DataFusion hashes whatever it is told.
             Lane::Frugal => self.threads.max(2),
         };
@@ -243,7 +246,7 @@ impl Compute {
         let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
         let effort = match lane {
             Lane::Unoptimized => Effort::None,
-            Lane::Short => Effort::Light,
+            Lane::Short | Lane::Cautious => Effort::Light,
             _ => Effort::Full,
         };
         let mut plan = optimize(expand_views(plan)?, effort, &as_of_now)?;
@@ -254,7 +257,9 @@ impl Compute {
                 plan = prune_columns(plan, &as_of_now)?;
             }
         }
-        physical_plan(&settle(plan)?, state).await
+        let steps = physical_plan(&settle(plan)?, state).await?;
+        // A short plan ends at once, and executors leash their own tasks.
+        if matches!(lane, Lane::Short | Lane::Cluster) { Ok(steps) } else { leash(steps) }
     }
 
     /// It runs plans of its own, and so is boxed.

@@ -125,7 +125,7 @@ impl Engine {
             false => User::operator(),
         };
         let own_session = Session::of_engine(owner, settings.clone());
-        let workers = Workers::new(threads, directory.enforces_rights && !is_personal)?;
+        let workers = Workers::new(threads, !is_personal)?;
         let runtime = workers.common.handle.clone();
 
         let (tag, (cubes, history, preparation, turns)) = (EngineTag::of(&identity.id), Default::default());

@@ -52,6 +52,7 @@ mod turns;
 mod unnest;
 mod upkeep;
 mod warehouse;
+mod work;
 mod workers;
 
 pub use engine::{Engine, EngineSetup, Identity, warehouse_id};

@@ -8,7 +8,7 @@ from pathlib import Path
 from answers.generate.data import Data
 from answers.generate.scenario import Statement
 from answers.reference import Reference
-from answers.verdict import PLAIN, ROUTED, UNOPTIMIZED, Verdict, decide
+from answers.verdict import PLAIN, ROUTED, UNOPTIMIZED, Grade, Verdict, decide
 from harness.server import Gateway
 from routing.session import Outcome, Session
 
@@ -24,6 +24,7 @@ class Court:
     def __init__(self, sessions: dict[str, Session], reference: Reference) -> None:
         self._sessions, self._reference = sessions, reference
         self._data = Data((), (), ())
+        self._was_replanned = False
 
     def load(self, data: Data) -> str:
         """Gives the error of the first statement that fails, if any."""
@@ -39,6 +40,8 @@ class Court:
 
     def _attempt(self, session: Session, statement: Statement, tag: int | None) -> Outcome:
         outcome = session.attempt(statement.sql, tag)
+        if outcome.warning_count and "planned again" in str(session.run("SHOW WARNINGS")):
+            self._was_replanned = True
         if not statement.target or outcome.error_number:
             return outcome
         plain = self._sessions[PLAIN]
@@ -49,13 +52,17 @@ class Court:
     def judge(self, statement: Statement, tag: int | None = None) -> Verdict:
         """`routes` knows a statement by its tag."""
         sql, target = statement.duckdb_sql, statement.target
+        self._was_replanned = False
         ours = {
             name: self._attempt(session, statement, tag if name == ROUTED else None)
             for name, session in self._sessions.items()
             if name != ROUTED or statement.may_use_cubes and self._data.cubes
         }
         theirs = self._reference.attempt(sql, target)
-        return decide(statement, ours, theirs, lambda: self._reference.attempt(sql, target, False))
+        verdict = decide(statement, ours, theirs, lambda: self._reference.attempt(sql, target, False))
+        if verdict.grade is Grade.RIGHT and self._was_replanned:
+            return Verdict(Grade.REPLANNED, outcomes=ours)
+        return verdict
 
     def routes(self) -> dict[int, str]:
         """The engine remembers only its last 1,000 queries."""

@@ -45,7 +45,7 @@ def _run_scenario(court: Court, seed: int, length: int, tally: Tally) -> None:
         tally.with_subqueries += statement.has_subquery_or_set_operation
         if verdict.grade is not Grade.RIGHT:
             tally.keep(Finding(seed, scenario.data, statement, verdict))
-        if verdict.grade in (Grade.WRONG, Grade.BROKEN):
+        if verdict.grade in (Grade.WRONG, Grade.BROKEN, Grade.REPLANNED):
             print(f"Seed {seed}. {verdict.grade.value}. {verdict.cause}", file=sys.stderr)
     tally.routes.update(route for tag, route in court.routes().items() if tag >= first_tag)
 

@@ -18,6 +18,7 @@ class Grade(Enum):
     WRONG = "Wrong rows"
     BROKEN = "Panics and internal errors"
     REFUSED = "Refused although DuckDB answers"
+    REPLANNED = "Right by a second plan, after an internal error"
     DISPUTED = "DuckDB disagrees with itself, and once agrees with us"
     UNJUDGED = "DuckDB refused"
     RIGHT = "Right"

@@ -1,6 +1,5 @@
 """Executors and schedulers that die, and work that is canceled."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ import pytest
 from ballista.cluster import ON_CLUSTER, Cluster, last_job, logged, ran_on_cluster
 from ballista.measures import CUBE, TABLES, assert_same_answers
 from harness.daemon import free_ports
+from harness.processor import is_resting, ticks_of
 from harness.s3 import Fault, Proxy, shared_store
 from routing.session import Session
 from upkeep.site import BY_CITY, CITIES, SALES, TOTAL, Site, wait_until
@@ -90,17 +90,12 @@ def busy(cluster, tmp_path):
 def await_work(executor):
     # Unpacking a plan takes processor time too, before its task has begun.
     wait_until(lambda: (log := executor.log.read_text()).count("Execute task") > log.count("Finished task"))
-    before = executor.processor_ticks()
-    wait_until(lambda: executor.processor_ticks() > before + 50)
+    before = ticks_of(executor.process.pid)
+    wait_until(lambda: ticks_of(executor.process.pid) > before + 50)
 
 
 def await_rest(executor):
-    def rests():
-        before = executor.processor_ticks()
-        time.sleep(0.3)
-        return executor.processor_ticks() <= before + 2
-
-    wait_until(rests)
+    wait_until(lambda: is_resting(executor.process.pid))
 
 
 @pytest.mark.parametrize("source", [LONG_SCAN, LONG_JOIN], ids=["scan", "join"])

@@ -78,6 +78,11 @@ async fn run_file(name: &str) {
             .unwrap();
     }
     runner.run_file_async(path).await.unwrap_or_else(|error| panic!("{error}"));
+    // A second plan would hide that a rule has failed.
+    for log in site.files("home/logs") {
+        let log = std::fs::read_to_string(log).unwrap();
+        assert_eq!(log.lines().find(|line| line.contains("planned again")), None);
+    }
 }
 
 macro_rules! sql_files {

@@ -43,8 +43,3 @@ class Scheduler(_Node):
 class Executor(_Node):
     def __init__(self, home: Path, scheduler: Scheduler, *settings: str) -> None:
         super().__init__("executor", home, f"cluster.scheduler={scheduler.address}", *settings)
-
-    def processor_ticks(self) -> int:
-        """The time that it has computed, in hundredths of a second."""
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return int(fields[11]) + int(fields[12])

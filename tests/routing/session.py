@@ -20,6 +20,7 @@ class Outcome:
     rows: Rows = field(default_factory=list)
     error_number: int = 0
     error: str = ""
+    warning_count: int = 0
 
     @property
     def is_breakdown(self) -> bool:
@@ -71,7 +72,8 @@ class Session:
         try:
             with self._connection.cursor() as cursor:
                 cursor.execute(statement if tag is None else f"/* {tag} */ {statement}")
-                return Outcome(list(cursor.description or ()), list(cursor.fetchall()))
+                columns, rows = list(cursor.description or ()), list(cursor.fetchall())
+                return Outcome(columns, rows, warning_count=cursor.warning_count)
         except pymysql.MySQLError as error:
             outcome = Outcome(error_number=error.args[0], error=error.args[1])
         if outcome.error_number in (1053, 2006, 2013):

@@ -10,26 +10,25 @@ use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngin
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
-use tokio_util::sync::CancellationToken;
 
-use crate::error::{Result, failure};
+use crate::error::Result;
 use crate::relay::Role;
+use crate::work::{Work, leash};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
 pub struct LeashedTasks(pub DefaultExecutionEngine);
 
 #[derive(Debug)]
-struct Task(Arc<dyn QueryStageExecutor>, CancellationToken);
+struct Task(Arc<dyn QueryStageExecutor>, Arc<Work>);
 
-/// Passes rows on until nobody waits for its task.
+/// The steps below it count as this work. Ballista spawns the tasks that read them, so these inherit none.
 #[derive(Debug)]
-struct Leash(CancellationToken);
+struct Within(Arc<Work>);
 
 impl ExecutionEngine for LeashedTasks {
     fn create_query_stage_exec(
@@ -42,15 +41,13 @@ impl ExecutionEngine for LeashedTasks {
         folder: &str,
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
-        let abandoned = CancellationToken::new();
+        let work = Work::new();
+        // The last step must remain Ballista's own.
         let leashed =
-            plan.transform_up(|step| match step.children().is_empty() || step.is::<CooperativeExec>() {
-                true => Ok(Transformed::yes(Leash(abandoned.clone()).above(step))),
-                false => Ok(Transformed::no(step)),
-            })?;
+            plan.map_children(|steps| Ok(Transformed::yes(Within(work.clone()).above(leash(steps)?))))?;
         let inner =
             self.0.create_query_stage_exec(job, stage, task, outputs, leashed.data, folder, config)?;
-        Ok(Arc::new(Task(inner, abandoned)))
+        Ok(Arc::new(Task(inner, work)))
     }
 }
 
@@ -67,7 +64,7 @@ impl QueryStageExecutor for Task {
         task: usize,
         context: Arc<TaskContext>,
     ) -> Result<Vec<ShuffleWritePartition>> {
-        let _until_dropped = self.1.drop_guard_ref();
+        let _until_dropped = self.1.stop_on_drop();
         self.0.execute_query_stage(task, context).await
     }
 
@@ -80,8 +77,8 @@ impl QueryStageExecutor for Task {
     }
 }
 
-impl Role for Leash {
-    const NAME: &'static str = "Leash";
+impl Role for Within {
+    const NAME: &'static str = "Within";
 
     fn again(&self) -> Self {
         Self(self.0.clone())
@@ -93,13 +90,8 @@ impl Role for Leash {
         partition: usize,
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let abandoned = self.0.clone();
-        let unless_abandoned = move |batch| {
-            if abandoned.is_cancelled() { Err(failure!(Canceled, "the task was canceled")) } else { batch }
-        };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            input.schema(),
-            input.execute(partition, task)?.map(unless_abandoned),
-        )))
+        let (work, mut rows) = (self.0.clone(), self.0.enter(|| input.execute(partition, task))?);
+        let rows = futures::stream::poll_fn(move |context| work.enter(|| rows.poll_next_unpin(context)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), rows)))
     }
 }

@@ -34,7 +34,7 @@ impl Shipment {
             return Err("a row filter or a view guards its rows".to_owned());
         } else if context.job.is_none() && reads_cube(plan) {
             return Err("a cube answers it".to_owned());
-        } else if matches!(lane, Lane::Ordered | Lane::Unoptimized) {
+        } else if matches!(lane, Lane::Ordered | Lane::Unoptimized | Lane::Cautious) {
             return Err("its rows must keep their order".to_owned());
         }
         let cannot_carry = |error| format!("Ballista cannot carry it: {}", for_client(&error));

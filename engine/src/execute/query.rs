@@ -17,7 +17,7 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt};
 
-use super::Outcome;
+use super::{Outcome, retry};
 use crate::catalog::INFORMATION_SCHEMA;
 use crate::compute::Lane;
 use crate::context::Context;
@@ -29,6 +29,7 @@ use crate::rows::{Row, text_column};
 use crate::source::{Piece, Source, parquet, provider_of};
 use crate::sql::{Planner, Query};
 use crate::store::CHANGED;
+use crate::work::without_leashes;
 
 /// `length` is that of its text. `default_limit` holds unless the query has a LIMIT.
 pub async fn select(
@@ -95,7 +96,7 @@ fn admit(context: &Context, report: RouteReport) -> Result<()> {
 
 /// Runs an analyzed plan. If a Parquet file turns out to be damaged, the error names it.
 pub async fn run_plan(context: &Context, plan: LogicalPlan, lane: Lane) -> Result<SendableRecordBatchStream> {
-    let (batches, _) = match context.runner()?.run(plan.clone(), lane).await {
+    let (batches, _) = match retry::run(context, &plan, lane).await {
         Ok(running) => running,
         Err(error) => return Err(name_damaged_file(plan, error).await),
     };
@@ -207,17 +208,17 @@ pub async fn explain(context: &Context, query: &Query, analyze: bool) -> Result<
         if analyze {
             run_plan(context, plan, lane).await?.try_for_each(async |_| Ok(())).await?;
         }
-        "The plan is shown to those who may read all of its tables, and see its cubes.".to_owned()
+        vec!["The plan is shown to those who may read all of its tables, and see its cubes.".to_owned()]
     } else if analyze {
-        let (batches, physical) = context.runner()?.run(plan, lane).await?;
+        let (batches, physical) = retry::run(context, &plan, lane).await?;
         batches.try_for_each(async |_| Ok(())).await?;
-        DisplayableExecutionPlan::with_metrics(physical.as_ref()).indent(false).to_string()
+        without_leashes(physical.as_ref(), |step| DisplayableExecutionPlan::with_metrics(step))
     } else {
         let physical = context.runner()?.steps(plan, lane).await?;
-        DisplayableExecutionPlan::new(physical.as_ref()).indent(false).to_string()
+        without_leashes(physical.as_ref(), |step| DisplayableExecutionPlan::new(step))
     };
     let (mut lines, lifetime) = (report.lines(), context.listing_lifetime);
     lines.extend((!lifetime.is_zero()).then(|| format!("Listings from S3 may be up to {lifetime:?} old")));
     lines.extend(context.whereabouts.lock().take());
-    text_column("plan", lines.iter().map(String::as_str).chain([""]).chain(steps.lines()))
+    text_column("plan", lines.iter().map(String::as_str).chain([""]).chain(steps.iter().map(String::as_str)))
 }

@@ -23,6 +23,7 @@ use super::{Extreme, Total};
 use crate::error::{Result, bail};
 use crate::optimize::constant_of;
 use crate::plans::without_alias;
+use crate::work::checkpoint;
 
 /// They carry out DISTINCT themselves, or repeated values mean nothing to them.
 const WITH_OWN_DISTINCT: [&str; 9] = [
@@ -148,9 +149,9 @@ impl AggregateUDFImpl for Adapted {
 
     fn accumulator(&self, asked: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         if !self.order.is_empty() {
-            return self.recipe(&asked, asked.is_distinct)?.create_accumulator();
+            return self.recipe(&asked, asked.is_distinct)?.create_accumulator().map(InWindow::boxed);
         } else if !self.deduplicates {
-            return self.inner.accumulator(asked);
+            return self.inner.accumulator(asked).map(InWindow::boxed);
         }
         let types = asked.expr_fields.iter().map(|it| it.data_type().clone()).collect();
         let recipe = self.recipe(&asked, false)?;
@@ -164,7 +165,53 @@ impl AggregateUDFImpl for Adapted {
             return self.inner.create_sliding_accumulator(asked);
         }
         let recipe = self.recipe(&asked, asked.is_distinct)?;
-        Ok(Box::new(Queue { recipe, older: Vec::new(), newer: VecDeque::new(), newer_state: None }))
+        Ok(InWindow::boxed(Box::new(Queue {
+            recipe,
+            older: Vec::new(),
+            newer: VecDeque::new(),
+            newer_state: None,
+        })))
+    }
+}
+
+/// A window evaluates it for each row of a partition before it makes a batch, and each time may read the whole frame.
+#[derive(Debug)]
+struct InWindow(Box<dyn Accumulator>);
+
+impl InWindow {
+    fn boxed(inner: Box<dyn Accumulator>) -> Box<dyn Accumulator> {
+        Box::new(Self(inner))
+    }
+}
+
+impl Accumulator for InWindow {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.0.update_batch(values)
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.0.retract_batch(values)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        self.0.supports_retract_batch()
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        checkpoint()?;
+        self.0.evaluate()
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.0.merge_batch(states)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        self.0.state()
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
     }
 }
 
@@ -254,6 +301,7 @@ impl Accumulator for Queue {
             if self.older.is_empty() {
                 self.newer_state = None;
                 while let Some(row) = self.newer.pop_back() {
+                    checkpoint()?;
                     let mut from_here = self.recipe.create_accumulator()?;
                     from_here.update_batch(&row)?;
                     self.older.last().map_or(Ok(()), |later| from_here.merge_batch(later))?;

@@ -3,8 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions::regex::regexp_match;
 use datafusion::functions::string::{
-    btrim, contains, ends_with, levenshtein, lower, ltrim, repeat, replace, rtrim, split_part, starts_with,
-    upper,
+    btrim, contains, ends_with, lower, ltrim, repeat, replace, rtrim, split_part, starts_with, upper,
 };
 use datafusion::functions::unicode::{find_in_set, lpad, reverse, rpad, strpos, substr_index, translate};
 use datafusion::functions_nested::reverse::array_reverse_udf;
@@ -53,7 +52,6 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["ends_with", "endswith"], &[Text, Text], ends_with),
     Builtin::library(&["find_in_set"], &[Viewed, Viewed], find_in_set),
     Builtin::library(&["regexp_match"], &[Viewed, Viewed, Viewed], regexp_match).optional(1),
-    Builtin::library(&["levenshtein"], &[Text, Text], levenshtein),
     Builtin::library(&["elt"], &[BigInt, Characters], string::elt).repeating(),
     Builtin::library(&["space"], &[Int], string::space),
     Builtin::library(&["soundex"], &[Text], string::soundex).hive(),

@@ -19,6 +19,9 @@ use super::convert::convert;
 use super::zone::{Zone, instant_at, out_of_range};
 use crate::catalog::SqlDialect;
 use crate::error::{Result, failure};
+use crate::work::checkpoint;
+
+const ROWS_BETWEEN_CHECKS: usize = 64;
 
 pub enum Value {
     Null,
@@ -208,6 +211,9 @@ pub fn evaluate(
     let mut row = Row { arguments, index: 0, zone: Zone::named(zone)? };
     let values = (0..call.number_rows).map(|index| {
         row.index = index;
+        if (index + 1) % ROWS_BETWEEN_CHECKS == 0 {
+            checkpoint()?;
+        }
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(index)) { Ok(Value::Null) } else { body(&row) }
     });
     collect(values, call.return_type())

@@ -5,6 +5,7 @@ use super::builtin::Kind::*;
 use super::row::returns::*;
 use super::row::{Row, Value};
 use crate::error::{Result, bail};
+use crate::work::checkpoint;
 
 pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["locate", "position"], &[Text, Text, BigInt], INT, |row| {
@@ -30,6 +31,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     .mysql()
     .unlisted(),
     Builtin::new(&["overlapping_part"], &[Text, Text, BigInt], TEXT, overlapping_part).unlisted(),
+    Builtin::new(&["levenshtein"], &[Text, Text], INT, levenshtein),
     Builtin::new(&["left"], &[Characters, BigInt], TEXT, |row| {
         Ok(String::from_iter(row.text(0).chars().take(count(row.integer(1)))).into())
     }),
@@ -124,4 +126,27 @@ fn locate(row: &Row) -> Result<Value> {
         skipped.and_then(|skipped| text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(skipped));
     let found = start.and_then(|start| Some(start + text[start..].find(wanted)?));
     Ok(found.map_or(0, |at| text[..at].chars().count() as i64 + 1).into())
+}
+
+/// A library's could not be stopped, and two long texts take hours.
+fn levenshtein(row: &Row) -> Result<Value> {
+    const CELLS_BETWEEN_CHECKS: usize = 1 << 16;
+    let (target, mut unchecked) = (Vec::from_iter(row.text(1).chars()), 0);
+    // From what has been read of the first text to each start of the second.
+    let mut distances = Vec::from_iter(0..=target.len());
+    for letter in row.text(0).chars() {
+        let mut diagonal = distances[0];
+        distances[0] += 1;
+        for (place, wanted) in target.iter().enumerate() {
+            let replaced = diagonal + usize::from(letter != *wanted);
+            diagonal = distances[place + 1];
+            distances[place + 1] = replaced.min(diagonal.min(distances[place]) + 1);
+        }
+        unchecked += target.len();
+        if unchecked > CELLS_BETWEEN_CHECKS {
+            unchecked = 0;
+            checkpoint()?;
+        }
+    }
+    Ok((distances[target.len()] as i64).into())
 }

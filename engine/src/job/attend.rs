@@ -18,6 +18,7 @@ use crate::catalog::{Catalog, Change, Job, JobState};
 use crate::context::Shared;
 use crate::error::{Result, bail, failure, for_client};
 use crate::operation::contain_panic;
+use crate::work::Work;
 
 /// How often the catalog is looked at for other engines' changes.
 pub const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -74,11 +75,12 @@ impl Hold {
         let job = self.start(id, journal).await.map_err(|error| for_client(&error))?;
         journal
             .log(&format!("Job {id} runs in engine {}, attempt {}", self.engine.identity.id, job.attempts));
-        let engine = self.engine.clone();
-        let work = contain_panic(async move {
+        let (engine, work) = (self.engine.clone(), Work::new());
+        let steps = contain_panic(async move {
             Box::pin(carry_out(engine, job)).await.map_err(|error| for_client(&error))
         });
-        match AbortOnDropHandle::new(self.engine.jobs.workers.spawn(work)).await {
+        let _while_held = work.stop_on_drop();
+        match AbortOnDropHandle::new(self.engine.jobs.workers.spawn(work.run(steps))).await {
             Ok(outcome) if !self.engine.jobs.is_stopping.load(Ordering::Relaxed) => outcome,
             // The engine is stopping, and another will take the job over.
             _ => std::future::pending().await,

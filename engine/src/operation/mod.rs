@@ -31,6 +31,7 @@ use crate::route::RouteReport;
 use crate::session::Session;
 use crate::turns::Turn;
 use crate::warehouse::Pin;
+use crate::work::{Work, canceled, timed_out};
 
 /// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
 const READ_AHEAD: usize = 4;
@@ -59,6 +60,7 @@ pub struct Operation {
     courier: watch::Sender<Option<i64>>,
     has_lost_page: AtomicBool,
     canceled: CancellationToken,
+    work: Arc<Work>,
     stopped: CancellationToken,
     /// It keeps the files that the statement reads, until the last row is computed.
     pin: Mutex<Option<Pin>>,
@@ -93,6 +95,7 @@ impl Operation {
             log: Mutex::default(),
             cursor: Cursor::new(incoming).into(),
             canceled: CancellationToken::new(),
+            work: Work::new(),
             stopped: CancellationToken::new(),
             pin: Mutex::default(),
             turn: Mutex::default(),
@@ -262,6 +265,7 @@ impl Operation {
     }
 
     pub fn abandon(&self) {
+        self.work.stop();
         self.canceled.cancel();
     }
 
@@ -270,12 +274,4 @@ impl Operation {
         self.abandon();
         let _ = tokio::time::timeout(CANCEL_WAIT, self.stopped.cancelled()).await;
     }
-}
-
-fn timed_out(timeout: Duration) -> Error {
-    ErrorKind::TimedOut.error(format!("the statement timed out after {timeout:?}"))
-}
-
-fn canceled() -> Error {
-    ErrorKind::Canceled.error("the statement was canceled")
 }

@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use cubegate_protocol::{Error, ErrorKind, Result};
 use futures::FutureExt;
 
-use super::canceled;
+use crate::work::canceled;
 
 pub async fn contain_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic)))

@@ -8,12 +8,13 @@ use datafusion::arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use tokio::sync::mpsc;
 
-use super::{Operation, canceled, contain_panic, timed_out};
+use super::{Operation, contain_panic};
 use crate::catalog::outlived_grace;
 use crate::context::Shared;
 use crate::error::for_client;
 use crate::execute::Outcome;
 use crate::turns::Turns;
+use crate::work::{canceled, timed_out};
 
 pub struct Producer {
     pub(super) operation: Arc<Operation>,
@@ -35,8 +36,13 @@ impl Producer {
         let outcome = tokio::select! {
             biased;
             () = operation.canceled.cancelled() => Err(canceled()),
-            outcome = contain_panic(self.produce(&engine.turns, work)) => outcome,
+            outcome = operation.work.clone().run(contain_panic(self.produce(&engine.turns, work))) => outcome,
         };
+        match outcome {
+            // Beyond a LIMIT other threads may still be at work.
+            Ok(_) => operation.work.stop(),
+            Err(_) => operation.work.end().await,
+        }
         if let Err(error) = &outcome
             && error.kind == ErrorKind::Internal
         {
@@ -112,7 +118,9 @@ impl Producer {
         };
         let left = timeout.checked_sub(self.computed_for).ok_or_else(|| timed_out(timeout))?;
         let started = Instant::now();
+        self.operation.work.set_deadline(started.checked_add(left).map(|deadline| (deadline, timeout)));
         let outcome = tokio::time::timeout(left, step).await;
+        self.operation.work.set_deadline(None);
         self.computed_for += started.elapsed();
         outcome.map_err(|_| timed_out(timeout))?.map_err(|error| for_client(&error))
     }

@@ -14,7 +14,6 @@ use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExp
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::limit::GlobalLimitExec;
@@ -29,15 +28,9 @@ use crate::relay::{Relay, Role};
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-/// Without these a plan would not run, not stop, or not sort.
-pub const NEEDED_RULES: [&str; 6] = [
-    "ForgetAbovePadding",
-    "OutputRequirements",
-    "EnsureRequirements",
-    "EnsureCooperative",
-    "YieldAboveJoins",
-    "SanityCheckPlan",
-];
+/// Without these a plan would not run, or not sort.
+pub const NEEDED_RULES: [&str; 4] =
+    ["ForgetAbovePadding", "OutputRequirements", "EnsureRequirements", "SanityCheckPlan"];
 
 /// Ballista may deal a join's rows out in another way than was planned, so above one nothing is known of them then.
 pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
@@ -47,7 +40,6 @@ pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
         "ProjectionPushdown" => vec![Arc::new(Mended(rule, keep_guards)) as Rule],
         "aggregate_statistics" => vec![Arc::new(Mended(rule, without_filtered_totals)) as Rule],
         "SanityCheckPlan" => vec![Arc::new(Mended(rule, without_stale_limits)) as Rule],
-        "EnsureCooperative" => vec![rule, Arc::new(YieldAboveJoins)],
         _ => vec![rule],
     });
     [Arc::new(ForgetAbovePadding { and_hash_joins: is_for_cluster }) as Rule]
@@ -271,27 +263,4 @@ fn keep_guards(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> 
         true => Ok(plan.transform_down(remove_unnecessary_projections)?.data),
         false => rule.optimize(plan, config),
     })
-}
-
-/// Only scans give way, and a join can make rows for hours from a few batches. It could not be canceled meanwhile.
-#[derive(Debug)]
-struct YieldAboveJoins;
-
-impl PhysicalOptimizerRule for YieldAboveJoins {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let yielding =
-            plan.transform_up(|node| match node.children().len() == 2 && node.name().contains("Join") {
-                true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as Plan)),
-                false => Ok(Transformed::no(node)),
-            });
-        Ok(yielding?.data)
-    }
-
-    fn name(&self) -> &str {
-        "YieldAboveJoins"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
 }

@@ -84,7 +84,15 @@ impl Session {
         F: Future<Output = std::result::Result<T, Error>>,
     {
         loop {
-            match async { call(self.client().await?).await }.await {
+            let outcome = match self.client().await {
+                // That is how the library tells of a socket that has failed or fallen silent.
+                Ok(client) => call(client).await.map_err(|error| match error {
+                    Error::Custom(_) => Error::ConnectionLoss,
+                    other => other,
+                }),
+                Err(error) => Err(error),
+            };
+            match outcome {
                 Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_PAUSE).await,
                 Err(error @ Error::NoAuth) => {
                     return Err(self.failure(
