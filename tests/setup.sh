@@ -39,27 +39,32 @@ require libssl-dev pkg-config openssl
 require chromium chromium --version
 require npm npm --version
 
-# Installing slapd would start a service, so it is only unpacked.
-if [ ! -x "$cache/slapd/usr/sbin/slapd" ]; then
+# unpack PACKAGE: for a server whose installation would start a service.
+unpack() {
+  [ -x "$cache/$1/usr/sbin/$1" ] && return
   if ! command -v apt-get >/dev/null; then
-    echo "The tests need OpenLDAP's server. Unpack what Debian calls slapd into $cache/slapd, and try again." >&2
+    echo "The tests need what Debian calls $1. Unpack it into $cache/$1, and try again." >&2
     exit 1
   fi
   "${as_root[@]}" apt-get update -qq
   mkdir -p "$cache"
-  download=$(mktemp -d "$cache/slapd.XXXXXX")
-  (cd "$download" && apt-get download -qq slapd && dpkg -x slapd_*.deb files)
-  rm -rf "$cache/slapd"
-  mv "$download/files" "$cache/slapd"
+  download=$(mktemp -d "$cache/$1.XXXXXX")
+  (cd "$download" && apt-get download -qq "$1" && dpkg -x "$1"_*.deb files)
+  rm -rf "${cache:?}/$1"
+  mv "$download/files" "$cache/$1"
   rm -r "$download"
-fi
+}
+unpack slapd
+unpack pgbouncer
 has_library() { ldconfig -p | grep -F "$1"; }
 # The package of libldap has its version in its name. This one depends on it, and on libsasl2.
 require ldap-utils ldapsearch -VV
 require libltdl7 has_library libltdl.so.7
 require libwrap0 has_library libwrap.so.0
+require libevent-dev pkg-config libevent
+require libc-ares-dev pkg-config libcares
 
-# So would installing PostgreSQL.
+# Installing PostgreSQL would start a service too.
 if ! compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null && [ ! -d "$cache/postgresql" ]; then
   if ! command -v apt-get >/dev/null; then
     echo "The tests need PostgreSQL. Unpack Debian's server and client into $cache/postgresql, and try again." >&2

@@ -73,7 +73,8 @@ impl Deployment {
         }
         let settings = &self.settings;
         let (namespace, digest) = (settings.get(&keys::HA_NAMESPACE), settings.get(&keys::HA_AUTH_DIGEST).0);
-        let uses_digest = settings.get(&keys::HA_AUTH_TYPE) == ZooKeeperAuth::Digest;
+        let auth = settings.get(&keys::HA_AUTH_TYPE);
+        let uses_digest = auth == ZooKeeperAuth::Digest;
         ensure!(!namespace.trim_matches('/').is_empty(), "ha.namespace must not be empty");
         ensure!(
             !uses_digest || digest.contains(':'),
@@ -86,7 +87,11 @@ impl Deployment {
         Ok(Arc::new(ZooKeeperRegistry::new(ZooKeeperOptions {
             addresses: settings.get(&keys::HA_ADDRESSES).replace(' ', ""),
             namespace,
-            digest: uses_digest.then_some(digest),
+            digest: match auth {
+                ZooKeeperAuth::Secret => Some(self.secret.zookeeper_digest()),
+                ZooKeeperAuth::Digest => Some(digest),
+                ZooKeeperAuth::None => None,
+            },
             tls: settings.get(&keys::HA_TLS).then(|| self.zookeeper_tls()).transpose()?,
             session_timeout: settings.get(&keys::HA_SESSION_TIMEOUT),
             connection_timeout: settings.get(&keys::HA_CONNECTION_TIMEOUT),

@@ -78,8 +78,9 @@ impl RunningGateway {
             home: deployment.home.clone(),
             settings: settings.clone(),
         };
-        let gateway = Arc::new(Gateway::new(deployment.registry()?, launcher, deployment.secret, directory));
-        let membership = gateway.join(&entry).await?;
+        let gateway =
+            Arc::new(Gateway::new(entry, deployment.registry()?, launcher, deployment.secret, directory));
+        let membership = gateway.join().await?;
         let rest = http_address.filter(|_| serves(Protocol::Rest)).map(|address| {
             let reread = move || {
                 deployment
@@ -89,7 +90,9 @@ impl RunningGateway {
                     .map(|it| it.settings)
                     .map_err(|error| format!("{error:#}"))
             };
-            Rest::new(gateway.clone(), &gate, address, Box::new(reread))
+            let (warehouse, home) = (deployment.home.warehouse(&settings), deployment.home.clone());
+            let check = move || cubegate_engine::check_storage(&warehouse, home.path());
+            Rest::new(gateway.clone(), &gate, address, Box::new(reread), Arc::new(check))
         });
         let (server, mut listeners) = (Server::new(gateway, gate, &settings), JoinSet::new());
         listeners.spawn(server.clone().serve_thrift(binary));

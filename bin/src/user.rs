@@ -24,7 +24,7 @@ enum Action {
         #[command(flatten)]
         password: Password,
     },
-    /// Remove a user, whose objects and grants stay
+    /// Remove a user, whose objects stay but never pass to a new user of that name
     Remove { name: String },
     /// Change a user's password
     Passwd {

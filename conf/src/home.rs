@@ -81,12 +81,19 @@ impl Home {
         Some(settings.get(setting)).filter(|name| !name.is_empty()).map(|name| self.0.join(name))
     }
 
+    /// The files with secrets, passwords and keys, which nobody may name in SQL.
+    pub fn secret_files(&self, settings: &Settings) -> Vec<PathBuf> {
+        let named = [&keys::SECRET_FILE, &keys::USERS_FILE, &keys::PRIVATE_KEY, &keys::HA_PRIVATE_KEY];
+        let named = named.into_iter().filter_map(|setting| self.file(settings, setting));
+        named.chain([self.0.join("secret"), self.settings_file()]).collect()
+    }
+
     /// What only administrators may name in SQL, wherever it is.
     pub fn private_paths(&self, settings: &Settings) -> Vec<PathBuf> {
-        let files = [&keys::SECRET_FILE, &keys::USERS_FILE, &keys::PRIVATE_KEY, &keys::HA_PRIVATE_KEY];
-        let files = files.into_iter().filter_map(|setting| self.file(settings, setting));
-        files
-            .chain([self.0.clone(), self.warehouse(settings)])
+        let folders = [self.0.clone(), self.warehouse(settings)];
+        self.secret_files(settings)
+            .into_iter()
+            .chain(folders)
             .chain(self.tiers(settings).into_values())
             .collect()
     }

@@ -26,7 +26,7 @@ settings! {
     BIND_HOST: String = "frontend.bind.host", "127.0.0.1", Server,
         "The address to listen on.";
     OPEN_TO_NETWORK: bool = "frontend.bind.unauthenticated", "false", Server,
-        "Whether a server that checks no passwords may listen beyond loopback.";
+        "Whether a server that checks no passwords may serve other OS users, and listen beyond loopback.";
     ADVERTISED_HOST: String = "frontend.advertised.host", "", Server,
         "The name under which others reach this machine. If empty, the bind address, or the host name for 0.0.0.0.";
     THRIFT_PORT: u16 = "frontend.thrift.binary.bind.port", "10009", Server,
@@ -54,7 +54,9 @@ settings! {
     GATEWAY_DRAIN_TIMEOUT: Duration = "server.drain.timeout", "PT1M", Server,
         "How long a stopping gateway waits for its sessions to close.";
     MOST_ENGINES: u16 = "server.limit.engines", "256", Server,
-        "The most engines in the deployment.";
+        "The most engines in the deployment. One place is kept for the job engine.";
+    HOST_MEMORY: ByteSize = "server.limit.memory", "0", Server,
+        "Memory for all engines of a host. Beyond it, launches wait. 0 means all that the host or its container has.";
     MOST_ENGINES_PER_USER: u16 = "server.limit.engines.per.user", "64", User,
         "The most engines that one user's logins may have launched.";
     MOST_LAUNCHES: u16 = "server.limit.engine.startup", "16", Server,
@@ -159,8 +161,8 @@ settings! {
         "How long the nodes and locks of a process that was killed stay in ZooKeeper.";
     HA_CONNECTION_TIMEOUT: Duration = "ha.zookeeper.connection.timeout", "PT15S", Server,
         "How long a call waits for ZooKeeper to be reachable.";
-    HA_AUTH_TYPE: ZooKeeperAuth = "ha.zookeeper.auth.type", "NONE", Server,
-        "NONE leaves nodes open to all. With DIGEST anyone can read them, and only the holder of the digest change them.";
+    HA_AUTH_TYPE: ZooKeeperAuth = "ha.zookeeper.auth.type", "SECRET", Server,
+        "Anyone can read the nodes. To change them takes the deployment's secret with SECRET, the digest with DIGEST, and nothing with NONE.";
     HA_AUTH_DIGEST: Hidden = "ha.zookeeper.auth.digest", "", Server,
         "The user:password for DIGEST.";
     HA_TLS: bool = "ha.zookeeper.ssl.enabled", "false", Server,
@@ -184,6 +186,8 @@ settings! {
         "The users of the group NAME. For an engine, a user's group is the first by name that lists them, else their first in FILE or LDAP, else their primary group in the OS, else their own name.";
     ENGINE_MEMORY: ByteSize = "engine.memory", "4GB", User,
         "Memory for one engine's or executor's queries and builds, at least 32MB. Sorts, groupings and joins spill to disk beyond it.";
+    SCRATCH_SIZE: ByteSize = "engine.scratch.size", "50GB", User,
+        "The most that one engine spills to disk, and no more than half of what was free when it started.";
     ENGINE_THREADS: u16 = "engine.threads", "0", User,
         "Threads for one engine's or executor's queries and builds. 0 means one for each core.";
     LAUNCH_COMMAND: Template = "engine.launch.command", "", User,

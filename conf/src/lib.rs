@@ -3,6 +3,7 @@
 mod client;
 mod home;
 pub mod keys;
+mod memory;
 #[cfg(test)]
 mod reference;
 mod setting;
@@ -12,6 +13,7 @@ mod value;
 
 pub use client::{Effect, is_for_other_engines};
 pub use home::{Home, private_mode};
+pub use memory::{memory_budget, resident_memory};
 pub use setting::{Declared, Scope, Setting};
 pub use settings::{ConfError, Settings};
 pub use template::{Template, placeholders};

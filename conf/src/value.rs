@@ -186,5 +186,5 @@ choice! {
     LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug" }
 }
 choice! {
-    ZooKeeperAuth { None = "NONE", Digest = "DIGEST" }
+    ZooKeeperAuth { Secret = "SECRET", None = "NONE", Digest = "DIGEST" }
 }

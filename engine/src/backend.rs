@@ -55,6 +55,7 @@ impl Backend for Engine {
         {
             return Err(ErrorKind::Invalid.error("only a gateway can give a session another engine.type"));
         }
+        session.succession = self.shared.directory.successions()?.get(session.user.name()).copied();
         session.threads = Some(self.workers.of(&session.user).map_err(|error| for_client(&error))?);
         let session = Arc::new(session);
         let is_first = self.sessions.admit(session.clone())?;
@@ -122,7 +123,8 @@ impl Backend for Engine {
             let work = Box::pin(async {
                 session.preparation.report_to(&operation).await.map_err(wrap)?;
                 let context = Context::for_client(shared.clone(), operation.clone(), &statement)?;
-                if !context.who.exists {
+                if !context.who.exists || context.catalog.succession(session.user.name()) > session.succession
+                {
                     bail!(Forbidden, "user {} has been removed", session.user);
                 }
                 match (question, session.foreign.get()) {
@@ -204,6 +206,7 @@ impl Backend for Engine {
                     sessions,
                     running_statements,
                     jobs: shared.jobs.count(),
+                    vacant_for: self.sessions.vacant_for().filter(|_| !is_starting && !self.has_jobs()),
                     memory: shared.compute.memory_in_use(),
                     memory_limit: shared.compute.memory(),
                     statements: shared.history.timings(),

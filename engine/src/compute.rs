@@ -24,7 +24,7 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 
 use crate::eager_filters::EagerFilters;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, on_file};
 use crate::estimate::estimates;
 use crate::join_order::reorder_joins;
 use crate::memory::Pool;
@@ -91,6 +91,7 @@ struct Configured {
 
 pub struct Compute {
     runtime: Arc<RuntimeEnv>,
+    pool: Arc<Pool>,
     pub threads: usize,
     pub scratch: PathBuf,
     pool_bytes: usize,
@@ -99,21 +100,27 @@ pub struct Compute {
 }
 
 impl Compute {
-    pub fn new(memory: u64, threads: usize, scratch: &Path) -> Result<Self> {
+    pub fn new(memory: u64, threads: usize, (scratch, scratch_bytes): (&Path, u64)) -> Result<Self> {
         if memory < LEAST_MEMORY {
             bail!(Invalid, "engine.memory is {memory} bytes, but must be at least 32MB");
         }
         let pool_bytes = usize::try_from(memory).unwrap_or(usize::MAX);
+        let pool = Arc::new(Pool::new(pool_bytes));
+        let disk = nix::sys::statvfs::statvfs(scratch).map_err(on_file("measure", scratch))?;
         let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(Pool::new(pool_bytes)))
+            .with_memory_pool(pool.clone())
             .with_object_store_registry(Arc::new(ObjectStores))
             .with_temp_file_path(scratch)
+            .with_max_temp_directory_size(
+                scratch_bytes.min(disk.blocks_available() * disk.fragment_size() / 2),
+            )
             // A merge would otherwise open spilled files until no memory is left for anything else.
             .with_max_spill_merge_fan_in((pool_bytes / threads / (32 << 20)).max(4))
             .with_metadata_cache_limit(pool_bytes / 32)
             .build_arc()?;
         Ok(Self {
             runtime,
+            pool,
             threads,
             scratch: scratch.to_owned(),
             pool_bytes,
@@ -282,6 +289,7 @@ impl Runner for &Compute {
                 Err(error) if matches!(lane, Lane::Parallel | Lane::Serial) && is_out_of_memory(&error) => {
                     lane = Lane::Frugal
                 }
+                Err(error) if is_out_of_memory(&error) && self.pool.evict().await => {}
                 batches => return Ok((batches?, physical)),
             }
         }

@@ -16,14 +16,14 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::Identity;
-use crate::access::Rights;
+use crate::access::{Rights, retire_predecessors};
 use crate::catalog::{
     Catalog, CatalogLog, Change, Cube, Name, Object, Origin, SqlDialect, SqlSetting, Table,
 };
 use crate::compute::{Compute, Runner};
 use crate::cube::{CubeCache, Options};
 use crate::design::Workload;
-use crate::error::{Result, bail, wrap};
+use crate::error::{Result, bail, for_client, wrap};
 use crate::foreign::ForeignServer;
 use crate::history::History;
 use crate::job::Jobs;
@@ -31,6 +31,7 @@ use crate::operation::Operation;
 use crate::results::ResultCache;
 use crate::scan::ScanCache;
 use crate::session::{Session, SessionState, refused};
+use crate::source::database::Snapshot;
 use crate::source::{Source, SourceCache};
 use crate::sql::{PlanCache, Planner};
 use crate::startup::Preparation;
@@ -61,6 +62,7 @@ pub struct Shared {
     pub directory: Arc<Directory>,
     pub audit: Audit,
     pub private_paths: Vec<PathBuf>,
+    pub secret_files: Vec<PathBuf>,
     pub turns: Turns,
     /// Set if another server runs this engine's statements.
     pub foreign: Option<ForeignServer>,
@@ -90,6 +92,8 @@ pub struct Context {
     pub whereabouts: Mutex<Option<String>>,
     sources: Mutex<HashMap<SourceKey, Arc<Source>>>,
     principals: Mutex<HashMap<String, Arc<Principal>>>,
+    /// By the names of connections.
+    snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
     /// The objects by which the statement was allowed, with their ids.
     relied_on: Mutex<Vec<(Object, Option<Uuid>)>>,
 }
@@ -165,8 +169,16 @@ impl Context {
         };
         let postgres_strings = state.settings.get(&keys::STRING_FUNCTIONS) == StringFunctions::Postgres;
         let (database, time_zone) = (state.database.clone(), state.settings.get(&keys::TIME_ZONE).0);
-        let (who, catalog) =
-            (look_up(&engine, &operation, &session.user)?, state.view(engine.log.recent(listing_lifetime)?)?);
+        let (who, mut committed) =
+            (look_up(&engine, &operation, &session.user)?, engine.log.recent(listing_lifetime)?);
+        match retire_predecessors(&engine, &committed) {
+            Ok(false) => {}
+            Ok(true) => committed = engine.log.current()?,
+            Err(error) if session.succession.is_some() => return Err(error),
+            // Everybody else must be able to query a full disk, and to empty it.
+            Err(error) => tracing::warn!("cannot set a removed user's objects aside: {}", for_client(&error)),
+        }
+        let catalog = state.view(committed)?;
         state.settings.is_discreet = !who.is_administrator;
         operation.hold(engine.pins.hold(catalog.version));
         Ok(Self {
@@ -182,6 +194,7 @@ impl Context {
             whereabouts: Mutex::default(),
             sources: Mutex::default(),
             principals: Mutex::default(),
+            snapshots: Mutex::default(),
             relied_on: Mutex::default(),
             engine,
             session,
@@ -218,6 +231,7 @@ impl Context {
             whereabouts: Mutex::default(),
             sources: Mutex::default(),
             principals: Mutex::default(),
+            snapshots: Mutex::default(),
             relied_on: Mutex::default(),
             ..*self
         }
@@ -238,6 +252,10 @@ impl Context {
         // Opening a view opens its tables, so the lock cannot be held.
         let source = known.map_or_else(|| open().map(Arc::new), Ok)?;
         Ok(self.sources.lock().entry(key).or_insert(source).clone())
+    }
+
+    pub fn snapshot_of(&self, connection: &str) -> Arc<Snapshot> {
+        self.snapshots.lock().entry(connection.to_owned()).or_default().clone()
     }
 
     pub fn rights(&self) -> Rights<'_> {

@@ -58,6 +58,8 @@ pub struct EngineSetup {
     pub audit: Audit,
     /// What only administrators may name.
     pub private_paths: Vec<PathBuf>,
+    /// What nobody may name.
+    pub secret_files: Vec<PathBuf>,
     /// Set if another server is to run its statements.
     pub foreign: Option<ForeignServer>,
 }
@@ -100,6 +102,7 @@ impl Engine {
             directory,
             audit,
             private_paths,
+            secret_files,
             foreign,
         } = setup;
         let threads = match settings.get(&keys::ENGINE_THREADS) {
@@ -114,8 +117,10 @@ impl Engine {
         let folder = std::fs::create_dir_all(&scratch).and_then(|()| File::open(&scratch));
         let _scratch_lock =
             folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(on_file("create", &scratch))?;
-        let compute = Compute::new(settings.get(&keys::ENGINE_MEMORY).as_u64(), threads, &scratch)?
+        let (memory, scratch_size) = (settings.get(&keys::ENGINE_MEMORY), settings.get(&keys::SCRATCH_SIZE));
+        let compute = Compute::new(memory.as_u64(), threads, (&scratch, scratch_size.as_u64()))?
             .with_cluster_partitions(settings.get(&keys::CLUSTER_PARTITIONS).get().into());
+        crate::memory::watch(compute.memory())?;
         // A user who has the name of a group, or is called server, must not get what such an engine creates.
         let is_personal = [ShareLevel::Connection, ShareLevel::User]
             .iter()
@@ -150,6 +155,7 @@ impl Engine {
             directory,
             audit,
             private_paths,
+            secret_files,
             foreign,
             turns,
         });

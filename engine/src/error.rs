@@ -118,6 +118,8 @@ pub fn for_client(error: &DataFusionError) -> Error {
             tracing::error!("{root}");
             ErrorKind::Internal.error("the statement could not be planned; the engine's log has the details")
         }
+        Df::IoError(_) | Df::ArrowError(..) if root.to_string().contains("max_temp_directory_size") => ErrorKind::Exhausted
+            .error("the statement needs more disk space than engine.scratch.size allows, or than half of what was free"),
         // A panic in a task that DataFusion spawned.
         Df::External(cause) if cause.is::<Arc<JoinError>>() => ErrorKind::Internal.error(cause.to_string()),
         Df::External(cause) if cause.is::<Outage>() => ErrorKind::Storage.error(cause.to_string()),

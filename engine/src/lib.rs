@@ -21,6 +21,7 @@ mod execute;
 mod failure;
 mod foreign;
 mod function;
+mod health;
 mod history;
 mod job;
 mod join_order;
@@ -57,6 +58,7 @@ mod workers;
 
 pub use engine::{Engine, EngineSetup, Identity, warehouse_id};
 pub use foreign::ForeignServer;
+pub use health::check_storage;
 pub use operation::is_abandonment;
 pub use sessions::Sessions;
 pub use store::configure_s3;

@@ -39,6 +39,8 @@ pub struct Opening {
     pub time: DateTime<Utc>,
     pub front: String,
     pub address: String,
+    /// The id of the gateway that has its connection. Empty if it depends on none.
+    pub gateway: Mutex<String>,
     pub settings: BTreeMap<String, String>,
 }
 
@@ -48,6 +50,8 @@ pub struct Session {
     /// Who holds its handle. It is another if that one acts as the user.
     pub login: User,
     pub opening: Opening,
+    /// When its user took over the name of a removed one.
+    pub succession: Option<DateTime<Utc>>,
     pub started_statements: AtomicU64,
     /// None for the engine's own sessions.
     pub threads: Option<Arc<Threads>>,
@@ -119,6 +123,7 @@ impl Session {
             time: Utc::now(),
             front: request.front,
             address: request.address,
+            gateway: request.gateway.into(),
             settings: settings.collect(),
         };
         state.require_room().map(|()| Self { login, opening, ..Self::with_state(id, user, state) })
@@ -140,6 +145,7 @@ impl Session {
             user,
             opening: Opening::default(),
             started_statements: AtomicU64::default(),
+            succession: None,
             threads: None,
             activity: Activity::new(),
             preparation: Preparation::default(),

@@ -1,6 +1,6 @@
 //! An engine's open sessions and operations, and whether it takes more.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -14,6 +14,8 @@ use uuid::Uuid;
 
 use crate::operation::Operation;
 use crate::session::Session;
+
+const FIRST_LOGIN_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Sessions(Mutex<Open>);
 
@@ -188,6 +190,35 @@ impl Sessions {
     pub(crate) fn counts(&self) -> (usize, usize) {
         let open = self.0.lock();
         (open.sessions.len(), open.operations.values().filter(|it| it.is_running()).count())
+    }
+
+    /// None if there is a session, or the login that launched the engine may still come.
+    pub(crate) fn vacant_for(&self) -> Option<Duration> {
+        let open = self.0.lock();
+        let since = open.vacated.elapsed();
+        (open.sessions.is_empty() && (open.has_served || since > FIRST_LOGIN_WAIT)).then_some(since)
+    }
+
+    /// The ids of those that hold sessions' connections.
+    pub fn gateways(&self) -> HashSet<String> {
+        let open = self.0.lock();
+        open.sessions
+            .values()
+            .map(|it| it.opening.gateway.lock().clone())
+            .filter(|id| !id.is_empty())
+            .collect()
+    }
+
+    /// Closes the sessions of a gateway that has ended, unless they have been called within `grace`, and so by another.
+    pub fn close_orphans(&self, gateway: &str, grace: Duration) {
+        let mut open = self.0.lock();
+        let orphans = open.sessions.values().filter(|it| *it.opening.gateway.lock() == gateway);
+        for session in Vec::from_iter(orphans.cloned()) {
+            match session.activity.has_outlasted(grace) {
+                true => open.close(session.id),
+                false => session.opening.gateway.lock().clear(),
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -12,11 +12,13 @@ use parking_lot::Mutex;
 use crate::launch::Launches;
 use crate::link::{Ailment, Link};
 use crate::process::is_local;
-use crate::{Launcher, kill_if_local, registry_failure};
+use crate::{Control, Launcher, kill_if_local, registry_failure};
 
 const REMEMBERED_FATES: usize = 1000;
 
 pub struct Engines {
+    /// This process's.
+    pub gateway: Entry,
     pub registry: Arc<dyn Registry>,
     pub launcher: Launcher,
     pub launches: Launches,
@@ -30,10 +32,11 @@ pub struct Engines {
 }
 
 impl Engines {
-    pub fn new(registry: Arc<dyn Registry>, launcher: Launcher, secret: Secret) -> Self {
+    pub fn new(gateway: Entry, registry: Arc<dyn Registry>, launcher: Launcher, secret: Secret) -> Self {
         let (links, by_key, listed, fates) = Default::default();
         Self {
             launches: Launches::new(&launcher.settings),
+            gateway,
             registry,
             launcher,
             secret,
@@ -42,6 +45,11 @@ impl Engines {
             listed,
             fates,
         }
+    }
+
+    pub fn control(&self) -> Control {
+        let always_encrypts = !self.launcher.settings.get(&keys::CERTIFICATE).is_empty();
+        Control { registry: self.registry.clone(), secret: self.secret.clone(), always_encrypts }
     }
 
     /// The home folder's is always reachable, and its engines are all on this host.
@@ -70,7 +78,7 @@ impl Engines {
         Ok(None)
     }
 
-    /// Sends an engine that has refused a session no more.
+    /// Sends the engine no more sessions, and has it drain.
     pub async fn pass_over(&self, entry: &Entry) -> Result<()> {
         self.by_key.remove_if(&entry.key(), |_, link| link.entry.id == entry.id);
         self.registry.remove(&Space::Engines(entry.key()), &entry.id).await.map_err(registry_failure)

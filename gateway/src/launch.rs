@@ -1,6 +1,6 @@
 //! Launches a key's engine once, however many logins and gateways want it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ use crate::metrics::LaunchTimings;
 use crate::{Launcher, kill_if_local, registry_failure};
 
 const READY_CHECK: Duration = Duration::from_millis(50);
+/// Far longer than a launch takes, unless it runs under an operator's command.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// So that deadlines can be added up.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
@@ -76,27 +78,18 @@ impl Engines {
         let timeout = self.launcher.settings_of(key).get(&keys::ENGINE_LAUNCH_TIMEOUT);
         let timeout = if timeout.is_zero() { LONGEST_TIMEOUT } else { timeout.min(LONGEST_TIMEOUT) };
         let launch = async {
-            let _lock = match key.level == ShareLevel::Connection.name() {
-                true => None,
-                false => {
-                    Some(self.registry.lock(&Space::Engines(key.clone())).await.map_err(registry_failure)?)
-                }
-            };
+            let entry = Entry::new(uuid::Uuid::new_v4().to_string(), String::new())
+                .with_key(key)
+                .with(Entry::HOST, self.gateway.attribute(Entry::HOST))
+                .with(Entry::LAUNCHED_BY, user.name());
+            let entry = Launcher::mark(&self.launcher.settings, entry);
+            let _lock = self.launch_lock(&entry, timeout).await?;
             if let Some(link) = self.serving(key).await? {
                 return Ok(link);
             }
-            let permit = self
-                .launches
-                .permits
-                .clone()
-                .acquire_owned()
-                .await
-                .map_err(|cause| did_not_start(key, cause))?;
-            let entry = Entry::new(uuid::Uuid::new_v4().to_string(), String::new())
-                .with_key(key)
-                .with(Entry::LAUNCHED_BY, user.name());
-            let entry = Launcher::mark(&self.launcher.settings, entry);
-            let _place = self.reserve_place(&entry).await?;
+            let _place = self.reserve_place(&entry, Instant::now() + timeout).await?;
+            let permits = self.launches.permits.clone();
+            let permit = permits.acquire_owned().await.map_err(|cause| did_not_start(key, cause))?;
             let is_closed = self.launches.is_closed.read().await;
             if *is_closed {
                 return Err(ErrorKind::Draining.error("this gateway is stopping; connect to another"));
@@ -114,25 +107,14 @@ impl Engines {
         })
     }
 
-    async fn reserve_place(&self, entry: &Entry) -> Result<Box<dyn Lease>> {
-        let (registry, user) = (&self.registry, entry.attribute(Entry::LAUNCHED_BY));
-        let _lock = registry.lock(&Space::Launches).await.map_err(registry_failure)?;
-        // In this order, as an engine is listed as running before its launch ends.
-        let mut engines = registry.list(&Space::Launches).await.map_err(registry_failure)?;
-        engines.extend(registry.list(&Space::RunningEngines).await.map_err(registry_failure)?);
-        let settings = self.launcher.settings.for_user(user);
-        for (limit, of_user) in [(&keys::MOST_ENGINES_PER_USER, Some(user)), (&keys::MOST_ENGINES, None)] {
-            let counted = engines
-                .iter()
-                .filter(|engine| of_user.is_none_or(|user| engine.attribute(Entry::LAUNCHED_BY) == user));
-            let (most, key) = (settings.get(limit), limit.declared.key);
-            if counted.map(|engine| &engine.id).collect::<HashSet<_>>().len() >= most.into() {
-                return Err(
-                    ErrorKind::Exhausted.error(format!("no further engine can start: {key} is {most}"))
-                );
-            }
+    /// None if its holder seems to stand still. Should that one launch too, the later engine drains.
+    async fn launch_lock(&self, entry: &Entry, timeout: Duration) -> Result<Option<Box<dyn Lease>>> {
+        if entry.key().level == ShareLevel::Connection.name() {
+            return Ok(None);
         }
-        registry.register(&Space::Launches, entry).await.map_err(registry_failure)
+        let patience = if entry.is_wrapped() { timeout } else { timeout.min(LOCK_PATIENCE) };
+        let lock = tokio::time::timeout(patience, self.registry.lock(&Space::Engines(entry.key()))).await;
+        lock.ok().transpose().map_err(registry_failure)
     }
 
     /// Starts the process, and waits for it or a quicker rival to register.

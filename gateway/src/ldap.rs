@@ -1,5 +1,6 @@
 //! `authentication = LDAP`: a search finds the user's entry and groups, and a bind as that entry checks the password.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,11 +9,12 @@ use cubegate_conf::{Home, Settings, keys};
 use cubegate_protocol::tls::Trust;
 use cubegate_protocol::{Account, Authenticator, Credential, ErrorKind, Result, User};
 use dashmap::DashMap;
-use ldap3::{LdapConnAsync, LdapConnSettings, LdapError, Scope, SearchEntry, ldap_escape};
+use ldap3::{LdapConnAsync, LdapConnSettings, LdapError, Scope, SearchEntry, dn_escape, ldap_escape};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const ANY_GROUP: &str = "(|(member=*)(uniqueMember=*)(objectClass=posixGroup)(objectClass=group))";
 
 pub struct Ldap {
     server: Arc<Server>,
@@ -35,6 +37,57 @@ fn values<'a>(entry: &'a SearchEntry, attribute: &'a str) -> impl Iterator<Item 
         .iter()
         .filter(move |(name, _)| name.eq_ignore_ascii_case(attribute))
         .flat_map(|(_, values)| values)
+}
+
+/// Of several values only the one in the DN counts, since people can often add others to their own entries.
+fn name_of<'a>(entry: &'a SearchEntry, attribute: &'a str) -> Option<&'a String> {
+    let dn = entry.dn.to_lowercase();
+    let is_in_dn =
+        |name: &&String| dn.starts_with(&format!("{attribute}={},", dn_escape(*name)).to_lowercase());
+    match Vec::from_iter(values(entry, attribute))[..] {
+        [only] => Some(only),
+        ref several => several.iter().copied().find(is_in_dn),
+    }
+}
+
+/// None if several entries have that name.
+async fn entry_named(
+    ldap: &mut ldap3::Ldap,
+    base: &str,
+    key: &str,
+    name: &str,
+) -> Answer<Option<SearchEntry>> {
+    let mut entries = search(ldap, base, &format!("({key}={})", ldap_escape(name)), key).await?;
+    Ok(entries.pop().filter(|_| entries.is_empty()))
+}
+
+/// Where several groups have one name, it stands for the one directly below `base`, or else for those who are in all.
+async fn groups_of(ldap: &mut ldap3::Ldap, base: &str, dn: &str, user: &User) -> Answer<Vec<String>> {
+    let (dn, name) = (ldap_escape(dn), ldap_escape(user.name()));
+    let own =
+        search(ldap, base, &format!("(|(member={dn})(uniqueMember={dn})(memberUid={name}))"), "cn").await?;
+    let names = BTreeSet::from_iter(own.iter().filter_map(|group| name_of(group, "cn")));
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let any_name = String::from_iter(names.iter().map(|name| format!("(cn={})", ldap_escape(*name))));
+    let namesakes = search(ldap, base, &format!("(&(|{any_name}){ANY_GROUP})"), "cn").await?;
+    let is_own = |group: &SearchEntry| own.iter().any(|it| it.dn == group.dn);
+    let counts = |name: &&String| {
+        let direct = format!("cn={},{base}", dn_escape(*name));
+        let mut named = namesakes.iter().filter(|group| name_of(group, "cn") == Some(*name));
+        match named.clone().find(|group| group.dn.eq_ignore_ascii_case(&direct)) {
+            Some(group) => is_own(group),
+            None => named.all(is_own),
+        }
+    };
+    let (counted, ambiguous): (Vec<_>, Vec<_>) = names.into_iter().partition(counts);
+    for group in ambiguous {
+        tracing::warn!(
+            "user {user} does not count as a member of {group}, since another group has that name too"
+        );
+    }
+    Ok(counted.into_iter().cloned().collect())
 }
 
 async fn search(
@@ -68,20 +121,20 @@ impl Server {
         if !reader.is_empty() {
             ldap.simple_bind(&reader, &settings.get(&keys::LDAP_BIND_PASSWORD).0).await?.success()?;
         }
-        let entries =
-            search(&mut ldap, &base, &format!("({key}={})", ldap_escape(user.name())), &key).await?;
-        let [entry] = &entries[..] else { return Ok(None) };
+        let Some(entry) = entry_named(&mut ldap, &base, &key, user.name()).await? else { return Ok(None) };
         // The server matches in any letter case, and an entry can have several names. All are one user here.
-        let Some(user) = values(entry, &key).min().and_then(|name| User::new(name).ok()) else {
+        let Some(own) = name_of(&entry, &key).and_then(|name| User::new(name).ok()) else {
+            tracing::warn!(
+                "{} cannot log in: it has several values of {key}, and none is in its DN",
+                entry.dn
+            );
             return Ok(None);
         };
-
-        let (dn, name) = (ldap_escape(&entry.dn), ldap_escape(user.name()));
-        let filter = format!("(|(member={dn})(uniqueMember={dn})(memberUid={name}))");
+        if own != user && entry_named(&mut ldap, &base, &key, own.name()).await?.is_none() {
+            return Ok(None);
+        }
         let base = Some(settings.get(&keys::LDAP_GROUP_BASE)).filter(|base| !base.is_empty()).unwrap_or(base);
-        let found = search(&mut ldap, &base, &filter, "cn").await?;
-        let mut groups = Vec::from_iter(found.iter().flat_map(|group| values(group, "cn")).cloned());
-        groups.sort();
+        let (groups, user) = (groups_of(&mut ldap, &base, &entry.dn, &own).await?, own);
         let admitted = settings.get(&keys::LDAP_GROUPS);
         let is_admitted = admitted.is_empty() || admitted.iter().any(|group| groups.contains(group));
         Ok(is_admitted.then(|| Account { user, groups, stamp: entry.dn.clone() }))

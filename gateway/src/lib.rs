@@ -12,6 +12,7 @@ mod link;
 mod membership;
 mod metrics;
 mod placement;
+mod places;
 mod process;
 mod relay;
 mod rest;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cubegate_ha::{Entry, Lease, Space};
+use cubegate_ha::{Lease, Space};
 use cubegate_protocol::Result;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -21,8 +21,11 @@ pub struct Membership {
 
 impl Gateway {
     /// Announces this gateway, which should be listening by now.
-    pub async fn join(&self, entry: &Entry) -> Result<Membership> {
+    pub async fn join(&self) -> Result<Membership> {
         let (engines, registry) = (self.engines.clone(), self.engines.registry.as_ref());
+        let entry = &self.engines.gateway;
+        // With another secret it could not even take the lock, and would not learn why.
+        entry.require_same_deployment(registry).await.map_err(registry_failure)?;
         let _not_while_the_last_one_leaves =
             registry.lock(&Space::RunningGateways).await.map_err(registry_failure)?;
         entry.require_same_deployment(registry).await.map_err(registry_failure)?;

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use cubegate_ha::Registry;
+use cubegate_ha::{Entry, Registry};
 use cubegate_protocol::{
     Backend, Directory, EngineReport, ErrorKind, Fetch, OpenSession, OperationHandle, Page, Request, Result,
     Secret, SessionHandle, Started, Statement, Status, Topic, User,
@@ -23,12 +23,13 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(
+        entry: Entry,
         registry: Arc<dyn Registry>,
         launcher: Launcher,
         secret: Secret,
         directory: Arc<Directory>,
     ) -> Self {
-        Self { engines: Arc::new(Engines::new(registry, launcher, secret)), directory }
+        Self { engines: Arc::new(Engines::new(entry, registry, launcher, secret)), directory }
     }
 }
 
@@ -48,7 +49,9 @@ macro_rules! relay {
 
 #[async_trait]
 impl Backend for Gateway {
-    async fn open_session(&self, caller: &User, request: OpenSession) -> Result<SessionHandle> {
+    async fn open_session(&self, caller: &User, mut request: OpenSession) -> Result<SessionHandle> {
+        request.gateway =
+            if request.front == "http" { String::new() } else { self.engines.gateway.id.clone() };
         let (engines, who) = (&self.engines, self.directory.session_user(caller, &request).await?);
         let settings =
             engines.launcher.settings.for_login(who.user.name(), &request.settings, &request.variables);

@@ -1,6 +1,6 @@
 //! `authentication = FILE`: the users, their groups and what proves their passwords, in one JSON file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -13,7 +13,9 @@ use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use async_trait::async_trait;
 use cubegate_conf::private_mode;
-use cubegate_protocol::{Account, Authenticator, Credential, Error, ErrorKind, Result, ScrambleKeys, User};
+use cubegate_protocol::{
+    Account, Authenticator, Credential, Error, ErrorKind, Result, ScrambleKeys, Successions, User,
+};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -22,11 +24,20 @@ const FORMAT: u32 = 1;
 /// A hash takes a core and 19 MB, which a flood of logins must not take from everybody else.
 static HASHING: Semaphore = Semaphore::const_new(2);
 
-/// A stored format, as is [`Record`].
-#[derive(Serialize, Deserialize)]
-struct Stored<T> {
+#[derive(Deserialize)]
+struct Versioned {
     format: u32,
-    users: T,
+}
+
+/// A stored format, as is [`Record`].
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    users: BTreeMap<String, Record>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    removed: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    successions: Successions,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,13 +47,12 @@ struct Record {
     groups: Vec<String>,
 }
 
-type Users = BTreeMap<String, Record>;
 /// The inode, the size and the change time.
 type Version = (u64, u64, i64, i64);
 
 pub struct UsersFile {
     path: PathBuf,
-    known: Mutex<Option<(Version, Arc<Users>)>>,
+    known: Mutex<Option<(Version, Arc<Stored>)>>,
 }
 
 fn invalid(message: impl Display) -> Error {
@@ -71,7 +81,7 @@ impl UsersFile {
     }
 
     /// As they are now. There are none before the file exists.
-    fn users(&self) -> Result<Arc<Users>> {
+    fn stored(&self) -> Result<Arc<Stored>> {
         let found = match fs::metadata(&self.path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Arc::default()),
             found => found.map_err(|cause| self.fault(cause))?,
@@ -88,36 +98,38 @@ impl UsersFile {
         let damaged =
             |cause: serde_json::Error| self.fault(format!("it is damaged at line {}", cause.line()));
         let text = text.trim_start_matches('\u{feff}');
-        let Stored::<Option<serde::de::IgnoredAny>> { format, .. } =
-            serde_json::from_str(text).map_err(damaged)?;
+        let Versioned { format } = serde_json::from_str(text).map_err(damaged)?;
         if format > FORMAT {
             return Err(self.fault(format!(
                 "it has format {format}, but this Cubegate reads only up to {FORMAT}: upgrade it"
             )));
         }
-        let Stored { users, .. } = serde_json::from_str(text).map_err(damaged)?;
-        Ok(known.insert((version, Arc::new(users))).1.clone())
+        let stored = serde_json::from_str(text).map_err(damaged)?;
+        Ok(known.insert((version, Arc::new(stored))).1.clone())
     }
 
     /// Whoever logs in must not learn the server's paths.
-    fn record(&self, user: &User) -> Result<Option<Record>> {
-        let users = self.users().map_err(|error| {
+    fn for_logins(&self) -> Result<Arc<Stored>> {
+        self.stored().map_err(|error| {
             tracing::error!("{error}");
             ErrorKind::Unavailable.error("the file of users cannot be read; the server's log says why")
-        })?;
-        Ok(users.get(user.name()).cloned())
+        })
     }
 
-    fn edit(&self, change: impl FnOnce(&mut Users) -> Result<()>) -> Result<()> {
+    fn record(&self, user: &User) -> Result<Option<Record>> {
+        Ok(self.for_logins()?.users.get(user.name()).cloned())
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut Stored) -> Result<()>) -> Result<()> {
         let (folder, failed) = (self.path.with_file_name(""), |cause: io::Error| self.fault(cause));
         let lock = File::open(&folder).and_then(|folder| folder.lock().map(|()| folder)).map_err(failed)?;
-        let mut users = Users::clone(&*self.users()?);
-        change(&mut users)?;
+        let mut stored = Stored { format: FORMAT, ..Stored::clone(&*self.stored()?) };
+        change(&mut stored)?;
         let write = || {
             let mut file = tempfile::Builder::new()
                 .permissions(PermissionsExt::from_mode(private_mode(&folder)))
                 .tempfile_in(&folder)?;
-            file.write_all(&serde_json::to_vec_pretty(&Stored { format: FORMAT, users })?)?;
+            file.write_all(&serde_json::to_vec_pretty(&stored)?)?;
             file.as_file().sync_all()?;
             // An edit by root must leave the file readable for the server.
             let owner = fs::metadata(&self.path).or_else(|_| lock.metadata())?.uid();
@@ -132,7 +144,7 @@ impl UsersFile {
 
     /// With their groups.
     pub fn list(&self) -> Result<Vec<(String, Vec<String>)>> {
-        Ok(self.users()?.iter().map(|(name, record)| (name.clone(), record.groups.clone())).collect())
+        Ok(self.stored()?.users.iter().map(|(name, record)| (name.clone(), record.groups.clone())).collect())
     }
 
     pub fn add(&self, name: &str, password: &str, groups: Vec<String>) -> Result<()> {
@@ -146,18 +158,25 @@ impl UsersFile {
             )));
         }
         let record = Record::new(password, checked(groups)?)?;
-        self.edit(|users| match users.insert(name.to_owned(), record) {
-            Some(_) => Err(invalid(format!("user {name} already exists"))),
-            None => Ok(()),
+        self.edit(|Stored { users, removed, successions, .. }| {
+            if users.insert(name.to_owned(), record).is_some() {
+                return Err(invalid(format!("user {name} already exists")));
+            } else if removed.remove(name) {
+                Arc::make_mut(successions).insert(name.to_owned(), chrono::Utc::now());
+            }
+            Ok(())
         })
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
-        self.edit(|users| users.remove(name).map(drop).ok_or_else(|| no_user(name)))
+        self.edit(|Stored { users, removed, .. }| {
+            removed.insert(users.remove_entry(name).ok_or_else(|| no_user(name))?.0);
+            Ok(())
+        })
     }
 
     pub fn set_password(&self, name: &str, password: &str) -> Result<()> {
-        self.edit(|users| {
+        self.edit(|Stored { users, .. }| {
             let record = users.get_mut(name).ok_or_else(|| no_user(name))?;
             Record::new(password, record.groups.clone()).map(|new| *record = new)
         })
@@ -165,7 +184,7 @@ impl UsersFile {
 
     pub fn set_groups(&self, name: &str, groups: Vec<String>) -> Result<()> {
         let groups = checked(groups)?;
-        self.edit(|users| {
+        self.edit(|Stored { users, .. }| {
             users.get_mut(name).map(|record| record.groups = groups).ok_or_else(|| no_user(name))
         })
     }
@@ -206,6 +225,10 @@ impl Authenticator for UsersFile {
         tokio::task::spawn_blocking(verify)
             .await
             .map_err(|cause| ErrorKind::Internal.error(cause.to_string()))
+    }
+
+    fn successions(&self) -> Result<Successions> {
+        Ok(self.for_logins()?.successions.clone())
     }
 
     async fn account(&self, user: &User) -> Result<Option<Account>> {

@@ -1,8 +1,8 @@
 //! The audit log: a file of JSON lines for each day, which a home folder's gateways and engines all append to.
 
 use std::borrow::Cow;
-use std::fs::{self, OpenOptions};
-use std::io::Write;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -101,11 +101,22 @@ impl Audit {
         // Finding the mode would be a further call for each line.
         let open = || OpenOptions::new().append(true).open(&file).or_else(|_| create());
         let opened = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open()));
-        // In one write, so that the lines of several processes do not mix.
-        if let Err(cause) = opened.and_then(|mut file| file.write_all(format!("{facts}\n").as_bytes())) {
+        if let Err(cause) = opened.and_then(|file| append_line(file, &format!("{facts}\n"))) {
             tracing::warn!("cannot write {}: {cause}", file.display());
         }
     }
+}
+
+/// In one write, so that the lines of several processes do not mix.
+fn append_line(mut file: File, line: &str) -> io::Result<()> {
+    let written = file.write(line.as_bytes())?;
+    if written < line.len() {
+        // Half a line would spoil the next one too.
+        let end = file.stream_position()?;
+        file.set_len(end - written as u64)?;
+        return Err(io::ErrorKind::StorageFull.into());
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha1::Sha1;
@@ -89,6 +91,9 @@ pub struct Account {
     pub stamp: String,
 }
 
+/// The names that were given to a new user after a removal, each with the last time.
+pub type Successions = Arc<BTreeMap<String, DateTime<Utc>>>;
+
 #[async_trait]
 pub trait Authenticator: Send + Sync {
     /// Whether the credential is right. An error means that this cannot be told.
@@ -96,6 +101,10 @@ pub trait Authenticator: Send + Sync {
 
     /// None if there is no such user.
     async fn account(&self, user: &User) -> Result<Option<Account>>;
+
+    fn successions(&self) -> Result<Successions> {
+        Ok(Arc::default())
+    }
 
     /// If not, a MySQL client must send the password itself.
     fn checks_scrambles(&self) -> bool {
@@ -133,6 +142,11 @@ impl Secret {
     /// It tells secrets apart and gives none away.
     pub fn fingerprint(&self) -> String {
         hex::encode(&self.0.clone().chain_update("fingerprint").finalize().into_bytes()[..6])
+    }
+
+    /// The `user:password` that guards the deployment's nodes. ZooKeeper sees it, but not the secret.
+    pub fn zookeeper_digest(&self) -> String {
+        format!("cubegate:{}", hex::encode(self.sign("zookeeper", &User::operator())))
     }
 
     /// The password with which a gateway acts for `user`. It opens no other engine, even at the same address.

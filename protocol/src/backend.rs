@@ -84,7 +84,12 @@ pub struct OpenSession {
     /// The front that the client came to, and the client's address. The gate fills both in.
     pub front: String,
     pub address: String,
+    /// The id of the gateway, if the session ends with a connection to it.
+    pub gateway: String,
 }
+
+/// As the courier of [`Backend::confirm_page`], it says that a confirmed page has not been read after all.
+pub const PAGE_LOST: i64 = i64::MIN;
 
 impl OpenSession {
     /// Reads what a JDBC URL's path, `?` and `#` parts have become.

@@ -2,7 +2,7 @@
 
 use cubegate_conf::{Settings, keys};
 
-use crate::{Authenticator, ErrorKind, OpenSession, Result, User};
+use crate::{Authenticator, ErrorKind, OpenSession, Result, Successions, User};
 
 pub(crate) const PROXY_USER: &str = "hive.server2.proxy.user";
 
@@ -51,6 +51,11 @@ impl Directory {
                 !self.enforces_rights || principal.is_among(&self.settings.get(&keys::ADMINISTRATORS));
         }
         Ok(principal)
+    }
+
+    pub fn successions(&self) -> Result<Successions> {
+        // As Unavailable it would be taken for an engine's failure.
+        self.authenticator.successions().map_err(|error| ErrorKind::Forbidden.error(error.message))
     }
 
     /// Whose rights a new session has.

@@ -21,7 +21,7 @@ use crate::socket::Socket;
 use crate::throttle::Throttle;
 use crate::{
     Backend, Credential, Directory, Error, ErrorKind, OpenSession, Result, Secret, SessionHandle, Tally,
-    Ticket, User, tls, token,
+    Ticket, User, peer, tls, token,
 };
 
 /// The first byte of a TLS handshake.
@@ -52,8 +52,10 @@ pub(crate) struct Visit {
     pub peer: SocketAddr,
     /// For the login.
     pub deadline: Instant,
-    is_secure: bool,
+    pub is_secure: bool,
     is_surplus: bool,
+    /// Of another OS user, at a port that believes any name.
+    is_intruder: bool,
     _place: Ticket<IpAddr>,
     seat: Mutex<Option<Ticket<User>>>,
 }
@@ -103,7 +105,12 @@ impl Gate {
         metrics.register("gate_events", "Logins, opened sessions and issued tokens", self.events.clone());
     }
 
-    pub(crate) fn visit(self: &Arc<Self>, front: &'static str, peer: SocketAddr) -> Option<Visit> {
+    pub(crate) fn visit(
+        self: &Arc<Self>,
+        front: &'static str,
+        peer: SocketAddr,
+        own: SocketAddr,
+    ) -> Option<Visit> {
         let (peer, settings) =
             (SocketAddr::new(peer.ip().to_canonical(), peer.port()), &self.directory.settings);
         let limit = settings.get(&keys::MOST_CONNECTIONS_PER_ADDRESS).get().into();
@@ -114,7 +121,26 @@ impl Gate {
             Instant::now() + if is_surplus { TOLD.1 } else { settings.get(&keys::LOGIN_TIMEOUT).0 };
         self.connections.get_or_create(&[("front", front)]).inc();
         let (gate, seat) = (self.clone(), Mutex::default());
-        Some(Visit { gate, front, peer, deadline, is_secure: false, is_surplus, _place: place, seat })
+        let is_intruder = self.is_for_own_user()
+            && !peer::is_own_user(peer, own)
+                .inspect_err(|cause| tracing::error!("cannot ask the kernel whose a socket is: {cause}"))
+                .unwrap_or(false);
+        Some(Visit {
+            gate,
+            front,
+            peer,
+            deadline,
+            is_secure: false,
+            is_surplus,
+            is_intruder,
+            _place: place,
+            seat,
+        })
+    }
+
+    fn is_for_own_user(&self) -> bool {
+        let settings = &self.directory.settings;
+        self.engine_id.is_none() && !settings.checks_passwords() && !settings.get(&keys::OPEN_TO_NETWORK)
     }
 
     /// The user as the authenticator spells the name, if the credential is right.
@@ -216,6 +242,12 @@ impl Visit {
             return Err(
                 ErrorKind::Exhausted.error(format!("too many connections from {address}: {key} is {most}"))
             );
+        }
+        if self.is_intruder {
+            return Err(denied(
+                "without passwords, only the OS user who runs this server may connect; its operator can set \
+                 authentication, or frontend.bind.unauthenticated",
+            ));
         }
         if self.lacks_tls() { Err(denied("this server takes only connections with TLS")) } else { Ok(()) }
     }

@@ -2,9 +2,8 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,7 +11,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Incoming};
@@ -20,27 +18,24 @@ use hyper::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, WW
 use hyper::server::conn::http1;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+pub use crate::delivery::Delivery;
+use crate::delivery::{Outgoing, Tracked};
 use crate::gate::{Visit, before};
 use crate::hive::OverHttp;
 use crate::socket::{self, Stream};
-use crate::{
-    Credential, Error, ErrorKind, OpenSession, OperationHandle, Result, Server, SessionHandle, User,
-};
+use crate::{Credential, Error, ErrorKind, OpenSession, Result, Server, SessionHandle, User};
 
 /// Long, because clients do not repeat a POST that finds its idle connection closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 /// For a request that is under way when the time for a login ends. Pages and probes never log in.
 const LAST_CALL: Duration = Duration::from_secs(3);
+const PROXY_MARKS: [&str; 3] = ["forwarded", "via", "x-forwarded-for"];
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
-/// Started once the response has been written whole.
-type AfterSending = Arc<Mutex<Option<BoxFuture<'static, ()>>>>;
 
 #[async_trait]
 pub trait Site: Send + Sync {
@@ -52,21 +47,13 @@ pub struct Paths {
     pub others: Option<Box<dyn Site>>,
 }
 
-/// As an extension of a response whose body is one frame, it has that page confirmed once it is sent.
-#[derive(Clone)]
-pub struct Delivery {
-    pub user: User,
-    pub operation: OperationHandle,
-    pub courier: i64,
-}
-
 pub struct Connection {
     pub(crate) server: Arc<Server>,
     pub(crate) visit: Visit,
     paths: Arc<Paths>,
     thrift: OverHttp,
     logged_in: CancellationToken,
-    after_sending: AfterSending,
+    outgoing: Outgoing,
 }
 
 impl Server {
@@ -78,8 +65,8 @@ impl Server {
             self.dependents.track_future(async move {
                 let secured = server.draining.run_until_cancelled(visit.secure_if_asked(&mut socket)).await;
                 let Some(()) = secured.transpose()? else { return Ok(()) };
-                let (thrift, logged_in, after_sending) = Default::default();
-                let connection = Connection { server, visit, paths, thrift, logged_in, after_sending };
+                let (thrift, logged_in, outgoing) = Default::default();
+                let connection = Connection { server, visit, paths, thrift, logged_in, outgoing };
                 Arc::new(connection).converse(Box::new(socket.take_stream())).await
             })
         };
@@ -104,7 +91,12 @@ pub(crate) fn response(media_type: &'static str, body: Bytes) -> Response<Body> 
 impl Connection {
     async fn converse(self: Arc<Self>, stream: Box<dyn Stream>) -> Result<()> {
         let lost = |cause: &dyn std::fmt::Display| ErrorKind::Unavailable.error(cause.to_string());
-        let socket = TokioIo::new(Socket { stream, after_sending: self.after_sending.clone() });
+        let socket = TokioIo::new(Tracked::new(
+            stream,
+            self.server.clone(),
+            self.outgoing.clone(),
+            self.visit.is_secure,
+        ));
         let service =
             hyper::service::service_fn(|request| self.clone().respond(request).map(Ok::<_, Infallible>));
         let mut builder = http1::Builder::new();
@@ -125,6 +117,7 @@ impl Connection {
 
     async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         let thrift_path = self.paths.thrift.as_ref().map(|path| path.trim_matches('/'));
+        let is_direct = !PROXY_MARKS.iter().any(|name| request.headers().contains_key(*name));
         let answer = match &self.paths.others {
             _ if thrift_path == Some(request.uri().path().trim_matches('/')) => {
                 self.thrift.answer(&self, request).await
@@ -146,26 +139,19 @@ impl Connection {
                 .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Cubegate\""));
         }
         match response.extensions_mut().remove() {
-            Some(delivery) => self.confirming(delivery, response),
+            Some(delivery) => self.confirming(delivery, is_direct, response),
             None => response,
         }
     }
 
-    fn confirming(
-        &self,
-        Delivery { user, operation, courier }: Delivery,
-        mut response: Response<Body>,
-    ) -> Response<Body> {
-        let (backend, after_sending) = (self.server.backend.clone(), self.after_sending.clone());
-        // If this fails, so does the client's next fetch.
-        let confirm = async move { drop(backend.confirm_page(&user, operation, courier).await) };
-        let mut confirm = Some(self.server.dependents.track_future(confirm).boxed());
+    fn confirming(&self, page: Delivery, is_direct: bool, mut response: Response<Body>) -> Response<Body> {
+        let (outgoing, mut page) = (self.outgoing.clone(), Some((page, is_direct)));
         let length = response.body().size_hint().lower();
         response.headers_mut().insert(CONTENT_LENGTH, length.into());
         // hyper has the whole reply once it has taken this one frame, and flushes the socket only after writing it.
         response.map(|body| {
             let body = body.map_frame(move |frame| {
-                *after_sending.lock() = confirm.take();
+                *outgoing.lock() = page.take();
                 frame
             });
             body.boxed_unsync()
@@ -217,36 +203,5 @@ impl Connection {
     ) -> Result<(SessionHandle, TaskTrackerToken)> {
         let hold = self.server.admit()?;
         Ok((self.visit.open_session(self.server.backend.as_ref(), user, request).await?, hold))
-    }
-}
-
-struct Socket {
-    stream: Box<dyn Stream>,
-    after_sending: AfterSending,
-}
-
-impl AsyncRead for Socket {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        buffer: &mut ReadBuf,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.stream).poll_flush(context))?;
-        self.after_sending.lock().take().map(tokio::spawn);
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

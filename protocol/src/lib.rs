@@ -3,6 +3,7 @@
 pub mod audit;
 mod auth;
 mod backend;
+mod delivery;
 mod directory;
 pub mod documents;
 mod error;
@@ -11,6 +12,7 @@ mod handle;
 pub mod hive;
 pub mod http;
 pub mod mysql;
+mod peer;
 pub mod report;
 pub mod script;
 mod server;
@@ -21,10 +23,10 @@ mod throttle;
 pub mod tls;
 mod token;
 
-pub use auth::{Account, Anyone, Authenticator, Credential, ScrambleKeys, Secret, User};
+pub use auth::{Account, Anyone, Authenticator, Credential, ScrambleKeys, Secret, Successions, User};
 pub use backend::{
-    Backend, Fetch, Metadata, OpenSession, Page, Progress, Request, SessionStatus, Started, State, Statement,
-    Status,
+    Backend, Fetch, Metadata, OpenSession, PAGE_LOST, Page, Progress, Request, SessionStatus, Started, State,
+    Statement, Status,
 };
 pub use directory::{Directory, Principal};
 pub use error::{Error, ErrorKind, Result};

@@ -156,6 +156,9 @@ pub struct Usage {
     pub sessions: usize,
     pub running_statements: usize,
     pub jobs: usize,
+    /// How long it has had no session. None if it has a session or a job, or still expects its first.
+    #[serde(default)]
+    pub vacant_for: Option<Duration>,
     /// In bytes: what queries and builds hold, and may hold.
     pub memory: usize,
     pub memory_limit: usize,

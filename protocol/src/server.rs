@@ -63,10 +63,8 @@ impl Server {
         loop {
             match listener.accept().await {
                 Ok((stream, peer)) => {
-                    let (Ok(socket), Some(visit)) = (Socket::new(stream), self.gate.visit(front, peer))
-                    else {
-                        continue;
-                    };
+                    let visit = stream.local_addr().ok().and_then(|own| self.gate.visit(front, peer, own));
+                    let (Ok(socket), Some(visit)) = (Socket::new(stream), visit) else { continue };
                     let conversation = converse(socket, visit);
                     tokio::spawn(async move {
                         if let Err(error) = conversation.await {

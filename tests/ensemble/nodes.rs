@@ -64,3 +64,22 @@ async fn when_all_is_idle_nothing_is_left() {
     drop(gateway);
     wait_until("no node is left", async || all_nodes(&site).await.is_empty()).await;
 }
+
+#[tokio::test]
+async fn by_default_no_stranger_can_list_a_gateway() {
+    let site = site();
+    let (stranger, open) = (zookeeper(&site).await, CreateMode::Persistent.with_acls(Acls::anyone_all()));
+    for path in ["/cubegate", "/cubegate/planted"] {
+        stranger.create(path, b"", &open).await.unwrap();
+    }
+    assert_contains(site.run(&["serve", "-c", "frontend.thrift.binary.bind.port=0"]).2, "open to all");
+    stranger.delete("/cubegate/planted", None).await.unwrap();
+    let gateway = site.gateway(&[]);
+    gateway.session("ann").await;
+    for folder in ["/cubegate", "/cubegate_engines", &format!("/cubegate_{VERSION}_USER_CUBE/ann/default")] {
+        assert_eq!(
+            stranger.create(&format!("{folder}/planted"), b"", &open).await.err(),
+            Some(Error::NoAuth)
+        );
+    }
+}

@@ -5,8 +5,9 @@ import re
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -180,6 +181,15 @@ class Deployment:
     def await_step(self, job: str, engine: Engine) -> None:
         """Until this engine has finished one."""
         self.await_log(job, lambda log: "committed" in "".join(log).partition(f"in engine {engine.id}")[2])
+
+    def await_readiness(self, status: int, reason: str = "") -> None:
+        def holds() -> bool:
+            with closing(HTTPConnection(self.gateway.host, self.gateway.http_port)) as connection:
+                connection.request("GET", "/ready")
+                answer = connection.getresponse()
+                return answer.status == status and reason in answer.read().decode()
+
+        wait_until(holds, pause=0.1)
 
     def commits(self) -> list[int]:
         names = (file.stem for file in (self.warehouse / "catalog").glob("*.json"))

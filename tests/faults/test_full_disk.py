@@ -118,3 +118,13 @@ def test_writes_on_a_full_disk_happen_wholly_or_not_at_all(deployment: Deploymen
                 shop.check("require", bob)
         assert free_blocks > 2, "it should have failed at each of its files, and at its commit"
         shop.check(session=bob)
+
+
+def test_a_full_disk_can_be_emptied_and_shows_as_not_ready(deployment: Deployment, disk: Path) -> None:
+    ann = deployment.session("ann")
+    ann.run(*(f"CREATE TABLE {name} AS SELECT 1 AS n" for name in ("a", "b", "c")))
+    with filled(disk, 0):
+        deployment.await_readiness(503, "the disk of the warehouse is full")
+        assert ann.run("DROP TABLE a", "TRUNCATE TABLE b", "DROP TABLE c", "SHOW TABLES") == [("b",)]
+        assert deployment.session("bob").run("SELECT COUNT(*) FROM b") == [(0,)]
+    deployment.await_readiness(200)

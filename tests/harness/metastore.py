@@ -95,6 +95,7 @@ class Metastore(Daemon):
             f"hive.metastore.warehouse.dir=file:{folder}/warehouse",
             "hive.metastore.server.min.threads=4",
             "hive.stats.autogather=false",
+            "hive.metastore.limit.partition.request=3",
             # Hive's own log needs a jar that pyspark lacks, and would be outside the folder.
             "log4j.configurationFile=org/apache/spark/log4j2-defaults.properties",
         ]

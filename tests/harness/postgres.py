@@ -35,6 +35,7 @@ class Postgres(Daemon):
             # The cache may be closed to that account too.
             root = shutil.copytree(_UNPACKED, self._folder / "programs", symlinks=True)
         self._programs = max(root.glob(_SERVERS)).parent
+        self.psql = self._programs / "psql"
 
         account: dict[str, Any] = {"cwd": self._folder, "env": {}}
         if os.geteuid() == 0:
@@ -66,7 +67,7 @@ class Postgres(Daemon):
 
     def run(self, *statements: str, database: str = "postgres") -> str:
         """Runs statements or psql's commands in one session, and gives their rows as lines."""
-        command = [str(self._programs / "psql"), f"--host={self._folder}", f"--port={self.port}"]
+        command = [str(self.psql), f"--host={self._folder}", f"--port={self.port}"]
         command += ["--username=postgres", f"--dbname={database}", "--set=ON_ERROR_STOP=1", "--no-psqlrc"]
         command += ["--quiet", "--no-align", "--tuples-only"]
         script = "\n;\n".join(statements)

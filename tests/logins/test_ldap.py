@@ -128,3 +128,28 @@ def test_logins_fail_while_the_server_is_down_and_then_work_again(start_ldap, au
 def test_a_gateway_does_not_start_without_an_address(start_ldap):
     with pytest.raises(RuntimeError, match="LDAP needs authentication.ldap.url"):
         start_ldap("authentication.ldap.url=")
+
+
+def test_no_second_name_and_no_group_of_the_same_name_makes_an_administrator(start_ldap, authority, tmp_path):
+    def person(name, *others):
+        names = "".join(f"uid: {it}\n" for it in (name, *others))
+        classes = "objectClass: account\nobjectClass: simpleSecurityObject"
+        return f"dn: uid={name},ou=people,{SUFFIX}\n{classes}\n{names}userPassword: {ODD_PASSWORD}\n"
+
+    def group(place, name, *others):
+        names = "".join(f"cn: {it}\n" for it in (name, *others))
+        member = f"member: uid=zed,ou=people,{SUFFIX}"
+        return f"dn: cn={name},{place},{SUFFIX}\nobjectClass: groupOfNames\n{names}{member}\n"
+
+    club = f"dn: ou=club,ou=groups,{SUFFIX}\nobjectClass: organizationalUnit\nou: club\n"
+    groups = [club, group("ou=club,ou=groups", "admins"), group("ou=groups", "chess", "admins")]
+    entries = "\n".join([LDIF, person("zed", "ann", "boss"), *groups])
+    with Slapd(tmp_path, entries, authority.issue("tricky-slapd")) as slapd:
+        usual = (f"authentication.ldap.url={slapd.tls_url}", "server.administrators=ann,boss,@admins")
+        gateway = start_ldap(*usual)
+        for name in ("zed", "boss"):
+            assert pyhive(gateway, Login(name, ODD_PASSWORD)) == "zed"
+            assert not is_administrator(gateway, Login(name, ODD_PASSWORD))
+        assert is_administrator(gateway, Login("eve"))
+        wide = start_ldap(*usual, f"authentication.ldap.groupBaseDN={SUFFIX}")
+        assert not is_administrator(wide, Login("zed", ODD_PASSWORD))

@@ -1,7 +1,13 @@
 """Kyuubi's routes for operations."""
 
+import base64
+import socket
+
+import pytest
+
 from clients.conftest import EVERY_TYPE_AND_NULLS
 from rest.api import assert_has, values
+from rights.tenants import PASSWORD
 from upkeep.site import ENDLESS, wait_until
 
 
@@ -106,3 +112,17 @@ def test_an_overlay_holds_for_one_statement(ann):
     session, query = ann.open(), 'SELECT "x" FROM (SELECT 1 AS x)'
     assert ann.page(ann.start(session, query, confOverlay={"sql.double.quotes": "string"})) == [["x"]]
     assert ann.page(ann.start(session, query)) == [[1]]
+
+
+@pytest.mark.parametrize("closing", ["", "Connection: close\r\n"])
+def test_a_page_that_is_hung_up_on_unread_is_not_skipped(ann, closing):
+    operation = ann.start(ann.open(), "SELECT value FROM generate_series(1, 6) ORDER BY 1")
+    assert ann.page(operation, maxrows=2) == [[1], [2]]
+    login = base64.b64encode(f"ann:{PASSWORD}".encode()).decode()
+    with socket.create_connection((ann.gateway.host, ann.gateway.http_port)) as client:
+        headers = f"Host: localhost\r\nAuthorization: Basic {login}\r\n{closing}"
+        client.sendall(
+            f"GET /api/v1/operations/{operation}/rowset?maxrows=2 HTTP/1.1\r\n{headers}\r\n".encode()
+        )
+        assert client.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
+    assert "may have been lost" in ann.refused(409, "GET", f"operations/{operation}/rowset")

@@ -235,3 +235,27 @@ def test_a_warehouse_from_before_grants_belongs_to_its_creator(start, tmp_path):
     tenants.bob.refused(query, number=NOT_FOUND)
     tenants.ann.run("GRANT SELECT ON DATABASE shop TO USER bob", "BUILD CUBE shop.people")
     assert tenants.bob.run(query) == [(15,)]
+
+
+def test_a_new_user_of_an_old_name_inherits_nothing(shop):
+    shop.ann.run(
+        "GRANT SELECT ON TABLE sales TO USER bob", "CREATE ROW FILTER few ON stores TO USER bob USING (true)"
+    )
+    shop.bob.run(
+        "CREATE TABLE diary AS SELECT 1 AS n",
+        "CREATE VIEW total AS SELECT SUM(q) AS q FROM shop.sales",
+        "GRANT SELECT ON total TO USER cat",
+    )
+    shop.manage("remove", "bob")
+    shop.manage("add", "bob", "--password-stdin")
+    shop.ann.run("GRANT SELECT ON TABLE stores TO USER bob")
+
+    shop.bob.refused("SELECT 1", "has been removed")
+    newcomer = shop.connect("bob")
+    for table in ("shop.sales", "diary", "total"):
+        newcomer.refused(f"SELECT * FROM {table}", "not found")
+    assert newcomer.run("SELECT * FROM shop.stores") == []
+    assert shop.cat.run("SELECT q FROM total") == [(780,)]
+    assert shop.root.run("ALTER TABLE diary OWNER TO bob") == [] and newcomer.run("SELECT n FROM diary") == [
+        (1,)
+    ]

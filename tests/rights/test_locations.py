@@ -88,3 +88,11 @@ def test_exports_and_imports_keep_to_the_same_bounds(site, tmp_path):
     site.root.run(table(tmp_path / "open-not"), "CREATE CUBE c FROM t DIMENSIONS (word)", "BUILD CUBE c")
     site.root.run(f"EXPORT CUBE c TO '{export}2'", "DROP TABLE t CASCADE")
     eve.refused(f"IMPORT CUBE FROM '{export}2'", OUTSIDE)
+
+
+def test_not_even_an_administrator_can_name_the_secrets(shop, tmp_path):
+    (tmp_path / "link").symlink_to(shop.home / "secret")
+    for path in (shop.home / "secret", shop.home / "users.json", shop.home, tmp_path / "link"):
+        shop.root.refused(
+            f"CREATE EXTERNAL TABLE t (s STRING) STORED AS TEXTFILE LOCATION '{path}'", "secrets"
+        )

@@ -174,7 +174,7 @@ def test_types_are_chosen_from_all_rows_of_all_files(lake):
     lake.write("a.csv", header + row)
     last = 'FALSE,-9223372036854775808,1e3,2024-02-29,2024-02-29T23:59:59.25,007,03/04/2024,"2,5",x\n'
     lake.write("b.csv", header + row * 3000 + last)
-    lake.create("CSV")
+    lake.create("CSV", text_columns="slashes, comma, word")
     assert lake.columns() == (
         "flag boolean, whole bigint, late double, day date, at timestamp,"
         " zeros string, slashes string, comma string, word string"
@@ -331,3 +331,29 @@ def test_a_cube_follows_the_files(lake):
     assert lake.standing() == ("hybrid", 5, [2])
     lake.run("BUILD CUBE c")
     assert lake.standing() == ("cube", 5, [])
+
+
+@pytest.mark.parametrize("rows", ['1,"5\\" disk"\n2,b\n', '1,"5 inch\n2,"7 inch\n3,c\n', '1,"Big" Joe\n'])
+def test_text_after_a_closing_quote_is_refused(lake, rows):
+    file = lake.write("a.csv", "n,s\n0,a\n" + rows)
+    for columns in ("", "(n INT, s STRING)"):
+        assert f"{file}, line 3: text follows a closing quote" in lake.refusal("CSV", columns)
+
+
+def test_quotes_can_be_plain_text(lake):
+    lake.write("a.tsv", 'n\ts\n1\t"Big" Joe\n2\t"5 inch\n')
+    assert lake.read("CSV", quote="") == [(1, '"Big" Joe'), (2, '"5 inch')]
+    lake.recreate()
+
+
+def test_quotes_are_followed_across_the_ends_of_buffers(lake):
+    rows = [(n, '"' * (n % 3) + "x" * (n % 7 + 1) + '",\n' * (n % 2)) for n in range(9000)]
+    lake.write("a.csv", '"Sales" report\n\n' + saved(["n", "s"], rows, quoting=csv.QUOTE_ALL))
+    assert lake.read("CSV") == rows
+
+
+def test_a_quoted_empty_row_is_data(lake):
+    lake.write("a.csv", 'x\n1\n""\n\n3\n""')
+    assert lake.read("CSV") == [(None,), (None,), (1,), (3,)]
+    lake.write("a.csv", 'x,y\n"",""\n,\n1,2\n')
+    assert lake.read("CSV") == [(None, None), (1, 2)]

@@ -94,15 +94,16 @@ def test_the_job_engine_refreshes_by_itself(remote, tmp_path):
 
 
 @only_postgres
-def test_a_cube_must_say_how_it_stays_fresh(attach, session):
+def test_a_table_behind_a_view_is_watched_too(remote, attach, session):
     attach(*SALES)
-    session.run("CREATE TABLE own.facts (store INT, q INT)", "CREATE VIEW own.stores AS SELECT * FROM stores")
-    behind_a_view = JOINED_CUBE.format("own.facts").replace("stores", "own.stores")
-    for cube in (CUBE, JOINED_CUBE.format("own.facts"), behind_a_view):
-        refusal = error(session, cube)
-        assert "change_query" in refusal and "as_built" in refusal
-    session.run(f"{CUBE} {WATCHED}")
-    assert "change_query" in error(session, "ALTER CUBE c SET OPTIONS (change_query = '')")
+    session.run(
+        "CREATE TABLE own.facts AS SELECT * FROM sales", "CREATE VIEW own.stores AS SELECT * FROM stores"
+    )
+    session.run(JOINED_CUBE.format("own.facts").replace("stores", "own.stores"), "BUILD CUBE c")
+    query = BY_CITY.format("own.facts").replace("stores", "own.stores")
+    assert routed(session, query) == ("cube", [("Bonn", 3), ("Graz", 4)])
+    remote.run("UPDATE stores SET city = 'Ulm' WHERE id = 1")
+    assert routed(session, query) == ("source", [("Graz", 4), ("Ulm", 3)])
 
 
 def test_the_change_query_decides_whether_facts_are_stale(remote, attach, session):
@@ -234,7 +235,7 @@ def test_a_cube_on_two_servers_has_a_change_query_for_each(remotes, attach, sess
     session.run("CREATE EXTERNAL TABLE own.sales FROM CONNECTION my OPTIONS (database = 'shop')")
     cube, query = JOINED_CUBE.format("own.sales"), BY_CITY.format("own.sales")
     pg, my = (f"'change_query.{name}' = 'SELECT n FROM shop.version'" for name in ("pg", "my"))
-    assert "change_query" in error(session, f"{cube} OPTIONS ({pg})")
+    assert "several connections" in error(session, f"{cube} {WATCHED}")
     session.run(f"{cube} OPTIONS ({pg}, {my})", "BUILD CUBE c")
     for name, change, rows in (
         ("my", "DELETE FROM sales WHERE q = 1", [("Bonn", 2), ("Graz", 4)]),

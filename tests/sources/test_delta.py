@@ -11,6 +11,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, WriterProperties, write_deltalake
 
@@ -288,3 +289,34 @@ def test_a_table_that_cannot_be_read_says_why(lake):
     (file,) = lake.root.glob("*.parquet")
     file.unlink()
     assert file.name in lake.error("SELECT * FROM t")
+
+
+def test_a_field_that_a_struct_gains_is_null_in_older_files(lake):
+    append(lake, {"n": [1], "s": [{"a": 1}]})
+    append(lake, {"n": [2], "s": [{"a": 2, "b": "x"}]}, schema_mode="merge")
+    lake.create("DELTA")
+    assert lake.run("SELECT s.a, s.b FROM t ORDER BY n") == [(1, None), (2, "x")]
+
+
+def test_columns_that_are_mapped_by_id_are_found_by_it(lake):
+    append(lake, {"a": [1], "b": [2]}, configuration=MAPPED)
+    change_schema(
+        lake, lambda _, metadata: metadata["configuration"].update({"delta.columnMapping.mode": "id"})
+    )
+    ids = [
+        it["metadata"]["delta.columnMapping.id"]
+        for it in json.loads(latest(lake, "metaData")["schemaString"])["fields"]
+    ]
+    fields = [
+        pa.field(name, pa.int64(), metadata={"PARQUET:field_id": str(it)})
+        for name, it in zip("ba", ids, strict=True)
+    ]
+    added = latest(lake, "add")
+    pq.write_table(pa.table([[10], [20]], schema=pa.schema(fields)), file := lake.root / "other.parquet")
+    removal = {"path": added["path"], "dataChange": True}
+    commit(
+        lake,
+        {"remove": removal},
+        {"add": added | {"path": file.name, "size": file.stat().st_size, "stats": None}},
+    )
+    assert lake.read("DELTA") == [(10, 20)]

@@ -27,6 +27,8 @@ SAME = {
     "crlf.json": CLEAN.replace("\n", "\r\n"),
     "blank.json": "\n" + CLEAN.replace("\n", " \n\n \t\n"),
     "cased.json": CLEAN.replace('"city"', '" CITY "', 1),
+    "array.json": json.dumps(OBJECTS),
+    "indented.json": json.dumps(OBJECTS, indent=2).replace("\n", "\r\n"),
     "reordered.json": lines(OBJECTS[0], {"city": OBJECTS[1]["city"], "id": 2}),
     **{f"packed.json{ending}": CLEAN for ending in COMPRESSORS},
 }
@@ -201,3 +203,34 @@ def test_a_misspelled_column_is_refused_and_one_to_come_is_not(lake):
     lake.write("a.json", '{"id": 1, "amount": 2}\n')
     assert "did you mean 'amount'" in lake.refusal("JSON", "(id INT, amuont INT)")
     assert lake.read("JSON", "(id INT, remark STRING)") == [(1, None)]
+
+
+def test_floats_that_json_lacks_are_read_as_python_writes_them(lake):
+    objects = [{"n": n, "v": float(it), "s": 'NaN "NaN'} for n, it in enumerate(["1.5", "nan", "-inf"])]
+    lake.write("a.json", lines(*objects))
+    lake.create("JSON")
+    assert lake.columns() == "n bigint, v double, s string"
+    assert lake.run("SELECT isnan(v), v < 0, s FROM t ORDER BY n") == [
+        (is_nan, is_negative, 'NaN "NaN') for is_nan, is_negative in [(0, 0), (1, 0), (0, 1)]
+    ]
+
+
+def test_an_array_is_cut_at_its_own_commas(lake):
+    rows = [(n, '],{"\\' * (n % 9)) for n in range(9000)]
+    lake.write("a.json", json.dumps([{"n": n, "s": s, "more": [[], {}]} for n, s in rows]))
+    lake.write("empty.json", " [ ]\n")
+    assert lake.read("JSON", "(n INT, s STRING)") == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ('[{"n": 1},\n{"n": 2}', "line 2: the array is not closed"),
+        ('[{"n": 1}]\n[{"n": 2}]', "line 2: text follows the array"),
+        ('[{"n": 1},\n\n{\n"n": "x"}]', "line 3: column 'n'"),
+        ('[{"n": 1},\n2]', "line 2: it is not one JSON object"),
+    ],
+)
+def test_a_bad_array_is_named(lake, content, problem):
+    file = lake.write("a.json", content)
+    assert f"{file}, {problem}" in lake.refusal("JSON", "(n INT)")

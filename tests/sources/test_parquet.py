@@ -63,3 +63,39 @@ def test_a_folder_whose_log_says_which_rows_count_is_refused(lake, log, advice):
     lake.write(f"{log}/0.json", "{}")
     assert advice in lake.error("SELECT * FROM t")
     assert advice in lake.refusal("PARQUET")
+
+
+def test_a_footer_that_counts_no_rows_yields_to_its_row_groups(lake):
+    # Field 3 of the footer, before the list of one row group.
+    lake.write("a.parquet", edited(written({"n": [1, 2, 4]}), b"\x16\x06\x19\x1c", b"\x16\x00\x19\x1c"))
+    lake.write("b.parquet", written({"n": [8]}))
+    lake.create("PARQUET")
+    assert lake.run("SELECT COUNT(*) FROM t") == [(4,)]
+    assert lake.run("SELECT SUM(n) FROM t WHERE n > 1") == [(14,)]
+
+
+@pytest.mark.parametrize("columns", ["", "(s STRUCT<userid:BIGINT, TAGS:ARRAY<STRUCT<a:INT, b:STRING>>>)"])
+def test_fields_are_found_in_any_letter_case_and_later_ones_are_null_in_older_files(lake, columns):
+    lake.write("a.parquet", written({"s": [{"userId": 1, "tags": [{"A": 1}]}]}))
+    lake.write("b.parquet", written({"s": [{"tags": [{"b": "x", "a": 2}], "USERID": 2}, None]}))
+    lake.create("PARQUET", columns)
+    assert lake.run("SELECT s.userId, s.tags[0].a, s.tags[0].b FROM t ORDER BY 1") == [
+        (None, None, None),
+        (1, 1, None),
+        (2, 2, "x"),
+    ]
+    assert "usrid" in lake.refusal("PARQUET", "(s STRUCT<usrid:BIGINT>)")
+
+
+def test_what_pandas_writes(lake):
+    times = pa.array([datetime(2024, 1, 1)], pa.timestamp("ns"))
+    lake.write("a.parquet", written({"t": times, "d": pa.array([3600], pa.duration("s")), "state ": ["x"]}))
+    lake.create("PARQUET")
+    assert lake.run("""SELECT d, "state ", state FROM t WHERE t < DATE '9999-12-31'""") == [(3600, "x", "x")]
+
+
+def test_the_finest_unit_of_a_folder_is_kept(lake):
+    for name, unit in (("a", "us"), ("b", "ns")):
+        lake.write(f"{name}.parquet", written({"t": pa.array([1, 2], pa.timestamp(unit))}))
+    lake.create("PARQUET")
+    assert lake.run("SELECT COUNT(DISTINCT t) FROM t") == [(4,)]

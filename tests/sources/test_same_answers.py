@@ -332,7 +332,18 @@ def test_only_registered_partitions_count_each_with_its_location_and_format(hive
     assert len(session.run("SHOW PARTITIONS t")) == 4
 
     shutil.rmtree(root / "day=2024-01-01")
-    assert "day=2024-01-01" in error(session, "SELECT SUM(q) FROM t")
+    for query in ("SELECT SUM(q) FROM t", "SELECT COUNT(*) FROM t WHERE city = 'Bonn'"):
+        assert "day=2024-01-01" in error(session, query)
+    assert session.run("SELECT SUM(q) FROM t WHERE day > '2024-01-01'") == [(6,)]
+
+
+def test_char_ignores_its_padding_and_parquet_s_timestamps_are_instants(hive, session, tmp_path):
+    rows = {"code": ["ab   "], "at": pa.array([datetime(2023, 12, 31, 23, 30)], pa.timestamp("us", "UTC"))}
+    hive.create("t", {"code": "char(5)", "at": "timestamp"}, PARQUET, write(tmp_path / "t/a.parquet", rows))
+    hive.attach()
+    found = session.run("SET TIME ZONE 'Europe/Berlin'", "SELECT at FROM t WHERE code = 'ab'")
+    session.run("SET TIME ZONE 'UTC'")
+    assert found == [(datetime(2024, 1, 1, 0, 30),)]
 
 
 def test_a_cube_follows_partitions_and_their_files(hive, metastore, session, tmp_path):

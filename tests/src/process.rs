@@ -5,7 +5,9 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use cubegate_conf::{Home, Settings};
 use cubegate_ha::{LocalRegistry, Registry, ZooKeeperOptions, ZooKeeperRegistry};
+use cubegate_protocol::Secret;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
@@ -41,6 +43,11 @@ impl Site {
         self
     }
 
+    /// That of the site's home.
+    fn secret(&self) -> String {
+        Home::open(&self.path("home")).unwrap().secret(&Settings::default()).unwrap()
+    }
+
     /// A client of the registry that the site's servers use.
     pub fn registry(&self) -> Arc<dyn Registry> {
         let Some(ensemble) = &self.zookeeper else {
@@ -52,7 +59,7 @@ impl Site {
             tls: None,
             addresses,
             namespace,
-            digest: None,
+            digest: Some(Secret::new(&self.secret()).zookeeper_digest()),
             session_timeout: timeout,
             connection_timeout: timeout,
         };

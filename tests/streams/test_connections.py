@@ -143,6 +143,9 @@ def test_a_stream_needs_a_granted_connection_and_shows_no_password(broker, tmp_p
         bob.refused("DROP STREAM web.clicks", number=FORBIDDEN)
         root.run("REVOKE USAGE ON CONNECTION bus FROM USER ann")
         bob.refused(pages, "connection")
+        ann.run("DROP STREAM clicks CASCADE")
+        assert bob.run("SELECT event FROM web.clicks_rejected") == []
+        assert ann.column("SELECT event FROM clicks_rejected") == ["x"]
 
         for query in (
             "SHOW CONNECTIONS",

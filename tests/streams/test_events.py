@@ -238,6 +238,21 @@ def test_a_topic_made_anew_stops_the_stream_until_it_is_restarted(site, clicks, 
     clicks.await_state("running")
 
 
+def test_a_topic_made_anew_is_noticed_even_if_it_is_longer_than_the_old_one(site, clicks, broker):
+    clicks.send(20)
+    clicks.await_stored()
+    site.run(PAUSE)
+    broker.delete(clicks.topic)
+    clicks.topic = broker.create("clicks")
+    clicks.send(30)
+    assert "RESTART FROM" in site.error(TOTAL)
+    site.run("ALTER STREAM clicks RESUME")
+    wait_until(lambda: "has another event" in (clicks.status()["error"] or ""))
+    site.run("ALTER STREAM clicks RESTART FROM EARLIEST")
+    clicks.await_stored()
+    assert clicks.stored() == clicks.total
+
+
 def test_a_restart_forgets_the_tail_of_the_old_topic(site, clicks, broker):
     site.run(PAUSE)
     clicks.send(6, counted=False)

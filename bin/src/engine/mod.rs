@@ -1,5 +1,6 @@
 //! `cubegate engine`: launched by a gateway for one key, or run alone for anyone.
 
+mod orphans;
 mod tenure;
 
 use std::sync::Arc;
@@ -120,6 +121,7 @@ async fn serve(
         directory,
         audit: deployment.audit(),
         private_paths: deployment.home.private_paths(&settings),
+        secret_files: deployment.home.secret_files(&settings),
         scratch: deployment.home.scratch().join(&id),
     })?);
     let thrift = AbortOnDropHandle::new(tokio::spawn(

@@ -9,6 +9,8 @@ use cubegate_engine::Engine;
 use cubegate_ha::{EngineKey, Entry, Lease, Registry, Space};
 use tokio::time::sleep;
 
+use super::orphans::close_orphans;
+
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Tenure {
@@ -63,8 +65,10 @@ impl Tenure {
             let _ = tokio::time::timeout(settings.get(&keys::ENGINE_DRAIN_TIMEOUT), emptied).await;
             outcome
         };
+        let can_lapse = !settings.get(&keys::HA_ADDRESSES).is_empty();
         tokio::select! {
             outcome = live => outcome,
+            Err(error) = close_orphans(registry.as_ref(), &engine.sessions, can_lapse) => Err(error),
             () = presence.revoked() => Ok("it was deleted"),
         }
     }

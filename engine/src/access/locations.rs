@@ -121,7 +121,21 @@ pub fn source_path(context: &Context, location: &str) -> Result<PathBuf> {
             );
         }
     }
+    if reaches_secret(&context.engine, &resolved(path)) {
+        bail!(
+            Forbidden,
+            "{} is or holds a file with the server's secrets, which nobody may name",
+            path.display()
+        );
+    }
     if climbs(path) { path.canonicalize().map_err(on_file("read", path)) } else { Ok(path.clone()) }
+}
+
+/// A table leaves out the hidden folders below its own.
+fn reaches_secret(engine: &Shared, real: &Path) -> bool {
+    let is_read = |rest: &Path| !rest.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+    let mut existing = engine.secret_files.iter().filter_map(|file| file.canonicalize().ok());
+    existing.any(|file| file.strip_prefix(real).is_ok_and(is_read))
 }
 
 /// The same, for a folder that is to be written.

@@ -8,6 +8,7 @@ mod barrier;
 mod leaks;
 mod locations;
 mod rights;
+mod succession;
 
 pub use authorize::{
     authorize, may_serve, require_creator, require_cube_sources, require_place, require_tier,
@@ -16,3 +17,4 @@ pub use barrier::{Guarded, has_guard};
 pub use leaks::lift_needless_guards;
 pub use locations::{Fence, local_path, path_in, source_path, target_path};
 pub use rights::Rights;
+pub use succession::retire_predecessors;

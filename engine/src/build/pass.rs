@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use datafusion::arrow::compute::concat;
 use datafusion::logical_expr::ExprSchemable;
 use futures::TryStreamExt;
 
@@ -22,6 +23,9 @@ use crate::job::Steps;
 use crate::measure::is_own_id;
 use crate::source::CLOCK_TICK;
 use crate::warehouse::{Area, Draft, Warehouse, write_parquet, write_split};
+
+/// Of `engine.memory`, for each batch of values that are numbered together.
+const MEMORY_PER_BATCH: usize = 16 << 20;
 
 /// `snapshots` holds those of the job's earlier passes.
 pub async fn build(
@@ -82,14 +86,18 @@ pub async fn build(
             continue;
         }
         let mut numbering = Numbering::new(context, &latest, name, data_type)?;
-        // Executors cannot agree on new ids, so all values get theirs first.
-        if context.is_on_cluster() {
+        // Executors cannot agree on new ids, and a large dictionary is best read once, so all values get theirs first.
+        if context.is_on_cluster() || !numbering.can_hold_all() {
             let values =
                 Input { context, model, origin: Origin::Source(&flat) }.distinct(&stored.state.input)?;
-            let mut values = run_plan(context, values, Lane::Parallel).await?;
-            while let Some(batch) = values.try_next().await? {
-                numbering.extend(batch.column(0))?;
+            let batches = run_plan(context, values, Lane::Parallel).await?;
+            let mut groups = batches.try_chunks(context.engine.compute.memory() / MEMORY_PER_BATCH + 1);
+            while let Some(group) = groups.try_next().await.map_err(|stopped| stopped.1)? {
+                numbering
+                    .extend(&concat(&Vec::from_iter(group.iter().map(|batch| batch.column(0).as_ref())))?)?;
             }
+        }
+        if context.is_on_cluster() {
             let files = write_new_values(warehouse, &draft.file(name), &numbering).await?;
             numbering = numbering.closed_with(warehouse, &files)?;
             added.dictionaries.insert(name.clone(), files);

@@ -114,24 +114,41 @@ impl ColumnType {
         })
     }
 
+    pub fn has_struct(&self) -> bool {
+        match self {
+            Self::Array(item) => item.has_struct(),
+            Self::Map(key, value) => key.has_struct() || value.has_struct(),
+            other => matches!(other, Self::Struct(_)),
+        }
+    }
+
     fn is_integer(&self) -> bool {
         matches!(self, Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt)
     }
 
     /// Whether a file's values of this type can be read as `wanted`: unchanged, or else with an error.
     pub fn reads_as(&self, wanted: &Self) -> bool {
+        self.fits(wanted, false)
+    }
+
+    /// The same, but its structs may lack fields.
+    pub fn reads_partly_as(&self, wanted: &Self) -> bool {
+        self.fits(wanted, true)
+    }
+
+    fn fits(&self, wanted: &Self, may_lack: bool) -> bool {
         match (self, wanted) {
             (Self::Decimal(_, found), Self::Decimal(_, wanted)) => found <= wanted,
             (Self::Decimal(_, 0), wanted) if wanted.is_integer() => true,
             (Self::Float | Self::Decimal(..), Self::Double) => true,
             (Self::Binary, Self::String) | (Self::String, Self::Binary) => true,
             (Self::Date | Self::Timestamp { .. }, Self::Timestamp { .. }) => true,
-            (Self::Array(found), Self::Array(wanted)) => found.reads_as(wanted),
+            (Self::Array(found), Self::Array(wanted)) => found.fits(wanted, may_lack),
             (Self::Map(key, value), Self::Map(wanted_key, wanted)) => {
-                key.reads_as(wanted_key) && value.reads_as(wanted)
+                key.fits(wanted_key, may_lack) && value.fits(wanted, may_lack)
             }
             (Self::Struct(found), Self::Struct(wanted)) => wanted.iter().all(|(name, wanted)| {
-                found.iter().any(|(found_name, found)| found_name == name && found.reads_as(wanted))
+                field_named(found, name).map_or(may_lack, |place| found[place].1.fits(wanted, may_lack))
             }),
             _ if self.is_integer() => {
                 wanted.is_integer() || matches!(wanted, Self::Decimal(..) | Self::Double)
@@ -139,6 +156,12 @@ impl ColumnType {
             _ => self == wanted,
         }
     }
+}
+
+/// Its place. The letter case counts only if there is a field that has it.
+pub fn field_named(fields: &[(String, ColumnType)], name: &str) -> Option<usize> {
+    let in_any_case = || fields.iter().position(|(own, _)| own.to_lowercase() == name.to_lowercase());
+    fields.iter().position(|(own, _)| own == name).or_else(in_any_case)
 }
 
 impl fmt::Display for ColumnType {

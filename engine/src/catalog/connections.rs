@@ -38,6 +38,10 @@ pub struct Remote {
 /// For each partition, the offset of the next event.
 pub type Offsets = BTreeMap<i32, i64>;
 
+/// For each partition, the offset of the last event that was read, and a checksum of its time and content. A topic that
+/// has been made anew has another event there.
+pub type Anchors = BTreeMap<i32, (i64, u32)>;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stream {
     pub options: Settings,
@@ -53,6 +57,8 @@ pub struct Stream {
 pub struct StreamProgress {
     /// A partition that is missing starts at 0.
     pub offsets: Offsets,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub anchors: Anchors,
     /// Those that have fragments, by their starts.
     pub windows: BTreeMap<NaiveDateTime, Window>,
     /// How often the offsets were set by hand, after which the same offset can mean another event.

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::receipts::{Receipt, Receipts};
+use super::reserve::Reserve;
 use super::{Catalog, Change};
 use crate::error::{Result, about, bail, failure, for_client, is_outage, wrap};
 use crate::store::{self, Found, sync_folder};
@@ -43,6 +44,7 @@ pub struct CatalogLog {
     /// It has an empty file named for the floor. Rivals cannot lower it, since the greatest counts.
     floors: PathBuf,
     receipts: Receipts,
+    pub reserve: Reserve,
     latest: Mutex<Latest>,
 }
 
@@ -131,6 +133,7 @@ impl CatalogLog {
             self.receipts.issue(self.current()?.version, None)?;
             self.receipts.sync()?;
         }
+        self.reserve.fill();
         Ok(())
     }
 
@@ -153,6 +156,7 @@ impl CatalogLog {
             folder: warehouse.path("catalog"),
             floors: warehouse.path("catalog/floor"),
             receipts: Receipts::of(warehouse),
+            reserve: Reserve::of(warehouse),
             latest: Mutex::default(),
         }
     }
@@ -288,6 +292,7 @@ impl CatalogLog {
                 Ok(false) => continue,
                 Ok(true) => self.confirm(version, &digest(text)),
                 Err(error) if is_outage(&error) => Err(error),
+                Err(_) if self.reserve.yield_to(&commit.changes) => continue,
                 Err(error) => return Err(error),
             };
             drafts.into_iter().for_each(Draft::keep);

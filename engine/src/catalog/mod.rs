@@ -8,10 +8,11 @@ mod jobs;
 mod log;
 mod objects;
 mod receipts;
+mod reserve;
 mod snapshot;
 
 pub use access::*;
-pub use column_type::ColumnType;
+pub use column_type::{ColumnType, field_named};
 pub use connections::*;
 pub use cubes::*;
 pub use jobs::*;

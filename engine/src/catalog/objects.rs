@@ -63,6 +63,9 @@ pub struct Column {
     /// Its name in a managed table's files, if that is another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stored_as: Option<String>,
+    /// Set if it was declared as `CHAR(n)`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub char_length: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,6 +158,11 @@ pub struct TextOptions {
     pub decimal_comma: bool,
     pub date_format: Option<String>,
     pub timestamp_format: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub thousands_comma: bool,
+    /// Those whose type is not to be guessed. It matters only while a table is made.
+    #[serde(skip)]
+    pub text_columns: Vec<String>,
 }
 
 /// What gives SQL text its meaning. Stored SQL keeps the one that it was written in.
@@ -194,6 +202,13 @@ impl Table {
         matches!(self.content, Content::Managed { .. })
     }
 
+    /// Set if others write the column, and may pad it with spaces to that length.
+    pub fn padding_of(&self, column: &Column) -> Option<u64> {
+        column
+            .char_length
+            .filter(|_| matches!(self.content, Content::External { .. } | Content::Connected { .. }))
+    }
+
     /// Those in the warehouse.
     pub fn files(&self) -> &[TableFile] {
         if let Content::Managed { files } | Content::Stream { files, .. } = &self.content {
@@ -224,7 +239,7 @@ impl Table {
     /// Whether `columns`, of which the last are partition columns, differ from its own only by some added at the end.
     pub fn has_grown_to(&self, columns: &[Column], partition_count: usize) -> bool {
         let shape = |columns: &[Column]| {
-            Vec::from_iter(columns.iter().map(|it| (it.name.clone(), it.column_type.clone())))
+            Vec::from_iter(columns.iter().map(|it| (it.name.clone(), it.column_type.clone(), it.char_length)))
         };
         let (own, own_partitions) = self.columns.split_at(self.columns.len() - self.partitioned_by.len());
         let (new, new_partitions) = columns.split_at(columns.len() - partition_count);
@@ -245,7 +260,7 @@ impl Table {
 
 impl Column {
     pub fn new(name: impl Into<String>, column_type: ColumnType) -> Self {
-        Self { name: name.into(), column_type, comment: None, stored_as: None }
+        Self { name: name.into(), column_type, comment: None, stored_as: None, char_length: None }
     }
 }
 

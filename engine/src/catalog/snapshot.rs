@@ -1,6 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+use cubegate_protocol::Successions;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -24,6 +26,7 @@ pub struct Catalog {
     connections: Arc<BTreeMap<String, Connection>>,
     /// By the object's id. What belongs to dropped objects goes at the next checkpoint.
     access: Arc<BTreeMap<Uuid, Arc<Access>>>,
+    successions: Successions,
 }
 
 /// One step of a commit. This is a stored format.
@@ -54,15 +57,32 @@ pub enum Change {
     PutConnection(Connection),
     DropConnection(String),
     PutProgress(Name, StreamProgress),
+    /// From that time on the name is a new user's, and nothing of an earlier one is under it.
+    PutSuccession(String, DateTime<Utc>),
 }
 
 impl Change {
     /// The first stored format that has it. What only follows from another change need not count.
     pub fn format(&self) -> u32 {
         let is_of_first = match self {
+            Self::PutSuccession(..) => return 3,
+            Self::PutTable(table) if table.columns.iter().any(|it| table.padding_of(it).is_some()) => {
+                return 3;
+            }
             Self::PutConnection(_) | Self::DropConnection(_) | Self::PutProgress(..) => false,
             Self::PutDatabase(database) => database.mirrors.is_none(),
             Self::PutTable(table) => match &table.content {
+                Content::External { format: FileFormat::Json(options), .. }
+                    if options.null_text.is_some() =>
+                {
+                    return 3;
+                }
+                Content::External {
+                    format: FileFormat::Csv(options) | FileFormat::HiveText(options),
+                    ..
+                } if options.thousands_comma => {
+                    return 3;
+                }
                 Content::External { location, .. } if !location.is_absolute() => false,
                 Content::External { format: FileFormat::Csv(options), .. } => {
                     let TextOptions { header, delimiter, skip_lines, null_text, .. } = options.clone();
@@ -101,6 +121,9 @@ impl Catalog {
                     bail!(Storage, "{table} is not a stream")
                 };
                 stream.progress = progress;
+            }
+            Change::PutSuccession(user, since) => {
+                _ = Arc::make_mut(&mut self.successions).insert(user, since)
             }
             Change::Sweep(version) => self.swept = self.swept.max(version),
             Change::WriteFiles { table, removed, added } => {
@@ -141,6 +164,7 @@ impl Catalog {
             .chain(cubes)
             .chain(jobs)
             .chain(access)
+            .chain(self.successions.iter().map(|(user, since)| Change::PutSuccession(user.clone(), *since)))
             .chain([Change::Sweep(self.swept)])
             .collect()
     }
@@ -191,6 +215,10 @@ impl Catalog {
     pub fn access(&self, object: &Object) -> &Access {
         static NONE: Access = Access { grants: BTreeSet::new(), filters: BTreeMap::new() };
         self.id_of(object).and_then(|id| self.access.get(&id)).map_or(&NONE, Arc::as_ref)
+    }
+
+    pub fn succession(&self, user: &str) -> Option<DateTime<Utc>> {
+        self.successions.get(user).copied()
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &Arc<Job>> {

@@ -41,7 +41,7 @@ impl ExecutionEngine for LeashedTasks {
         folder: &str,
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
-        let work = Work::new();
+        let work = Work::new(None);
         // The last step must remain Ballista's own.
         let leashed =
             plan.map_children(|steps| Ok(Transformed::yes(Within(work.clone()).above(leash(steps)?))))?;

@@ -87,8 +87,13 @@ impl CuboidTable {
         let located = |file| Piece::from(self.cache.warehouse.locate(file));
         let pieces = Vec::from_iter(self.files.iter().map(located));
         let with_rows = pieces.iter().zip(self.files.iter().map(|file| file.rows as usize));
-        let mut scan =
-            parquet::scan_files(session, TableSchema::builder(self.schema.clone()).build(), with_rows, &[])?;
+        let mut scan = parquet::scan_files(
+            session,
+            TableSchema::builder(self.schema.clone()).build(),
+            with_rows,
+            &[],
+            0,
+        )?;
         if let Some(condition) = conjunction_opt(conditions) {
             scan = Arc::new(FilterExec::try_new(condition, scan)?);
         }

@@ -1,7 +1,7 @@
 //! Ids for the values of a distinct count that are not their own ids. A value has the same one in all segments.
 //!
 //! A value that the cube's dictionary lacks gets the next id. A build stores those with its segments, and a query
-//! forgets them.
+//! forgets them. A dictionary only grows, so only the values that are asked for are held, unless all fit easily.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use datafusion::arrow::row::{RowConverter, SortField};
-use datafusion::common::HashMap;
+use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use datafusion::common::{HashMap, HashSet};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{
@@ -25,10 +25,13 @@ use crate::catalog::{Cube, DataFile};
 use crate::context::Context;
 use crate::error::{Result, failure};
 use crate::warehouse::{StoredFile, Warehouse};
+use crate::work::checkpoint;
 
 /// Beside the value itself.
 const ENTRY_BYTES: usize = 48;
 const BATCH_ROWS: usize = 8192;
+/// Of `engine.memory`, for holding a whole dictionary.
+const WHOLE_SHARE: u64 = 8;
 
 #[derive(Clone, Debug)]
 pub struct Numbering(Arc<Numbers>, Signature);
@@ -47,9 +50,20 @@ struct Numbers {
     is_closed: bool,
     data_type: DataType,
     converter: RowConverter,
-    /// The files are read when the first value comes.
-    ids: RwLock<HashMap<Box<[u8]>, u64>>,
+    known: RwLock<Known>,
+    /// In bytes.
+    room_for_all: u64,
     memory: MemoryReservation,
+}
+
+#[derive(Debug, Default)]
+struct Known {
+    ids: HashMap<Box<[u8]>, u64>,
+    /// How many of them the dictionary lacks.
+    new: u64,
+    /// How often the files have been read.
+    searches: usize,
+    has_all_stored: bool,
 }
 
 impl StoredValues {
@@ -63,35 +77,50 @@ impl Numbering {
     pub fn new(context: &Context, cube: &Cube, state: &str, data_type: DataType) -> Result<Self> {
         let files = cube.built.dictionaries.get(state).map_or(&[][..], Vec::as_slice);
         let stored = StoredValues { files: Vec::new(), count: 0 }.with(&context.engine.warehouse, files);
-        Self::of(
-            stored,
-            data_type,
-            false,
-            context.engine.compute.reserve("the values of a COUNT(DISTINCT)", false),
-        )
+        let compute = &context.engine.compute;
+        let memory = compute.reserve("the values of a COUNT(DISTINCT)", false);
+        Self::of(stored, data_type, false, (memory, compute.memory() as u64 / WHOLE_SHARE))
     }
 
     pub fn of(
         stored: StoredValues,
         data_type: DataType,
         is_closed: bool,
-        memory: MemoryReservation,
+        (memory, room_for_all): (MemoryReservation, u64),
     ) -> Result<Self> {
         let converter = RowConverter::new(vec![SortField::new(data_type.clone())])?;
-        let numbers = Numbers { stored, is_closed, data_type, converter, ids: RwLock::default(), memory };
+        let numbers = Numbers {
+            stored,
+            is_closed,
+            data_type,
+            converter,
+            known: RwLock::default(),
+            room_for_all,
+            memory,
+        };
         Ok(Self(Arc::new(numbers), Signature::any(1, Volatility::Immutable)))
     }
 
     /// One for just the stored values and those in `files`, which any process can then read.
     pub fn closed_with(&self, warehouse: &Warehouse, files: &[DataFile]) -> Result<Self> {
-        let Numbers { stored, data_type, memory, .. } = &*self.0;
-        Self::of(stored.clone().with(warehouse, files), data_type.clone(), true, memory.new_empty())
+        let Numbers { stored, data_type, memory, room_for_all, .. } = &*self.0;
+        Self::of(
+            stored.clone().with(warehouse, files),
+            data_type.clone(),
+            true,
+            (memory.new_empty(), *room_for_all),
+        )
     }
 
     /// None unless it is closed.
     #[cfg(feature = "cluster")]
     pub fn all_values(&self) -> Option<(&StoredValues, &DataType)> {
         self.0.is_closed.then_some((&self.0.stored, &self.0.data_type))
+    }
+
+    /// If not, each batch of unknown values has the files read again, so it is best to give all at once.
+    pub fn can_hold_all(&self) -> bool {
+        self.0.stored.count.saturating_mul(2 * ENTRY_BYTES as u64) <= self.0.room_for_all
     }
 
     pub fn extend(&self, values: &ArrayRef) -> Result<()> {
@@ -106,7 +135,8 @@ impl Numbering {
     pub fn take_new_values(&self) -> SendableRecordBatchStream {
         let numbers = self.0.clone();
         let mut new = Vec::from_iter(
-            std::mem::take(&mut *numbers.ids.write())
+            std::mem::take(&mut *numbers.known.write())
+                .ids
                 .into_iter()
                 .filter(|(_, id)| *id >= numbers.stored.count),
         );
@@ -123,49 +153,78 @@ impl Numbering {
 }
 
 impl Numbers {
-    fn add(&self, ids: &mut HashMap<Box<[u8]>, u64>, values: &ArrayRef) -> Result<()> {
-        let (rows, mut bytes) = (self.converter.convert_columns(&[cast(values, &self.data_type)?])?, 0);
-        for (place, row) in rows.iter().enumerate() {
-            if values.is_valid(place) && !ids.contains_key(row.data()) {
-                bytes += ENTRY_BYTES + row.data().len();
-                ids.insert(row.data().into(), ids.len() as u64);
+    fn rows(&self, values: &ArrayRef) -> Result<Rows> {
+        Ok(self.converter.convert_columns(&[cast(values, &self.data_type)?])?)
+    }
+
+    fn remember(&self, known: &mut Known, entries: Vec<(&[u8], u64)>) -> Result<()> {
+        self.memory.try_grow(entries.iter().map(|(value, _)| ENTRY_BYTES + value.len()).sum())?;
+        known.ids.extend(entries.into_iter().map(|(value, id)| (value.into(), id)));
+        Ok(())
+    }
+
+    /// Reads the files until it has the ids of the `missing`. From the second time on it keeps all, while they fit.
+    fn search(&self, known: &mut Known, missing: &mut HashSet<&[u8]>) -> Result<()> {
+        let fits = |bytes: u64| bytes <= self.room_for_all;
+        let mut keeps_all = known.searches == 1 && fits(self.stored.count.saturating_mul(ENTRY_BYTES as u64));
+        let mut count = 0;
+        known.searches += 1;
+        for file in &self.stored.files {
+            let batches = ParquetRecordBatchReaderBuilder::try_new(file.open()?)
+                .and_then(|it| it.with_batch_size(BATCH_ROWS).build());
+            for batch in batches.map_err(|cause| file.unreadable(cause))? {
+                checkpoint()?;
+                let rows = self.rows(batch.map_err(|cause| file.unreadable(cause))?.column(0))?;
+                let entries = rows.iter().map(|row| row.data()).zip(count..);
+                let is_wanted = |(value, _): &(&[u8], u64)| {
+                    missing.remove(*value) || keeps_all && !known.ids.contains_key(*value)
+                };
+                let wanted = Vec::from_iter(entries.filter(is_wanted));
+                self.remember(known, wanted)?;
+                count += rows.num_rows() as u64;
+                keeps_all &= fits(self.memory.size() as u64);
+                if missing.is_empty() && !keeps_all {
+                    return Ok(());
+                }
             }
         }
-        self.memory.try_grow(bytes)
+        if count != self.stored.count {
+            return Err(failure!(
+                Storage,
+                "a cube's dictionary is damaged; run PURGE CUBE and build it again"
+            ));
+        }
+        known.has_all_stored = keeps_all;
+        Ok(())
     }
 
     /// None if a value has no id yet.
     fn find(&self, values: &ArrayRef) -> Result<Option<UInt64Array>> {
-        let (rows, ids) =
-            (self.converter.convert_columns(&[cast(values, &self.data_type)?])?, self.ids.read());
+        let (rows, known) = (self.rows(values)?, self.known.read());
         let id = |(place, row): (usize, datafusion::arrow::row::Row)| match values.is_valid(place) {
-            true => ids.get(row.data()).copied().map(Some),
+            true => known.ids.get(row.data()).copied().map(Some),
             false => Some(None),
         };
         Ok(rows.iter().enumerate().map(id).collect())
     }
 
     fn extend(&self, values: &ArrayRef) -> Result<()> {
-        let mut ids = self.ids.write();
-        if ids.is_empty() {
-            // Aside, so that no other thread goes on from half a dictionary.
-            let mut loaded = HashMap::default();
-            for file in &self.stored.files {
-                let batches =
-                    ParquetRecordBatchReaderBuilder::try_new(file.open()?).and_then(|it| it.build());
-                for batch in batches.map_err(|cause| file.unreadable(cause))? {
-                    self.add(&mut loaded, batch.map_err(|cause| file.unreadable(cause))?.column(0))?;
-                }
-            }
-            if loaded.len() as u64 != self.stored.count {
-                return Err(failure!(
-                    Storage,
-                    "a cube's dictionary is damaged; run PURGE CUBE and build it again"
-                ));
-            }
-            *ids = loaded;
+        let (rows, mut known) = (self.rows(values)?, self.known.write());
+        let present = || {
+            rows.iter().enumerate().filter(|(place, _)| values.is_valid(*place)).map(|(_, row)| row.data())
+        };
+        let mut missing = HashSet::from_iter(present().filter(|value| !known.ids.contains_key(*value)));
+        if !known.has_all_stored && !missing.is_empty() {
+            self.search(&mut known, &mut missing)?;
         }
-        if self.is_closed { Ok(()) } else { self.add(&mut ids, values) }
+        if !self.is_closed {
+            let new = present().filter(|value| missing.remove(*value));
+            let new = Vec::from_iter(new.zip(self.stored.count + known.new..));
+            let count = new.len() as u64;
+            self.remember(&mut known, new)?;
+            known.new += count;
+        }
+        Ok(())
     }
 }
 

@@ -1,10 +1,10 @@
-//! The versions of a cube's tables as they are now. For tables that have none, its change queries stand in.
+//! The versions of a cube's tables as they are now. For tables that have none, checksums or its change queries stand in.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Options;
-use crate::catalog::{Cube, Remote};
+use crate::catalog::{Cube, Table};
 use crate::context::Context;
 use crate::error::{Result, about, bail};
 use crate::source::database::Server;
@@ -24,34 +24,45 @@ pub struct Sighting {
     pub is_blind: bool,
 }
 
-/// Each with the database of its first table.
-fn connections_of(context: &Context, cube: &Cube) -> Result<BTreeMap<String, String>> {
-    let sources =
-        cube.definition.tables.iter().map(|table| context.source(table)).collect::<Result<Vec<_>>>()?;
-    Ok(sources
-        .iter()
-        .flat_map(|source| source.unversioned())
-        .rev()
-        .map(|it| (it.connection, it.database))
-        .collect())
+/// The cube's tables that have no version, by their connections, each with its database and its name there.
+fn connections_of(context: &Context, cube: &Cube) -> Result<BTreeMap<String, Vec<(String, String)>>> {
+    let mut connections = BTreeMap::<_, Vec<_>>::new();
+    for name in &cube.definition.tables {
+        for (remote, name) in context.source(name)?.unversioned().iter().filter_map(|table| table.remote()) {
+            connections
+                .entry(remote.connection.clone())
+                .or_default()
+                .push((remote.database.clone(), name.to_owned()));
+        }
+    }
+    Ok(connections)
 }
 
 /// For each connection, what stands for its tables' versions, if that can be told.
 fn marks(context: &Context, cube: &Cube) -> Result<BTreeMap<String, Option<String>>> {
     let connections = connections_of(context, cube)?;
-    let mark = |(connection, database): (&String, &String)| {
+    let mark = |(connection, tables): (&String, &Vec<(String, String)>)| {
         let for_all = || cube.options.get(CHANGE_QUERY).filter(|_| connections.len() == 1);
-        let Some(query) = cube.options.get(&format!("{CHANGE_QUERY}.{connection}")).or_else(for_all) else {
+        let given = cube.options.get(&format!("{CHANGE_QUERY}.{connection}")).or_else(for_all);
+        if given.is_none() && Options::serves_as_built(&cube.options) {
             // So each job reads the tables again, and takes them to stay as they are while it runs.
             return Ok((connection.clone(), context.job.map(String::from)));
+        }
+        let (owner, subject) =
+            (context.principal(&cube.origin.owner)?, given.map_or("its tables' checksum", |_| CHANGE_QUERY));
+        let ask = async || {
+            let endpoint = Endpoint::of(&context.catalog, &owner, connection)?;
+            let server = Server::new(endpoint, &context.engine.sources);
+            if let Some(query) = given {
+                return server.digest_of(&tables[0].0, query).await;
+            }
+            let mut digests = String::new();
+            for (database, name) in tables {
+                digests += &server.digest_of(database, &server.checksum_query(database, name).await?).await?;
+            }
+            Ok(digests)
         };
-        let ask = || {
-            let endpoint =
-                Endpoint::of(&context.catalog, &*context.principal(&cube.origin.owner)?, connection)?;
-            context.wait_for(Server::new(endpoint, &context.engine.sources).digest_of(database, query))
-        };
-        let answer = ask().map_err(|error| about(CHANGE_QUERY, error))?;
-        Ok((connection.clone(), Some(answer)))
+        Ok((connection.clone(), Some(context.wait_for(ask()).map_err(|error| about(subject, error))?)))
     };
     connections.iter().map(mark).collect()
 }
@@ -59,8 +70,10 @@ fn marks(context: &Context, cube: &Cube) -> Result<BTreeMap<String, Option<Strin
 impl Sighting {
     pub fn of(context: &Context, cube: &Cube) -> Result<Self> {
         let (marks, mut versions) = (marks(context, cube)?, Vec::new());
-        let mark_of = |databases: Vec<Remote>| {
-            String::from_iter(databases.iter().filter_map(|it| marks.get(&it.connection)?.as_deref()))
+        let mark_of = |tables: Vec<Arc<Table>>| {
+            String::from_iter(
+                tables.iter().filter_map(|it| marks.get(&it.remote()?.0.connection)?.as_deref()),
+            )
         };
         for table in &cube.definition.tables[1..] {
             let source = context.source(table)?;
@@ -85,7 +98,7 @@ impl Sighting {
     }
 }
 
-/// That the cube's options say how changes are noticed, and that its change queries work. `set` are the new ones.
+/// That the cube can notice its tables' changes. `set` are the new ones.
 pub fn require_watchful(context: &Context, cube: &Cube, set: &[(String, String)]) -> Result<()> {
     // They run with the owner's right, and whoever owns the cube's database may set them too.
     if set.iter().any(|(key, query)| key.starts_with(CHANGE_QUERY) && !query.is_empty()) {
@@ -113,12 +126,5 @@ pub fn require_watchful(context: &Context, cube: &Cube, set: &[(String, String)]
             _ => {}
         }
     }
-    match marks.iter().find(|(_, mark)| mark.is_none() && !Options::serves_as_built(&cube.options)) {
-        Some((connection, _)) => bail!(
-            Invalid,
-            "the tables of connection {connection} have no version; add OPTIONS (change_query = 'SELECT …'), \
-            whose answer changes when they do, or OPTIONS (freshness = 'as_built')"
-        ),
-        None => Ok(()),
-    }
+    Ok(())
 }

@@ -1,6 +1,10 @@
 //! DROP DATABASE, TABLE, VIEW and CUBE. A cube never outlives its tables.
 
-use crate::catalog::{BUILT_IN_DATABASES, Catalog, Change, Cube, Name, Stream, require_changeable};
+use std::sync::Arc;
+
+use crate::catalog::{
+    BUILT_IN_DATABASES, Catalog, Change, Cube, Grantee, Name, RowFilter, Stream, Table, require_changeable,
+};
 use crate::context::Context;
 use crate::error::{Result, bail};
 use crate::job::cancel_all;
@@ -29,6 +33,26 @@ fn require_no_stream_needs(catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool
     Ok(())
 }
 
+/// A stream's row filters hide what it has rejected. That must stay hidden when they go with the stream.
+fn hiding_rejects(context: &Context, catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool) -> Vec<Change> {
+    let is_filtered = |table: &Table| !catalog.access(&table.object()).filters.is_empty();
+    let streams = catalog.streams().filter(|(table, _)| is_dropped(&table.name) && is_filtered(table));
+    let rejects =
+        streams.filter_map(|(_, stream)| catalog.tables().find(|it| it.origin.id == stream.rejects));
+    let hide = |table: &Arc<Table>| {
+        let mut access = catalog.access(&table.object()).clone();
+        access.filters.entry("of_dropped_stream".to_owned()).or_insert_with(|| RowFilter {
+            grantees: vec![Grantee::Public],
+            condition: "FALSE".to_owned(),
+            written_in: context.sql_setting.clone(),
+            author: table.origin.owner.clone(),
+            relies_on: Default::default(),
+        });
+        Change::PutAccess(table.origin.id, access.into())
+    };
+    rejects.filter(|table| !is_dropped(&table.name)).map(hide).collect()
+}
+
 fn dropping(catalog: &Catalog, cube: &Cube) -> Vec<Change> {
     [cancel_all(catalog, cube), vec![Change::DropCube(cube.name.clone())]].concat()
 }
@@ -55,6 +79,7 @@ pub fn database(context: &Context, name: &str, if_exists: bool, cascade: bool) -
                 "database {name} is not empty; add CASCADE to drop its tables, views and cubes too"
             );
         }
+        changes.extend(hiding_rejects(context, catalog, |it| it.database == name));
         changes.push(Change::DropDatabase(name.to_owned()));
         Ok(changes)
     })
@@ -92,6 +117,7 @@ pub fn table(context: &Context, name: &Name, kind: TableKind, if_exists: bool, c
         Ok(cubes
             .into_iter()
             .flat_map(|cube| dropping(catalog, cube))
+            .chain(hiding_rejects(context, catalog, |it| it == name))
             .chain([Change::DropTable(name.clone())])
             .collect())
     })

@@ -179,7 +179,9 @@ fn show_create(table: &Table) -> String {
         false => format!(
             "  {} {}{}",
             quote_name(&column.name),
-            type_sql(&column.column_type),
+            table
+                .padding_of(column)
+                .map_or_else(|| type_sql(&column.column_type), |length| format!("char({length})")),
             comment(" ", &column.comment)
         ),
     });

@@ -10,7 +10,6 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type};
 use datafusion::arrow::row::Rows;
-use datafusion::functions_nested::repeat::array_repeat_udf;
 use foldhash::HashSet;
 
 use super::builtin::Kind::*;
@@ -71,7 +70,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     ),
     Builtin::columns(&["array_join"], &[Texts, Text, Text], TEXT, |it, _| join(it, Some(""))).optional(1),
     Builtin::columns(&["join_values"], &[Texts, Text], TEXT, |it, _| join(it, None)),
-    Builtin::library(&["array_repeat"], &[Any, Whole], array_repeat_udf),
+    Builtin::library(&["array_repeat"], &[Any, Whole], super::growing::array_repeat),
     Builtin::columns(&["slice"], &[Sequence, BigInt, BigInt], FIRST, slice),
 ];
 

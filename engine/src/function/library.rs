@@ -3,15 +3,16 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions::regex::regexp_match;
 use datafusion::functions::string::{
-    btrim, contains, ends_with, lower, ltrim, repeat, replace, rtrim, split_part, starts_with, upper,
+    btrim, contains, ends_with, lower, ltrim, replace, rtrim, split_part, starts_with, upper,
 };
-use datafusion::functions::unicode::{find_in_set, lpad, reverse, rpad, strpos, substr_index, translate};
+use datafusion::functions::unicode::{find_in_set, reverse, strpos, substr_index, translate};
 use datafusion::functions_nested::reverse::array_reverse_udf;
 use datafusion_spark::function::{datetime, string};
 
 use super::arrays;
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
+use super::growing::{lpad, repeat, rpad, space};
 use super::kind::item_type;
 
 pub static FUNCTIONS: &[Builtin] = &[
@@ -53,7 +54,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::library(&["find_in_set"], &[Viewed, Viewed], find_in_set),
     Builtin::library(&["regexp_match"], &[Viewed, Viewed, Viewed], regexp_match).optional(1),
     Builtin::library(&["elt"], &[BigInt, Characters], string::elt).repeating(),
-    Builtin::library(&["space"], &[Int], string::space),
+    Builtin::library(&["space"], &[Int], space),
     Builtin::library(&["soundex"], &[Text], string::soundex).hive(),
 ];
 

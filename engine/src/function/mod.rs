@@ -14,8 +14,10 @@ mod date_numbers;
 mod date_pattern;
 mod date_text;
 mod dates;
+mod distinct_texts;
 mod division;
 mod extreme;
+mod growing;
 mod interval;
 mod interval_casts;
 mod interval_functions;
@@ -62,6 +64,7 @@ pub use coercion::{coerce, decides_common_type};
 pub use convert::{convert, converted_type, opaque_cast};
 pub use date_numbers::{DATE_NUMBER, mysql_planners};
 pub use date_pattern::DatePattern;
+pub use distinct_texts::count_distinct_texts;
 pub use division::digits;
 pub use extreme::Extreme;
 pub use interval::IntervalField;
@@ -74,7 +77,7 @@ pub use meaning::{MEANING, has_unchanged_rows, is_unchanged};
 pub use of_session::{is_session_constant, session_function, session_function_names};
 pub use planner::DialectPlanner;
 pub use total::{Finish, Total, TotalKind};
-pub use zone::{STORED_ZONE, seen_from};
+pub use zone::{STORED_ZONE, Zone, seen_from, ticks_per_second};
 
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
     vec![
@@ -100,5 +103,6 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         )));
     }
     functions.extend([Arc::new(interval_functions::IntervalOf.into()), date_numbers::date_number()]);
+    functions.extend(growing::all());
     functions
 }

@@ -64,6 +64,18 @@ impl ExprPlanner for DialectPlanner {
                 let position = when(index.clone().gt_eq(lit(0_i64)), index + lit(1_i64)).end()?;
                 Ok(PlannerResult::Planned(array_element(raw.expr, position)))
             }
+            GetFieldAccess::NamedStructField { name } => {
+                // Files and the functions that make structs keep the letter case of fields.
+                if let (DataType::Struct(fields), Some(Some(given))) =
+                    (raw.expr.get_type(schema)?, name.try_as_str())
+                    && fields.find(given).is_none()
+                    && let Some(field) =
+                        fields.iter().find(|it| it.name().to_lowercase() == given.to_lowercase())
+                {
+                    *name = field.name().as_str().into();
+                }
+                Ok(PlannerResult::Original(raw))
+            }
             _ => Ok(PlannerResult::Original(raw)),
         }
     }

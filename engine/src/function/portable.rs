@@ -33,7 +33,12 @@ static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
 });
 
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(|| {
-    let ours = [super::aggregate_functions(), measure::functions().0, measure::state_functions()];
+    let ours = [
+        super::aggregate_functions(),
+        measure::functions().0,
+        measure::state_functions(),
+        vec![super::count_distinct_texts()],
+    ];
     [ours.concat(), SessionStateDefaults::default_aggregate_functions()].concat()
 });
 
@@ -86,7 +91,9 @@ impl Portable {
                 let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
                 let memory = MemoryConsumer::new(name).register(&pool);
                 Some(Arc::new(
-                    Numbering::of(values.clone(), data_type.parse().ok()?, true, memory).ok()?.into(),
+                    Numbering::of(values.clone(), data_type.parse().ok()?, true, (memory, u64::MAX))
+                        .ok()?
+                        .into(),
                 ))
             }
         }

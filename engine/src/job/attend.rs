@@ -75,7 +75,7 @@ impl Hold {
         let job = self.start(id, journal).await.map_err(|error| for_client(&error))?;
         journal
             .log(&format!("Job {id} runs in engine {}, attempt {}", self.engine.identity.id, job.attempts));
-        let (engine, work) = (self.engine.clone(), Work::new());
+        let (engine, work) = (self.engine.clone(), Work::new(None));
         let steps = contain_panic(async move {
             Box::pin(carry_out(engine, job)).await.map_err(|error| for_client(&error))
         });

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use cubegate_protocol::report::{self, OperationReport};
-use cubegate_protocol::{Error, ErrorKind, Fetch, Page, Progress, Result, State, Status};
+use cubegate_protocol::{Error, ErrorKind, Fetch, PAGE_LOST, Page, Progress, Result, State, Status};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -82,6 +82,7 @@ impl Operation {
         let (batches, incoming) = mpsc::channel(READ_AHEAD);
         let operation = Arc::new(Self {
             id,
+            work: Work::new(Some(session.user.clone())),
             session,
             activity: Activity::new(),
             statement: excerpt(statement),
@@ -95,7 +96,6 @@ impl Operation {
             log: Mutex::default(),
             cursor: Cursor::new(incoming).into(),
             canceled: CancellationToken::new(),
-            work: Work::new(),
             stopped: CancellationToken::new(),
             pin: Mutex::default(),
             turn: Mutex::default(),
@@ -243,8 +243,7 @@ impl Operation {
             .await
             .is_err()
         {
-            self.has_lost_page.store(true, Ordering::Relaxed);
-            self.abandon();
+            self.lose_page();
         }
         self.failure()?;
         let (batches, last) = cursor.next_page(fetch).await?;
@@ -253,7 +252,15 @@ impl Operation {
         self.failure().map(|()| Page { schema, batches, last })
     }
 
+    fn lose_page(&self) {
+        self.has_lost_page.store(true, Ordering::Relaxed);
+        self.abandon();
+    }
+
     pub fn confirm_page(&self, courier: i64) {
+        if courier == PAGE_LOST {
+            self.lose_page();
+        }
         self.courier.send_if_modified(|holder| holder.take_if(|holder| *holder == courier).is_some());
     }
 

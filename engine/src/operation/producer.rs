@@ -36,6 +36,9 @@ impl Producer {
         let outcome = tokio::select! {
             biased;
             () = operation.canceled.cancelled() => Err(canceled()),
+            () = operation.work.evicted.cancelled() => Err(ErrorKind::Exhausted.error(
+                "the rest of this result was not fetched while other statements needed its memory; run it again",
+            )),
             outcome = operation.work.clone().run(contain_panic(self.produce(&engine.turns, work))) => outcome,
         };
         match outcome {
@@ -100,8 +103,10 @@ impl Producer {
                 };
                 self.operation.status.send_if_modified(finish);
             }
+            *self.operation.work.parked.lock() = waits_for_client.then(Instant::now);
             // The receiver is in the operation, which we hold.
             let _ = self.batches.send(batch).await;
+            *self.operation.work.parked.lock() = None;
             if rows == self.max_rows {
                 break;
             } else if waits_for_client {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan};
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::logical_expr::{Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan};
 
 use crate::error::Result;
+use crate::function::count_distinct_texts;
 use crate::plans::{Names, aggregate, columns_of, named, without_alias};
 
 /// `SELECT DISTINCT a, b` becomes `SELECT a, b … GROUP BY a, b`.
@@ -46,6 +48,25 @@ pub fn group_twice(plan: LogicalPlan) -> Result<LogicalPlan> {
         aggregate(values, keys.into_iter().map(Expr::Column).collect(), calls.collect()).map(Transformed::yes)
     });
     Ok(grouped?.data)
+}
+
+/// For the distinct counts of texts that stand beside other aggregates, and so could not be grouped twice.
+pub fn settle(mut node: LogicalPlan) -> Result<LogicalPlan> {
+    let LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, .. }) = &mut node else {
+        return Ok(node);
+    };
+    for call in aggr_expr.iter_mut().filter(|_| !group_expr.is_empty()) {
+        if let Expr::Alias(named) = call
+            && let Expr::AggregateFunction(call) = &mut *named.expr
+            && call.params.distinct
+            && call.func == count_udaf()
+            && let [value] = &call.params.args[..]
+            && value.get_type(input.schema())?.is_string()
+        {
+            (call.func, call.params.distinct) = (count_distinct_texts(), false);
+        }
+    }
+    Ok(node)
 }
 
 fn only_distinct_value(node: &Aggregate) -> Option<&Expr> {

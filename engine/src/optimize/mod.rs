@@ -72,7 +72,7 @@ pub fn prune_columns(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<
 pub fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(plan
         .transform_up(|node| {
-            floats::settle(guards::settle(settle_recursion(settle_nested_keys(node)?)?)?)
+            floats::settle(guards::settle(settle_recursion(settle_nested_keys(distinct::settle(node)?)?)?)?)
                 .map(Transformed::yes)
         })?
         .data)

@@ -187,12 +187,14 @@ impl Simplifier {
     }
 
     /// DataFusion's scans drop a cast from a comparison even if it rounds or fails, so those are hidden from them.
+    /// It also casts a column's least and greatest value, although text has another order.
     fn cast(&self, value: Expr, to: &DataType, misfits_are_null: bool) -> Result<Expr> {
         let from = self.type_of(&value)?;
         let is_exact = is_widening(&from, to) || from.is_null();
+        let changes_order = from.is_string() != to.is_string() && !from.is_binary() && !to.is_binary();
         Ok(if from == *to {
             value
-        } else if !is_exact && (misfits_are_null || to.is_numeric() && !to.is_floating()) {
+        } else if !is_exact && (misfits_are_null || changes_order || to.is_numeric() && !to.is_floating()) {
             opaque_cast(value, to, misfits_are_null)
         } else {
             datafusion::logical_expr::cast(value, to.clone())

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use cubegate_protocol::Error;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
@@ -14,8 +15,9 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::scalar::ScalarValue;
 
-use super::database::DatabaseTable;
+use super::database::{DatabaseTable, Server};
 use super::delta::DeltaTable;
+use super::format::{Quirks, conformed};
 use super::hive::HiveTable;
 use super::remembered::Remembered;
 use super::stored::{Folder, Managed};
@@ -23,7 +25,7 @@ use super::{Endpoint, FileVersion, Piece, Reading, Source, folders, is_timeless,
 use crate::access::Fence;
 use crate::catalog::{Column, ConnectionKind, Content, FileFormat, Table, schema_of};
 use crate::context::Context;
-use crate::error::{Result, about, bail};
+use crate::error::{Result, about, bail, wrap};
 use crate::stream::StreamTable;
 
 /// A table's parts as they are now. A cube's segment is valid while the parts that it was built from are listed.
@@ -46,6 +48,8 @@ pub struct Detail {
     pub partition: BTreeMap<String, String>,
     /// None for all.
     pub rows: Option<Vec<Range<usize>>>,
+    /// Set if it stands for a partition that could not be listed. Only a scan that needs that fails.
+    pub failure: Option<Error>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,13 +80,19 @@ pub trait Connector: Send + Sync {
     fn pieces(&self, source: &Source, constants: &[Column]) -> Result<Vec<Piece>> {
         let listing = source.listed()?;
         let piece = |place: usize| {
-            let (file, Detail { format, partition, rows }) =
+            let (file, Detail { format, partition, rows, failure }) =
                 (&listing.versions[place], &listing.details[place]);
             let value = |column: &Column| {
                 folders::value_of(&file.path, column, partition.get(&column.name).map(String::as_str))
             };
             let constants = constants.iter().map(value).collect::<Result<_>>()?;
-            Ok(Piece { format: format.clone(), rows: rows.clone(), constants, ..file.clone().into() })
+            Ok(Piece {
+                format: format.clone(),
+                rows: rows.clone(),
+                constants,
+                failure: failure.clone(),
+                ..file.clone().into()
+            })
         };
         source.chosen()?.into_iter().filter(|place| *place < listing.details.len()).map(piece).collect()
     }
@@ -136,7 +146,15 @@ fn connector_of(context: &Context, table: &Table) -> Result<Arc<dyn Connector>> 
             let (database, name) = (remote.database.clone(), name.clone());
             match endpoint.kind {
                 ConnectionKind::Hive => Arc::new(HiveTable { endpoint, database, name, fence: fence()? }),
-                _ => Arc::new(DatabaseTable::new(endpoint, &engine.sources, database, name)),
+                _ => {
+                    let snapshot = context.snapshot_of(&remote.connection);
+                    Arc::new(DatabaseTable::new(
+                        Server::new(endpoint, &engine.sources),
+                        database,
+                        name,
+                        snapshot,
+                    ))
+                }
             }
         }
         Content::Stream { .. } => Arc::new(StreamTable::new(context, table)?),
@@ -165,7 +183,9 @@ pub async fn scan_files(source: &Source, request: Request<'_>) -> Result<Arc<dyn
                 .collect();
         }
     }
-    if pieces.is_empty() {
+    if let Some(failure) = pieces.iter().find_map(|piece| piece.failure.clone()) {
+        return Err(wrap(failure));
+    } else if pieces.is_empty() {
         return Ok(Arc::new(EmptyExec::new(source.schema.project(request.columns)?.into())));
     }
     let is_folder = matches!(table.content, Content::External { .. }) && listing.details.is_empty();
@@ -184,6 +204,12 @@ pub async fn scan_files(source: &Source, request: Request<'_>) -> Result<Arc<dyn
         let scan = reader_of(format.as_deref().unwrap_or(&FileFormat::Parquet))
             .scan(request.session, reading)
             .await?;
+        let unpad = |place: usize| {
+            let column = &table.columns[scanned[place]];
+            let quirks = Quirks { is_padded: true, ..Quirks::default() };
+            table.padding_of(column).map(|_| (quirks, column.column_type.to_arrow()))
+        };
+        let scan = conformed(scan, request.session, unpad)?;
         let place_of = |column: &usize| scanned.iter().take_while(|other| *other != column).count();
         let named =
             request.columns.iter().map(|column| (place_of(column), table.columns[*column].name.as_str()));

@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::Field;
 use delta_kernel::engine::arrow_conversion::TryIntoArrow;
 use delta_kernel::scan::state::ScanFile;
+use delta_kernel::schema::ColumnMetadataKey;
+use delta_kernel::table_features::ColumnMappingMode;
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::connector::Detail;
+use super::format::by_field_id;
 use super::{Connector, FileVersion, Listing, SourceCache, column_name, list_files};
 use crate::access::Fence;
 use crate::catalog::{Column, ColumnType, Table};
@@ -103,16 +106,6 @@ impl Snapshot {
     }
 }
 
-fn has_struct(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Map(entry, _) if let DataType::Struct(pair) = entry.data_type() => {
-            pair.iter().any(|it| has_struct(it.data_type()))
-        }
-        DataType::List(item) => has_struct(item.data_type()),
-        other => matches!(other, DataType::Struct(_)),
-    }
-}
-
 fn replay(location: &Path) -> Result<Snapshot, Failure> {
     let root = match origin(location) {
         Some(origin) => {
@@ -135,7 +128,7 @@ fn replay(location: &Path) -> Result<Snapshot, Failure> {
         let (in_arrow, mode): (Field, _) = (field.try_into_arrow()?, configuration.column_mapping_mode());
         let column = Column::new(column_name(field.name()), ColumnType::from_arrow(in_arrow.data_type())?);
         let stored = field.physical_name(mode);
-        if has_struct(in_arrow.data_type()) && mode != delta_kernel::table_features::ColumnMappingMode::None {
+        if column.column_type.has_struct() && mode != ColumnMappingMode::None {
             return Err(
                 format!("column '{}' has a struct, whose fields may have been renamed", column.name).into()
             );
@@ -143,9 +136,11 @@ fn replay(location: &Path) -> Result<Snapshot, Failure> {
             partition_names.insert(stored.to_owned(), column.name.clone());
             partition_columns.push(column);
         } else {
-            renamed.extend(
-                (column_name(stored) != column.name).then(|| (column.name.clone(), column_name(stored))),
-            );
+            let id = field
+                .get_config_value(&ColumnMetadataKey::ColumnMappingId)
+                .filter(|_| mode == ColumnMappingMode::Id);
+            let stored = id.map_or_else(|| column_name(stored), by_field_id);
+            renamed.extend((stored != column.name).then(|| (column.name.clone(), stored)));
             columns.push(column);
         }
     }
@@ -183,7 +178,7 @@ fn replay(location: &Path) -> Result<Snapshot, Failure> {
             tag: Some(digest(serde_json::to_vec(&(&partition, &rows, &renamed))?)),
             ..FileVersion::new(path, file.size.try_into()?)
         });
-        details.push(Detail { format: None, partition, rows });
+        details.push(Detail { format: None, partition, rows, failure: None });
     }
     Ok(Snapshot {
         columns,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::objects;
+use super::sink_log::{SINK_LOG, retain_committed};
 use crate::access::Fence;
 use crate::catalog::DataFile;
 use crate::error::{Result, bail, on_file};
@@ -101,10 +102,13 @@ pub(super) fn require_no_log(folder: &Path, name: &[u8]) -> Result<()> {
 /// The file at `location`, or those below it in order.
 pub fn list_files(location: &Path, fence: Option<&Fence>) -> Result<Vec<FileVersion>> {
     fence.map(|fence| fence.require_within(location)).transpose()?;
-    let mut files = Vec::new();
-    match origin(location) {
-        Some(_) => files = objects::list(location)?,
-        None => collect(location.to_owned(), 0, fence, &mut files)?,
+    let (mut files, log) = (Vec::new(), location.join(SINK_LOG));
+    let has_log = match origin(location) {
+        Some(_) => objects::list(location, &mut files)?,
+        None => collect(location.to_owned(), 0, fence, &mut files).map(|()| log.is_dir())?,
+    };
+    if has_log {
+        retain_committed(&mut files, &list_files(&log, fence)?)?;
     }
     files.sort_by(|left, right| left.path.cmp(&right.path));
     Ok(files)

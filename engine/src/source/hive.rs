@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cubegate_protocol::ErrorKind;
 use cubegate_protocol::hive::metastore::{self, FieldSchema, Metastore, StorageDescriptor};
 
 use super::connector::Detail;
@@ -10,10 +11,10 @@ use super::folders::NULL_PARTITION;
 use super::remote::Definition;
 use super::{Connector, Endpoint, FileVersion, HiveStorage, Listing, column_name, list_files};
 use crate::access::{Fence, path_in};
-use crate::catalog::{Column, FileFormat, Table};
-use crate::error::{Result, about, bail};
+use crate::catalog::{Column, ColumnType, FileFormat, Table};
+use crate::error::{Result, about, bail, for_client, is_outage};
 use crate::network;
-use crate::sql::parse_type;
+use crate::sql::parse_column;
 use crate::warehouse::digest;
 
 pub struct HiveTable {
@@ -61,13 +62,21 @@ fn columns_of(table: &metastore::Table) -> Result<(Vec<Column>, usize)> {
     if table.kind.ends_with("VIEW") {
         bail!(Unsupported, "it is a view");
     }
-    format_of(&table.storage, &table.parameters)?;
+    let format = format_of(&table.storage, &table.parameters)?;
     let column = |FieldSchema { name, type_name, comment }: &FieldSchema| {
-        let column_type = parse_type(type_name).map_err(|error| about(&format!("column '{name}'"), error))?;
-        Ok(Column { comment: comment.clone(), ..Column::new(column_name(name), column_type) })
+        let column = parse_column(column_name(name), type_name)
+            .map_err(|error| about(&format!("column '{name}'"), error))?;
+        Ok(Column { comment: comment.clone(), ..column })
     };
     let columns = table.storage.columns.iter().chain(&table.partition_keys).map(column);
-    Ok((columns.collect::<Result<_>>()?, table.partition_keys.len()))
+    let mut columns = columns.collect::<Result<Vec<_>>>()?;
+    for (column, field) in columns.iter_mut().zip(&table.storage.columns) {
+        // Hive and Spark write those to Parquet as instants, and show them in the session's zone.
+        if format == FileFormat::Parquet && field.type_name.eq_ignore_ascii_case("timestamp") {
+            column.column_type = ColumnType::Timestamp { nanoseconds: false, zoned: true };
+        }
+    }
+    Ok((columns, table.partition_keys.len()))
 }
 
 fn format_of(storage: &StorageDescriptor, of_table: &BTreeMap<String, String>) -> Result<FileFormat> {
@@ -103,13 +112,22 @@ impl Connector for HiveTable {
             let pairs = table.partition_columns().map(|column| column.name.clone()).zip(values);
             let partition = BTreeMap::from_iter(pairs.filter(|(_, value)| value != NULL_PARTITION));
             let tag = Some(digest(serde_json::json!([format.sql(), partition]).to_string()));
-            let detail = Detail {
-                format: (format != FileFormat::Parquet).then(|| format.into()),
-                partition,
-                rows: None,
+            let format = (format != FileFormat::Parquet).then(|| format.into());
+            let (mut detail, folder) =
+                (Detail { format, partition, ..Detail::default() }, path_in(&storage.location)?);
+            let files = match list_files(&folder, self.fence.as_ref()) {
+                Ok(files) => Vec::from_iter(files.into_iter().filter(|file| file.size > 0)),
+                Err(error)
+                    if partition_count > 0
+                        && !is_outage(&error)
+                        && for_client(&error).kind == ErrorKind::Storage =>
+                {
+                    detail.failure = Some(for_client(&error));
+                    vec![FileVersion::new(folder, 0)]
+                }
+                Err(error) => return Err(error),
             };
-            let files = list_files(&path_in(&storage.location)?, self.fence.as_ref())?;
-            for file in files.into_iter().filter(|file| file.size > 0) {
+            for file in files {
                 versions.push(FileVersion { tag: tag.clone(), ..file });
                 details.push(detail.clone());
             }

@@ -14,6 +14,7 @@ mod hive;
 mod objects;
 mod remembered;
 pub mod remote;
+mod sink_log;
 mod stored;
 pub mod text;
 mod view;
@@ -42,7 +43,7 @@ pub use format::{HiveStorage, Piece, Reading, parquet, reader_of};
 pub use stored::Managed;
 pub use view::{expand_views, is_timeless};
 
-use crate::catalog::{Column, Remote, Table};
+use crate::catalog::{Column, Table};
 use crate::error::{Result, about, for_client, wrap};
 use crate::warehouse::digest;
 
@@ -90,17 +91,11 @@ impl Source {
         Ok(self.chosen.clone().unwrap_or((0..self.listing()?.len()).collect()))
     }
 
-    /// The databases, also behind a view, whose servers cannot tell whether its rows have changed.
-    pub fn unversioned(&self) -> Vec<Remote> {
+    /// The tables, also behind a view, whose servers cannot tell whether their rows have changed.
+    pub fn unversioned(&self) -> Vec<Arc<Table>> {
         match &self.view {
             Some(plan) => view::unversioned_behind(plan),
-            None => self
-                .table
-                .remote()
-                .filter(|_| !self.connector.has_versions())
-                .map(|(remote, _)| remote.clone())
-                .into_iter()
-                .collect(),
+            None => Vec::from_iter((!self.connector.has_versions()).then(|| self.table.clone())),
         }
     }
 

@@ -9,6 +9,7 @@ use object_store::path::Path as ObjectPath;
 
 use super::FileVersion;
 use super::files::{DEEPEST_FOLDER, is_marker, require_no_log};
+use super::sink_log::SINK_LOG;
 use crate::error::{Result, bail, on_file};
 use crate::network;
 use crate::store::{Stamp, is_on_s3, list_objects, object_path, object_store, origin, read_object};
@@ -16,24 +17,29 @@ use crate::store::{Stamp, is_on_s3, list_objects, object_path, object_store, ori
 /// S3's client has its own.
 const HDFS_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The file at `location`, or those below it.
-pub fn list(location: &Path) -> Result<Vec<FileVersion>> {
-    let objects = if is_on_s3(location) { list_on_s3(location)? } else { list_on_hdfs(location)? };
+/// Adds the file at `location`, or those below it. Returns whether the folder has the log of a streaming sink.
+pub fn list(location: &Path, files: &mut Vec<FileVersion>) -> Result<bool> {
+    let mut has_log = false;
+    let list = if is_on_s3(location) { list_on_s3 } else { list_on_hdfs };
+    let objects = list(location, &mut has_log)?;
     let Some(objects) = objects else {
         bail!(Storage, "cannot read {}: there is no such file or folder", location.display());
     };
     let origin = origin(location).unwrap_or_default();
     let version =
         |it: ObjectMeta| FileVersion::stamped(format!("{origin}/{}", it.location), Stamp::of_object(&it));
-    Ok(objects.into_iter().map(version).collect())
+    files.extend(objects.into_iter().map(version));
+    Ok(has_log)
 }
 
 /// Tools make empty objects to stand for folders.
-fn list_on_s3(location: &Path) -> Result<Option<Vec<ObjectMeta>>> {
+fn list_on_s3(location: &Path, has_log: &mut bool) -> Result<Option<Vec<ObjectMeta>>> {
     let (root, objects) = (object_path(location)?, list_objects(location)?);
     for part in objects.iter().filter_map(|object| object.location.prefix_match(&root)).flatten() {
         require_no_log(location, part.as_ref().as_bytes())?;
     }
+    let log = root.clone().join(SINK_LOG);
+    *has_log = objects.iter().any(|object| object.location.prefix_matches(&log));
     let is_data = |object: &ObjectMeta| {
         let below = object.location.prefix_match(&root);
         object.size > 0
@@ -42,7 +48,7 @@ fn list_on_s3(location: &Path) -> Result<Option<Vec<ObjectMeta>>> {
     Ok((!objects.is_empty()).then(|| objects.into_iter().filter(is_data).collect()))
 }
 
-fn list_on_hdfs(location: &Path) -> Result<Option<Vec<ObjectMeta>>> {
+fn list_on_hdfs(location: &Path, has_log: &mut bool) -> Result<Option<Vec<ObjectMeta>>> {
     let (store, root) = (object_store(location)?, object_path(location)?);
     let entries = |folder: &ObjectPath| {
         network::wait_for(network::within(HDFS_TIMEOUT, store.list_with_delimiter(Some(folder))))
@@ -57,6 +63,7 @@ fn list_on_hdfs(location: &Path) -> Result<Option<Vec<ObjectMeta>>> {
         let found = entries(&folder)?;
         for below in &found.common_prefixes {
             require_no_log(location, below.filename().unwrap_or_default().as_bytes())?;
+            *has_log |= depth == 0 && below.filename() == Some(SINK_LOG);
         }
         objects.extend(found.objects.into_iter().filter(|object| is_data(&object.location)));
         folders.extend(found.common_prefixes.into_iter().filter(is_data).map(|folder| (folder, depth + 1)));
@@ -115,7 +122,7 @@ mod tests {
         writer.write(&rows).and_then(|()| writer.close()).unwrap();
         let mut writer = orc_rust::ArrowWriterBuilder::new(&mut in_orc, rows.schema()).try_build().unwrap();
         writer.write(&rows).and_then(|()| writer.close()).unwrap();
-        let compute = Compute::new(1 << 30, 1, &std::env::temp_dir()).unwrap();
+        let compute = Compute::new(1 << 30, 1, (&std::env::temp_dir(), 0)).unwrap();
         let (store, session) = (Arc::new(InMemory::new()), compute.state().clone());
         crate::store::SERVERS.insert("hdfs://test:1".to_owned(), store.clone());
 

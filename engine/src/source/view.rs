@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SubqueryAlias, Volatility};
 
 use super::{Connector, Listing, Source, provider_of};
 use crate::access::Guarded;
-use crate::catalog::{Remote, Table};
+use crate::catalog::Table;
 use crate::error::{Result, bail};
 use crate::function::{MEANING, has_unchanged_rows};
 
@@ -56,13 +56,13 @@ pub fn versions_behind(view: &LogicalPlan) -> Result<Vec<String>> {
     Ok(versions)
 }
 
-pub fn unversioned_behind(view: &LogicalPlan) -> Vec<Remote> {
-    let mut databases = Vec::new();
+pub fn unversioned_behind(view: &LogicalPlan) -> Vec<Arc<Table>> {
+    let mut tables = Vec::new();
     let _ = view.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            databases.extend(provider_of::<Source>(scan).into_iter().flat_map(Source::unversioned));
+            tables.extend(provider_of::<Source>(scan).into_iter().flat_map(Source::unversioned));
         }
         Ok(TreeNodeRecursion::Continue)
     });
-    databases
+    tables
 }

@@ -11,9 +11,9 @@ use super::reader::Reader;
 use super::session_grammar::{set, transaction_step};
 use super::source_grammar::{remote, source_statement};
 use super::table_grammar::{create_table, table_statement};
-use super::types::column_type;
+use super::types::column_of;
 use super::{Query, mysql_show};
-use crate::catalog::{ColumnType, SqlDialect, SqlSetting};
+use crate::catalog::{Column, SqlDialect, SqlSetting};
 use crate::error::Result;
 
 pub fn parse(sql: &str, setting: &SqlSetting, values: Option<&RecordBatch>) -> Result<Command> {
@@ -28,12 +28,12 @@ pub fn parse_query(sql: &str, setting: &SqlSetting) -> Result<Query> {
     reader.finish().map(|()| query)
 }
 
-/// As Hive writes it.
-pub fn parse_type(sql: &str) -> Result<ColumnType> {
+/// `sql` is its type, as Hive writes it.
+pub fn parse_column(name: String, sql: &str) -> Result<Column> {
     let setting = SqlSetting::default();
     let mut reader = Reader::new(sql, &setting, None)?;
     let sql_type = reader.parser.parse_data_type()?;
-    reader.finish().and_then(|()| column_type(&sql_type))
+    reader.finish().and_then(|()| column_of(name, &sql_type))
 }
 
 pub fn sees_query(reader: &Reader) -> bool {

@@ -36,7 +36,7 @@ mod zones;
 pub use command::*;
 pub use cube_grammar::{arguments_of_form, with_renamed_table};
 pub use cubegate_protocol::text::quote_text;
-pub use grammar::{parse, parse_query, parse_type};
+pub use grammar::{parse, parse_column, parse_query};
 pub use growth::require_shallow_type;
 pub use normalize::Query;
 pub use plan::Planner;

@@ -7,7 +7,7 @@ use super::grammar::sees_query;
 use super::reader::Reader;
 use super::source_grammar::remote;
 use super::storage_grammar::StorageClauses;
-use super::types::column_type;
+use super::types::column_of;
 use crate::catalog::Column;
 use crate::error::{Result, bail};
 
@@ -151,15 +151,15 @@ pub fn create_table(reader: &mut Reader, external: bool) -> Result<Write> {
 }
 
 pub fn column(reader: &mut Reader) -> Result<Column> {
-    let (name, column_type) = (reader.identifier()?, column_type(&reader.parser.parse_data_type()?)?);
+    let column = column_of(reader.identifier()?, &reader.parser.parse_data_type()?)?;
     if ["NOT NULL", "PRIMARY KEY", "UNIQUE", "DEFAULT", "REFERENCES", "CHECK"]
         .iter()
         .any(|words| reader.sees(words))
     {
-        bail!(Unsupported, "column '{name}': constraints and defaults are not supported");
+        bail!(Unsupported, "column '{}': constraints and defaults are not supported", column.name);
     }
     reader.takes("NULL");
-    Ok(Column { comment: reader.text_after("COMMENT")?, ..Column::new(name, column_type) })
+    Ok(Column { comment: reader.text_after("COMMENT")?, ..column })
 }
 
 /// `key = 'value'`. The key may be quoted, and a simple value need not be.

@@ -2,10 +2,12 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
+use datafusion::sql::sqlparser::ast::{
+    self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo,
+};
 
 use super::quote_name;
-use crate::catalog::ColumnType;
+use crate::catalog::{Column, ColumnType};
 use crate::error::{Result, bail};
 use crate::function::{IntervalField, Unit, seen_from};
 
@@ -61,6 +63,17 @@ pub fn column_type(sql_type: &ast::DataType) -> Result<ColumnType> {
         }
         _ => bail!(Unsupported, "there is no type {sql_type}"),
     })
+}
+
+pub fn column_of(name: String, sql_type: &ast::DataType) -> Result<Column> {
+    let char_length = match sql_type {
+        ast::DataType::Char(length) | ast::DataType::Character(length) => match length {
+            Some(CharacterLength::IntegerLength { length, .. }) => Some(*length),
+            _ => None,
+        },
+        _ => None,
+    };
+    Ok(Column { char_length, ..Column::new(name, column_type(sql_type)?) })
 }
 
 /// SQL that [`column_type`] reads back as the same type.

@@ -12,9 +12,11 @@ use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
 use super::events::Decoder;
 use super::offset_of;
-use crate::catalog::Offsets;
+use crate::catalog::{Anchors, Offsets};
 use crate::error::Result;
 use crate::source::{Endpoint, Tls};
+
+const ADVICE: &str = "if the topic was made anew, run ALTER STREAM … RESTART FROM EARLIEST";
 
 #[derive(Clone, PartialEq)]
 pub struct Topic {
@@ -72,7 +74,8 @@ impl Client {
             ("sasl.mechanism", mechanism.as_deref()),
             ("sasl.username", endpoint.option("user")),
             ("sasl.password", password.as_deref()),
-            ("ssl.ca.location", endpoint.option("ca_file")),
+            // The OpenSSL that is compiled in would look where it was built.
+            ("ssl.ca.location", endpoint.option("ca_file").or(Some("probe"))),
             ("ssl.certificate.location", endpoint.option("certificate_file")),
             ("ssl.key.location", endpoint.option("key_file")),
         ];
@@ -141,8 +144,7 @@ impl Probe {
         let ends = self.ends()?;
         match read.iter().find(|(partition, offset)| offset_of(&ends, **partition) < **offset) {
             Some((partition, offset)) => Err(self.0.failure(format!(
-                "partition {partition} ends before offset {offset}, up to which it has been read; \
-                if the topic was made anew, run ALTER STREAM … RESTART FROM EARLIEST"
+                "partition {partition} ends before offset {offset}, up to which it has been read; {ADVICE}"
             ))),
             None => Ok(ends),
         }
@@ -180,12 +182,14 @@ pub struct Reader {
     client: Client,
     /// All events before these have been handed out.
     pub next: Offsets,
+    pub anchors: Anchors,
     pub gaps: Vec<Gap>,
 }
 
 impl Reader {
-    /// Of the partitions in `from`.
-    pub fn new(topic: &Topic, from: Offsets) -> Result<Self> {
+    /// Of the partitions in `from`. It reads their anchors' events again, to see that the topic is the same.
+    pub fn new(topic: &Topic, from: Offsets, mut anchors: Anchors) -> Result<Self> {
+        anchors.retain(|partition, (offset, _)| from.get(partition).is_some_and(|next| *offset < *next));
         let settings = [
             ("group.id", topic.endpoint.option("group").unwrap_or("cubegate")),
             ("enable.auto.commit", "false"),
@@ -199,10 +203,12 @@ impl Reader {
             ("queued.max.messages.kbytes", "16384"),
         ];
         let client = Client::new(topic, &settings)?;
-        let assigned =
-            client.list(from.iter().map(|(partition, offset)| (*partition, Offset::Offset(*offset))))?;
+        let start = |partition, next: &i64| anchors.get(partition).map_or(*next, |(offset, _)| *offset);
+        let assigned = client.list(
+            from.iter().map(|(partition, next)| (*partition, Offset::Offset(start(partition, next)))),
+        )?;
         client.consumer().assign(&assigned).map_err(|cause| client.failure(cause))?;
-        Ok(Self { client, next: from, gaps: Vec::new() })
+        Ok(Self { client, next: from, anchors, gaps: Vec::new() })
     }
 
     pub fn failure(&self, problem: &str) -> DataFusionError {
@@ -215,10 +221,24 @@ impl Reader {
         let trouble = loop {
             match (!decoder.is_full()).then(|| self.client.consumer().poll(wait)).flatten() {
                 Some(Ok(event)) => {
-                    let next = self.next.entry(event.partition()).or_default();
-                    if event.offset() >= *next {
-                        *next = event.offset() + 1;
-                        decoder.push(event.partition(), event.offset(), event.payload().unwrap_or_default());
+                    let (partition, offset, payload) =
+                        (event.partition(), event.offset(), event.payload().unwrap_or_default());
+                    let checksum =
+                        crc32fast::hash(payload) ^ event.timestamp().to_millis().unwrap_or(0) as u32;
+                    let next = self.next.entry(partition).or_default();
+                    if offset >= *next {
+                        *next = offset + 1;
+                        self.anchors.insert(partition, (offset, checksum));
+                        decoder.push(partition, offset, payload);
+                    } else if self
+                        .anchors
+                        .get(&partition)
+                        .is_some_and(|known| known.0 == offset && known.1 != checksum)
+                    {
+                        let problem = format!(
+                            "partition {partition} has another event at offset {offset} than was read"
+                        );
+                        return Err(self.client.failure(format!("{problem}; {ADVICE}")));
                     }
                     wait = Duration::ZERO;
                 }
@@ -262,7 +282,9 @@ impl Reader {
                 Some((*partition, std::mem::replace(next, start)..start)).filter(|(_, gap)| !gap.is_empty()),
             );
         }
-        *self = Self { gaps, ..Self::new(&self.client.topic, from)? };
+        let mut anchors = std::mem::take(&mut self.anchors);
+        anchors.retain(|partition, (offset, _)| *offset >= offset_of(&starts, *partition));
+        *self = Self { gaps, ..Self::new(&self.client.topic, from, anchors)? };
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::events::{Decoder, Rejected};
 use super::kafka::{Gap, Probe, Reader, Topic, describe_gap};
 use super::{StreamOptions, find, fragments, offset_of, rejects_of};
-use crate::catalog::{Change, Offsets, Window};
+use crate::catalog::{Change, Offsets, StreamProgress, Window};
 use crate::context::Shared;
 use crate::error::{Result, bail, for_client};
 use crate::execute::writing;
@@ -122,14 +122,15 @@ impl Work {
     fn receive(&self) -> Result<()> {
         let Orders { stream, topic, options, share, .. } = &self.orders;
         let (probe, catalog) = (Probe::new(topic)?, self.engine.log.current()?);
-        let stored = &find(&catalog, *stream)?.1.progress.offsets;
+        let StreamProgress { offsets: stored, anchors, .. } = &find(&catalog, *stream)?.1.progress;
         let own = |ends: Offsets| Vec::from_iter(ends.into_keys().filter(|partition| share.has(*partition)));
         let partitions = own(probe.ends_after(stored)?);
         let mut from = Offsets::from_iter(
             partitions.iter().map(|partition| (*partition, offset_of(stored, *partition))),
         );
         self.report.lock().partitions = partitions.clone();
-        let (mut reader, mut decoder) = (Reader::new(topic, from.clone())?, Decoder::new(options)?);
+        let (mut reader, mut decoder) =
+            (Reader::new(topic, from.clone(), anchors.clone())?, Decoder::new(options)?);
         let (mut pending, mut committed, mut checked) = (Pending::default(), Instant::now(), Instant::now());
         while !self.is_stopped.load(Ordering::Relaxed) {
             reader.read(&mut decoder, POLL)?;
@@ -146,7 +147,7 @@ impl Work {
                 self.commit(
                     std::mem::take(&mut pending),
                     std::mem::take(&mut reader.gaps),
-                    (&from, &reader.next),
+                    (&from, &reader),
                 )?;
                 (from, committed, self.report.lock().error) = (reader.next.clone(), Instant::now(), None);
             }
@@ -166,7 +167,7 @@ impl Work {
         &self,
         Pending { rows, mut rejected, .. }: Pending,
         gaps: Vec<Gap>,
-        (from, to): (&Offsets, &Offsets),
+        (from, reader): (&Offsets, &Reader),
     ) -> Result<()> {
         let (Shared { warehouse, log, .. }, Orders { stream, options, restarts, .. }) =
             (&*self.engine, &self.orders);
@@ -196,7 +197,8 @@ impl Work {
             {
                 bail!(Conflict, "another receiver was first, or the stream has been altered");
             }
-            progress.offsets.extend(to);
+            progress.offsets.extend(&reader.next);
+            progress.anchors.extend(&reader.anchors);
             progress.rejected_events += unreadable;
             progress.lost_offsets += lost;
             for part in files.iter().filter_map(|file| file.window) {

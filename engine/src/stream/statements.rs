@@ -115,6 +115,7 @@ pub fn alter(context: &Context, name: &Name, change: &StreamChange) -> Result<()
             StreamChange::Restart { .. } => {
                 let progress = &mut stream.progress;
                 (progress.offsets, progress.restarts) = (found.clone(), progress.restarts + 1);
+                progress.anchors.clear();
                 progress.windows.values_mut().for_each(|window| window.closed_at = None);
             }
             StreamChange::SetOptions(options) => {

@@ -117,15 +117,15 @@ impl Connector for StreamTable {
             (request.columns.to_vec(), self.operation.clone(), distance(&span.0, &span.1));
         let (name, schema) = (&table.name, table.schema().project(&columns)?.into());
         let label = format!("the last {events} offsets of topic {}", tail.topic.name);
-        let subject = format!("stream {name}");
+        let (subject, anchors) = (format!("stream {name}"), table.require_stream()?.progress.anchors.clone());
         let feed = Feed::plan((name, schema), label, (events, 1), move |_| {
             let (tail, span, columns, operation) =
                 (tail.clone(), span.clone(), columns.clone(), operation.clone());
-            let (mut scan, subject) = (None::<TailScan>, subject.clone());
+            let (mut scan, subject, anchors) = (None::<TailScan>, subject.clone(), anchors.clone());
             let mut next = move || -> Result<Option<Rows>> {
                 let scan = match &mut scan {
                     Some(scan) => scan,
-                    None => scan.insert(tail.clone().scan(span.clone())?),
+                    None => scan.insert(tail.clone().scan(span.clone(), anchors.clone())?),
                 };
                 let rows = scan.next_rows()?;
                 for (gap, operation) in

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::events::{Decoder, Events};
 use super::kafka::{Gap, Probe, Reader, Topic};
 use super::{StreamOptions, distance, offset_of};
-use crate::catalog::Offsets;
+use crate::catalog::{Anchors, Offsets};
 use crate::error::Result;
 
 const UNUSED_FOR: Duration = Duration::from_secs(120);
@@ -62,8 +62,8 @@ pub struct TailScan {
 }
 
 impl Cursor {
-    fn new(tail: &Tail, from: Offsets) -> Result<Self> {
-        let (reader, decoder) = (Reader::new(&tail.topic, from)?, Decoder::new(&tail.options)?);
+    fn new(tail: &Tail, from: Offsets, anchors: Anchors) -> Result<Self> {
+        let (reader, decoder) = (Reader::new(&tail.topic, from, anchors)?, Decoder::new(&tail.options)?);
         Ok(Self { reader, decoder, timeout: tail.topic.endpoint.timeout })
     }
 
@@ -127,7 +127,7 @@ impl Tail {
         self.used.lock().elapsed() < UNUSED_FOR
     }
 
-    pub fn scan(self: Arc<Self>, span: Span) -> Result<TailScan> {
+    pub fn scan(self: Arc<Self>, span: Span, anchors: Anchors) -> Result<TailScan> {
         let ((from, to), mut place) = (&span, self.kept.lock());
         let is_of_use = |kept: &Kept| {
             let next = &kept.cursor.reader.next;
@@ -140,7 +140,12 @@ impl Tail {
             Some(kept) => kept,
             None => {
                 let (start, stored) = (from.clone(), from.clone());
-                Kept { cursor: Cursor::new(&self, from.clone())?, start, stored, chunks: VecDeque::new() }
+                Kept {
+                    cursor: Cursor::new(&self, from.clone(), anchors)?,
+                    start,
+                    stored,
+                    chunks: VecDeque::new(),
+                }
             }
         };
         if distance(&kept.stored, from) > 0 && distance(from, &kept.stored) == 0 {
@@ -168,7 +173,8 @@ impl Tail {
             .iter()
             .map(|(partition, next)| (*partition, offset_of(from, *partition).max(*next)))
             .collect();
-        let rest = (distance(&reached, to) > 0).then(|| Cursor::new(&self, reached)).transpose()?;
+        let rest =
+            (distance(&reached, to) > 0).then(|| Cursor::new(&self, reached, Anchors::new())).transpose()?;
         *place = Some(kept);
         drop(place);
         Ok(TailScan { tail: self, span, chunks: chunks.into_iter(), rest, gaps })

@@ -4,7 +4,6 @@
 //! commit, so a file that is not named by then never will be.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,10 +17,6 @@ use crate::error::{Result, for_client};
 use crate::job::Journal;
 use crate::store::{self, Found};
 use crate::warehouse::{Warehouse, numbered};
-
-/// A file that the clean-up gives up if the disk is too full for its own commit.
-const RESERVE: &str = "reserve";
-const RESERVE_BYTES: usize = 64 << 10;
 
 /// The files that changes name, from the warehouse's root.
 #[derive(Default)]
@@ -58,6 +53,7 @@ impl Named {
                 | Change::PutConnection(_)
                 | Change::DropConnection(_)
                 | Change::PutProgress(..)
+                | Change::PutSuccession(..)
                 | Change::Sweep(_) => {}
             }
         }
@@ -133,13 +129,8 @@ fn retain_spare(drafted: &mut Vec<Drafted>, warehouse: &Warehouse, named: Named)
 pub async fn clean_up(engine: &Arc<Shared>) -> Result<(u64, u64)> {
     let engine = engine.clone();
     off_the_workers(move || {
-        let (removed, reserve) = (sweep(&engine), engine.warehouse.path(RESERVE));
-        if !engine.warehouse.is_on_s3()
-            && !reserve.exists()
-            && fs::write(&reserve, vec![0; RESERVE_BYTES]).is_err()
-        {
-            let _ = fs::remove_file(reserve);
-        }
+        let removed = sweep(&engine);
+        engine.log.reserve.fill();
         removed
     })
     .await
@@ -163,10 +154,7 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
     // A commit that names no file still moves an idle warehouse past the version of an abandoned draft.
     if spare.iter().any(|it| it.base <= oldest) {
         if oldest > catalog.swept || oldest == catalog.version {
-            let commit = || log.commit(None, |_| Ok(vec![Change::Sweep(oldest)]));
-            commit().or_else(|error| {
-                fs::remove_file(warehouse.path(RESERVE)).map_or(Err(error), |()| commit())
-            })?;
+            log.commit(None, |_| Ok(vec![Change::Sweep(oldest)]))?;
         }
         let mut needed = Named::default();
         log.recount_since(oldest.max(catalog.swept), |changes| needed.add(changes))?;

@@ -20,10 +20,12 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::windows::WindowAggExec;
 use futures::StreamExt;
 
 use super::{checkpoint, should_yield};
 use crate::error::Result;
+use crate::memory::Held;
 use crate::relay::{Relay, Role};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -35,7 +37,11 @@ pub fn leash(plan: Plan) -> Result<Plan> {
         if step.is::<ProjectionExec>() || step.is::<FilterExec>() || step.is::<CooperativeExec>() {
             return Ok(Transformed::no(step));
         }
-        Ok(Transformed::yes(Leash.above(with_checked_condition(step)?)))
+        let step = match step.downcast_ref::<WindowAggExec>().map(|windows| windows.window_expr().len()) {
+            Some(count) => step.map_children(|input| Ok(Transformed::yes(Held(count).above(input))))?.data,
+            None => with_checked_condition(step)?,
+        };
+        Ok(Transformed::yes(Leash.above(step)))
     });
     Ok(leashed?.data)
 }
@@ -47,6 +53,8 @@ pub fn without_leashes(
 ) -> Vec<String> {
     if let Some(leash) = plan.downcast_ref::<Relay<Leash>>() {
         return without_leashes(leash.input.as_ref(), show);
+    } else if let Some(held) = plan.downcast_ref::<Relay<Held>>() {
+        return without_leashes(held.input.as_ref(), show);
     }
     let below = plan.children().into_iter().flat_map(|input| without_leashes(input.as_ref(), show));
     let own = show(plan).one_line().to_string();

@@ -3,21 +3,24 @@
 //! Dropping a future stops only what yields. So long loops call [`checkpoint`], and [`leash`] puts one between the
 //! steps of a plan. Both find their [`Work`] through the task, and the tasks that DataFusion spawns inherit it.
 
+mod growth;
 mod leash;
 
 use std::any::Any;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
-use cubegate_protocol::{Error, ErrorKind};
+use cubegate_protocol::{Error, ErrorKind, User};
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use growth::Growth;
 pub use leash::{leash, without_leashes};
 
 use crate::error::{Result, wrap};
@@ -26,6 +29,10 @@ use crate::error::{Result, wrap};
 const TIME_SLICE: Duration = Duration::from_millis(20);
 /// If it has found no way to by now, the others get a new thread.
 const LONGEST_POLL: Duration = Duration::from_millis(200);
+
+static ALL: Mutex<Vec<Weak<Work>>> = Mutex::new(Vec::new());
+/// How many polls have begun, and how many have ended.
+static POLLS: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
 
 tokio::task_local! {
     static CURRENT: Arc<Work>;
@@ -41,6 +48,24 @@ pub struct Work {
     /// With the timeout that it comes from. Busy threads would not notice a timer.
     deadline: Mutex<Option<(Instant, Duration)>>,
     tasks: TaskTracker,
+    /// None unless it is a statement's.
+    pub user: Option<User>,
+    /// In bytes, from the memory pool.
+    pub reserved: AtomicUsize,
+    pub growth: Growth,
+    /// Since when it has waited for its client to fetch.
+    pub parked: Mutex<Option<Instant>>,
+    /// Set when it is to give its memory to others.
+    pub evicted: CancellationToken,
+}
+
+/// A poll may end in a panic.
+struct PollEnd;
+
+impl Drop for PollEnd {
+    fn drop(&mut self) {
+        POLLS[1].fetch_add(1, Ordering::Relaxed);
+    }
 }
 
 pub struct StopOnDrop(Arc<Work>);
@@ -52,10 +77,44 @@ impl Drop for StopOnDrop {
 }
 
 impl Work {
-    pub fn new() -> Arc<Self> {
+    pub fn new(user: Option<User>) -> Arc<Self> {
         static INHERITANCE: Once = Once::new();
         INHERITANCE.call_once(|| set_join_set_tracer(&Inheritance).expect("there is no other tracer"));
-        Arc::new(Self { is_stopped: false.into(), deadline: Mutex::default(), tasks: TaskTracker::new() })
+        let (is_stopped, deadline, tasks, reserved, parked, evicted) = Default::default();
+        let work = Arc::new(Self {
+            is_stopped,
+            deadline,
+            tasks,
+            user,
+            reserved,
+            growth: Growth::new(),
+            parked,
+            evicted,
+        });
+        let mut all = ALL.lock();
+        if all.len() == all.capacity() {
+            all.retain(|work| work.strong_count() > 0);
+            let living = all.len();
+            all.reserve(living);
+        }
+        all.push(Arc::downgrade(&work));
+        work
+    }
+
+    pub fn current() -> Option<Arc<Self>> {
+        CURRENT.try_get().ok()
+    }
+
+    /// Of this process.
+    pub fn all() -> Vec<Arc<Self>> {
+        ALL.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Whether any is being polled, or has been since the last call.
+    pub fn has_any_run() -> bool {
+        static SEEN: AtomicUsize = AtomicUsize::new(0);
+        let [begun, ended] = POLLS.each_ref().map(|count| count.load(Ordering::Relaxed));
+        SEEN.swap(ended, Ordering::Relaxed) != begun
     }
 
     pub async fn run<T>(self: Arc<Self>, future: impl Future<Output = T>) -> T {
@@ -66,7 +125,9 @@ impl Work {
     /// For one poll, or one blocking call.
     pub fn enter<T>(self: &Arc<Self>, call: impl FnOnce() -> T) -> T {
         SLICE_START.set(Instant::now());
-        CURRENT.sync_scope(self.clone(), call)
+        POLLS[0].fetch_add(1, Ordering::Relaxed);
+        let _ended = PollEnd;
+        CURRENT.sync_scope(self.clone(), || self.growth.during(call))
     }
 
     pub fn stop(&self) {
@@ -92,7 +153,7 @@ impl Work {
         match *self.deadline.lock() {
             _ if self.is_stopped.load(Ordering::Relaxed) => Err(wrap(canceled())),
             Some((deadline, timeout)) if now >= deadline => Err(wrap(timed_out(timeout))),
-            _ => Ok(()),
+            _ => self.growth.check(),
         }
     }
 }

@@ -16,6 +16,7 @@ mod monitoring;
 mod openapi;
 mod operations;
 mod parameters;
+mod readiness;
 mod server;
 mod sessions;
 mod sql;
@@ -37,6 +38,7 @@ use prometheus_client::registry::Registry;
 use tower_service::Service;
 use utoipa_axum::router::OpenApiRouter;
 
+use self::readiness::{Readiness, StorageCheck};
 use crate::metrics::{self, Timings};
 use crate::{Control, Gateway};
 
@@ -53,6 +55,7 @@ struct Api {
     host_names: Vec<String>,
     largest_body: usize,
     reread: Reread,
+    readiness: Readiness,
     metrics: Registry,
     requests: Timings<3>,
 }
@@ -60,7 +63,13 @@ struct Api {
 pub struct Rest(Router);
 
 impl Rest {
-    pub fn new(gateway: Arc<Gateway>, gate: &Gate, address: String, reread: Reread) -> Self {
+    pub fn new(
+        gateway: Arc<Gateway>,
+        gate: &Gate,
+        address: String,
+        reread: Reread,
+        check: StorageCheck,
+    ) -> Self {
         let (engines, mut metrics, requests) =
             (gateway.engines.clone(), metrics::registry(), metrics::timings());
         let settings = &engines.launcher.settings;
@@ -68,11 +77,8 @@ impl Rest {
         engines.launches.timings.register(&mut metrics);
         metrics.register("http_request_seconds", "REST requests, until the response began", requests.clone());
         let api = Arc::new(Api {
-            control: Control {
-                registry: engines.registry.clone(),
-                secret: engines.secret.clone(),
-                always_encrypts: !settings.get(&keys::CERTIFICATE).is_empty(),
-            },
+            control: engines.control(),
+            readiness: Readiness::new(check),
             host_names: guard::host_names(settings),
             largest_body: settings.get(&keys::REST_MAX_REQUEST).as_u64().try_into().unwrap_or(usize::MAX),
             gateway,

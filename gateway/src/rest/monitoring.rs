@@ -1,7 +1,6 @@
 //! For probes and for Prometheus.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -14,13 +13,12 @@ use utoipa_axum::routes;
 
 use super::caller::Caller;
 use super::failure::Answer;
+use super::readiness::{PATIENCE, require_job_engine};
 use super::{Api, Routes};
 use crate::metrics::{self, EngineMetrics};
 
-/// They tell nothing and change nothing, so anybody may call them by any name.
+/// They tell nothing private and change nothing, so anybody may call them by any name.
 pub const PROBES: [&str; 2] = ["/health", "/ready"];
-/// Well within the time that probes and scrapes allow.
-const REGISTRY_PATIENCE: Duration = Duration::from_millis(800);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(health)).routes(routes!(ready)).routes(routes!(scrape))
@@ -33,17 +31,22 @@ async fn health() -> &'static str {
 }
 
 async fn running_engines(api: &Api) -> Result<Vec<cubegate_ha::Entry>> {
-    let listed = tokio::time::timeout(REGISTRY_PATIENCE, api.control.list(&Space::RunningEngines)).await;
+    let listed = tokio::time::timeout(PATIENCE, api.control.list(&Space::RunningEngines)).await;
     listed
         .ok()
         .and_then(Result::ok)
         .ok_or_else(|| ErrorKind::Unavailable.error("the registry cannot be reached"))
 }
 
-/// Whether the gateway also reaches the registry, and so can launch engines
+/// Whether the registry, the warehouse and the job engine are in order too
 #[utoipa::path(get, path = "/ready", security(()), responses((status = OK, body = String)))]
 async fn ready(State(api): State<Arc<Api>>) -> Answer<&'static str> {
-    Ok(running_engines(&api).await.map(|_| "ready\n")?)
+    let (registry, storage, jobs) = tokio::join!(
+        running_engines(&api),
+        api.readiness.require_storage(),
+        require_job_engine(&api.gateway.engines)
+    );
+    Ok(registry.and(storage).and(jobs).map(|()| "ready\n")?)
 }
 
 /// The figures of this gateway and of all engines

@@ -70,6 +70,10 @@ impl Node {
 
     /// Finds the node if an earlier try made it. Nodes of earlier sessions go only once the new one stands.
     async fn create(&self, client: Client) -> std::result::Result<(Client, String), Error> {
+        match self.session.secure(&client, &self.folder).await {
+            Ok(()) | Err(Error::NoNode) => {}
+            Err(error) => return Err(error),
+        }
         let (mut own, mut stale) = (None, Vec::new());
         for name in children(&client, &self.folder).await?.iter().filter(|name| is_of(name, &self.entry.id)) {
             let path = format!("{}/{name}", self.folder);

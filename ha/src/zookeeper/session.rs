@@ -8,6 +8,8 @@ use super::ZooKeeperOptions;
 use crate::{RegistryError, Result};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const OPEN_FOLDER: &str = "this node is open to all, and has entries; stop the processes that made them or delete \
+                           it, or set ha.zookeeper.auth.type = NONE";
 static CREATOR_WRITES: [Acl; 2] =
     [Acl::new_const(Permission::ALL, "auth", ""), Acl::new_const(Permission::READ, "world", "anyone")];
 
@@ -45,6 +47,32 @@ impl Session {
     /// ZooKeeper removes such nodes once their last child has gone.
     pub fn parents(&self) -> CreateOptions<'static> {
         CreateMode::Container.with_acls(self.acls())
+    }
+
+    /// Takes the right to write away from strangers, in `folder` and in those of its parents that are ours. An operator,
+    /// or anybody, may have made them beforehand.
+    pub async fn secure(&self, client: &Client, folder: &str) -> std::result::Result<(), Error> {
+        if self.options.digest.is_none() {
+            return Ok(());
+        }
+        let lets_strangers_write = |acl: &Acl| {
+            matches!(acl.scheme(), "world" | "ip")
+                && ![Permission::READ, Permission::NONE].contains(&acl.permission())
+        };
+        let ends = folder.match_indices('/').map(|(at, _)| at).chain([folder.len()]);
+        for path in
+            ends.filter(|end| *end > self.options.namespace.trim_matches('/').len()).map(|end| &folder[..end])
+        {
+            let (acls, stat) = client.get_acl(path).await?;
+            if acls.iter().any(lets_strangers_write) {
+                // Nobody can vouch for the entries that are there.
+                if path == folder && stat.num_children > 0 {
+                    return Err(Error::InvalidAcl);
+                }
+                client.set_acl(path, &CREATOR_WRITES, None).await?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn client(&self) -> std::result::Result<Client, Error> {
@@ -95,11 +123,10 @@ impl Session {
             match outcome {
                 Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_PAUSE).await,
                 Err(error @ Error::NoAuth) => {
-                    return Err(self.failure(
-                        path,
-                        format!("{error}; all gateways need the same ha.zookeeper.auth.digest"),
-                    ));
+                    let rule = "all must share one secret, or with DIGEST one ha.zookeeper.auth.digest";
+                    return Err(self.failure(path, format!("{error}; {rule}")));
                 }
+                Err(Error::InvalidAcl) => return Err(self.failure(path, OPEN_FOLDER.to_owned())),
                 outcome => return outcome.map_err(|error| self.failure(path, error.to_string())),
             }
         }

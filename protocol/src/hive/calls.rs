@@ -217,9 +217,9 @@ impl<'a> Calls<'a> {
                     .await?,
             );
         }
-        let (front, address) = (request.front, request.address);
+        let (front, address, gateway) = (request.front, request.address, request.gateway);
         let opening =
-            OpenSession { front, address, ..OpenSession::from_configuration(request.configuration) };
+            OpenSession { front, address, gateway, ..OpenSession::from_configuration(request.configuration) };
         let session = self.visit.open_session(self.server.backend.as_ref(), self.user()?, opening).await?;
         if !(self.is_http || request.detached && self.visit.is_at_engine()) {
             self.sessions.push((session, holds_up_draining));

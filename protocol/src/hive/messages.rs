@@ -57,6 +57,7 @@ structs! {
         1000 => detached: bool,
         1001 => front: String,
         1002 => address: String,
+        1003 => gateway: String,
     }
     OpenSessionResp {
         1 => status: TStatus,

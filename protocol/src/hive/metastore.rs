@@ -12,6 +12,7 @@ use crate::{ErrorKind, Result};
 
 const LONGEST_REPLY: usize = 1 << 30;
 const ALL_PARTITIONS: i16 = -1;
+const MOST_PER_REQUEST: usize = 1000;
 
 structs! {
     FieldSchema { 1 => name: String, 2 => type_name: String, 3 => comment: Option<String> }
@@ -26,6 +27,7 @@ structs! {
     Partition { 1 => values: Vec<String>, 6 => storage: StorageDescriptor }
 
     Names { 1 => database: Option<String>, 2 => table: Option<String>, 3 => most: Option<i16> }
+    PartitionNames { 1 => database: String, 2 => table: String, 3 => names: Vec<String> }
     /// An argument or a result that only wraps another.
     Wrapped<T> { 1 => inner: T }
     Outcome<T> { 0 => value: Option<T>, 1 => first: Option<Wrapped<String>>, 2 => second: Option<Wrapped<String>> }
@@ -61,9 +63,31 @@ impl Metastore {
         Ok(reply.map(|Wrapped { inner }| inner))
     }
 
+    /// A metastore may limit the partitions of one request, so each refusal halves the next.
     pub async fn partitions(&mut self, database: &str, table: &str) -> Reply<Vec<Partition>> {
-        self.call("get_partitions", Names { most: Some(ALL_PARTITIONS), ..names(database, Some(table)) })
-            .await
+        let all = Names { most: Some(ALL_PARTITIONS), ..names(database, Some(table)) };
+        let listed: Vec<String> = match self.call("get_partition_names", all).await? {
+            Ok(listed) => listed,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let (mut left, mut most, mut partitions) = (&listed[..], MOST_PER_REQUEST, Vec::new());
+        while !left.is_empty() {
+            let (now, later) = left.split_at(most.min(left.len()));
+            let request = PartitionNames {
+                database: database.to_owned(),
+                table: table.to_owned(),
+                names: now.to_vec(),
+            };
+            match self.call::<Vec<Partition>>("get_partitions_by_names", request).await? {
+                Ok(found) => {
+                    partitions.extend(found);
+                    left = later;
+                }
+                Err(_) if now.len() > 1 => most = now.len() / 2,
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+        Ok(Ok(partitions))
     }
 
     async fn call<T: Decode + Default>(&mut self, name: &str, arguments: impl Encode) -> Reply<T> {

@@ -1,5 +1,6 @@
 """What follows GROUP BY."""
 
+import re
 from dataclasses import dataclass, replace
 
 from answers.generate import expressions
@@ -42,7 +43,12 @@ def grouping(scope: Scope, count: int, nested: int) -> Grouping:
     keys: dict[object, Node] = {}
     for at in range(count if careful.near else 0):
         key = expressions.on_column(careful, 0 if at else nested)
-        keys.setdefault(by_text.get(key.sql(Dialect.CUBEGATE), key), key)
+        text = key.sql(Dialect.CUBEGATE)
+        # DuckDB alone takes `a + 1` and `t.a + 1` for two keys, and gives other rows than if both are spelled alike.
+        in_full = re.sub(
+            r"[\w.]+", lambda name: by_text[name[0]].full_name if name[0] in by_text else name[0], text
+        )
+        keys.setdefault(by_text.get(text, in_full), key)
     columns = tuple(it for it in level.usable if it in keys)
     terms = [node for it, node in keys.items() if it not in columns]
     items: list[Node] = [Key((it,)) for it in keys.values()]

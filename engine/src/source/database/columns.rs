@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::TryStreamExt;
 
 use super::Server;
+use super::link::Scan;
 use crate::catalog::{Column, ColumnType, ConnectionKind};
 use crate::error::Result;
 use crate::source::column_name;
@@ -42,7 +43,7 @@ impl Server {
     }
 
     async fn all_rows(&self, sql: String) -> Result<Vec<Vec<String>>> {
-        let batches = async { self.read(sql).try_collect::<Vec<_>>().await };
+        let batches = async { self.read(Scan { sql, ..Scan::default() }).try_collect::<Vec<_>>().await };
         let batches = tokio::time::timeout(self.endpoint.timeout * 2, batches).await;
         let batches =
             batches.map_err(|_| self.endpoint.failure("no answer to a question about its tables"))??;
@@ -63,11 +64,7 @@ impl Server {
     }
 
     /// By their names. It may have others besides the `only` one.
-    pub(super) async fn tables(
-        &self,
-        database: &str,
-        only: Option<&str>,
-    ) -> Result<BTreeMap<String, RemoteTable>> {
+    async fn tables(&self, database: &str, only: Option<&str>) -> Result<BTreeMap<String, RemoteTable>> {
         let within = |database_column: &str, table_column: &str| {
             let table =
                 only.map(|name| format!(" AND {table_column} = {}", self.literal(name))).unwrap_or_default();
@@ -102,6 +99,27 @@ impl Server {
             table.rows = rows.parse().unwrap_or_default();
         }
         Ok(tables)
+    }
+
+    pub(super) async fn table(&self, database: &str, name: &str) -> Result<RemoteTable> {
+        let table = self.tables(database, Some(name)).await?.remove(name);
+        table.ok_or_else(|| {
+            self.endpoint.failure(format!("it has no table {database}.{name} that its user may read"))
+        })
+    }
+
+    /// A query whose answer changes with any of the table's rows, in whatever order writers commit.
+    pub async fn checksum_query(&self, database: &str, name: &str) -> Result<String> {
+        let columns = self.table(database, name).await?.columns.into_iter().map(|column| column.sql);
+        let hash = match self.is_postgres() {
+            true => format!("hashtextextended(ROW({})::text, 0)", Vec::from_iter(columns).join(", ")),
+            false => {
+                let each = columns.map(|it| format!("IFNULL(SHA2({it}, 224), '')"));
+                let all = Vec::from_iter(each).join(", ");
+                format!("CAST(CONV(LEFT(SHA2(CONCAT_WS(',', {all}), 224), 16), 16, 10) AS UNSIGNED)")
+            }
+        };
+        Ok(format!("SELECT COUNT(*), SUM({hash}) FROM {}.{}", self.quoted(database), self.quoted(name)))
     }
 
     pub async fn definitions(&self, database: &str, only: Option<&str>) -> Result<Vec<Definition>> {
@@ -141,6 +159,8 @@ impl Server {
             "time" if !is_instant => Time,
             "datetime" | "timestamp" => Timestamp { nanoseconds: false, zoned: is_instant },
             "bytea" => return (Binary, format!("encode({column}, 'hex')")),
+            // Its cast to text would add a mask.
+            "inet" if is_postgres => return (String, format!("abbrev({column})")),
             _ if is_postgres => return (String, format!("{column}::text")),
             "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => String,
             // A FLOAT's own text has only six digits.
@@ -152,7 +172,8 @@ impl Server {
             "enum" | "set" | "json" | "uuid" | "inet4" | "inet6" => {
                 return (String, format!("CAST({column} AS CHAR)"));
             }
-            _ => return (Binary, format!("HEX({column})")),
+            // HEX would give NULL for what then exceeds max_allowed_packet.
+            _ => Binary,
         };
         (plain, column.to_owned())
     }

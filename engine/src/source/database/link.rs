@@ -39,6 +39,17 @@ enum Row {
 /// A text for each column, and the number of rows.
 pub type Texts = (Vec<StringArray>, usize);
 
+#[derive(Clone, Default)]
+pub struct Scan {
+    /// A query of ours.
+    pub sql: String,
+    /// How many of its first columns are left out.
+    pub skipped: usize,
+    /// Whether each of the others has bytes, which then come in hexadecimal.
+    pub is_bytes: Vec<bool>,
+    pub snapshot: Option<String>,
+}
+
 /// The library would add the line of the server's own source code.
 fn plainly(error: sqlx::Error) -> String {
     error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
@@ -71,13 +82,12 @@ impl Link {
             if let Some(file) = authorities {
                 options = options.ssl_root_cert(file);
             }
-            let mut link = options.disable_statement_logging().connect().await?;
-            // So that a query ends when we hang up. Versions before 14 lack this.
-            let _ = link.execute("SET client_connection_check_interval = 500").await;
-            return link
-                .execute("SET default_transaction_read_only = on")
+            return options
+                .extra_float_digits(None)
+                .disable_statement_logging()
+                .connect()
                 .await
-                .map(|_| Self::Postgres(link));
+                .map(Self::Postgres);
         }
         let mode = match endpoint.tls {
             Tls::Disabled => MySqlSslMode::Disabled,
@@ -104,6 +114,26 @@ impl Link {
         link.execute("SET SESSION sql_select_limit = 18446744073709551615").await?;
         let id = link.fetch_one("SELECT CONNECTION_ID()").await?.try_get_unchecked(0)?;
         Ok(Self::Mysql(link, id))
+    }
+
+    /// A pooler may give PostgreSQL's session to others between transactions, so all settings end with this one.
+    async fn begin(&mut self, snapshot: Option<&str>) -> sqlx::Result<()> {
+        let Self::Postgres(link) = self else { return Ok(()) };
+        let import = snapshot.map(|name| format!("SET TRANSACTION SNAPSHOT '{}';", name.replace('\'', "''")));
+        // The last makes a query end when we hang up. Versions before 14, and those on Windows, refuse it.
+        let sql = format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}
+            SET LOCAL extra_float_digits = 3; SET LOCAL idle_in_transaction_session_timeout = 0;
+            DO $$ BEGIN SET LOCAL client_connection_check_interval = 500; EXCEPTION WHEN OTHERS THEN NULL; END $$",
+            import.unwrap_or_default()
+        );
+        link.execute(AssertSqlSafe(sql)).await.map(drop)
+    }
+
+    async fn end(&mut self) -> sqlx::Result<()> {
+        let Self::Postgres(link) = self else { return Ok(()) };
+        link.clear_cached_statements().await?;
+        link.execute("ROLLBACK").await.map(drop)
     }
 
     async fn ping(&mut self) -> sqlx::Result<()> {
@@ -182,19 +212,39 @@ impl Server {
         Abandon(if let Link::Mysql(_, id) = link { Some((self.clone(), *id)) } else { None })
     }
 
-    fn keep(&self, link: Link, mut abandon: Abandon) {
+    async fn keep(&self, mut link: Link, mut abandon: Abandon) {
         abandon.0 = None;
+        if link.end().await.is_err() {
+            return;
+        }
         let mut links = self.cache.links.lock();
         if links.len() < MOST_IDLE {
             links.push((self.endpoint.clone(), link, Instant::now()));
         }
     }
 
-    /// The rows of a query of ours. Dropping the stream ends the login.
-    pub fn read(&self, sql: String) -> BoxStream<'static, Result<Texts>> {
+    async fn in_transaction(&self, snapshot: Option<&str>) -> Result<Link> {
+        let mut link = self.link().await?;
+        let begun =
+            network::within(self.endpoint.timeout, async { link.begin(snapshot).await.map_err(plainly) });
+        begun.await.map_err(|cause| self.endpoint.failure(cause))?;
+        Ok(link)
+    }
+
+    /// Its name, which is valid while the link lasts.
+    pub(super) async fn export_snapshot(&self) -> Result<(String, Link)> {
+        let (mut link, failed) =
+            (self.in_transaction(None).await?, |cause| self.endpoint.failure(plainly(cause)));
+        let rows: Vec<_> = link.rows("SELECT pg_export_snapshot()").try_collect().await.map_err(failed)?;
+        let cells = rows.first().map(Row::cells).transpose().map_err(failed)?.unwrap_or_default();
+        Ok((cells.into_iter().flatten().map(String::from_utf8_lossy).collect(), link))
+    }
+
+    /// Dropping the stream ends the login.
+    pub fn read(&self, scan: Scan) -> BoxStream<'static, Result<Texts>> {
         let (server, (sender, batches)) = (self.clone(), mpsc::channel(2));
         let task =
-            AbortOnDropHandle::new(network::runtime().spawn(async move { server.send(&sql, sender).await }));
+            AbortOnDropHandle::new(network::runtime().spawn(async move { server.send(&scan, sender).await }));
         Box::pin(stream::try_unfold((batches, task), async |(mut batches, task)| {
             match batches.recv().await {
                 Some(batch) => Ok(Some((batch, (batches, task)))),
@@ -205,10 +255,11 @@ impl Server {
         }))
     }
 
-    async fn send(&self, sql: &str, batches: mpsc::Sender<Texts>) -> Result<()> {
-        let (mut link, failed) = (self.link().await?, |cause| self.endpoint.failure(plainly(cause)));
+    async fn send(&self, scan: &Scan, batches: mpsc::Sender<Texts>) -> Result<()> {
+        let mut link = self.in_transaction(scan.snapshot.as_deref()).await?;
+        let failed = |cause| self.endpoint.failure(plainly(cause));
         let abandon = self.unless_finished(&link);
-        let (mut rows, mut builders, mut count, mut bytes) = (link.rows(sql), Vec::new(), 0, 0);
+        let (mut rows, mut builders, mut count, mut bytes) = (link.rows(&scan.sql), Vec::new(), 0, 0);
         loop {
             let row = rows.try_next().await.map_err(failed)?;
             if count > 0 && (row.is_none() || count == BATCH_ROWS || bytes > BATCH_BYTES) {
@@ -217,17 +268,21 @@ impl Server {
             }
             let Some(row) = row else { break };
             let cells = row.cells().map_err(failed)?;
+            let cells = cells.get(scan.skipped..).unwrap_or_default();
             builders.resize_with(cells.len(), StringBuilder::new);
-            for (builder, cell) in builders.iter_mut().zip(cells) {
-                builder.append_option(
-                    cell.map(str::from_utf8).transpose().map_err(|cause| self.endpoint.failure(cause))?,
-                );
+            for (place, (builder, cell)) in builders.iter_mut().zip(cells).enumerate() {
+                match scan.is_bytes.get(place) {
+                    Some(true) => builder.append_option(cell.map(hex::encode)),
+                    _ => builder.append_option(
+                        cell.map(str::from_utf8).transpose().map_err(|cause| self.endpoint.failure(cause))?,
+                    ),
+                }
                 bytes += cell.map_or(0, <[u8]>::len);
             }
             count += 1;
         }
         drop(rows);
-        self.keep(link, abandon);
+        self.keep(link, abandon).await;
         Ok(())
     }
 
@@ -236,18 +291,22 @@ impl Server {
         let (server, query) = (self.clone(), query.trim_end().trim_end_matches(';').to_owned());
         let database = self.quoted(database);
         let choice = if self.is_postgres() {
-            format!("SET search_path = {database}, public")
+            format!("SET LOCAL search_path = {database}, public")
         } else {
             format!("USE {database}")
         };
         let task = network::runtime().spawn(async move {
-            let (mut link, failed) = (server.link().await?, |cause| server.endpoint.failure(plainly(cause)));
+            let (mut link, failed) =
+                (server.in_transaction(None).await?, |cause| server.endpoint.failure(plainly(cause)));
             link.rows(&choice).try_next().await.map_err(failed)?;
             if !link.is_one_query(&query).await.map_err(failed)? {
                 return Err(server.endpoint.failure("the statement is no query"));
             }
             let abandon = server.unless_finished(&link);
-            let sql = format!("START TRANSACTION READ ONLY;\n{query}\n;ROLLBACK");
+            let sql = match server.is_postgres() {
+                true => query.clone(),
+                false => format!("START TRANSACTION READ ONLY;\n{query}\n;ROLLBACK"),
+            };
             let digests = link
                 .rows(&sql)
                 .take(MOST_CHANGE_ROWS + 1)
@@ -258,7 +317,7 @@ impl Server {
                     .endpoint
                     .failure(format!("the query has more than {MOST_CHANGE_ROWS} rows")));
             }
-            server.keep(link, abandon);
+            server.keep(link, abandon).await;
             digests.sort();
             let Endpoint { host, port, .. } = &server.endpoint;
             let account = ["database", "user"].map(|key| server.endpoint.option(key));

@@ -3,23 +3,25 @@
 mod columns;
 mod link;
 mod pushdown;
+mod snapshot;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::physical_plan::ExecutionPlan;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 pub use link::{Link, Server};
+pub use snapshot::Snapshot;
 
-use self::columns::RemoteTable;
-use self::link::Texts;
+use self::columns::{RemoteColumn, RemoteTable};
+use self::link::{Scan, Texts};
 use self::pushdown::Conditions;
 use super::feed::{Feed, Rows};
 use super::text::{Notation, Style};
-use super::{Connector, Endpoint, FileVersion, Listing, Request, Source, SourceCache};
-use crate::catalog::{Column, Table, schema_of};
+use super::{Connector, FileVersion, Listing, Request, Source};
+use crate::catalog::{Column, ColumnType, Table, schema_of};
 use crate::error::{Result, bail, for_client, wrap};
 
 /// For a table whose server has no estimate.
@@ -29,21 +31,14 @@ pub struct DatabaseTable {
     server: Server,
     database: String,
     name: String,
+    snapshot: Arc<Snapshot>,
     /// As it is now, so that a changed type cannot be misread.
     described: OnceCell<Result<RemoteTable, cubegate_protocol::Error>>,
 }
 
 impl DatabaseTable {
-    pub fn new(endpoint: Endpoint, cache: &Arc<SourceCache>, database: String, name: String) -> Self {
-        Self { server: Server::new(endpoint, cache), database, name, described: OnceCell::new() }
-    }
-
-    async fn describe(&self) -> Result<RemoteTable> {
-        let Self { server, database, name, .. } = self;
-        let table = server.tables(database, Some(name)).await?.remove(name);
-        table.ok_or_else(|| {
-            server.endpoint.failure(format!("it has no table {database}.{name} that its user may read"))
-        })
+    pub fn new(server: Server, database: String, name: String, snapshot: Arc<Snapshot>) -> Self {
+        Self { server, database, name, snapshot, described: OnceCell::new() }
     }
 }
 
@@ -63,8 +58,9 @@ impl Connector for DatabaseTable {
 
     async fn scan(&self, source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
         let (server, table) = (self.server.clone(), &source.table);
-        let described =
-            self.described.get_or_init(async || self.describe().await.map_err(|error| for_client(&error)));
+        let described = self.described.get_or_init(async || {
+            server.table(&self.database, &self.name).await.map_err(|error| for_client(&error))
+        });
         let described = described.await.as_ref().map_err(|error| wrap(error.clone()))?;
         let (wanted, mut selected) =
             (Vec::from_iter(request.columns.iter().map(|it| table.columns[*it].clone())), Vec::new());
@@ -82,8 +78,16 @@ impl Connector for DatabaseTable {
                 ),
             }
         }
-        let values = Vec::from_iter(selected.iter().map(|column| column.sql.as_str())).join(", ");
-        let values = if values.is_empty() { "1" } else { &values };
+        // sqlx takes a row of MySQL's for the end of all if its first value has 16 MiB.
+        let is_long =
+            |it: &&RemoteColumn| matches!(it.column.column_type, ColumnType::String | ColumnType::Binary);
+        let has_filler = selected.first().is_none_or(|first| is_long(first) && !server.is_postgres());
+        let values =
+            has_filler.then_some("1").into_iter().chain(selected.iter().map(|column| column.sql.as_str()));
+        let values = Vec::from_iter(values).join(", ");
+        let is_bytes =
+            selected.iter().map(|it| it.column.column_type == ColumnType::Binary && !server.is_postgres());
+        let (skipped, is_bytes) = (usize::from(has_filler), Vec::from_iter(is_bytes));
         let mut sql =
             format!("SELECT {values} FROM {}.{}", server.quoted(&self.database), server.quoted(&self.name));
         let conditions = Conditions(selected);
@@ -97,9 +101,19 @@ impl Connector for DatabaseTable {
         }
         let (schema, rows) =
             (schema_of(&wanted), if described.rows == 0 { GUESSED_ROWS } else { described.rows });
-        Ok(Feed::plan((&table.name, schema), sql.clone(), (rows, 1), move |_| {
-            let wanted = wanted.clone();
-            server.read(sql.clone()).map(move |texts| typed(&wanted, texts?)).boxed()
+        let (snapshot, scan) = (self.snapshot.clone(), Scan { sql, skipped, is_bytes, snapshot: None });
+        snapshot.expect_scan();
+        Ok(Feed::plan((&table.name, schema), scan.sql.clone(), (rows, 1), move |_| {
+            let (wanted, server, snapshot, scan) =
+                (wanted.clone(), server.clone(), snapshot.clone(), scan.clone());
+            let start = async move {
+                let name = snapshot.name(&server).await?.map(str::to_owned);
+                // The snapshot must be kept until the server has taken it over.
+                Result::<_>::Ok(
+                    server.read(Scan { snapshot: name, ..scan }).map(move |texts| (&snapshot, texts).1),
+                )
+            };
+            stream::once(start).try_flatten().map(move |texts| typed(&wanted, texts?)).boxed()
         }))
     }
 }

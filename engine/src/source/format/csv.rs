@@ -15,7 +15,7 @@ use super::{Format, Reading};
 use crate::catalog::{Column, ColumnType, TextOptions};
 use crate::error::{Result, bail, suggestion};
 use crate::source::FileVersion;
-use crate::source::text::{Notation, Style, TypeGuess};
+use crate::source::text::{Notation, Place, Style, TypeGuess};
 
 const TITLE_HINT: &str = "If a title stands above the header, add OPTIONS (skip_lines = 'N')";
 
@@ -26,7 +26,6 @@ struct CsvCells {
     rows: CsvRows,
     /// Each wanted column's place in a row, unless it came after this file, and whether it keeps its spaces.
     wanted: Vec<(Option<usize>, bool)>,
-    width: usize,
     is_first: bool,
 }
 
@@ -50,7 +49,7 @@ impl Csv {
         (columns, projection): (&[Column], &[usize]),
     ) -> Result<TextReader<CsvCells>> {
         let open = || {
-            let rows = CsvRows::open(file, &self.0, columns)?;
+            let mut rows = CsvRows::open(file, &self.0, columns)?;
             let (names, mut wanted) = (rows.names(), Vec::new());
             for &index in projection {
                 let Column { name, column_type, .. } = &columns[index];
@@ -62,12 +61,8 @@ impl Csv {
                 };
                 wanted.push((place, *column_type == ColumnType::String));
             }
-            Ok(CsvCells {
-                rows,
-                wanted,
-                width: names.map_or(columns.len(), |names| names.len()),
-                is_first: true,
-            })
+            rows.width = names.map_or(columns.len(), |names| names.len());
+            Ok(CsvCells { rows, wanted, is_first: true })
         };
         let wanted = projection.iter().map(|index| columns[*index].clone()).collect();
         TextReader::new(open, wanted, Style::new(Notation::Plain, &self.0)?, self.0.skip_footer_lines)
@@ -133,7 +128,9 @@ impl TextRows for CsvCells {
     }
 
     fn cells(&mut self, builders: &mut [StringBuilder]) -> Result<(), String> {
-        let (record, width, is_first) = (&self.rows.record, self.width, std::mem::take(&mut self.is_first));
+        self.rows.require_closed_fields()?;
+        let (record, width, is_first) =
+            (&self.rows.record, self.rows.width, std::mem::take(&mut self.is_first));
         if record.len() < width || record.iter().skip(width).any(|extra| !extra.trim().is_empty()) {
             let hint = if is_first { format!(". {TITLE_HINT}") } else { String::new() };
             return Err(format!("expected {width} fields but found {}{hint}", record.len()));
@@ -173,22 +170,33 @@ impl Format for Csv {
         let mut columns = if is_declared { declared } else { self.text_columns(files)? };
         let (all, mut guesses) =
             (Vec::from_iter(0..columns.len()), vec![TypeGuess::default(); columns.len()]);
-        for file in files {
+        for (number, file) in files.iter().enumerate() {
             let mut reader = self.read(file, files, (&columns, &all))?;
             if is_declared {
                 reader.next_rows()?;
                 continue;
             }
-            while let Some((texts, _)) = reader.next_texts()? {
+            while let Some((texts, places)) = reader.next_texts()? {
+                let place = |row: usize| Place(number, places[row]);
                 guesses
                     .iter_mut()
                     .zip(&texts)
-                    .try_for_each(|(guess, texts)| guess.observe(&reader.style, texts))?;
+                    .try_for_each(|(guess, texts)| guess.observe(&reader.style, texts, place))?;
                 tokio::task::yield_now().await;
             }
         }
-        for (column, guess) in columns.iter_mut().zip(guesses).filter(|_| !is_declared) {
-            column.column_type = guess.column_type();
+        if !is_declared {
+            let style = Style::new(Notation::Plain, &self.0)?;
+            for (column, guess) in columns.iter_mut().zip(guesses) {
+                let doubt = guess.doubt(&style, &column.name);
+                if let Some((Place(number, offset), doubt)) =
+                    doubt.filter(|_| !self.0.text_columns.contains(&column.name))
+                {
+                    return Err(CsvRows::open(&files[number], &self.0, &[])?.fault(offset, &doubt));
+                }
+                column.column_type = guess.column_type();
+            }
+            self.0.keep_as_text(&mut columns)?;
         }
         Ok(columns)
     }

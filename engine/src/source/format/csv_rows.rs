@@ -6,6 +6,7 @@ use csv::StringRecord;
 use datafusion::error::DataFusionError;
 
 use super::csv_header::find_header;
+use super::csv_quotes::{QuoteWatch, Quoting};
 use super::lines::{NOT_UTF8, Text, fault, misdecoding, open_text, read_line};
 use crate::catalog::{Column, TextOptions};
 use crate::error::{Result, on_file};
@@ -13,6 +14,8 @@ use crate::source::{FileVersion, column_name};
 
 /// Read after the file's last byte. It comes back as a row of its own unless a quote was left open.
 const END_MARK: &str = "\n\u{0}end";
+const TEXT_AFTER_QUOTE: &str = "text follows a closing quote. If quotes are escaped as Spark does it, add \
+OPTIONS (escape = '\\\\'); if they are plain text, OPTIONS (quote = '')";
 
 pub struct CsvRows {
     pub file: FileVersion,
@@ -20,7 +23,10 @@ pub struct CsvRows {
     /// The names in the header, if the file has one.
     pub header: Option<Vec<String>>,
     pub record: StringRecord,
-    reader: csv::Reader<Chain<Text, &'static [u8]>>,
+    pub quoting: Quoting,
+    /// A row of quoted empty fields is data if it has this many.
+    pub width: usize,
+    reader: csv::Reader<QuoteWatch<Chain<Text, &'static [u8]>>>,
 }
 
 pub fn split_at<R: Read>(delimiter: u8, options: &TextOptions, text: R) -> csv::Reader<R> {
@@ -37,16 +43,20 @@ impl CsvRows {
     /// `columns` are the table's, if it has any yet.
     pub fn open(file: &FileVersion, options: &TextOptions, columns: &[Column]) -> Result<Self> {
         let (delimiter, title_rows) = find_header(file, options, columns)?;
-        let reader = split_at(delimiter, options, open_text(file, options)?.chain(END_MARK.as_bytes()));
+        let text = open_text(file, options)?.chain(END_MARK.as_bytes());
+        let reader = split_at(delimiter, options, QuoteWatch::new(text, delimiter, options));
         let mut rows = Self {
             file: file.clone(),
             options: options.clone(),
             header: None,
             record: StringRecord::new(),
+            quoting: Quoting::default(),
+            width: usize::MAX,
             reader,
         };
         (0..title_rows).try_for_each(|_| rows.advance().map(drop))?;
         if options.header && rows.advance()? {
+            rows.require_closed_fields().map_err(|problem| rows.fault(rows.start(), &problem))?;
             rows.header = Some(rows.record.iter().map(column_name).collect());
         }
         Ok(rows)
@@ -59,16 +69,27 @@ impl CsvRows {
                 csv::ErrorKind::Utf8 { .. } => self.fault(self.start(), NOT_UTF8),
                 _ => on_file("read", &self.file.path)(error),
             })?;
-            let text = self.record.as_slice();
+            let (text, end) = (self.record.as_slice(), self.reader.position().byte());
+            self.quoting = self.reader.get_mut().up_to(end);
             if !found || text == &END_MARK[1..] {
                 return Ok(false);
             } else if text.ends_with(END_MARK) {
                 return Err(self.fault(self.start(), "a quote is opened and never closed"));
             } else if let Some(problem) = misdecoding(text, &self.options) {
                 return Err(self.fault(self.start(), &problem));
-            } else if !text.trim().is_empty() {
+            } else if !text.trim().is_empty()
+                || self.quoting.has_quoted_empty && self.record.len() >= self.width
+            {
                 return Ok(true);
             }
+        }
+    }
+
+    /// Stray quotes would otherwise change a value, or merge rows.
+    pub fn require_closed_fields(&self) -> Result<(), String> {
+        match self.quoting.has_text_after_quote {
+            true => Err(TEXT_AFTER_QUOTE.to_owned()),
+            false => Ok(()),
         }
     }
 

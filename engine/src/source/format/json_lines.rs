@@ -1,4 +1,4 @@
-//! Files with a JSON object on each line.
+//! Files with a JSON object on each line, or with one array of objects.
 
 use std::sync::Arc;
 
@@ -8,13 +8,14 @@ use datafusion::catalog::Session;
 use datafusion::error::DataFusionError;
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::json_array::JsonArray;
 use super::lines::{Lines, fault};
 use super::text_reader::{TextReader, TextRows};
 use super::{Format, Reading};
 use crate::catalog::{Column, ColumnType, TextOptions};
 use crate::error::{Result, bail, suggestion};
 use crate::source::FileVersion;
-use crate::source::text::{JsonColumns, JsonShape, Notation, Style, entries_of};
+use crate::source::text::{JsonColumns, JsonShape, Notation, Place, Style, entries_of, quote_specials};
 
 /// Of the lines whose types are guessed together.
 const GUESS_BYTES: usize = 1 << 20;
@@ -22,12 +23,16 @@ const GUESS_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub struct JsonLines(pub TextOptions);
 
-struct Objects(Lines, JsonColumns);
+struct Objects(Lines, JsonColumns, Option<JsonArray>);
 
 impl TextRows for Objects {
     fn advance(&mut self) -> Result<Option<usize>> {
-        while self.0.advance()? {
+        while match &mut self.2 {
+            Some(array) => array.advance(&mut self.0)?,
+            None => self.0.advance()?,
+        } {
             if !self.0.line.trim().is_empty() {
+                quote_specials(&mut self.0.line);
                 return Ok(Some(self.0.line.len()));
             }
         }
@@ -49,7 +54,9 @@ impl TextRows for Objects {
 
 impl JsonLines {
     fn objects(&self, file: &FileVersion, columns: &[Column]) -> Result<Objects> {
-        Ok(Objects(Lines::open(file, &self.0)?, JsonColumns::new(columns)))
+        let mut lines = Lines::open(file, &self.0)?;
+        let array = JsonArray::of(&mut lines)?;
+        Ok(Objects(lines, JsonColumns::new(columns), array))
     }
 
     fn read(&self, file: &FileVersion, columns: &[Column]) -> Result<TextReader<Objects>> {
@@ -61,14 +68,18 @@ impl JsonLines {
         )
     }
 
-    async fn guess(&self, files: &[FileVersion]) -> Result<Vec<Column>> {
+    async fn shape(&self, files: &[FileVersion]) -> Result<JsonShape> {
         let (style, mut shape) = (Style::new(Notation::Json, &self.0)?, JsonShape::default());
-        for file in files {
-            let (mut objects, mut lines) = (self.objects(file, &[])?, String::new());
+        for (number, file) in files.iter().enumerate() {
+            let (mut objects, mut lines, mut places) = (self.objects(file, &[])?, String::new(), Vec::new());
             loop {
                 let has_ended = objects.advance()?.is_none();
                 if has_ended || lines.len() > GUESS_BYTES {
-                    shape.observe(&style, &Vec::from_iter(std::mem::take(&mut lines).lines()), 0)?;
+                    shape.observe(
+                        &style,
+                        &Vec::from_iter(std::mem::take(&mut lines).lines().zip(places.drain(..))),
+                        0,
+                    )?;
                     tokio::task::yield_now().await;
                 }
                 if has_ended {
@@ -76,8 +87,26 @@ impl JsonLines {
                 }
                 entries_of(&objects.0.line).map_err(|problem| objects.fault(objects.place(), &problem))?;
                 lines.extend([objects.0.line.trim(), "\n"]);
+                places.push(Place(number, objects.place()));
             }
         }
+        Ok(shape)
+    }
+
+    async fn guess(&self, files: &[FileVersion]) -> Result<Vec<Column>> {
+        let (shape, style) = (self.shape(files).await?, Style::new(Notation::Json, &self.0)?);
+        for (name, guess) in
+            shape.scalars().filter(|(name, _)| !self.0.text_columns.iter().any(|it| it == name))
+        {
+            if let Some((Place(number, line), doubt)) = guess.doubt(&style, name) {
+                return Err(fault(&files[number], line, &doubt));
+            }
+        }
+        let mut columns = Self::columns_in(&shape)?;
+        self.0.keep_as_text(&mut columns).map(|()| columns)
+    }
+
+    fn columns_in(shape: &JsonShape) -> Result<Vec<Column>> {
         match shape.column_type() {
             ColumnType::Struct(fields) => {
                 Ok(fields.into_iter().map(|(name, found)| Column::new(name, found)).collect())
@@ -107,7 +136,7 @@ impl Format for JsonLines {
         }
         // A key may be rare or still to come, but one that is only nearly there is misspelled.
         let found = if is_declared && !unseen.is_empty() {
-            self.guess(files).await.unwrap_or_default()
+            self.shape(files).await.and_then(|shape| Self::columns_in(&shape)).unwrap_or_default()
         } else {
             Vec::new()
         };

@@ -10,7 +10,7 @@ use crate::catalog::TextOptions;
 use crate::error::{Result, bail, failure, on_file};
 use crate::source::FileVersion;
 
-const LONGEST_LINE: usize = 64_000_000;
+pub const LONGEST_LINE: usize = 64_000_000;
 pub const NOT_UTF8: &str = "the text is not UTF-8; save the file as UTF-8, or name its encoding in OPTIONS";
 
 pub type Text = BufReader<Box<dyn Read + Send>>;
@@ -76,7 +76,7 @@ pub fn fault(file: &FileVersion, line: u64, problem: &str) -> datafusion::error:
 pub struct Lines {
     pub file: FileVersion,
     options: TextOptions,
-    text: Text,
+    pub text: Text,
     pub line: String,
     pub number: u64,
 }
@@ -92,10 +92,15 @@ impl Lines {
         bytes.clear();
         let taken = read_line(&mut self.text, &mut bytes).map_err(on_file("read", &self.file.path))?;
         self.number += 1;
+        self.decode(bytes).map(|()| taken > 0)
+    }
+
+    /// Makes them the current line.
+    pub fn decode(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.line = String::from_utf8(bytes).map_err(|_| fault(&self.file, self.number, NOT_UTF8))?;
         match misdecoding(&self.line, &self.options) {
             Some(problem) => Err(fault(&self.file, self.number, &problem)),
-            None => Ok(taken > 0),
+            None => Ok(()),
         }
     }
 }

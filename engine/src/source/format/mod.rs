@@ -1,14 +1,20 @@
 //! The kinds of file that tables are kept in.
 
+mod conform;
 mod csv;
 mod csv_header;
+mod csv_quotes;
 mod csv_rows;
 mod hive_text;
+mod json_array;
 mod json_lines;
+mod julian;
 mod lines;
 mod options;
 mod orc;
+mod orc_writers;
 pub mod parquet;
+mod parquet_writers;
 mod serde;
 mod statistics;
 mod text_reader;
@@ -18,16 +24,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use cubegate_protocol::Error;
 use datafusion::catalog::Session;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::scalar::ScalarValue;
 use futures::{StreamExt, TryStreamExt, stream};
 
+pub use self::conform::{Quirks, conformed};
 pub use self::serde::HiveStorage;
+pub use self::typed::by_field_id;
 use super::FileVersion;
 use super::feed::{Feed, Rows};
-use crate::catalog::{Column, FileFormat, Name, schema_of};
-use crate::error::Result;
+use crate::catalog::{Column, ColumnType, FileFormat, Name, TextOptions, schema_of};
+use crate::error::{Result, bail, suggestion};
 use crate::warehouse::StoredFile;
 
 /// A file to be read.
@@ -43,6 +52,8 @@ pub struct Piece {
     pub constants: Vec<ScalarValue>,
     /// Set for a file of the warehouse.
     pub stored: Option<StoredFile>,
+    /// Set if it stands for a partition that could not be listed.
+    pub failure: Option<Error>,
 }
 
 impl From<StoredFile> for Piece {
@@ -53,7 +64,7 @@ impl From<StoredFile> for Piece {
 
 impl From<FileVersion> for Piece {
     fn from(file: FileVersion) -> Self {
-        Self { file, format: None, rows: None, constants: Vec::new(), stored: None }
+        Self { file, format: None, rows: None, constants: Vec::new(), stored: None, failure: None }
     }
 }
 
@@ -92,6 +103,20 @@ pub fn reader_of(format: &FileFormat) -> Box<dyn Format> {
         FileFormat::Csv(options) => Box::new(csv::Csv(options.clone())),
         FileFormat::Json(options) => Box::new(json_lines::JsonLines(options.clone())),
         FileFormat::HiveText(options) => Box::new(hive_text::HiveText(options.clone())),
+    }
+}
+
+impl TextOptions {
+    /// Makes strings of the guessed columns that `text_columns` names.
+    fn keep_as_text(&self, guessed: &mut [Column]) -> Result<()> {
+        for name in &self.text_columns {
+            let hint = suggestion(name, guessed.iter().map(|column| column.name.as_str()));
+            match guessed.iter_mut().find(|column| column.name == *name) {
+                Some(column) => column.column_type = ColumnType::String,
+                None => bail!(ColumnNotFound, "option text_columns: there is no column '{name}'{hint}"),
+            }
+        }
+        Ok(())
     }
 }
 

@@ -4,12 +4,15 @@ use encoding_rs::{Encoding, UTF_8};
 
 use crate::catalog::{FileFormat, TextOptions};
 use crate::error::{Result, bail, failure, suggestion};
+use crate::source::column_name;
 use crate::source::text::{Notation, Style};
 use crate::sql::options_sql;
 
-const OF_ALL_TEXT: [&str; 3] = ["date_format", "encoding", "timestamp_format"];
+const OF_ALL_TEXT: [&str; 4] = ["date_format", "encoding", "null_text", "timestamp_format"];
 const OF_DELIMITED: [&str; 6] =
-    ["decimal_comma", "delimiter", "escape", "null_text", "skip_footer_lines", "skip_lines"];
+    ["decimal_comma", "delimiter", "escape", "skip_footer_lines", "skip_lines", "thousands_comma"];
+/// UTF-8 never has this byte.
+const NO_QUOTE: u8 = 0xFF;
 
 impl TextOptions {
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -32,11 +35,14 @@ impl TextOptions {
         match key {
             "header" => self.header = flag()?,
             "decimal_comma" => self.decimal_comma = flag()?,
+            "thousands_comma" => self.thousands_comma = flag()?,
+            "text_columns" => self.text_columns = value.split(',').map(column_name).collect(),
             "skip_lines" => self.skip_lines = count()?,
             "skip_footer_lines" => self.skip_footer_lines = count()?,
             "delimiter" => self.delimiter = character()?,
             "item_delimiter" => self.item_delimiter = character()?,
             "key_delimiter" => self.key_delimiter = character()?,
+            "quote" if value.is_empty() => self.quote = Some(NO_QUOTE),
             "quote" => self.quote = character()?,
             "escape" => self.escape = character()?,
             "null_text" => self.null_text = Some(value.to_owned()),
@@ -51,7 +57,9 @@ impl TextOptions {
     }
 
     fn pairs(&self) -> Vec<(&'static str, Option<String>)> {
-        let character = |byte: Option<u8>| byte.map(|byte| char::from(byte).to_string());
+        let character = |byte: Option<u8>| {
+            byte.map(|byte| String::from_iter((byte != NO_QUOTE).then_some(char::from(byte))))
+        };
         let count = |count: usize| (count > 0).then(|| count.to_string());
         vec![
             ("delimiter", character(self.delimiter)),
@@ -64,6 +72,7 @@ impl TextOptions {
             ("key_delimiter", character(self.key_delimiter)),
             ("encoding", self.encoding.clone()),
             ("decimal_comma", self.decimal_comma.then(|| "true".to_owned())),
+            ("thousands_comma", self.thousands_comma.then(|| "true".to_owned())),
             ("date_format", self.date_format.clone()),
             ("timestamp_format", self.timestamp_format.clone()),
         ]
@@ -83,6 +92,9 @@ impl FileFormat {
                 }
                 options.set(key, value)?;
             }
+            if options.decimal_comma && options.thousands_comma {
+                bail!(Invalid, "the options decimal_comma and thousands_comma exclude each other");
+            }
             Style::new(Notation::Plain, &options).map(|_| options)
         };
         let bare = |format, shown: &str| match pairs.first() {
@@ -93,8 +105,10 @@ impl FileFormat {
             "parquet" => bare(Self::Parquet, "a Parquet"),
             "orc" | "orcfile" => bare(Self::Orc, "an ORC"),
             "delta" => bare(Self::Delta, "a Delta"),
-            "csv" => text(&[&["header", "quote"], &OF_DELIMITED, &OF_ALL_TEXT]).map(Self::Csv),
-            "json" | "jsonl" | "jsonfile" => text(&[&OF_ALL_TEXT]).map(Self::Json),
+            "csv" => {
+                text(&[&["header", "quote", "text_columns"], &OF_DELIMITED, &OF_ALL_TEXT]).map(Self::Csv)
+            }
+            "json" | "jsonl" | "jsonfile" => text(&[&["text_columns"], &OF_ALL_TEXT]).map(Self::Json),
             "textfile" => {
                 text(&[&["item_delimiter", "key_delimiter"], &OF_DELIMITED, &OF_ALL_TEXT]).map(Self::HiveText)
             }

@@ -10,8 +10,6 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use datafusion::arrow::compute::{cast, max};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit, TimestampMillisecondType};
 use datafusion::catalog::Session;
-use datafusion::common::format::DEFAULT_CAST_OPTIONS;
-use datafusion::common::nested_struct::cast_column;
 use datafusion::physical_plan::ExecutionPlan;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::ChunkReader;
@@ -20,10 +18,12 @@ use orc_rust::schema::NamedColumn;
 use orc_rust::statistics::TypeStatistics;
 use orc_rust::{ArrowReaderBuilder, TimestampPrecision};
 
+use super::orc_writers::Writer;
 use super::typed::{Footer, check, columns_of};
 use super::{Format, Reading};
 use crate::catalog::{Column, ColumnType};
 use crate::error::{Result, about, bail, failure};
+use crate::rows::TIMESTAMP;
 use crate::source::FileVersion;
 use crate::source::feed::Rows;
 
@@ -71,7 +71,7 @@ fn guarded<T, E: ToString>(file: &FileVersion, step: impl FnOnce() -> Result<T, 
 fn open<'a>(
     file: &'a FileVersion,
     columns: &[Column],
-) -> Result<(ArrowReaderBuilder<FileVersion>, Footer<'a>)> {
+) -> Result<(ArrowReaderBuilder<FileVersion>, Footer<'a>, Writer)> {
     let is_fine =
         |column: &Column| matches!(column.column_type, ColumnType::Timestamp { nanoseconds: true, .. });
     let precision = if columns.iter().any(is_fine) {
@@ -84,14 +84,20 @@ fn open<'a>(
         let schema = builder.schema();
         Ok::<_, orc_rust::error::OrcError>((builder, schema))
     })?;
+    let writer = guarded(file, || Writer::of(file, builder.file_metadata()))?;
     let is_nameless =
         schema.fields().iter().enumerate().all(|(place, field)| *field.name() == format!("_col{place}"));
-    let fields = schema.fields().iter().enumerate().map(|(place, field)| match columns.get(place) {
-        Some(column) if is_nameless => Field::clone(field).with_name(&column.name),
-        _ => Field::clone(field),
+    let fields = schema.fields().iter().enumerate().map(|(place, field)| {
+        let name = columns.get(place).filter(|_| is_nameless).map_or(field.name(), |column| &column.name);
+        Field::new(
+            name,
+            if writer.is_timestamp_ntz(place) { TIMESTAMP } else { field.data_type().clone() },
+            true,
+        )
     });
+    let schema = Schema::new(Vec::from_iter(fields));
     let rows = builder.file_metadata().number_of_rows() as usize;
-    Ok((builder, Footer { file, schema: Schema::new(Vec::from_iter(fields)), rows }))
+    Ok((builder, Footer { file, schema, rows }, writer))
 }
 
 /// Hive leaves a file of no bytes where it has no rows.
@@ -120,16 +126,19 @@ fn read(
     columns: &[Column],
     wanted: &[Column],
 ) -> Result<impl Iterator<Item = Result<Rows>> + use<>> {
-    let (builder, footer) = open(file, columns)?;
+    let (builder, footer, writer) = open(file, columns)?;
     let (root, mut names) = (builder.file_metadata().root_data_type(), Vec::new());
     for column in wanted {
         let place = footer.field(column)?.map(|field| footer.schema.index_of(field.name())).transpose()?;
-        names.push(place.map(|place| root.children()[place].name().to_owned()));
+        names.push(place.map(|place| {
+            (root.children()[place].name().to_owned(), writer.quirks(place), writer.is_timestamp_ntz(place))
+        }));
     }
     let bound =
         |column: &NamedColumn| Some((column.name().to_owned(), bound_of(builder.file_metadata(), column)?));
     let bounds = Vec::from_iter(root.children().iter().filter_map(bound));
-    let mask = ProjectionMask::named_roots(root, &Vec::from_iter(names.iter().flatten()));
+    let mask =
+        ProjectionMask::named_roots(root, &Vec::from_iter(names.iter().flatten().map(|(name, ..)| name)));
     let (mut reader, file, wanted) = (
         guarded(file, || Ok::<_, String>(builder.with_projection(mask).build()))?,
         file.clone(),
@@ -148,11 +157,14 @@ fn read(
         }
         let columns = wanted.iter().zip(&names).map(|(column, name)| {
             let data_type = column.column_type.to_arrow();
-            match name.as_ref().and_then(|name| batch.column_by_name(name)) {
-                Some(values) => cast_column(values, &data_type, &DEFAULT_CAST_OPTIONS)
-                    .map_err(|error| about(&format!("{subject}: column '{}'", column.name), error)),
-                None => Ok(new_null_array(&data_type, batch.num_rows())),
-            }
+            let found = name.as_ref().and_then(|own| Some((own, batch.column_by_name(&own.0)?)));
+            let Some(((_, quirks, is_ntz), values)) = found else {
+                return Ok(new_null_array(&data_type, batch.num_rows()));
+            };
+            let values = if *is_ntz { cast(values, &TIMESTAMP)? } else { values.clone() };
+            quirks
+                .conform(&values, &data_type)
+                .map_err(|error| about(&format!("{subject}: column '{}'", column.name), error))
         });
         Ok((columns.collect::<Result<_>>()?, batch.num_rows()))
     };

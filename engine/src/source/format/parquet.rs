@@ -1,10 +1,12 @@
 //! Parquet files, on DataFusion's reader.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Field, Schema, TimeUnit};
+use datafusion::arrow::array::new_null_array;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::catalog::Session;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -19,16 +21,20 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use object_store::ObjectMeta;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
-use parquet::file::metadata::ParquetMetaData;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 
+use super::parquet_writers::Writer;
 use super::typed::{Footer, check, columns_of};
-use super::{Format, Piece, Reading, statistics};
+use super::{Format, Piece, Quirks, Reading, conformed, statistics};
 use crate::catalog::{Column, schema_of};
 use crate::error::{Result, failure, for_client};
+use crate::source::feed::Rows;
 use crate::source::{FileVersion, rearrange};
-use crate::store::{self, Expected, checked_address};
+use crate::store::{self, Expected, Opened, checked_address};
 use crate::warehouse::StoredFile;
+
+const BATCH_BYTES: usize = 8 << 20;
 
 pub struct Parquet;
 
@@ -60,10 +66,7 @@ async fn footers<'a>(
             .iter()
             .map(|group| group.num_rows().try_into().unwrap_or(0))
             .fold(0, usize::saturating_add);
-        // The reader's batches are no larger than this total.
-        if rows > 0 && metadata.file_metadata().num_rows() <= 0 {
-            return Err(unreadable(file, &format!("its footer counts no rows, but its row groups {rows}")));
-        }
+        let schema = Writer(&metadata).with_instants(schema);
         footers.push((Footer { file, schema, rows }, metadata));
     }
     Ok(footers.into_iter().unzip())
@@ -91,39 +94,120 @@ impl Format for Parquet {
         let columns: Vec<_> = projection.iter().map(|index| &columns[*index]).collect();
         columns.iter().filter(|_| is_strict).try_for_each(|column| check(column, &footers))?;
 
-        // DataFusion matches names exactly, so files that spell them alike are scanned together and renamed.
-        let mut by_spelling: BTreeMap<(Vec<&String>, Vec<usize>), Vec<_>> = BTreeMap::new();
+        let (mut alike, mut miscounted) = (BTreeMap::<_, (Vec<_>, usize)>::new(), Vec::new());
         for ((footer, metadata), piece) in footers.iter().zip(&metadata).zip(pieces) {
-            let (mut names, mut doubted) = (Vec::new(), Vec::new());
-            for (place, column) in columns.iter().enumerate() {
-                let field = footer.field(column)?;
-                names.push(field.map_or(&column.name, Field::name));
-                if field.is_some_and(|it| statistics::mislead(metadata, it, &column.column_type.to_arrow())) {
-                    doubted.push(place);
+            if footer.rows > 0 && metadata.file_metadata().num_rows() <= 0 {
+                if piece.rows.is_some() {
+                    return Err(unreadable(&piece.file, &"its footer counts no rows"));
                 }
+                miscounted.push(piece.clone());
+                continue;
             }
-            by_spelling.entry((names, doubted)).or_default().push((piece, footer.rows));
-        }
-        let scans = by_spelling.into_iter().map(|((names, doubted), pieces)| {
-            let fields = names
+            let fields = columns.iter().map(|column| footer.field(column)).collect::<Result<Vec<_>>>()?;
+            let each = columns
                 .iter()
-                .zip(&columns)
-                .map(|(name, column)| Field::new(*name, column.column_type.to_arrow(), true));
+                .zip(&fields)
+                .map(|(column, field)| Stored::of(column, *field, footer, metadata));
+            let (pieces, row_bytes) = alike.entry(each.collect::<Result<Vec<_>>>()?).or_default();
+            pieces.push((piece, footer.rows));
+            *row_bytes = Writer(metadata).row_bytes(fields.into_iter().flatten()).max(*row_bytes);
+        }
+        let scans = alike.into_iter().map(|(stored, (pieces, row_bytes))| {
+            let fields = stored.iter().map(|it| Field::new(&it.name, it.data_type.clone(), true));
             let schema = TableSchema::builder(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
                 .with_table_partition_cols(schema_of(constants).fields().clone());
+            let doubted = Vec::from_iter((0..stored.len()).filter(|place| stored[*place].is_doubted));
+            let scan = scan_files(session, schema.build(), pieces, &doubted, row_bytes)?;
+            let change = |place: usize| {
+                Some((stored.get(place)?.conform.clone()?, columns[place].column_type.to_arrow()))
+            };
             let names = columns.iter().copied().chain(constants).map(|column| column.name.as_str());
-            rearrange(scan_files(session, schema.build(), pieces, &doubted)?, names.enumerate())
+            rearrange(conformed(scan, session, change)?, names.enumerate())
         });
-        UnionExec::try_new(scans.collect::<Result<_>>()?)
+        let mut scans = scans.collect::<Result<Vec<_>>>()?;
+        if !miscounted.is_empty() {
+            let (wanted, reading) = (reading.wanted(), Reading { pieces: &miscounted, ..reading });
+            scans.push(
+                reading.file_by_file(session, ("Parquet", 20), move |file| recounted(file, wanted.clone())),
+            );
+        }
+        UnionExec::try_new(scans)
     }
 }
 
+/// How a file has a column. DataFusion matches names exactly, so only files that agree in this are scanned together.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Stored {
+    name: String,
+    /// In which it is scanned.
+    data_type: DataType,
+    is_doubted: bool,
+    /// Set if a cast would not give the column's values.
+    conform: Option<Quirks>,
+}
+
+impl Stored {
+    fn of(
+        column: &Column,
+        field: Option<&Field>,
+        footer: &Footer,
+        metadata: &ParquetMetaData,
+    ) -> Result<Self> {
+        let wanted = column.column_type.to_arrow();
+        let Some(field) = field else {
+            return Ok(Self {
+                name: column.name.clone(),
+                data_type: wanted,
+                is_doubted: false,
+                conform: None,
+            });
+        };
+        let (found, quirks) = (footer.column_type(field)?, Writer(metadata).quirks(field));
+        let needs_work = quirks != Quirks::default() || found.has_struct() && found != column.column_type;
+        Ok(Self {
+            name: field.name().clone(),
+            is_doubted: !needs_work && statistics::mislead(metadata, field, &wanted),
+            data_type: if needs_work { found.to_arrow() } else { wanted },
+            conform: needs_work.then_some(quirks),
+        })
+    }
+}
+
+/// For a file whose footer counts no rows, though its row groups do. The reader's batches are no larger than that total.
+fn recounted(file: &FileVersion, wanted: Vec<Column>) -> Result<impl Iterator<Item = Result<Rows>> + use<>> {
+    let (own, file) = (file.clone(), file.clone());
+    let opened = Opened::new(file.size, move |buffer, offset| own.open_at(offset)?.read_exact(buffer));
+    let open = || {
+        let found = ParquetMetaDataReader::new().parse_and_finish(&opened)?;
+        let (about, groups) = (found.file_metadata(), found.row_groups().to_vec());
+        let rows = groups.iter().map(|group| group.num_rows()).fold(0, i64::saturating_add);
+        let about = FileMetaData::new(about.version(), rows, None, None, about.schema_descr_ptr(), None);
+        let metadata =
+            ArrowReaderMetadata::try_new(ParquetMetaData::new(about, groups).into(), Default::default())?;
+        ParquetRecordBatchReaderBuilder::new_with_metadata(opened.clone(), metadata).build()
+    };
+    Ok(open().map_err(|cause| unreadable(&file, &cause))?.map(move |batch| {
+        let batch = batch.map_err(|cause| unreadable(&file, &cause))?;
+        let footer = Footer { file: &file, schema: Schema::clone(&batch.schema()), rows: batch.num_rows() };
+        let columns = wanted.iter().map(|column| {
+            let data_type = column.column_type.to_arrow();
+            match footer.field(column)?.and_then(|field| batch.column_by_name(field.name())) {
+                Some(values) => Quirks::default().conform(values, &data_type),
+                None => Ok(new_null_array(&data_type, footer.rows)),
+            }
+        });
+        Ok((columns.collect::<Result<_>>()?, footer.rows))
+    }))
+}
+
 /// Each piece comes with the number of rows in its file. The `doubted` columns' statistics are not used.
+/// `row_bytes` is about what a row takes, or 0 if that is little.
 pub fn scan_files<'a>(
     session: &dyn Session,
     schema: TableSchema,
     pieces: impl IntoIterator<Item = (&'a Piece, usize)>,
     doubted: &[usize],
+    row_bytes: usize,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let mut by_store = BTreeMap::<String, (Vec<PartitionedFile>, usize)>::new();
     for (piece, in_file) in pieces {
@@ -148,7 +232,7 @@ pub fn scan_files<'a>(
     }
     let scans = by_store
         .into_iter()
-        .map(|(address, (files, rows))| scan_store(session, &schema, &address, files, rows));
+        .map(|(address, (files, rows))| scan_store(session, &schema, &address, files, (rows, row_bytes)));
     statistics::hide(UnionExec::try_new(scans.collect::<Result<_>>()?)?, doubted, session)
 }
 
@@ -157,7 +241,7 @@ fn scan_store(
     schema: &TableSchema,
     address: &str,
     files: Vec<PartitionedFile>,
-    rows: usize,
+    (rows, row_bytes): (usize, usize),
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let (runtime, url) = (session.runtime_env(), ObjectStoreUrl::parse(address)?);
     let footer_cache = runtime.cache_manager.get_file_metadata_cache();
@@ -172,6 +256,10 @@ fn scan_store(
     let statistics = Statistics::new_unknown(schema.table_schema()).with_num_rows(Precision::Exact(rows));
     let scan = FileScanConfigBuilder::new(url, Arc::new(source))
         .with_file_groups(groups)
+        .with_batch_size(
+            Some((BATCH_BYTES / row_bytes.max(1)).max(1))
+                .filter(|rows| *rows < session.config().batch_size()),
+        )
         .with_statistics(statistics);
     Ok(DataSourceExec::from_data_source(scan.build()))
 }

@@ -1,10 +1,19 @@
 //! Files that bring their types. Columns are matched by name in any letter case; one that a file lacks is NULL there.
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use crate::catalog::{Column, ColumnType};
+use crate::catalog::{Column, ColumnType, field_named};
 use crate::error::{Result, about, bail, suggestion};
 use crate::source::{FileVersion, column_name};
+
+/// A column's own name has no capital.
+const BY_ID: &str = "Field ";
+
+/// What to call a column so that it is found by its id in Parquet files.
+pub fn by_field_id(id: impl std::fmt::Display) -> String {
+    format!("{BY_ID}{id}")
+}
 
 pub struct Footer<'a> {
     pub file: &'a FileVersion,
@@ -16,7 +25,15 @@ impl Footer<'_> {
     /// The file's field for a column, which must hold values that the column can.
     pub fn field(&self, column: &Column) -> Result<Option<&Field>> {
         let (name, path) = (&column.name, self.file.path.display());
-        let mut matches = self.schema.fields().iter().filter(|field| column_name(field.name()) == *name);
+        let mut matches = self.schema.fields().iter().filter(|field| {
+            let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY);
+            column_name(field.name()) == *name || id.is_some_and(|id| name.strip_prefix(BY_ID) == Some(id))
+        });
+        let lacks_ids =
+            || self.schema.fields().iter().all(|it| !it.metadata().contains_key(PARQUET_FIELD_ID_META_KEY));
+        if name.starts_with(BY_ID) && lacks_ids() {
+            bail!(Invalid, "the table finds its columns by their ids, but {path} has none");
+        }
         let Some(field) = matches.next() else { return Ok(None) };
         if let Some(other) = matches.next() {
             bail!(
@@ -27,13 +44,17 @@ impl Footer<'_> {
             );
         }
         let found = self.column_type(field)?;
-        if *field.data_type() != DataType::Null && !found.reads_as(&column.column_type) {
+        if *field.data_type() != DataType::Null && !found.reads_partly_as(&column.column_type) {
             bail!(Invalid, "column '{name}' is {} in the table but {found} in {path}", column.column_type);
         }
         Ok(Some(field))
     }
 
-    fn column_type(&self, field: &Field) -> Result<ColumnType> {
+    pub fn column_type(&self, field: &Field) -> Result<ColumnType> {
+        // Parquet has it as a plain number, and only Arrow's readers know more.
+        if matches!(field.data_type(), DataType::Duration(_)) {
+            return Ok(ColumnType::BigInt);
+        }
         let place = || format!("column '{}' of {}", field.name(), self.file.path.display());
         ColumnType::from_arrow(field.data_type()).map_err(|error| about(&place(), error))
     }
@@ -45,6 +66,21 @@ pub fn check(column: &Column, footers: &[Footer]) -> Result<()> {
     if let Some(first) = footers.first().filter(|_| fields.iter().all(Option::is_none)) {
         let hint = suggestion(&column.name, first.schema.fields().iter().map(|field| field.name().as_str()));
         bail!(ColumnNotFound, "column '{}' is not in {}{hint}", column.name, first.file.path.display());
+    }
+    if column.column_type.has_struct() {
+        let found = footers.iter().zip(fields).filter_map(|(footer, field)| footer.column_type(field?).ok());
+        if let Some(all) = found
+            .filter(ColumnType::has_struct)
+            .reduce(widest)
+            .filter(|all| !all.reads_as(&column.column_type))
+        {
+            bail!(
+                Invalid,
+                "column '{}' is {} in the table but {all} in its files",
+                column.name,
+                column.column_type
+            );
+        }
     }
     Ok(())
 }
@@ -62,9 +98,8 @@ pub fn columns_of(footers: &[Footer], declared: Vec<Column>) -> Result<Vec<Colum
             match columns.iter().position(|column| column.name == name) {
                 Some(index) if has_type => {
                     let so_far = &mut columns[index].column_type;
-                    if !std::mem::replace(&mut typed[index], true) || is_narrower(so_far, &found) {
-                        *so_far = found;
-                    }
+                    let is_first = !std::mem::replace(&mut typed[index], true);
+                    *so_far = if is_first { found } else { widest(so_far.clone(), found) };
                 }
                 Some(_) => {}
                 None => {
@@ -76,6 +111,31 @@ pub fn columns_of(footers: &[Footer], declared: Vec<Column>) -> Result<Vec<Colum
     }
     columns.iter().try_for_each(|column| check(column, footers))?;
     Ok(columns)
+}
+
+/// If no type holds both, it is `so_far`.
+fn widest(so_far: ColumnType, found: ColumnType) -> ColumnType {
+    use ColumnType::{Array, Map, Struct, Timestamp};
+    match (so_far, found) {
+        (Timestamp { nanoseconds, zoned }, Timestamp { nanoseconds: is_fine, .. }) => {
+            Timestamp { nanoseconds: nanoseconds || is_fine, zoned }
+        }
+        (Array(item), Array(other)) => Array(widest(*item, *other).into()),
+        (Map(key, value), Map(other_key, other)) => {
+            Map(widest(*key, *other_key).into(), widest(*value, *other).into())
+        }
+        (Struct(mut fields), Struct(others)) => {
+            for (name, other) in others {
+                match field_named(&fields, &name) {
+                    Some(place) => fields[place].1 = widest(fields[place].1.clone(), other),
+                    None => fields.push((name, other)),
+                }
+            }
+            Struct(fields)
+        }
+        (so_far, found) if is_narrower(&so_far, &found) => found,
+        (so_far, _) => so_far,
+    }
 }
 
 fn is_narrower(so_far: &ColumnType, found: &ColumnType) -> bool {

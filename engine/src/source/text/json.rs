@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 use datafusion::arrow::array::StringBuilder;
+use regex::{Captures, Regex};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -41,6 +43,20 @@ pub fn entries_of(object: &str) -> Result<Vec<Entry<'_>>, String> {
         let cause = cause.to_string().replace(" at line 1 column ", " at character ");
         format!("it is not one JSON object: {cause}")
     })
+}
+
+/// What Python writes bare for such floats, though JSON has no word for them, and Spark writes in quotes.
+pub(super) const SPECIALS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+
+pub fn quote_specials(json: &mut String) {
+    static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r#""(?:[^"\\]|\\.)*"|({})"#, SPECIALS.join("|"))).expect("the pattern is valid")
+    });
+    if SPECIALS[..2].iter().any(|word| json.contains(word)) {
+        let quoted =
+            |found: &Captures| found.get(1).map_or(found[0].to_owned(), |it| format!("\"{}\"", it.as_str()));
+        *json = TOKENS.replace_all(json, quoted).into_owned();
+    }
 }
 
 pub(super) fn unless_null(value: &RawValue) -> Option<&str> {

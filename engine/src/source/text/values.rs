@@ -13,6 +13,7 @@ use regex::Regex;
 
 use super::Separators;
 use super::json::unquoted;
+use super::looks::Look;
 use crate::catalog::{Column, ColumnType, TextOptions};
 use crate::error::{Result, about};
 use crate::function::DatePattern;
@@ -40,6 +41,9 @@ pub struct Style {
     dates: Option<DatePattern>,
     times: Option<Times>,
     has_decimal_comma: bool,
+    has_thousands_comma: bool,
+    /// Of JSON. The other formats know NULL before they take quotes and escapes away.
+    null_text: Option<String>,
 }
 
 pub struct Parsed {
@@ -52,7 +56,14 @@ pub struct Misfit;
 
 impl From<Notation> for Style {
     fn from(notation: Notation) -> Self {
-        Self { notation, dates: None, times: None, has_decimal_comma: false }
+        Self {
+            notation,
+            dates: None,
+            times: None,
+            has_decimal_comma: false,
+            has_thousands_comma: false,
+            null_text: None,
+        }
     }
 }
 
@@ -67,6 +78,8 @@ impl Style {
         });
         let dates = options.date_format.as_deref().map(|format| pattern("option date_format", format));
         Ok(Self {
+            null_text: options.null_text.clone().filter(|_| matches!(notation, Notation::Json)),
+            has_thousands_comma: options.thousands_comma,
             notation,
             dates: dates.transpose()?,
             times: times.transpose()?,
@@ -94,6 +107,9 @@ impl Style {
                     && !self.has_decimal_comma =>
             {
                 "; the option decimal_comma reads 1,5"
+            }
+            number if number.to_arrow().is_numeric() && text.contains(',') && !self.has_thousands_comma => {
+                "; the option thousands_comma reads 1,234.5"
             }
             _ => "",
         };
@@ -177,6 +193,9 @@ impl Style {
             Notation::Plain => if is_text { text } else { text.trim() }.into(),
             Notation::Hive(separators) => separators.unescaped(if is_text { text } else { text.trim() }),
         };
+        if self.null_text.as_deref() == Some(&text) {
+            return Ok(None);
+        }
         let rewritten = match (column_type, &self.dates, &self.times) {
             (ColumnType::Date, Some(pattern), _) => {
                 let moment = pattern.read(&text).filter(|(moment, _)| moment.time() == NaiveTime::MIN);
@@ -190,6 +209,9 @@ impl Style {
             }
             (ColumnType::Timestamp { .. }, _, Some(Times::SinceEpoch(unit))) => since_epoch(&text, *unit),
             _ if self.has_decimal_comma && column_type.to_arrow().is_numeric() => with_decimal_point(&text),
+            _ if self.has_thousands_comma && column_type.to_arrow().is_numeric() && text.contains(',') => {
+                (Look::of(&text) == Look::ThousandsComma).then(|| text.replace(',', ""))
+            }
             (ColumnType::Decimal(..), ..) if text.contains(['e', 'E']) => without_exponent(&text),
             _ => return Ok(Some(text)),
         };

@@ -166,6 +166,12 @@ impl Binder<'_> {
                 }
             }
         }
+        // The columns of files lose the spaces around their names.
+        if written.iter().any(|part| part.value.trim() != part.value) {
+            let trimmed =
+                written.iter().map(|part| Ident { value: part.value.trim().to_owned(), ..part.clone() });
+            return self.resolve(&Vec::from_iter(trimmed));
+        }
         let known = self.levels.iter().flat_map(|level| &level.columns).map(|it| it.name.as_str());
         let name = parts.last().expect("a name has parts");
         let hint = suggestion(name, known.filter(|it| it != name));

@@ -206,9 +206,17 @@ impl Backend for Client {
         );
         configuration.extend(request.database.map(|name| ("use:database".to_owned(), name)));
         let detached = matches!(self.login, Login::Gateway { .. });
-        let (protocol, front, address) = (PROTOCOL_V10, request.front, request.address);
-        let request =
-            OpenSessionReq { protocol, configuration, detached, front, address, ..Default::default() };
+        let (protocol, front, address, gateway) =
+            (PROTOCOL_V10, request.front, request.address, request.gateway);
+        let request = OpenSessionReq {
+            protocol,
+            configuration,
+            detached,
+            front,
+            address,
+            gateway,
+            ..Default::default()
+        };
         let mut transport = self.connection(caller).await?;
         let response: OpenSessionResp = exchange(&mut transport, "OpenSession", request).await?;
         response.status.into_result()?;

@@ -1,0 +1,70 @@
+//! What the footer of an ORC file tells of its writer's habits. orc-rust reads it, but keeps these parts to itself.
+
+use std::error::Error;
+use std::io::Read;
+
+use orc_rust::compression::Decompressor;
+use orc_rust::proto::r#type::Kind;
+use orc_rust::proto::{CalendarKind, Footer, PostScript, StripeFooter, Type};
+use orc_rust::reader::ChunkReader;
+use orc_rust::reader::metadata::FileMetadata;
+use prost::Message;
+
+use super::conform::Quirks;
+use crate::source::FileVersion;
+
+const JAVA_WRITER: u32 = 0;
+
+pub struct Writer {
+    footer: Footer,
+    zone: Option<String>,
+}
+
+impl Writer {
+    pub fn of(file: &FileVersion, metadata: &FileMetadata) -> Result<Self, Box<dyn Error>> {
+        let unpacked = |offset: u64, length: u64| {
+            let (packed, mut bytes) = (file.get_bytes(offset, length)?, Vec::new());
+            Decompressor::new(packed, metadata.compression(), Vec::new())
+                .read_to_end(&mut bytes)
+                .map(|_| bytes)
+        };
+        let length = u64::from(file.get_bytes(file.size - 1, 1)?[0]);
+        let start = file.size - 1 - length;
+        let length = PostScript::decode(file.get_bytes(start, length)?)?.footer_length();
+        let footer = Footer::decode(&unpacked(start.saturating_sub(length), length)?[..])?;
+        let has_times = footer.types.iter().any(|it| it.kind() == Kind::Timestamp);
+        let zone = match metadata.stripe_metadatas().first().filter(|_| has_times) {
+            Some(stripe) => {
+                StripeFooter::decode(&unpacked(stripe.footer_offset(), stripe.footer_length())?[..])?
+                    .writer_timezone
+            }
+            None => None,
+        };
+        Ok(Self { footer, zone })
+    }
+
+    /// Of the file's column at that place.
+    fn column(&self, place: usize) -> Option<&Type> {
+        self.footer.types.get(*self.footer.types.first()?.subtypes.get(place)? as usize)
+    }
+
+    /// Spark writes those as a count of microseconds.
+    pub fn is_timestamp_ntz(&self, place: usize) -> bool {
+        let mut notes = self.column(place).into_iter().flat_map(|column| &column.attributes);
+        notes.any(|note| (note.key(), note.value()) == ("spark.sql.catalyst.type", "timestamp_ntz"))
+    }
+
+    pub fn quirks(&self, place: usize) -> Quirks {
+        let is_julian = match self.footer.calendar() {
+            CalendarKind::UnknownCalendar => self.footer.writer() == JAVA_WRITER,
+            named => named == CalendarKind::JulianGregorian,
+        };
+        let kind = self.column(place).map(Type::kind);
+        let zone = self.zone.as_deref().filter(|_| kind != Some(Kind::TimestampInstant)).unwrap_or("UTC");
+        Quirks {
+            julian_zone: (is_julian && !self.is_timestamp_ntz(place)).then(|| zone.to_owned()),
+            has_clock_times: true,
+            is_padded: kind == Some(Kind::Char),
+        }
+    }
+}
