@@ -85,7 +85,7 @@ def test_half_read_results_give_way(gateway, session):
 
 
 def test_a_dictionary_may_be_larger_than_memory(tmp_path):
-    day = "SELECT concat('visitor ', value + {0} * 15000), DATE '2024-01-01' + {0} FROM generate_series(1, 20000)"
+    day = "SELECT concat('visitor ', value + {0} * 15000), DATE '2024-01-01' + {0} FROM range(1, 20001)"
     query = "SELECT COUNT(DISTINCT who) FROM visits"
     with (
         Gateway(tmp_path, "engine.memory=32MB", "engine.threads=2") as gateway,

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, 
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::scalar::ScalarValue;
 
-use crate::function::digits;
+use crate::function::{converted_type, digits};
 use crate::source::is_timeless;
 
 /// Whether it is a column, cast or not, and so is NULL exactly where that is.
@@ -36,12 +36,23 @@ pub fn is_widening(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// Gives `a * b` and `b * a`, or `1 < a` and `a > 1`, one form.
+fn cast_type(expression: &Expr) -> Option<&DataType> {
+    match expression {
+        Expr::Cast(Cast { field, .. }) => Some(field.data_type()),
+        Expr::ScalarFunction(call) => converted_type(&call.func),
+        _ => None,
+    }
+}
+
+/// Gives `a * b` and `b * a`, `1 < a` and `a > 1`, or a cast and its repetition, one form.
 pub fn canonical(expression: Expr) -> Expr {
     let is_misordered =
         |left: &Expr, right: &Expr| (!left.any_column_refs(), left) > (!right.any_column_refs(), right);
     let ordered = expression.transform_up(|mut part| {
         match &mut part {
+            Expr::Cast(Cast { expr, field }) if cast_type(expr) == Some(field.data_type()) => {
+                part = std::mem::take(expr)
+            }
             Expr::ScalarFunction(call)
                 if ["add", "multiply"].contains(&call.name())
                     && is_misordered(&call.args[0], &call.args[1]) =>

@@ -40,15 +40,16 @@ def grouping(scope: Scope, count: int, nested: int) -> Grouping:
     # The keys are repeated in HAVING and ORDER BY, where they must mean the same.
     careful = replace(scope.local(), avoids_aliases=True)
     by_text = {text: it.column for it in careful.near for text in it.spellings}
-    keys: dict[object, Node] = {}
+    # DuckDB alone takes two spellings of a key for two keys, such as `a + 1` and `t.a + 1`, or `a` and `t.a`
+    # after USING. So each is drawn only once.
+    usual = {text: it.name if it.is_merged else it.full_name for text, it in by_text.items()}
+    drawn: dict[str, Node] = {}
     for at in range(count if careful.near else 0):
         key = expressions.on_column(careful, 0 if at else nested)
-        text = key.sql(Dialect.CUBEGATE)
-        # DuckDB alone takes `a + 1` and `t.a + 1` for two keys, and gives other rows than if both are spelled alike.
-        in_full = re.sub(
-            r"[\w.]+", lambda name: by_text[name[0]].full_name if name[0] in by_text else name[0], text
+        drawn.setdefault(
+            re.sub(r"[\w.]+", lambda it: usual.get(it[0], it[0]), key.sql(Dialect.CUBEGATE)), key
         )
-        keys.setdefault(by_text.get(text, in_full), key)
+    keys = {by_text.get(it.sql(Dialect.CUBEGATE), it): it for it in drawn.values()}
     columns = tuple(it for it in level.usable if it in keys)
     terms = [node for it, node in keys.items() if it not in columns]
     items: list[Node] = [Key((it,)) for it in keys.values()]

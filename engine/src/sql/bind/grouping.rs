@@ -30,6 +30,12 @@ fn is_constant(value: &Expr) -> bool {
     columns_read_by(value).is_empty() && !value.is_volatile() && !has_subquery(value)
 }
 
+pub fn has_sets(written: &GroupByExpr) -> bool {
+    let makes_sets =
+        |item| matches!(item, &ast::Expr::GroupingSets(_) | &ast::Expr::Rollup(_) | &ast::Expr::Cube(_));
+    matches!(written, GroupByExpr::Expressions(items, modifiers) if !modifiers.is_empty() || items.iter().any(makes_sets))
+}
+
 /// Within GROUPING SETS, the parser takes ROLLUP and CUBE for calls.
 fn nested_sets(mut set: Vec<ast::Expr>) -> ast::Expr {
     if let [ast::Expr::Function(call)] = &mut set[..]

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{Expr, ScalarUDF, Volatility, cast, lit};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, Function, FunctionArguments, Ident, Spanned, VisitMut, VisitorMut,
+    self, AccessExpr, CastKind, Function, FunctionArguments, Ident, Spanned, VisitMut, VisitorMut,
     visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::tokenizer::Location;
@@ -114,6 +114,20 @@ impl VisitorMut for Slots<'_, '_> {
 
     fn pre_visit_expr(&mut self, written: &mut ast::Expr) -> ControlFlow<Self::Break> {
         self.fill(written).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    /// With `ROLLUP (n, CAST(n AS BIGINT))`, the cast that `n + 1` needs must not be taken for the second key, which is
+    /// NULL in other rows. So there a cast that the user has written is made twice.
+    fn post_visit_expr(&mut self, written: &mut ast::Expr) -> ControlFlow<Self::Break> {
+        if matches!(written, ast::Expr::Cast { expr, .. } if !matches!(**expr, ast::Expr::Value(_)))
+            && self.binder.levels.iter().any(|level| level.has_sets)
+        {
+            let once = written.clone();
+            if let ast::Expr::Cast { expr, kind: CastKind::Cast | CastKind::DoubleColon, .. } = written {
+                **expr = once;
+            }
+        }
+        ControlFlow::Continue(())
     }
 }
 

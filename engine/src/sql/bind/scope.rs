@@ -75,6 +75,8 @@ pub struct Level {
     pub aliases: Vec<(String, Expr)>,
     pub clause: Clause,
     pub keys: Computed,
+    /// Whether GROUP BY has grouping sets. It is known before the keys are.
+    pub has_sets: bool,
     pub aggregates: Computed,
     pub windows: Computed,
     pub generators: Computed,

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::tokenizer::Location;
 
+use super::grouping::has_sets;
 use super::kept_order::open_orders;
 use super::order::{Ending, sorted};
 use super::scalar::place_of;
@@ -53,6 +54,7 @@ impl Binder<'_> {
         let is_mysql = self.planner.setting.dialect == SqlDialect::Mysql;
         self.level().named_windows = select.named_window;
         let condition = select.selection.map(|it| self.condition(it)).transpose()?;
+        self.level().has_sets = has_sets(&select.group_by);
         let list = Clause { takes_generators: true, ..Clause::of_results("the select list", Aliases::Last) };
         let mut outputs = self.in_clause(list, |binder| binder.select_list(select.projection))?;
         let is_rollup = matches!(&select.group_by, GroupByExpr::Expressions(_, it) if *it == [GroupByWithModifier::Rollup]);
