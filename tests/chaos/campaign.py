@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from chaos import leaks
+from chaos import flips, leaks
 from chaos.faults import Faults
 from chaos.fronts import FRONTS
 from chaos.logs import Routes, bugs_in_logs, review_jobs
@@ -29,6 +29,12 @@ LEAST_PER_MINUTE: dict[Key, float] = {
     **{("Answers by front", front): 5 for front in FRONTS},
     **{("Answers by route", route): 1 for route in ("cube", "hybrid", "source")},
     ("Writes", "INSERT, acknowledged"): 10,
+    ("Transactions", "committed"): 2,
+    ("Transactions", "rolled back"): 0.5,
+    ("Transactions", "left open"): 0.5,
+    ("Endless joins", "canceled"): 0.5,
+    ("Endless joins", "timed out"): 0.5,
+    ("Endless joins", "hung up on"): 0.5,
     ("Writes", "files"): 5,
     ("Writes", "events"): 30,
     ("Upkeep", "BUILD CUBE"): 1,
@@ -56,7 +62,7 @@ class Campaign:
         settings = [f"ha.addresses={self._ensemble.address}", *self._storage.settings]
         self.site = parts.enter_context(Site(folder, *settings))
         self._workload = Workload(self.site, self._storage, broker, tally, plan.seed)
-        self._faults = Faults(self.site, self._ensemble, self._storage.proxy, tally)
+        self._faults = Faults(self.site, self._ensemble, self._storage, tally)
         self._routes, self.meter = Routes(self.site, tally), Meter(self.site)
         rates = LEAST_PER_MINUTE | {("Faults", kind): FAULTS_PER_MINUTE for kind in self._faults.kinds}
         self._least = {key: math.ceil(rate * plan.minutes) for key, rate in rates.items()}
@@ -98,8 +104,9 @@ class Campaign:
     def settle(self) -> None:
         site, tally = self.site, self._tally
         self._ensemble.await_quorum()
-        self._workload.build_all()
         administrator, backup = self._workload.client(ADMINISTRATOR, "cleaning"), self._folder / "backup"
+        flips.mend(administrator, tally)
+        self._workload.build_all()
         leaks.await_none(
             tally, "warehouse files", lambda: leaks.unnamed_files(site, self._storage, administrator, backup)
         )

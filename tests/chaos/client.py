@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import count, cycle
 from random import Random
 
-from chaos.failures import Failure
+from chaos.failures import CANCELED, SILENT, TIMED_OUT, Failure
 from chaos.fronts import FRONTS, Login, Rows, Session
 from chaos.ledger import Ledger, Wrong
-from chaos.questions import Question
+from chaos.questions import Question, Row
 from chaos.site import PASSWORDS, Site
 from chaos.tally import Tally
 from faults.deployment import wait_until
@@ -17,6 +17,19 @@ STATEMENTS_PER_SESSION = 8
 # Longer than any one fault.
 SLOW_SECONDS = 12
 _tags = count()
+ENDLESS_JOINS = [
+    f"SELECT COUNT(*) FROM range(200000) a JOIN range(10000000000) b ON {condition}"
+    for condition in (
+        "a.value + b.value = -5",
+        "a.value BETWEEN -b.value AND -b.value + 1",
+        "a.value % 2 = b.value % 2 AND a.value + b.value < 0",
+    )
+]
+
+
+def _insert(ledger: Ledger, rows: list[Row]) -> str:
+    values = (f"({it.batch}, {it.item}, '{it.ts}', {it.shade}, {it.amount}, {it.store})" for it in rows)
+    return f"INSERT INTO {ledger.table} VALUES {', '.join(values)}"
 
 
 class Client:
@@ -38,6 +51,7 @@ class Client:
         self.close()
         report = f"{self.user} on {self.front}: {statement[:200]}: {failure}"
         self._tally.count("Errors", failure.kind)
+        self._tally.count("Damage", "errors that name it", "damaged" in str(failure))
         if failure.is_excused:
             self._tally.note(report)
         else:
@@ -104,9 +118,8 @@ class Client:
     def insert(self, ledger: Ledger) -> None:
         self.connect()
         batch, rows = ledger.begin(self.random.randint(2, 6))
-        values = (f"({it.batch}, {it.item}, '{it.ts}', {it.shade}, {it.amount}, {it.store})" for it in rows)
         try:
-            self.run(f"INSERT INTO {ledger.table} VALUES {', '.join(values)}")
+            self.run(_insert(ledger, rows))
         except Failure as failure:
             self._tally.count(
                 "Writes", "INSERT, refused" if failure.did_nothing else "INSERT, outcome unknown"
@@ -116,3 +129,60 @@ class Client:
             raise
         ledger.acknowledge(batch)
         self._tally.count("Writes", "INSERT, acknowledged")
+
+    def transact(self, *ledgers: Ledger) -> None:
+        """Each table's write takes two statements. Only `COMMIT` may show them, and then in all tables."""
+        self.close()
+        self.connect()
+        # A call of REST has no session.
+        if self.front == "REST":
+            return
+        self._statements = -STATEMENTS_PER_SESSION
+        writes = [(it, *it.begin(self.random.randint(2, 6), is_held=True)) for it in ledgers]
+        self.run("BEGIN")
+        for ledger, batch, rows in writes:
+            self.run(_insert(ledger, rows[:1]))
+            self.run(_insert(ledger, rows[1:]))
+            own = self.run(f"SELECT COUNT(*), SUM(amount) FROM {ledger.table} WHERE batch = {batch}")
+            if [[int(cell or 0) for cell in it] for it in own] != [
+                [len(rows), sum(it.amount for it in rows)]
+            ]:
+                self._tally.find(f"a transaction on {self.front} sees {own} of its write {batch}: {rows}")
+        ending = self.random.choice(["committed", "committed", "rolled back", "left open"])
+        if ending == "committed":
+            self._commit({ledger: batch for ledger, batch, _ in writes})
+        elif ending == "rolled back":
+            self.run("ROLLBACK")
+        self.close()
+        self._tally.count("Transactions", ending)
+
+    def _commit(self, batches: dict[Ledger, int]) -> None:
+        self._tally.commits.append(batches)
+        for ledger, batch in batches.items():
+            ledger.release(batch)
+        try:
+            self.run("COMMIT")
+        except Failure as failure:
+            self._tally.count("Transactions", "refused" if failure.did_nothing else "outcome unknown")
+            for ledger, batch in batches.items() if failure.did_nothing else ():
+                ledger.refuse(batch)
+            raise
+        for ledger, batch in batches.items():
+            ledger.acknowledge(batch)
+
+    def stop_a_join(self) -> None:
+        """That it has stopped shows at the end, when engines must rest."""
+        join, seconds = self.random.choice(ENDLESS_JOINS), self.random.uniform(0.05, 1)
+        has_timeout = self.random.random() < 0.3
+        self._settings["operation.query.timeout"] = f"{round(seconds * 1000)}ms" if has_timeout else "1h"
+        session = self.connect()
+        try:
+            session.run(join) if has_timeout else session.give_up(join, seconds)
+            self._tally.find(f"no error has ended this, for {self.user} on {self.front}: {join}")
+        except Failure as failure:
+            ends = {TIMED_OUT: "timed out"} if has_timeout else {CANCELED: "canceled", SILENT: "hung up on"}
+            if failure.kind in ends:
+                self._tally.count("Endless joins", ends[failure.kind])
+            else:
+                self._failed(failure, join)
+        self.close()

@@ -3,7 +3,7 @@
 from typing import Self
 
 LOST, SILENT = "connection lost", "no answer"
-CONFLICT, STORAGE, CANCELED = "conflict", "storage", "canceled"
+CONFLICT, STORAGE, CANCELED, TIMED_OUT = "conflict", "storage", "canceled", "timed out"
 # With SQLSTATE and MySQL's numbers.
 _KINDS = {
     LOST: ("2003", "2006", "2013"),
@@ -12,6 +12,7 @@ _KINDS = {
     CONFLICT: ("40001", "1213"),
     STORAGE: ("58030", "1030"),
     CANCELED: ("HY008", "1317"),
+    TIMED_OUT: ("HYT00", "3024"),
 }
 
 
@@ -30,7 +31,7 @@ class Failure(Exception):
 
     @property
     def is_excused(self) -> bool:
-        return self.kind in _KINDS
+        return self.kind in _KINDS and self.kind != TIMED_OUT
 
     @property
     def did_nothing(self) -> bool:

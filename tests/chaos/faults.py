@@ -8,7 +8,9 @@ from functools import partial
 from random import Random
 from threading import Event, Lock, Thread
 
+from chaos import flips
 from chaos.site import HOSTS, LASTING_HOST, LASTING_TENANT, Launched, Site
+from chaos.storage import Storage
 from chaos.tally import Key, Tally
 from harness.s3 import Fault, Proxy
 from harness.zookeeper import Ensemble
@@ -38,8 +40,8 @@ def _signal(engine: Launched, number: int) -> bool:
 
 
 class Faults:
-    def __init__(self, site: Site, ensemble: Ensemble, proxy: Proxy | None, tally: Tally) -> None:
-        self._site, self._ensemble, self._tally = site, ensemble, tally
+    def __init__(self, site: Site, ensemble: Ensemble, storage: Storage, tally: Tally) -> None:
+        self._site, self._ensemble, self._storage, self._tally = site, ensemble, storage, tally
         self._ended, self._lock, self._victims = Event(), Lock(), set[str]()
         self._threads: list[Thread] = []
         self.kinds: dict[str, Strike] = {
@@ -51,8 +53,12 @@ class Faults:
             "SIGSTOP: engine": partial(self._freeze_engine, "USER"),
             "SIGSTOP: job engine": partial(self._freeze_engine, "JOB"),
             "SIGSTOP: ZooKeeper node": self._freeze_node,
+            "flipped bits: cubes": self._flip_cubes,
+            "flipped bits: tables": partial(self._flip_for_a_while, "tables"),
+            "flipped bits: catalog": partial(self._flip_for_a_while, "catalog"),
         }
-        if proxy:
+        if proxy := storage.proxy:
+            self.kinds["flipped bits: disk cache"] = self._flip_cache
             self.kinds |= {name: partial(self._spoil, proxy, it) for name, it in STORAGE_FAULTS.items()}
 
     def deal(self, seed: int, pause: float, longest: float, is_wanted: Callable[[Key], bool]) -> None:
@@ -150,6 +156,24 @@ class Faults:
                     self._ensemble.nodes[self._node_names().index(name)].process.send_signal, seconds
                 )
             return bool(name)
+
+    def _count_flips(self, files: int) -> bool:
+        self._tally.count("Damage", "flipped bits", files)
+        return files > 0
+
+    def _flip_cubes(self, random: Random, _: float) -> bool:
+        return self._count_flips(len(flips.flip(self._storage, "cubes", random)))
+
+    def _flip_cache(self, random: Random, _: float) -> bool:
+        return self._count_flips(flips.flip_in_cache(self._site.homes[random.choice(HOSTS)], random))
+
+    def _flip_for_a_while(self, area: str, random: Random, seconds: float) -> bool:
+        with self._victim(random, [area]) as name:
+            if not name:
+                return False
+            with flips.flipped_for_a_while(self._storage, area, random) as files:
+                self._ended.wait(seconds)
+            return self._count_flips(files)
 
     def _spoil(self, proxy: Proxy, fault: Fault, random: Random, seconds: float) -> bool:
         # If reads fail too, few statements get as far as their commit.

@@ -4,6 +4,7 @@ import base64
 import http.client
 import io
 import json
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -11,15 +12,17 @@ from typing import Any, Protocol
 
 import pymysql
 from pyhive import exc, hive  # type: ignore[import-untyped]
+from TCLIService.ttypes import TOperationState  # type: ignore[import-untyped]
 from thrift.transport.TSocket import TSocket  # type: ignore[import-untyped]
 from thrift.transport.TTransport import TTransportException  # type: ignore[import-untyped]
 from thrift_sasl import TSaslClientTransport  # type: ignore[import-untyped]
 
-from chaos.failures import Failure
+from chaos.failures import CANCELED, Failure
 from chaos.waiting import PATIENCE
 from harness.server import Gateway
 
 Rows = Sequence[Sequence[Any]]
+_UNFINISHED = (TOperationState.PENDING_STATE, TOperationState.RUNNING_STATE)
 
 
 @dataclass
@@ -34,14 +37,17 @@ class Login:
 class Session(Protocol):
     def run(self, statement: str) -> Rows: ...
 
+    def give_up(self, statement: str, seconds: float) -> None:
+        """Cancels it after that time, or hangs up. Either is a `Failure`."""
+
     def close(self) -> None: ...
 
 
-def _post(login: Login, path: str, content_type: str, body: bytes) -> bytes:
+def _post(login: Login, path: str, content_type: str, body: bytes, patience: float = PATIENCE) -> bytes:
     """Each call goes to any gateway, since sessions over HTTP need not stick to one."""
     gateway, basic = login.gateway(), base64.b64encode(f"{login.user}:{login.password}".encode()).decode()
     try:
-        with closing(http.client.HTTPConnection(gateway.host, gateway.http_port, timeout=PATIENCE)) as web:
+        with closing(http.client.HTTPConnection(gateway.host, gateway.http_port, timeout=patience)) as web:
             web.request("POST", path, body, {"Authorization": f"Basic {basic}", "Content-Type": content_type})
             response = web.getresponse()
             content = response.read()
@@ -59,9 +65,13 @@ class Rest:
     def __init__(self, login: Login) -> None:
         self._login = login
 
-    def run(self, statement: str) -> Rows:
+    def run(self, statement: str, patience: float = PATIENCE) -> Rows:
         request = json.dumps({"sql": statement, "settings": self._login.settings}).encode()
-        return list(json.loads(_post(self._login, "/api/v1/sql", "application/json", request))["rows"])
+        reply = _post(self._login, "/api/v1/sql", "application/json", request, patience)
+        return list(json.loads(reply)["rows"])
+
+    def give_up(self, statement: str, seconds: float) -> None:
+        self.run(statement, seconds)
 
     def close(self) -> None:
         pass
@@ -98,6 +108,10 @@ class MySql:
         with self._translated(), self._connection.cursor() as cursor:
             cursor.execute(statement)
             return cursor.fetchall()
+
+    def give_up(self, statement: str, seconds: float) -> None:
+        self._connection._read_timeout = seconds  # type: ignore[attr-defined]
+        self.run(statement)
 
     def close(self) -> None:
         with suppress(pymysql.MySQLError):
@@ -151,6 +165,20 @@ class Thrift:
         with suppress(Failure), self._translated():
             cursor.close()
         return rows
+
+    def give_up(self, statement: str, seconds: float) -> None:
+        cursor = self._connection.cursor()
+        with self._translated():
+            cursor.execute(statement, async_=True)
+            time.sleep(seconds)
+            cursor.cancel()
+            deadline = time.monotonic() + PATIENCE
+            while (status := cursor.poll()).operationState in _UNFINISHED and time.monotonic() < deadline:
+                pass
+        if status.operationState == TOperationState.CANCELED_STATE:
+            raise Failure(CANCELED, "as asked")
+        if status.operationState == TOperationState.ERROR_STATE:
+            raise Failure.coded(status.sqlState, status.errorMessage)
 
     def close(self) -> None:
         with suppress(Failure), self._translated():

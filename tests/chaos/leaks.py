@@ -4,6 +4,7 @@ import shutil
 import signal
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 from chaos.client import Client
@@ -11,6 +12,7 @@ from chaos.site import Site
 from chaos.storage import CACHE_BYTES, Storage, sizes_in
 from chaos.tally import Tally
 from chaos.waiting import outlast
+from harness.processor import is_resting
 from harness.zookeeper import Ensemble
 
 # A checkpoint comes every 100 commits, and the commits before the last that has settled may go.
@@ -63,6 +65,16 @@ def surplus_engines(site: Site) -> list[str]:
     return [*listed ^ {it.id for it in running}, *(it.id for it in running if owners[it.owner] > 1)]
 
 
+def busy_engines(site: Site) -> list[str]:
+    """A join that was not stopped would compute for hours."""
+    busy = []
+    for engine in site.engines():
+        with suppress(OSError):
+            if engine.share_level == "USER" and not is_resting(engine.pid):
+                busy.append(f"{engine.id} of {engine.owner}")
+    return busy
+
+
 def scratch_files(site: Site) -> list[Path]:
     """A running engine may have an empty folder."""
     running = {engine.id for engine in site.engines()}
@@ -79,6 +91,7 @@ def overfull_caches(site: Site) -> list[str]:
 
 def check_at_rest(site: Site, storage: Storage, tally: Tally) -> None:
     await_none(tally, "sessions", lambda: site.listed("session"))
+    await_none(tally, "engines that compute", lambda: busy_engines(site))
     await_none(tally, "pins", lambda: pins_among(storage.warehouse_files()))
     await_none(tally, "surplus engines", lambda: surplus_engines(site))
     await_none(tally, "scratch files", lambda: scratch_files(site))

@@ -24,15 +24,23 @@ class Ledger:
         self._writes: list[list[Row]] = []
         # Acknowledged, or seen in an answer.
         self._certain: set[int] = set()
+        # Those of a transaction are here until it commits.
         self._refused: set[int] = set()
 
     def __len__(self) -> int:
         return len(self._writes)
 
-    def begin(self, rows: int) -> tuple[int, list[Row]]:
+    def begin(self, rows: int, is_held: bool = False) -> tuple[int, list[Row]]:
+        """No answer may have a held write until `release`."""
         with self._lock:
+            if is_held:
+                self._refused.add(len(self._writes))
             self._writes.append(make_rows(self._random, len(self._writes), rows))
             return len(self._writes) - 1, self._writes[-1]
+
+    def release(self, batch: int) -> None:
+        with self._lock:
+            self._refused.remove(batch)
 
     def acknowledge(self, batch: int) -> None:
         with self._lock:
@@ -58,7 +66,9 @@ class Ledger:
         named = frozenset[int]().union(*(group.batches for group in given.values()))
         with self._lock:
             if impossible := {it for it in named if it in self._refused or not 0 <= it < len(self._writes)}:
-                raise Wrong(f"it has writes that were refused or never made: {_some(impossible)}")
+                raise Wrong(
+                    f"it has writes that were refused, not committed or never made: {_some(impossible)}"
+                )
             expected = question.answer(row for batch in due | named for row in self._writes[batch])
             if lost := {batch for group in expected.values() for batch in group.batches} - named:
                 raise Wrong(f"it lacks writes that were acknowledged or seen before: {_some(lost)}")

@@ -1,7 +1,7 @@
 """Where the warehouse and the external table are. The campaign's own reads and writes meet no faults."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness.s3 import Proxy, SeaweedFS
@@ -36,6 +36,15 @@ class Folders:
     def warehouse_files(self) -> set[str]:
         return set(sizes_in(self.warehouse))
 
+    def read(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return (self.warehouse / path).read_bytes()
+        return None
+
+    def overwrite(self, path: str, content: bytes) -> None:
+        with suppress(FileNotFoundError), (self.warehouse / path).open("r+b") as file:
+            file.write(content)
+
 
 class Buckets:
     def __init__(self, folder: Path, parts: ExitStack) -> None:
@@ -55,6 +64,13 @@ class Buckets:
 
     def warehouse_files(self) -> set[str]:
         return set(self._store.list(self.warehouse))
+
+    def read(self, path: str) -> bytes | None:
+        status, content = self._store.request("GET", f"{self.warehouse}/{path}")
+        return content if status == 200 else None
+
+    def overwrite(self, path: str, content: bytes) -> None:
+        self._store.put(f"{self.warehouse}/{path}", content)
 
 
 Storage = Folders | Buckets

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from threading import Lock, Thread
 
+from chaos.ledger import Ledger
+
 # A heading, and a line under it.
 Key = tuple[str, str]
 
@@ -16,6 +18,8 @@ class Tally:
         self.counts, self.findings = Counter[Key](), list[str]()
         # The tags of the queries that have been judged.
         self.answered: set[int] = set()
+        # Each transaction for which COMMIT was sent, with its write to each table.
+        self.commits: list[dict[Ledger, int]] = []
         self._journal, self._lock = journal, Lock()
 
     def note(self, text: str) -> None:

@@ -73,10 +73,17 @@ def test_a_write_that_was_never_made(history: History) -> None:
 
 def test_a_refused_write_whether_it_is_seen_before_or_after(history: History) -> None:
     history.ledger.refuse(1)
-    history.rejects(history.acknowledged + history.open, "refused or never made: 1")
+    history.rejects(history.acknowledged + history.open, "refused, not committed or never made: 1")
     history.answer_from(history.acknowledged + history.other)
     with pytest.raises(Wrong, match="write 2 to t was refused"):
         history.ledger.refuse(2)
+
+
+def test_a_write_that_is_not_committed_yet(history: History) -> None:
+    batch, rows = history.ledger.begin(4, is_held=True)
+    history.rejects(history.acknowledged + rows, "not committed")
+    history.ledger.release(batch)
+    history.answer_from(history.acknowledged + rows)
 
 
 def test_a_group_that_comes_twice(history: History) -> None:

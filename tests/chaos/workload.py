@@ -82,6 +82,8 @@ class Workload:
         for user in TENANTS:
             self._repeat_as(user, self._ask, 0.3)
             self._repeat_as(user, self._write, 0.6)
+            self._repeat_as(user, self._transact, 3)
+            self._repeat_as(user, Client.stop_a_join, 12)
             self._repeat_as(user, self._build, 5)
         self._repeat_as(ADMINISTRATOR, self._vacuum, 5)
 
@@ -121,6 +123,9 @@ class Workload:
         if client.random.random() < 0.15:
             # Nobody else writes to it, so the cube alone can answer.
             self._run_jobs(client, own, "BUILD", "MERGE")
+
+    def _transact(self, client: Client) -> None:
+        client.transact(self._own[client.user], self._orders)
 
     def _build(self, client: Client) -> None:
         ledger = client.random.choice([self._own[client.user], self._orders, self._files])
@@ -186,3 +191,7 @@ class Workload:
                 for question in (BY_BATCH, BY_CITY):
                     client.ask(ledger, question, insist=True)
             client.close()
+        for batches in self._tally.commits:
+            found = {ledger.table: batch in ledger.certain() for ledger, batch in batches.items()}
+            if len(set(found.values())) > 1:
+                self._tally.find(f"a part of the transaction with writes {[*batches.values()]}: {found}")

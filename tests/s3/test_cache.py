@@ -37,6 +37,24 @@ def test_engines_share_it_and_bear_its_loss(start, shop, proxy, tmp_path):
     assert fetched(proxy, "/cuboid-", ask(site, "dan", BY_CITY, CITIES))
 
 
+def test_a_damaged_piece_is_fetched_again(start, shop, proxy, tmp_path):
+    site = start(home="other")
+    ask(site, "ann", BY_CITY, CITIES)()
+    for piece in (tmp_path / "other/cache").iterdir():
+        piece.write_bytes(bytes(piece.stat().st_size))
+    assert fetched(proxy, "/cuboid-", ask(site, "bob", BY_CITY, CITIES))
+
+
+def test_a_check_reads_the_object_and_not_its_copy(shop, store, warehouse):
+    assert shop.run("CHECK WAREHOUSE") == []
+    file = f"{warehouse}/{min(it for it in store.list(warehouse) if '/rows-' in it)}"
+    content = store.get(file)
+    store.put(file, content[:10] + bytes([content[10] ^ 1]) + content[11:])
+    assert [it[1] for it in shop.run("CHECK WAREHOUSE")] == [file]
+    store.put(file, content)
+    assert shop.run("CHECK WAREHOUSE") == []
+
+
 def test_the_files_of_tables_are_not_cached(shop, proxy):
     for user in ("ann", "bob"):
         assert fetched(proxy, "/rows-", ask(shop, user, TOTAL, [(15,)], "SET cube.routing = off"))

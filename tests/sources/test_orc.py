@@ -161,3 +161,14 @@ def test_a_cube_follows_the_files(lake):
     assert lake.standing() == ("hybrid", 13, [2])
     lake.run("BUILD CUBE c")
     assert lake.standing() == ("cube", 13, [])
+
+
+def test_the_tail_as_hive_0_11_wrote_it(lake):
+    prices = [Decimal("12.50"), None, Decimal("-0.01")]
+    content = packed({"price": pa.array(prices, pa.decimal128(9, 2))}, compression="uncompressed")
+    body, postscript = content[: -1 - content[-1]], content[-1 - content[-1] :]
+    # In Protocol Buffers 0x28 and 0x30 open the fields 5 and 6, and 0x78 one that ORC does not have.
+    assert body.count(b"\x28\x09\x30\x02") == postscript.count(b"\x28") == 1
+    without_precision = body.replace(b"\x28\x09\x30\x02", b"\x78\x09\x78\x02")
+    lake.write("a.orc", without_precision + postscript.replace(b"\x28", b"\x78"))
+    assert lake.read("ORC") == [(it,) for it in prices]

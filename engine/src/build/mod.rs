@@ -1,5 +1,6 @@
 //! Makes segments. Each function here is one step of a job: it writes files, and leaves the commit to its caller.
 
+mod compact;
 mod dictionary;
 mod flat;
 mod groups;
@@ -18,6 +19,7 @@ mod survey;
 use chrono::Utc;
 use uuid::Uuid;
 
+pub use compact::{compact, first_to_compact};
 pub use merge::merge;
 pub use pass::build;
 pub use sample::{Sample, Sizes};

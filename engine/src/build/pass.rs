@@ -22,7 +22,7 @@ use crate::execute::run_plan;
 use crate::job::Steps;
 use crate::measure::is_own_id;
 use crate::source::CLOCK_TICK;
-use crate::warehouse::{Area, Draft, Warehouse, write_parquet, write_split};
+use crate::warehouse::{Area, Draft, write_parquet, write_split};
 
 /// Of `engine.memory`, for each batch of values that are numbered together.
 const MEMORY_PER_BATCH: usize = 16 << 20;
@@ -98,9 +98,8 @@ pub async fn build(
             }
         }
         if context.is_on_cluster() {
-            let files = write_new_values(warehouse, &draft.file(name), &numbering).await?;
+            let files = numbering.write_new_values(warehouse, (name, &draft.file(name)), &mut added).await?;
             numbering = numbering.closed_with(warehouse, &files)?;
-            added.dictionaries.insert(name.clone(), files);
         }
         flat.numberings.insert(name.clone(), numbering);
     }
@@ -118,9 +117,7 @@ pub async fn build(
     require_unchanged(context, standing, &cells)?;
 
     for (state, numbering) in flat.numberings.iter().filter(|_| !context.is_on_cluster()) {
-        added
-            .dictionaries
-            .insert(state.clone(), write_new_values(warehouse, &draft.file(state), numbering).await?);
+        numbering.write_new_values(warehouse, (state, &draft.file(state)), &mut added).await?;
     }
     let mut by_slot = BTreeMap::<Slot, Vec<&Cell>>::new();
     cells.iter().for_each(|cell| by_slot.entry(cell.slot).or_default().push(cell));
@@ -152,11 +149,6 @@ pub async fn build(
         added.segments.push(write_manifest(context, &draft, &manifest, job.id)?);
     }
     Ok(Written { draft: Some(draft), removed: pass.replaces.clone(), added })
-}
-
-async fn write_new_values(warehouse: &Warehouse, stem: &str, numbering: &Numbering) -> Result<Vec<DataFile>> {
-    let files = write_split(warehouse, stem, numbering.take_new_values(), &[]).await?;
-    Ok(files.into_iter().map(|(_, file)| file).collect())
 }
 
 /// A refresh trusts no file that was there before.

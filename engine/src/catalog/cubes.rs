@@ -28,8 +28,11 @@ pub struct Built {
     pub segments: Vec<Segment>,
     /// The path of the file that says which ranges each fact file has rows in.
     pub survey: Option<String>,
-    /// For each state that counts distinct values by their numbers, the values in that order. It only ever grows.
+    /// For each state that counts distinct values by their numbers, the files that have those.
     pub dictionaries: BTreeMap<String, Vec<DataFile>>,
+    /// The number that each of them gives next. Where it is missing, that is the count of the values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub next_ids: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

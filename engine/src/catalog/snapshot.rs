@@ -66,6 +66,8 @@ impl Change {
     pub fn format(&self) -> u32 {
         let is_of_first = match self {
             Self::PutSuccession(..) => return 3,
+            Self::PutCube(cube) if !cube.built.next_ids.is_empty() => return 3,
+            Self::WriteSegments { added, .. } if !added.next_ids.is_empty() => return 3,
             Self::PutTable(table) if table.columns.iter().any(|it| table.padding_of(it).is_some()) => {
                 return 3;
             }
@@ -142,6 +144,7 @@ impl Catalog {
                 built.segments.retain(|segment| !removed.contains(&segment.id));
                 built.segments.extend(added.segments);
                 built.survey = added.survey.or(built.survey.take());
+                built.next_ids.extend(added.next_ids);
                 for (state, files) in added.dictionaries {
                     built.dictionaries.entry(state).or_default().extend(files);
                 }

@@ -19,6 +19,7 @@ pub mod partition;
 mod reach;
 mod sighting;
 mod standing;
+mod stored_values;
 mod survey;
 
 pub use alteration::alter;
@@ -30,10 +31,9 @@ pub use items::SEGMENT;
 pub use manifest::{BuiltCuboid, JoinProof, Manifest, SeenLookup, Slot};
 pub use model::{Dimension, Join, JoinKey, JoinKind, Model, Ranking, StoredState};
 pub use numbering::Numbering;
-#[cfg(feature = "cluster")]
-pub use numbering::StoredValues;
 pub use options::{COMPUTE, Options, TIER, UNITS, retention, set_options};
 pub use reach::Reach;
 pub use sighting::{CHANGE_QUERY, Sighting, require_watchful};
 pub use standing::{BLIND, Cell, Judged, Standing, Verdict};
+pub use stored_values::{StoredValues, ValueFile};
 pub use survey::{Survey, Tally};

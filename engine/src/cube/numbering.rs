@@ -1,14 +1,14 @@
 //! Ids for the values of a distinct count that are not their own ids. A value has the same one in all segments.
 //!
 //! A value that the cube's dictionary lacks gets the next id. A build stores those with its segments, and a query
-//! forgets them. A dictionary only grows, so only the values that are asked for are held, unless all fit easily.
+//! forgets them. Only the values that are asked for are read and held, unless many are and all fit easily.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt64Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::{DataType, UInt64Type};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::{HashMap, HashSet};
 use datafusion::execution::SendableRecordBatchStream;
@@ -18,13 +18,12 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use parking_lot::RwLock;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use serde::{Deserialize, Serialize};
 
-use crate::catalog::{Cube, DataFile};
+use super::StoredValues;
+use crate::catalog::{Built, Cube, DataFile};
 use crate::context::Context;
 use crate::error::{Result, failure};
-use crate::warehouse::{StoredFile, Warehouse};
+use crate::warehouse::Warehouse;
 use crate::work::checkpoint;
 
 /// Beside the value itself.
@@ -35,13 +34,6 @@ const WHOLE_SHARE: u64 = 8;
 
 #[derive(Clone, Debug)]
 pub struct Numbering(Arc<Numbers>, Signature);
-
-/// A dictionary's files.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StoredValues {
-    files: Vec<StoredFile>,
-    count: u64,
-}
 
 #[derive(Debug)]
 struct Numbers {
@@ -61,22 +53,14 @@ struct Known {
     ids: HashMap<Box<[u8]>, u64>,
     /// How many of them the dictionary lacks.
     new: u64,
-    /// How often the files have been read.
-    searches: usize,
+    /// How many values have been read from the files.
+    read: u64,
     has_all_stored: bool,
-}
-
-impl StoredValues {
-    fn with(mut self, warehouse: &Warehouse, files: &[DataFile]) -> Self {
-        self.files.extend(files.iter().map(|file| warehouse.locate(file)));
-        Self { count: self.count + files.iter().map(|file| file.rows).sum::<u64>(), ..self }
-    }
 }
 
 impl Numbering {
     pub fn new(context: &Context, cube: &Cube, state: &str, data_type: DataType) -> Result<Self> {
-        let files = cube.built.dictionaries.get(state).map_or(&[][..], Vec::as_slice);
-        let stored = StoredValues { files: Vec::new(), count: 0 }.with(&context.engine.warehouse, files);
+        let stored = StoredValues::of(&context.engine.warehouse, &cube.built, state);
         let compute = &context.engine.compute;
         let memory = compute.reserve("the values of a COUNT(DISTINCT)", false);
         Self::of(stored, data_type, false, (memory, compute.memory() as u64 / WHOLE_SHARE))
@@ -120,7 +104,7 @@ impl Numbering {
 
     /// If not, each batch of unknown values has the files read again, so it is best to give all at once.
     pub fn can_hold_all(&self) -> bool {
-        self.0.stored.count.saturating_mul(2 * ENTRY_BYTES as u64) <= self.0.room_for_all
+        self.0.stored.count().saturating_mul(2 * ENTRY_BYTES as u64) <= self.0.room_for_all
     }
 
     pub fn extend(&self, values: &ArrayRef) -> Result<()> {
@@ -131,22 +115,38 @@ impl Numbering {
         ScalarUDF::from(self.clone()).call(vec![value])
     }
 
-    /// Those that the dictionary lacks, in the order of their ids. The numbering is empty afterwards.
-    pub fn take_new_values(&self) -> SendableRecordBatchStream {
+    /// Stores those that the dictionary lacks, as part of what a build has `added`. The numbering is empty afterwards.
+    pub async fn write_new_values(
+        &self,
+        warehouse: &Warehouse,
+        (state, stem): (&str, &str),
+        added: &mut Built,
+    ) -> Result<Vec<DataFile>> {
+        let next_id = self.0.stored.next_id + self.0.known.read().new;
+        let files = StoredValues::write(warehouse, stem, self.take_new_values()).await?;
+        added.dictionaries.insert(state.to_owned(), files.clone());
+        added.next_ids.insert(state.to_owned(), next_id);
+        Ok(files)
+    }
+
+    fn take_new_values(&self) -> SendableRecordBatchStream {
         let numbers = self.0.clone();
         let mut new = Vec::from_iter(
             std::mem::take(&mut *numbers.known.write())
                 .ids
                 .into_iter()
-                .filter(|(_, id)| *id >= numbers.stored.count),
+                .filter(|(_, id)| *id >= numbers.stored.next_id),
         );
-        new.sort_unstable_by_key(|(_, id)| *id);
-        let schema = Arc::new(Schema::new(vec![Field::new("value", numbers.data_type.clone(), true)]));
+        new.sort_unstable();
+        let schema = StoredValues::schema(&numbers.data_type);
         let target = schema.clone();
         let batches = (0..new.len()).step_by(BATCH_ROWS).map(move |first| {
             let parser = numbers.converter.parser();
-            let rows = new[first..].iter().take(BATCH_ROWS).map(|(row, _)| parser.parse(row));
-            Ok(RecordBatch::try_new(target.clone(), numbers.converter.convert_rows(rows)?)?)
+            let entries = &new[first..new.len().min(first + BATCH_ROWS)];
+            let mut columns =
+                numbers.converter.convert_rows(entries.iter().map(|(row, _)| parser.parse(row)))?;
+            columns.push(Arc::new(UInt64Array::from_iter_values(entries.iter().map(|(_, id)| *id))));
+            Ok(RecordBatch::try_new(target.clone(), columns)?)
         });
         Box::pin(RecordBatchStreamAdapter::new(schema, futures::stream::iter(batches)))
     }
@@ -159,40 +159,44 @@ impl Numbers {
 
     fn remember(&self, known: &mut Known, entries: Vec<(&[u8], u64)>) -> Result<()> {
         self.memory.try_grow(entries.iter().map(|(value, _)| ENTRY_BYTES + value.len()).sum())?;
-        known.ids.extend(entries.into_iter().map(|(value, id)| (value.into(), id)));
+        for (value, id) in entries {
+            // Two values of a column's former type can be one in its present type.
+            known.ids.entry(value.into()).and_modify(|least| *least = id.min(*least)).or_insert(id);
+        }
         Ok(())
     }
 
-    /// Reads the files until it has the ids of the `missing`. From the second time on it keeps all, while they fit.
-    fn search(&self, known: &mut Known, missing: &mut HashSet<&[u8]>) -> Result<()> {
-        let fits = |bytes: u64| bytes <= self.room_for_all;
-        let mut keeps_all = known.searches == 1 && fits(self.stored.count.saturating_mul(ENTRY_BYTES as u64));
-        let mut count = 0;
-        known.searches += 1;
-        for file in &self.stored.files {
-            let batches = ParquetRecordBatchReaderBuilder::try_new(file.open()?)
-                .and_then(|it| it.with_batch_size(BATCH_ROWS).build());
-            for batch in batches.map_err(|cause| file.unreadable(cause))? {
+    /// Learns the ids of the `missing`. Once searches have read as much as the dictionary has, it keeps all, if they fit.
+    fn search(&self, known: &mut Known, missing: &HashSet<&[u8]>) -> Result<()> {
+        let (count, fits) = (self.stored.count(), |bytes: u64| bytes <= self.room_for_all);
+        let mut keeps_all = known.read >= count && fits(count.saturating_mul(2 * ENTRY_BYTES as u64));
+        let mut sorted = Vec::from_iter(missing.iter().copied());
+        sorted.sort_unstable();
+        let may_have_any = |least: &ArrayRef, greatest: &ArrayRef| {
+            let (least, greatest) = (cast(least, &self.data_type)?, cast(greatest, &self.data_type)?);
+            let (from, to) = (self.rows(&least)?, self.rows(&greatest)?);
+            let may_have = |page| {
+                let next = sorted.get(sorted.partition_point(|value| *value < from.row(page).data()));
+                least.is_null(page)
+                    || greatest.is_null(page)
+                    || next.is_some_and(|it| *it <= to.row(page).data())
+            };
+            Ok((0..least.len()).map(may_have).collect())
+        };
+        for file in self.stored.open()? {
+            let pages = if keeps_all { None } else { file.pages(&self.data_type, may_have_any)? };
+            for batch in file.read(pages)? {
                 checkpoint()?;
-                let rows = self.rows(batch.map_err(|cause| file.unreadable(cause))?.column(0))?;
-                let entries = rows.iter().map(|row| row.data()).zip(count..);
-                let is_wanted = |(value, _): &(&[u8], u64)| {
-                    missing.remove(*value) || keeps_all && !known.ids.contains_key(*value)
-                };
-                let wanted = Vec::from_iter(entries.filter(is_wanted));
-                self.remember(known, wanted)?;
-                count += rows.num_rows() as u64;
+                let batch = batch?;
+                let (rows, ids) = (self.rows(batch.column(0))?, batch.column(1).as_primitive::<UInt64Type>());
+                let entries = rows.iter().map(|row| row.data()).zip(ids.values().iter().copied());
+                self.remember(
+                    known,
+                    entries.filter(|(value, _)| keeps_all || missing.contains(value)).collect(),
+                )?;
+                known.read += batch.num_rows() as u64;
                 keeps_all &= fits(self.memory.size() as u64);
-                if missing.is_empty() && !keeps_all {
-                    return Ok(());
-                }
             }
-        }
-        if count != self.stored.count {
-            return Err(failure!(
-                Storage,
-                "a cube's dictionary is damaged; run PURGE CUBE and build it again"
-            ));
         }
         known.has_all_stored = keeps_all;
         Ok(())
@@ -215,11 +219,12 @@ impl Numbers {
         };
         let mut missing = HashSet::from_iter(present().filter(|value| !known.ids.contains_key(*value)));
         if !known.has_all_stored && !missing.is_empty() {
-            self.search(&mut known, &mut missing)?;
+            self.search(&mut known, &missing)?;
+            missing.retain(|value| !known.ids.contains_key(*value));
         }
         if !self.is_closed {
             let new = present().filter(|value| missing.remove(*value));
-            let new = Vec::from_iter(new.zip(self.stored.count + known.new..));
+            let new = Vec::from_iter(new.zip(self.stored.next_id + known.new..));
             let count = new.len() as u64;
             self.remember(&mut known, new)?;
             known.new += count;

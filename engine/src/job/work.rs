@@ -1,4 +1,4 @@
-//! The steps of a job: survey, design, build, expire and merge.
+//! The steps of a job: survey, design, build, expire, merge and compact.
 
 use std::sync::Arc;
 
@@ -11,10 +11,11 @@ use crate::access::require_cube_sources;
 use crate::build::{self, Written, plan};
 use crate::catalog::{Built, Catalog, Change, Cube, Job, JobKind};
 use crate::context::{Context, Shared};
-use crate::cube::{Options, Slot, Standing};
+use crate::cube::{Options, Slot, Standing, StoredValues};
 use crate::design::{first_design, is_owed_a_design};
 use crate::error::{Result, about, bail, for_client};
 use crate::session::refused;
+use crate::warehouse::Area;
 
 /// Of starting again because a file changed while it was read.
 const TRIES: usize = 3;
@@ -74,6 +75,7 @@ impl Work {
             self.build().await?;
         }
         self.merge().await?;
+        self.compact().await?;
         self.steps.log(&match (self.has_worked, self.job.task.kind) {
             (true, _) => format!("The {} of cube {} is done", self.job.task.kind.name(), self.job.cube),
             (false, JobKind::Merge) => format!("Cube {} has no valid segments to merge", self.job.cube),
@@ -170,6 +172,35 @@ impl Work {
             self.steps.begin(step, 1.0 / (merges.len() - done) as f64);
             let written = build::merge(&context, &standing, &self.job, parts, &mut self.steps).await?;
             self.commit(written)?;
+        }
+        Ok(())
+    }
+
+    async fn compact(&mut self) -> Result<()> {
+        let catalog = self.engine.log.current()?;
+        for (state, files) in &catalog.cube(&self.job.cube)?.built.dictionaries {
+            let Some(first) = build::first_to_compact(files) else { continue };
+            let (context, standing) = self.look()?;
+            let built = &standing.cube.built;
+            if built.dictionaries.get(state) != Some(files) {
+                continue;
+            }
+            self.steps.begin(format!("merge {} files of a dictionary", files.len() - first), 0.0);
+            let draft = context.draft(Area::of(&standing.cube))?;
+            let merged = build::compact(&context, &standing, (state, first), &draft).await?;
+            let next_id = StoredValues::of(&self.engine.warehouse, built, state).next_id;
+            self.engine.log.commit(Some(draft), |catalog| {
+                require_holder(catalog, &self.job)?;
+                let mut cube = Cube::clone(catalog.cube(&self.job.cube)?);
+                let before =
+                    cube.built.dictionaries.insert(state.clone(), [&files[..first], &merged].concat());
+                if before.as_ref() != Some(files) {
+                    bail!(Conflict, "cube {} was purged while its dictionary was merged", cube.name);
+                }
+                cube.built.next_ids.insert(state.clone(), next_id);
+                Ok(vec![Change::PutCube(cube.into())])
+            })?;
+            self.steps.end(&format!("committed {} values", merged.iter().map(|file| file.rows).sum::<u64>()));
         }
         Ok(())
     }

@@ -66,6 +66,14 @@ impl DiskCache {
         })
     }
 
+    /// The next reader then fetches them again.
+    pub fn drop_pieces(&self, name: &str, size: u64) {
+        let stem = digest(name);
+        for number in 0..size.div_ceil(PIECE_BYTES) {
+            let _ = fs::remove_file(self.folder.join(format!("{stem}-{number}")));
+        }
+    }
+
     fn keep(&self, path: &Path, piece: &[u8]) -> Result<()> {
         let (bytes, mut allowance) = (piece.len() as u64, self.allowance.lock());
         if bytes > self.limit {

@@ -73,6 +73,11 @@ pub trait Store: Sync {
 
     fn forget(&self, _: &Path) {}
 
+    /// Drops what `open` keeps of a file with that size, and tells whether it keeps anything.
+    fn drop_copy(&self, _: &Path, _: u64) -> bool {
+        false
+    }
+
     fn list(&self, folder: &Path) -> Result<Vec<Found>>;
 
     /// All that is below it, with each folder after its contents.

@@ -42,6 +42,12 @@ struct Setup {
     cache: DiskCache,
 }
 
+impl Setup {
+    fn name_in_cache(&self, path: &Path, size: u64) -> String {
+        format!("{} {} {size}", self.settings.get(&keys::S3_ENDPOINT), path.display())
+    }
+}
+
 static SETUP: OnceLock<Setup> = OnceLock::new();
 static SIZES: LazyLock<quick_cache::sync::Cache<PathBuf, u64>> =
     LazyLock::new(|| quick_cache::sync::Cache::new(REMEMBERED_SIZES));
@@ -198,9 +204,8 @@ impl Store for S3 {
     }
 
     fn open(&self, path: &Path, size: u64) -> Result<Opened> {
-        let (Setup { cache, settings, .. }, path) = (setup()?, path.to_owned());
-        let name = format!("{} {} {size}", settings.get(&keys::S3_ENDPOINT), path.display());
-        Ok(cache.open(&name, size, move |range| {
+        let (setup, path) = (setup()?, path.to_owned());
+        Ok(setup.cache.open(&setup.name_in_cache(&path, size), size, move |range| {
             ask("read", &path, async |store, name| store.get_range(&name, range).await)
                 .inspect_err(|_| Self.forget(&path))
         }))
@@ -221,6 +226,10 @@ impl Store for S3 {
             }
         }
         Ok(size)
+    }
+
+    fn drop_copy(&self, path: &Path, size: u64) -> bool {
+        setup().map(|setup| setup.cache.drop_pieces(&setup.name_in_cache(path, size), size)).is_ok()
     }
 
     fn forget(&self, path: &Path) {

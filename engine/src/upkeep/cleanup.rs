@@ -59,7 +59,7 @@ impl Named {
         }
     }
 
-    fn add_built(&mut self, Built { segments, survey, dictionaries }: &Built) {
+    fn add_built(&mut self, Built { segments, survey, dictionaries, next_ids: _ }: &Built) {
         self.manifests.extend(segments.iter().map(|segment| segment.manifest.clone()));
         self.files
             .extend(dictionaries.values().flatten().map(|file| file.path.clone()).chain(survey.clone()));

@@ -89,12 +89,19 @@ impl StoredFile {
         }
         let file = self.clone();
         Ok(Opened::new(self.size, move |buffer, offset| {
-            let bytes =
-                file.read_checked(&plain, offset..offset + buffer.len() as u64).inspect_err(|cause| {
-                    if cause.kind() == io::ErrorKind::InvalidData {
-                        file.mark()
-                    }
-                })?;
+            let (range, store) = (offset..offset + buffer.len() as u64, store::of(&file.path));
+            let is_damage = |cause: &io::Error| cause.kind() == io::ErrorKind::InvalidData;
+            let mut read = file.read_checked(&plain, range.clone());
+            // The damage may be only in a cache's copy.
+            if read.as_ref().is_err_and(is_damage) && store.drop_copy(&file.path, file.size) {
+                read =
+                    file.read_checked(&store.open(&file.path, file.size).map_err(io::Error::other)?, range);
+            }
+            let bytes = read.inspect_err(|cause| {
+                if is_damage(cause) {
+                    file.mark()
+                }
+            })?;
             buffer.copy_from_slice(&bytes);
             Ok(())
         }))
@@ -120,6 +127,7 @@ impl StoredFile {
     pub fn verify(&self) -> Result<Option<String>> {
         let (path, store) = (&self.path, store::of(&self.path));
         store.forget(path);
+        store.drop_copy(path, self.size);
         Checksums::forget(path, self.size);
         let problem = match store.size(path)? {
             None => Some("it is missing".to_owned()),

@@ -12,6 +12,7 @@ mod julian;
 mod lines;
 mod options;
 mod orc;
+mod orc_tail;
 mod orc_writers;
 pub mod parquet;
 mod parquet_writers;

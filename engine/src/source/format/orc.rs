@@ -1,23 +1,22 @@
 //! ORC files, on orc-rust.
 
-use std::io::{self, BufReader, Read};
+use std::error::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use datafusion::arrow::compute::{cast, max};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit, TimestampMillisecondType};
 use datafusion::catalog::Session;
 use datafusion::physical_plan::ExecutionPlan;
 use orc_rust::projection::ProjectionMask;
-use orc_rust::reader::ChunkReader;
 use orc_rust::reader::metadata::FileMetadata;
 use orc_rust::schema::NamedColumn;
 use orc_rust::statistics::TypeStatistics;
 use orc_rust::{ArrowReaderBuilder, TimestampPrecision};
 
+use super::orc_tail::OrcFile;
 use super::orc_writers::Writer;
 use super::typed::{Footer, check, columns_of};
 use super::{Format, Reading};
@@ -30,27 +29,6 @@ use crate::source::feed::Rows;
 const DAY_MILLISECONDS: i64 = 86_400_000;
 
 pub struct Orc;
-
-impl ChunkReader for FileVersion {
-    type T = BufReader<Box<dyn Read + Send>>;
-
-    fn len(&self) -> u64 {
-        self.size
-    }
-
-    fn get_read(&self, offset: u64) -> io::Result<Self::T> {
-        self.open_at(offset).map(BufReader::new)
-    }
-
-    /// A damaged file can claim any length.
-    fn get_bytes(&self, offset: u64, length: u64) -> io::Result<Bytes> {
-        if offset.saturating_add(length) > self.size {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let mut bytes = vec![0; length as usize];
-        self.open_at(offset)?.read_exact(&mut bytes).map(|()| bytes.into())
-    }
-}
 
 /// The library panics on some damage.
 fn guarded<T, E: ToString>(file: &FileVersion, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
@@ -71,7 +49,7 @@ fn guarded<T, E: ToString>(file: &FileVersion, step: impl FnOnce() -> Result<T, 
 fn open<'a>(
     file: &'a FileVersion,
     columns: &[Column],
-) -> Result<(ArrowReaderBuilder<FileVersion>, Footer<'a>, Writer)> {
+) -> Result<(ArrowReaderBuilder<OrcFile>, Footer<'a>, Writer)> {
     let is_fine =
         |column: &Column| matches!(column.column_type, ColumnType::Timestamp { nanoseconds: true, .. });
     let precision = if columns.iter().any(is_fine) {
@@ -79,12 +57,16 @@ fn open<'a>(
     } else {
         TimestampPrecision::Microsecond
     };
-    let (builder, schema) = guarded(file, || {
-        let builder = ArrowReaderBuilder::try_new(file.clone())?.with_timestamp_precision(precision);
+    let (builder, schema, writer) = guarded(file, || {
+        let opened = OrcFile::open(file)?;
+        let builder = ArrowReaderBuilder::try_new(opened.clone())?;
+        let writer = Writer::of(&opened, builder.file_metadata())?;
+        let builder =
+            opened.with_precisions(&writer.footer).map_or(Ok(builder), ArrowReaderBuilder::try_new)?;
+        let builder = builder.with_timestamp_precision(precision);
         let schema = builder.schema();
-        Ok::<_, orc_rust::error::OrcError>((builder, schema))
+        Ok::<_, Box<dyn Error>>((builder, schema, writer))
     })?;
-    let writer = guarded(file, || Writer::of(file, builder.file_metadata()))?;
     let is_nameless =
         schema.fields().iter().enumerate().all(|(place, field)| *field.name() == format!("_col{place}"));
     let fields = schema.fields().iter().enumerate().map(|(place, field)| {

@@ -5,38 +5,35 @@ use std::io::Read;
 
 use orc_rust::compression::Decompressor;
 use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{CalendarKind, Footer, PostScript, StripeFooter, Type};
+use orc_rust::proto::{CalendarKind, Footer, StripeFooter, Type};
 use orc_rust::reader::ChunkReader;
 use orc_rust::reader::metadata::FileMetadata;
 use prost::Message;
 
 use super::conform::Quirks;
-use crate::source::FileVersion;
+use super::orc_tail::OrcFile;
 
 const JAVA_WRITER: u32 = 0;
 
 pub struct Writer {
-    footer: Footer,
+    pub footer: Footer,
     zone: Option<String>,
 }
 
 impl Writer {
-    pub fn of(file: &FileVersion, metadata: &FileMetadata) -> Result<Self, Box<dyn Error>> {
-        let unpacked = |offset: u64, length: u64| {
-            let (packed, mut bytes) = (file.get_bytes(offset, length)?, Vec::new());
+    pub fn of(file: &OrcFile, metadata: &FileMetadata) -> Result<Self, Box<dyn Error>> {
+        let unpacked = |packed| {
+            let mut bytes = Vec::new();
             Decompressor::new(packed, metadata.compression(), Vec::new())
                 .read_to_end(&mut bytes)
                 .map(|_| bytes)
         };
-        let length = u64::from(file.get_bytes(file.size - 1, 1)?[0]);
-        let start = file.size - 1 - length;
-        let length = PostScript::decode(file.get_bytes(start, length)?)?.footer_length();
-        let footer = Footer::decode(&unpacked(start.saturating_sub(length), length)?[..])?;
+        let footer = Footer::decode(&unpacked(file.packed_footer())?[..])?;
         let has_times = footer.types.iter().any(|it| it.kind() == Kind::Timestamp);
         let zone = match metadata.stripe_metadatas().first().filter(|_| has_times) {
             Some(stripe) => {
-                StripeFooter::decode(&unpacked(stripe.footer_offset(), stripe.footer_length())?[..])?
-                    .writer_timezone
+                let packed = file.get_bytes(stripe.footer_offset(), stripe.footer_length())?;
+                StripeFooter::decode(&unpacked(packed)?[..])?.writer_timezone
             }
             None => None,
         };
