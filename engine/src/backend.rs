@@ -195,7 +195,7 @@ impl Backend for Engine {
                 report.sessions = sessions.report(|session| session.id == *id);
                 report.operations = sessions.report_operations(|operation| operation.session.id == *id);
             }
-            Topic::Operations => report.operations = sessions.report_operations(|_| true),
+            Topic::Operations => report.operations = sessions.report_all_operations(),
             Topic::Operation(id) => {
                 report.operations = sessions.report_operations(|operation| operation.id == *id)
             }

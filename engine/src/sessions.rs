@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU16;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use cubegate_conf::{Setting, keys};
@@ -22,6 +22,8 @@ pub struct Sessions(Mutex<Open>);
 struct Open {
     sessions: HashMap<Uuid, Arc<Session>>,
     operations: HashMap<Uuid, Arc<Operation>>,
+    /// Those that were closed while they ran. They are listed until they have stopped.
+    stopping: Vec<Weak<Operation>>,
     /// By the ids of both.
     tickets: HashMap<Uuid, Ticket<(User, &'static str)>>,
     tally: Tally<(User, &'static str)>,
@@ -37,10 +39,23 @@ fn closed(what: &str, id: Uuid) -> Error {
 
 impl Open {
     fn close_operations(&mut self, should_close: impl Fn(&Operation) -> bool) {
-        self.operations.extract_if(|_, operation| should_close(operation)).for_each(|(id, operation)| {
-            self.tickets.remove(&id);
-            operation.abandon();
-        });
+        for id in Vec::from_iter(self.operations.values().filter(|it| should_close(it)).map(|it| it.id)) {
+            self.close_operation(id);
+        }
+    }
+
+    fn close_operation(&mut self, id: Uuid) -> Option<Arc<Operation>> {
+        let operation = self.operations.remove(&id)?;
+        self.tickets.remove(&id);
+        operation.abandon();
+        self.stopping.retain(|it| it.strong_count() > 0);
+        self.stopping.push(Arc::downgrade(&operation));
+        Some(operation)
+    }
+
+    fn listed(&self) -> impl Iterator<Item = Arc<Operation>> {
+        let stopping = self.stopping.iter().filter_map(Weak::upgrade).filter(|it| it.is_running());
+        self.operations.values().cloned().chain(stopping)
     }
 
     fn count(
@@ -77,10 +92,11 @@ impl Open {
 
 impl Sessions {
     pub(crate) fn new() -> Self {
-        let (sessions, operations, tickets, tally) = Default::default();
+        let (sessions, operations, stopping, tickets, tally) = Default::default();
         Self(Mutex::new(Open {
             sessions,
             operations,
+            stopping,
             tickets,
             tally,
             is_draining: false,
@@ -137,11 +153,8 @@ impl Sessions {
     }
 
     pub(crate) fn close_operation(&self, id: Uuid) {
-        let operation = {
-            let mut open = self.0.lock();
-            open.operations.remove(&id).inspect(|_| drop(open.tickets.remove(&id)))
-        };
-        operation.inspect(|operation| operation.abandon());
+        // Its rows are freed after the lock.
+        let _closed = self.0.lock().close_operation(id);
     }
 
     pub(crate) fn close_operations_of(&self, session: Uuid) {
@@ -186,10 +199,15 @@ impl Sessions {
         self.0.lock().operations.values().filter(|it| wanted(it)).map(|it| it.report()).collect()
     }
 
+    /// With those that are closed, but have not yet stopped.
+    pub(crate) fn report_all_operations(&self) -> Vec<OperationReport> {
+        self.0.lock().listed().map(|it| it.report()).collect()
+    }
+
     /// The sessions, and the statements that run.
     pub(crate) fn counts(&self) -> (usize, usize) {
         let open = self.0.lock();
-        (open.sessions.len(), open.operations.values().filter(|it| it.is_running()).count())
+        (open.sessions.len(), open.listed().filter(|it| it.is_running()).count())
     }
 
     /// None if there is a session, or the login that launched the engine may still come.

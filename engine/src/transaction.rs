@@ -36,6 +36,8 @@ struct Pending {
 struct TableWrites {
     /// As the last write left it.
     table: Arc<Table>,
+    /// As the session last saw it, with what others had committed by then.
+    seen: Arc<Table>,
     /// Of the files that were committed before.
     removed: HashSet<String>,
     added: Vec<TableFile>,
@@ -66,14 +68,15 @@ impl TableWrites {
 }
 
 impl Pending {
-    fn on_top_of(&self, committed: &Catalog) -> Result<Catalog> {
+    fn on_top_of(&mut self, committed: &Catalog) -> Result<Catalog> {
         let mut catalog = committed.clone();
-        for writes in self.tables.values().filter(|it| still_there(committed, &it.table).is_ok()) {
+        for writes in self.tables.values_mut().filter(|it| still_there(committed, &it.table).is_ok()) {
             // A mixture with the rival's rows could hold some twice. COMMIT reports the conflict.
-            let as_written = |_| vec![Change::PutTable(writes.table.clone())];
-            for change in writes.changes(committed).unwrap_or_else(as_written) {
+            let as_seen = |_| vec![Change::PutTable(writes.seen.clone())];
+            for change in writes.changes(committed).unwrap_or_else(as_seen) {
                 catalog.apply(change)?;
             }
+            writes.seen = catalog.table(&writes.table.name)?.clone();
         }
         Ok(catalog)
     }
@@ -90,7 +93,7 @@ impl Transaction {
 
     /// The catalog as the session sees it. It has the number of the committed one.
     pub fn view(&self, committed: Arc<Catalog>) -> Result<Arc<Catalog>> {
-        match self.pending.lock().as_ref().filter(|pending| !pending.tables.is_empty()) {
+        match self.pending.lock().as_mut().filter(|pending| !pending.tables.is_empty()) {
             Some(pending) => pending.on_top_of(&committed).map(Arc::new),
             None => Ok(committed),
         }
@@ -117,7 +120,7 @@ impl Transaction {
         let after = catalog.table(&table.name)?;
         let writes = pending.tables.entry(table.origin.id).or_insert_with(|| {
             let (removed, added, claims) = Default::default();
-            TableWrites { table: after.clone(), removed, added, claims }
+            TableWrites { table: after.clone(), seen: after.clone(), removed, added, claims }
         });
         for change in changes {
             let Change::WriteFiles { removed, added, .. } = change else {
@@ -125,7 +128,7 @@ impl Transaction {
             };
             writes.add(removed, added);
         }
-        writes.table = after.clone();
+        (writes.table, writes.seen) = (after.clone(), after.clone());
         writes.claims.extend(claim);
         pending.drafts.extend(draft);
         pending.pins.push(pin);

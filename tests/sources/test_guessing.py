@@ -73,6 +73,32 @@ def test_a_column_that_is_nearly_numbers_or_dates_is_asked_about(lake, texts, op
     assert "no column 'other'" in lake.refusal("CSV", text_columns="v, other")
 
 
+@pytest.mark.parametrize(
+    "odd",
+    ["$5", "5 €", "5%", "(3.75)", "\u22123.75", "3.75-", "1\u00a0234,5", "\uff11\uff12", "Total", "#DIV/0!"],
+)
+def test_one_odd_number_among_few_is_asked_about(lake, odd):
+    column(lake, "9", odd, "100", "10")
+    error = lake.error(lake.creation("CSV"))
+    assert f"has '{odd}'" in error and ("null_text" in error) == (odd in ("Total", "#DIV/0!"))
+
+
+@pytest.mark.parametrize("odd", ["0000-00-00", "2024-02-30", "15 Jan 2024", "15-JAN-24", "March 1, 2024"])
+def test_one_odd_date_is_asked_about(lake, odd):
+    column(lake, "2024-01-01", odd)
+    assert f"has '{odd}'" in lake.error(lake.creation("CSV"))
+
+
+def test_versions_and_addresses_are_text(lake):
+    column(lake, "1.2.3", "10.0.0.1")
+    assert values(lake) == ["1.2.3", "10.0.0.1"]
+
+
+def test_a_nested_value_is_asked_about(lake):
+    lake.write("a.json", '{"s": {"v": [9]}}\n{"s": {"v": ["NA"]}}')
+    assert "line 2: column 's'" in lake.refusal("JSON")
+
+
 def test_an_option_leaves_the_next_doubt_to_be_named(lake):
     column(lake, "1,234", "NA")
     assert "null_text = 'NA'" in lake.refusal("CSV", thousands_comma="true")

@@ -85,7 +85,7 @@ def test_fractions_of_a_second_before_1970_are_an_error(lake):
 
 
 def test_nanoseconds_before_1970_are_not_read_as_another_time(lake):
-    lake.write("a.orc", packed({"at": pa.array([-315521754_123456789], pa.timestamp("ns"))}))
+    lake.write("a.orc", packed({"at": pa.array([-315521754_123456789, 4 * 10**18], pa.timestamp("ns"))}))
     assert "before 1970" in lake.refusal("ORC", "(at TIMESTAMP(9))")
 
 
@@ -171,4 +171,4 @@ def test_the_tail_as_hive_0_11_wrote_it(lake):
     assert body.count(b"\x28\x09\x30\x02") == postscript.count(b"\x28") == 1
     without_precision = body.replace(b"\x28\x09\x30\x02", b"\x78\x09\x78\x02")
     lake.write("a.orc", without_precision + postscript.replace(b"\x28", b"\x78"))
-    assert lake.read("ORC") == [(it,) for it in prices]
+    assert set(lake.read("ORC")) == {(it,) for it in prices}

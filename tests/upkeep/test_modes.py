@@ -36,5 +36,6 @@ def test_the_home_a_warehouse_elsewhere_and_a_backup_are_private(start, tmp_path
     start(f"warehouse={tmp_path}/elsewhere").stop()
     assert {it.relative_to(tmp_path).parts[1] for it in open_to_others(tmp_path)} == {
         "committed",
+        "reserve",
         "warehouse.json",
     }

@@ -112,6 +112,15 @@ def test_of_two_writers_of_the_same_rows_the_later_fails_whole(shop, other, own,
     assert other.run(TOTAL) != [(left,)]
 
 
+def test_a_conflict_takes_back_nothing_that_the_session_has_seen(shop, other):
+    shop.run("CREATE TABLE f (id INT) PARTITIONED BY (p INT)", "INSERT INTO f VALUES (1, 1), (2, 2)")
+    shop.run("BEGIN", "TRUNCATE TABLE f PARTITION (p = 1)")
+    for rival in ("(3, 2)", "(4, 1)"):
+        other.run(f"INSERT INTO f VALUES {rival}")
+        assert shop.run("SELECT id FROM f ORDER BY id") == [(2,), (3,)]
+    assert shop.session.attempt("COMMIT").error_number == CONFLICT
+
+
 def test_writers_of_other_rows_both_commit_and_a_dropped_table_is_a_conflict(shop, other):
     shop.run("BEGIN", "DELETE FROM sales WHERE q = 1")
     other.run(ADD_16, "DELETE FROM sales WHERE q = 8")

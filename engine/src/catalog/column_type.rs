@@ -106,6 +106,7 @@ impl ColumnType {
                 let fields = fields.iter().map(|field| Ok((field.name().clone(), *boxed(field)?)));
                 Self::Struct(fields.collect::<Result<_>>()?)
             }
+            Arrow::Union(..) => bail!(Unsupported, "a column cannot be a union; list the other columns"),
             other => bail!(
                 Unsupported,
                 "a column cannot have the type {}",

@@ -21,9 +21,13 @@ use datafusion::scalar::ScalarValue;
 
 use super::{Extreme, Total};
 use crate::error::{Result, bail};
+use crate::memory::require_room;
 use crate::optimize::constant_of;
 use crate::plans::without_alias;
 use crate::work::checkpoint;
+
+const BATCH_ROWS: usize = 8192;
+const LARGE_RESULT_BYTES: usize = 1 << 10;
 
 /// They carry out DISTINCT themselves, or repeated values mean nothing to them.
 const WITH_OWN_DISTINCT: [&str; 9] = [
@@ -176,42 +180,60 @@ impl AggregateUDFImpl for Adapted {
 
 /// A window evaluates it for each row of a partition before it makes a batch, and each time may read the whole frame.
 #[derive(Debug)]
-struct InWindow(Box<dyn Accumulator>);
+struct InWindow {
+    inner: Box<dyn Accumulator>,
+    /// Since the last result. Each of them may get a copy of the next.
+    new_rows: usize,
+    /// Of the large results of about one batch, which are held together and then copied.
+    rows: usize,
+    bytes: usize,
+}
 
 impl InWindow {
     fn boxed(inner: Box<dyn Accumulator>) -> Box<dyn Accumulator> {
-        Box::new(Self(inner))
+        Box::new(Self { inner, new_rows: 0, rows: 0, bytes: 0 })
     }
 }
 
 impl Accumulator for InWindow {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0.update_batch(values)
+        self.new_rows += values.first().map_or(0, |it| it.len());
+        self.inner.update_batch(values)
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0.retract_batch(values)
+        self.inner.retract_batch(values)
     }
 
     fn supports_retract_batch(&self) -> bool {
-        self.0.supports_retract_batch()
+        self.inner.supports_retract_batch()
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         checkpoint()?;
-        self.0.evaluate()
+        let (result, copies) = (self.inner.evaluate()?, std::mem::take(&mut self.new_rows).max(1));
+        let bytes = match &result {
+            ScalarValue::List(list) => list.values().to_data().get_slice_memory_size()?,
+            other => other.try_as_str().flatten().map_or(0, str::len),
+        };
+        if bytes > LARGE_RESULT_BYTES {
+            let (rows, held) = if self.rows < BATCH_ROWS { (self.rows, self.bytes) } else { (0, 0) };
+            (self.rows, self.bytes) = (rows + copies, held.saturating_add(bytes.saturating_mul(copies)));
+            require_room("a window", self.bytes)?;
+        }
+        Ok(result)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.0.merge_batch(states)
+        self.inner.merge_batch(states)
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        self.0.state()
+        self.inner.state()
     }
 
     fn size(&self) -> usize {
-        self.0.size()
+        self.inner.size()
     }
 }
 

@@ -97,6 +97,7 @@ fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Res
         (DataType::Timestamp(..), _) => {
             let cells = CellWriter::new(values).map_err(crate::error::wrap)?;
             let texts = (0..values.len()).map(|row| cells.text(row).map_err(crate::error::wrap));
+            let texts = texts.map(|text| Ok(text?.map(without_last_zeros)));
             Arc::new(texts.collect::<Result<StringViewArray>>()?)
         }
         (DataType::Time64(unit), _) => {
@@ -108,6 +109,14 @@ fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Res
         _ => cast(values, &DataType::Timestamp(TimeUnit::Second, Some(STORED_ZONE.into())))?,
     };
     Ok(cast(&step, to)?)
+}
+
+/// A client gets three, six or nine digits of a second.
+fn without_last_zeros(mut time: String) -> String {
+    if time.contains('.') {
+        time.truncate(time.trim_end_matches('0').len());
+    }
+    time
 }
 
 /// The expression that does what [`convert`] does.

@@ -9,6 +9,7 @@ mod filters;
 mod floats;
 mod guards;
 mod joins;
+mod order_keys;
 mod physical;
 mod simplify;
 mod together;
@@ -34,7 +35,7 @@ pub use simplify::{constant_of, executable};
 
 use crate::error::Result;
 use crate::function::sort_bytes;
-use crate::plans::has_node;
+use crate::plans::{Names, has_node};
 use crate::unnest::{Extent, unnest};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,12 +71,12 @@ pub fn prune_columns(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<
 
 /// The last changes. They remove ways in which an answer would depend on the plan's shape.
 pub fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
-    Ok(plan
-        .transform_up(|node| {
-            floats::settle(guards::settle(settle_recursion(settle_nested_keys(distinct::settle(node)?)?)?)?)
-                .map(Transformed::yes)
-        })?
-        .data)
+    let mut names = Names::of_stage('K');
+    let settled = plan.transform_up(|node| {
+        let node = settle_recursion(settle_nested_keys(distinct::settle(node)?)?)?;
+        order_keys::settle(floats::settle(guards::settle(node)?)?, &mut names).map(Transformed::yes)
+    });
+    Ok(settled?.data)
 }
 
 /// It would refuse a step whose column may be NULL, as a cuboid's or a join's may, where the bound one could not.

@@ -12,7 +12,6 @@ use datafusion::catalog::Session;
 use datafusion::physical_plan::ExecutionPlan;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::metadata::FileMetadata;
-use orc_rust::schema::NamedColumn;
 use orc_rust::statistics::TypeStatistics;
 use orc_rust::{ArrowReaderBuilder, TimestampPrecision};
 
@@ -32,8 +31,9 @@ pub struct Orc;
 
 /// The library panics on some damage.
 fn guarded<T, E: ToString>(file: &FileVersion, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(step))
-        .map_err(|_| "it is damaged, or has fractions of a second before 1970".to_owned());
+    let outcome = catch_unwind(AssertUnwindSafe(step)).map_err(|_| {
+        "it is damaged, its rows are no structs, or it has fractions of a second before 1970".to_owned()
+    });
     let outcome = outcome.and_then(|outcome| outcome.map_err(|cause| cause.to_string()));
     outcome.map_err(|cause| {
         let hint = if cause.contains("to Microsecond") {
@@ -45,14 +45,16 @@ fn guarded<T, E: ToString>(file: &FileVersion, step: impl FnOnce() -> Result<T, 
     })
 }
 
+fn has_nanoseconds(columns: &[Column]) -> bool {
+    columns.iter().any(|column| matches!(column.column_type, ColumnType::Timestamp { nanoseconds: true, .. }))
+}
+
 /// Older versions of Hive leave the names out of the files, which then get those of the table's `columns`.
 fn open<'a>(
     file: &'a FileVersion,
     columns: &[Column],
 ) -> Result<(ArrowReaderBuilder<OrcFile>, Footer<'a>, Writer)> {
-    let is_fine =
-        |column: &Column| matches!(column.column_type, ColumnType::Timestamp { nanoseconds: true, .. });
-    let precision = if columns.iter().any(is_fine) {
+    let precision = if has_nanoseconds(columns) {
         TimestampPrecision::Nanosecond
     } else {
         TimestampPrecision::Microsecond
@@ -89,8 +91,8 @@ fn footers<'a>(files: impl Iterator<Item = &'a FileVersion>, columns: &[Column])
 
 /// The library reads some times before 1970 as 73 years later. So where a column has such, this gives a bound, in
 /// milliseconds, that its statistics leave to no real value.
-fn bound_of(metadata: &FileMetadata, column: &NamedColumn) -> Option<i64> {
-    match metadata.column_file_statistics().get(column.data_type().column_index())?.type_statistics()? {
+fn bound_of(metadata: &FileMetadata, column: usize) -> Option<i64> {
+    match metadata.column_file_statistics().get(column)?.type_statistics()? {
         TypeStatistics::Timestamp { min, max, min_utc, max_utc } if *min.min(min_utc) < 0 => {
             Some(max.max(max_utc).saturating_add(DAY_MILLISECONDS))
         }
@@ -116,9 +118,24 @@ fn read(
             (root.children()[place].name().to_owned(), writer.quirks(place), writer.is_timestamp_ntz(place))
         }));
     }
-    let bound =
-        |column: &NamedColumn| Some((column.name().to_owned(), bound_of(builder.file_metadata(), column)?));
-    let bounds = Vec::from_iter(root.children().iter().filter_map(bound));
+    let mut bounds = Vec::new();
+    for column in
+        root.children().iter().filter(|it| names.iter().flatten().any(|(name, ..)| name == it.name()))
+    {
+        let (name, bound) = (column.name(), |id| bound_of(builder.file_metadata(), id));
+        // As microseconds such a time nearly always fails by itself, but as nanoseconds it looks like any other.
+        if has_nanoseconds(columns)
+            && !writer.is_java()
+            && column.data_type().all_indices().into_iter().any(|id| bound(id).is_some())
+        {
+            bail!(
+                Storage,
+                "cannot read {} as ORC with nanoseconds: column '{name}' has times before 1970",
+                file.path.display()
+            );
+        }
+        bounds.extend(bound(column.data_type().column_index()).map(|bound| (name.to_owned(), bound)));
+    }
     let mask =
         ProjectionMask::named_roots(root, &Vec::from_iter(names.iter().flatten().map(|(name, ..)| name)));
     let (mut reader, file, wanted) = (

@@ -51,9 +51,14 @@ impl Writer {
         notes.any(|note| (note.key(), note.value()) == ("spark.sql.catalyst.type", "timestamp_ntz"))
     }
 
+    /// Only others write fractions of a second before 1970 as negative numbers.
+    pub fn is_java(&self) -> bool {
+        self.footer.writer() == JAVA_WRITER
+    }
+
     pub fn quirks(&self, place: usize) -> Quirks {
         let is_julian = match self.footer.calendar() {
-            CalendarKind::UnknownCalendar => self.footer.writer() == JAVA_WRITER,
+            CalendarKind::UnknownCalendar => self.is_java(),
             named => named == CalendarKind::JulianGregorian,
         };
         let kind = self.column(place).map(Type::kind);

@@ -67,6 +67,12 @@ pub fn check(column: &Column, footers: &[Footer]) -> Result<()> {
         let hint = suggestion(&column.name, first.schema.fields().iter().map(|field| field.name().as_str()));
         bail!(ColumnNotFound, "column '{}' is not in {}{hint}", column.name, first.file.path.display());
     }
+    let units = fields.iter().flatten().map(|field| field.data_type());
+    if let [first, others @ ..] = &Vec::from_iter(units.filter(|it| matches!(it, DataType::Duration(_))))[..]
+        && others.iter().any(|other| other != first)
+    {
+        bail!(Invalid, "column '{}' has durations in different units in its files", column.name);
+    }
     if column.column_type.has_struct() {
         let found = footers.iter().zip(fields).filter_map(|(footer, field)| footer.column_type(field?).ok());
         if let Some(all) = found

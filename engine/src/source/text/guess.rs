@@ -186,13 +186,21 @@ impl JsonShape {
         Ok(())
     }
 
-    /// Of whole rows. It gives the guesses of their keys that hold no array or object.
+    /// Of whole rows. It gives all guesses, at any depth, each with its column.
     pub fn scalars(&self) -> impl Iterator<Item = (&str, &TypeGuess)> {
         let fields = if let Self::Object(fields) = self { &fields[..] } else { &[] };
-        fields.iter().filter_map(|(name, shape)| match shape {
-            Self::Scalar(guess) => Some((name.as_str(), &**guess)),
-            _ => None,
-        })
+        fields
+            .iter()
+            .flat_map(|(name, shape)| shape.guesses().into_iter().map(|guess| (name.as_str(), guess)))
+    }
+
+    fn guesses(&self) -> Vec<&TypeGuess> {
+        match self {
+            Self::Scalar(guess) => vec![guess],
+            Self::Array(item) => item.guesses(),
+            Self::Object(_) => self.scalars().map(|(_, guess)| guess).collect(),
+            _ => Vec::new(),
+        }
     }
 
     pub fn column_type(&self) -> ColumnType {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use chrono::NaiveDate;
 use regex::RegexSet;
 
 use crate::sql::quote_text;
@@ -19,15 +20,23 @@ pub enum Look {
     Missing,
     ThousandsComma,
     DecimalComma,
+    /// A number that no option reads, such as `$5`, `(3.75)` or `1 234`.
+    Dressed,
     OtherDate,
     OtherTimestamp,
     Text,
 }
 
-const OTHER_DATE: &str = r"([0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}|[0-9]{4}[/.][0-9]{1,2}[/.][0-9]{1,2})";
+const OTHER_DATE: &str = concat!(
+    r"([0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}|[0-9]{4}[/.][0-9]{1,2}[/.][0-9]{1,2}",
+    r"|[0-9]{1,2}[ -](?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -][0-9]{2,4}",
+    r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* [0-9]{1,2},? [0-9]{4})"
+);
+/// `\d` takes the digits of any script.
+const AMOUNT: &str = r"\d+([.,．]\d+)*|\d{1,3}([\p{Zs}'’]\d{3})+([.,]\d+)?";
 
 /// The first that fits counts.
-const LOOKS: [(Look, &str, &str); 8] = [
+const LOOKS: [(Look, &str, &str); 10] = [
     (Look::Code, r"0[0-9]+|\+[0-9]+|[0-9]{19,}|[0-9]+E[0-9]+|[0-9]{2,}e[0-9]+", ""),
     (Look::Plain, r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", ""),
     (
@@ -40,10 +49,14 @@ const LOOKS: [(Look, &str, &str); 8] = [
     (Look::DecimalComma, r"[+-]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+", ""),
     (Look::OtherDate, OTHER_DATE, ""),
     (Look::OtherTimestamp, OTHER_DATE, r",? [0-9]{1,2}:[0-9]{2}.*"),
+    // Versions and addresses.
+    (Look::Text, r"[0-9]+(\.[0-9]+){2,}", ""),
+    (Look::Dressed, r"[(+−－-]?\p{Sc}?\p{Zs}?[−－-]?(AMOUNT)", r"\p{Zs}?[\p{Sc}%]?[)-]?"),
 ];
 
 static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
-    RegexSet::new(LOOKS.map(|(_, start, rest)| format!("^({start}){rest}$"))).expect("the patterns are valid")
+    RegexSet::new(LOOKS.map(|(_, start, rest)| format!("^({start}){rest}$").replace("AMOUNT", AMOUNT)))
+        .expect("the patterns are valid")
 });
 
 /// Beyond this many words, and half of all values, a column is plainly text.
@@ -51,7 +64,12 @@ const PLAINLY_TEXT: usize = 1000;
 
 impl Look {
     pub fn of(text: &str) -> Self {
-        PATTERNS.matches(text).iter().next().map_or(Self::Text, |place| LOOKS[place].0)
+        let look = PATTERNS.matches(text).iter().next().map_or(Self::Text, |place| LOOKS[place].0);
+        let day = text
+            .get(..10)
+            .filter(|day| look == Self::Plain && day.matches('-').count() == 2 && !day.contains(['e', 'E']));
+        // Such as MySQL's 0000-00-00.
+        if day.is_some_and(|day| day.parse::<NaiveDate>().is_err()) { Self::Missing } else { look }
     }
 }
 
@@ -85,11 +103,11 @@ impl Census {
         }
     }
 
-    /// If at least nine in ten of its values are numbers or dates, which as text would compare wrongly.
+    /// If nine in ten of its values, or all but one of four, are numbers or dates, which as text would compare wrongly.
     pub fn doubt(&self, column: &str, is_json: bool) -> Option<(Place, String)> {
         let (look, text, place) = self.oddity.as_ref()?;
         let present = self.values - self.missing;
-        if self.is_settled() || present == 0 || 10 * self.words > present {
+        if self.is_settled() || present == 0 || self.words > (present / 10).max(usize::from(present >= 4)) {
             return None;
         }
         let remedy = match look {
@@ -103,6 +121,7 @@ impl Census {
                 "For numbers, set the option thousands_comma = 'true', or decimal_comma = 'true'".to_owned()
             }
             Look::DecimalComma if !is_json => "For numbers, set the option decimal_comma = 'true'".to_owned(),
+            Look::Dressed => "For numbers, save it with plain digits, a plain minus and no unit".to_owned(),
             _ => format!("If that means NULL, set the option null_text = {}", quote_text(text)),
         };
         let doubt = format!(
