@@ -53,11 +53,6 @@ impl Open {
         Some(operation)
     }
 
-    fn listed(&self) -> impl Iterator<Item = Arc<Operation>> {
-        let stopping = self.stopping.iter().filter_map(Weak::upgrade).filter(|it| it.is_running());
-        self.operations.values().cloned().chain(stopping)
-    }
-
     fn count(
         &mut self,
         id: Uuid,
@@ -201,13 +196,15 @@ impl Sessions {
 
     /// With those that are closed, but have not yet stopped.
     pub(crate) fn report_all_operations(&self) -> Vec<OperationReport> {
-        self.0.lock().listed().map(|it| it.report()).collect()
+        let open = self.0.lock();
+        let stopping = open.stopping.iter().filter_map(Weak::upgrade).filter(|it| it.is_running());
+        open.operations.values().cloned().chain(stopping).map(|it| it.report()).collect()
     }
 
     /// The sessions, and the statements that run.
     pub(crate) fn counts(&self) -> (usize, usize) {
         let open = self.0.lock();
-        (open.sessions.len(), open.listed().filter(|it| it.is_running()).count())
+        (open.sessions.len(), open.operations.values().filter(|it| it.is_running()).count())
     }
 
     /// None if there is a session, or the login that launched the engine may still come.
