@@ -137,11 +137,11 @@ def test_a_job_resumes_after_a_kill_at_each_line_of_its_log(deployment: Deployme
 
 
 def abandoned(deployment: Deployment) -> list[str]:
-    """The cubes' folders that no commit has ever named."""
+    """The cubes' folders that no commit names, nor a manifest that one names."""
     commits = "".join(file.read_text() for file in (deployment.warehouse / "catalog").glob("*.json"))
-    return [
-        folder.name for folder in (deployment.warehouse / "cubes").iterdir() if folder.name not in commits
-    ]
+    manifests = deployment.warehouse.glob("cubes/*/manifest-*.json")
+    named = commits + "".join(file.read_text() for file in manifests if file.name in commits)
+    return [folder.name for folder in (deployment.warehouse / "cubes").iterdir() if folder.name not in named]
 
 
 def test_a_job_that_loses_its_engine_five_times_fails(deployment: Deployment) -> None:
