@@ -5,9 +5,10 @@ import pyarrow.parquet as pq
 import pymysql
 import pytest
 
-from harness.server import Gateway, peak_megabytes, quote
+from harness.server import Gateway, anonymous_megabytes, peak_megabytes, quote
 from routing.session import Session
 from sources.remote import routed
+from upkeep.site import wait_until
 
 LIMIT = 256
 ROWS = "(SELECT value AS n, concat('customer number ', value) AS s FROM generate_series(1, {})) AS many"
@@ -59,6 +60,14 @@ def test_wide_rows_come_in_short_batches(session, tmp_path):
         writer.write_table(pa.table({"s": [f"{n:032000}" for n in range(rows)]}))
     session.run(f"CREATE EXTERNAL TABLE wide STORED AS PARQUET LOCATION {quote(file)}")
     assert session.run("SELECT SUM(length(upper(s))) FROM wide") == [(32000 * rows,)]
+
+
+def test_an_idle_engine_gives_memory_back(gateway, session):
+    pid = gateway.engine_pid()
+    idle = anonymous_megabytes(pid)
+    session.run("SELECT COUNT(DISTINCT value * 3) FROM generate_series(1, 2500000)")
+    assert peak_megabytes(pid) > idle + 100
+    wait_until(lambda: anonymous_megabytes(pid) < idle + 30)
 
 
 def test_scratch_has_a_limit(gateway, session):

@@ -34,6 +34,10 @@ def peak_megabytes(pid: int) -> float:
     return _megabytes(f"/proc/{pid}/status", "VmHWM")
 
 
+def anonymous_megabytes(pid: int) -> float:
+    return _megabytes(f"/proc/{pid}/status", "RssAnon")
+
+
 def private_megabytes(pid: int) -> float:
     return _megabytes(f"/proc/{pid}/smaps_rollup", "Private_Clean", "Private_Dirty")
 

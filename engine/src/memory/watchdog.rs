@@ -1,4 +1,6 @@
 //! Fails the work that makes the process grow beyond its limit, before the system ends the process for everybody.
+//!
+//! The allocator keeps freed memory until its next call, so this also has it give that back when the engine rests.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -9,6 +11,7 @@ use crate::work::{Growth, Work};
 
 const TICK: Duration = Duration::from_millis(5);
 const IDLE_TICK: Duration = Duration::from_millis(50);
+const TICKS_UNTIL_REST: u32 = 20;
 /// Planning, readers' buffers and the allocator need about this much, however low the limit is.
 const LEAST_CEILING: u64 = 320_000_000;
 
@@ -31,14 +34,22 @@ fn patrol(limit: u64) {
     let room = limit.saturating_add(limit / 4).max(LEAST_CEILING);
     let ceiling = resident().saturating_add(room);
     // Memory that has been freed stays resident for a while, and is used again. So only further growth counts.
-    let mut excused = 0;
+    let (mut excused, mut idle_ticks) = (0, 0_u32);
     loop {
         let has_run = Work::has_any_run();
         std::thread::sleep(if has_run { TICK } else { IDLE_TICK });
+        idle_ticks = if has_run { 0 } else { idle_ticks.saturating_add(1) };
+        if idle_ticks == TICKS_UNTIL_REST {
+            mimalloc::collect(true);
+        }
         if !has_run {
             continue;
         }
-        let now = resident();
+        let mut now = resident();
+        if now > ceiling.max(excused) {
+            mimalloc::collect(true);
+            now = resident();
+        }
         let is_pressed = now > ceiling - room / 2;
         if is_pressed && !Growth::is_counted() {
             Work::all().iter().for_each(|work| work.growth.forget());
