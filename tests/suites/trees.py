@@ -50,7 +50,7 @@ def with_our_numbers(tree: Any, truncating: bool) -> Any:
     # A sum stays as it is, because DuckDB cannot add a BIGINT to a date.
     if node.get("class") == "FUNCTION" and node["function_name"] == "*":
         node["arguments"] = [_widened(it) for it in node["arguments"]]
-    is_cast = node.get("class") == "CAST" and not node["try_cast"]
+    is_cast = node.get("class") == "CAST" and not node.get("try_cast")
     if truncating and is_cast and node["type_expr"]["type_name"].upper() in _INTEGERS:
         node["child"] = _call("truncated", node["child"])
     return node
