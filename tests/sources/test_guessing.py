@@ -83,7 +83,7 @@ def test_one_odd_number_among_few_is_asked_about(lake, odd):
     assert f"has '{odd}'" in error and ("null_text" in error) == (odd in ("Total", "#DIV/0!"))
 
 
-@pytest.mark.parametrize("odd", ["0000-00-00", "2024-02-30", "15 Jan 2024", "15-JAN-24", "March 1, 2024"])
+@pytest.mark.parametrize("odd", ["0000-00-00", "2024-02-30", "15 Jan 2024", "15-JAN-24"])
 def test_one_odd_date_is_asked_about(lake, odd):
     column(lake, "2024-01-01", odd)
     assert f"has '{odd}'" in lake.error(lake.creation("CSV"))

@@ -27,10 +27,10 @@ pub enum Look {
     Text,
 }
 
+/// `January 1, 1992` is not among them, since that is how tables of days spell a label.
 const OTHER_DATE: &str = concat!(
     r"([0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}|[0-9]{4}[/.][0-9]{1,2}[/.][0-9]{1,2}",
-    r"|[0-9]{1,2}[ -](?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -][0-9]{2,4}",
-    r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* [0-9]{1,2},? [0-9]{4})"
+    r"|[0-9]{1,2}[ -](?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -][0-9]{2,4})"
 );
 /// `\d` takes the digits of any script.
 const AMOUNT: &str = r"\d+([.,．]\d+)*|\d{1,3}([\p{Zs}'’]\d{3})+([.,]\d+)?";
