@@ -1,20 +1,22 @@
 """A warehouse on a small file system that really fills up."""
 
+import json
 import os
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 
 from faults.deployment import Deployment, Refusal
 from faults.shop import Shop, Source, sales_of
-from harness import server
+from harness.mounts import mounted, seen_by
+from harness.server import Gateway
+from routing.session import Session
 
 NO_SPACE = "No space left on device"
+SMALL_DISK = ("-t", "tmpfs", "-o", "size=16m", "tmpfs")
 LAYOUT = ["1: 3", "2: 3", "3: 3"]
 
 
@@ -22,21 +24,18 @@ LAYOUT = ["1: 3", "2: 3", "3: 3"]
 def disk(deployment: Deployment, tmp_path: Path) -> Path:
     """Starts the gateway in a mount namespace of its own, and gives its view of the warehouse."""
     deployment.warehouse.mkdir(parents=True)
-    mount = shlex.join(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", str(deployment.warehouse)])
-    inside = shlex.join(["unshare", "-rm", "sh", "-c", f'{mount} && exec "$0" "$@"', server.PROGRAM])
-    launcher = tmp_path / "launcher"
-    launcher.write_text(f'#!/bin/sh\nexec {inside} "$@"\n')
-    launcher.chmod(0o755)
-    with patch.object(server, "PROGRAM", str(launcher)):
+    with mounted(tmp_path, *SMALL_DISK, deployment.warehouse):
         deployment.start("cleanup.grace=1s", "cleanup.interval=1h")
-    return Path(f"/proc/{deployment.gateway.process.pid}/root{deployment.warehouse}")
+    return seen_by(deployment.gateway, deployment.warehouse)
 
 
 @contextmanager
 def filled(disk: Path, free_blocks: int) -> Iterator[None]:
     space, ballast = os.statvfs(disk), disk / "ballast"
     assert space.f_blocks * space.f_frsize == 16 * 2**20, "this is not the small file system"
-    ballast.write_bytes(bytes((space.f_bavail - free_blocks) * space.f_frsize))
+    # An engine may write meanwhile, so the room is taken by a write that is cut short, and not computed.
+    with ballast.open("wb", buffering=0) as file:
+        file.truncate(file.write(bytes(space.f_blocks * space.f_frsize)) - free_blocks * space.f_frsize)
     try:
         yield
     finally:
@@ -128,3 +127,18 @@ def test_a_full_disk_can_be_emptied_and_shows_as_not_ready(deployment: Deploymen
         assert ann.run("DROP TABLE a", "TRUNCATE TABLE b", "DROP TABLE c", "SHOW TABLES") == [("b",)]
         assert deployment.session("bob").run("SELECT COUNT(*) FROM b") == [(0,)]
     deployment.await_readiness(200)
+
+
+def test_an_audit_line_that_does_not_fit_spoils_no_other(tmp_path: Path) -> None:
+    (logs := tmp_path / "home/logs").mkdir(parents=True)
+    with mounted(tmp_path, *SMALL_DISK, logs):
+        gateway = Gateway(logs.parent, "job.engine.enabled=false")
+    with gateway, Session(gateway, "auto") as session:
+        session.run("SELECT 'before'")
+        with filled(seen_by(gateway, logs), 0):
+            session.run(f"SELECT '{'long' * 2000}'")
+        session.run("SELECT 'after'")
+        text = "".join(file.read_text() for file in sorted(seen_by(gateway, logs).glob("audit-*")))
+    # The last part is empty, or a line that is being written.
+    statements = [json.loads(line).get("statement") for line in text.split("\n")[:-1]]
+    assert {"SELECT 'before'", "SELECT 'after'"} <= set(statements)

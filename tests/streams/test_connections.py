@@ -7,6 +7,8 @@ import pytest
 
 from harness.certificates import Authority
 from harness.kafka_front import PASSWORD, USER, Front
+from harness.mounts import mounted
+from harness.server import Gateway
 from rights.tenants import FORBIDDEN, Tenants
 from streams.clicks import COLUMNS, TOTAL, Clicks, listed
 
@@ -81,6 +83,19 @@ def test_verified_tls_checks_the_authority_and_the_host(site, unread, broker, au
     with Front(broker, serving(authority.issue("broker"))) as front:
         assert front.address in refusal(site, brokers=front.address)
         check_tail_and_receiver(unread, brokers=front.address, **trusting)
+
+
+def test_verified_tls_trusts_the_authorities_of_the_system(broker, authority, tmp_path, monkeypatch):
+    # The OpenSSL of a release looks for them only where it was built. These make the tests' own do likewise.
+    for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.setenv(variable, str(tmp_path / "nowhere"))
+    broker.create("clicks").send([{"ts": "2024-01-01T00:00:00", "page": 7}])
+    with mounted(tmp_path, "--bind", authority.certificate, "/etc/ssl/certs/ca-certificates.crt"):
+        gateway = Gateway(tmp_path / "home")
+    with gateway, Front(broker, serving(authority.issue("broker"))) as front:
+        options = {"brokers": front.address, "tls": "verified", "topic": "clicks", "timestamp": "ts"}
+        gateway.run(f"CREATE STREAM clicks {COLUMNS} FROM KAFKA OPTIONS {listed(options)}")
+        assert gateway.run("SELECT page FROM clicks")[0].rows == [(7,)]
 
 
 def test_required_tls_takes_any_certificate_and_can_show_one(site, unread, broker, authority, tmp_path):
