@@ -27,15 +27,14 @@ def test_an_address_has_a_mask_only_if_it_was_given_one(attach, session):
     assert session.run("SELECT v FROM hosts ORDER BY v") == [(None,), ("1.2.3.4",), ("10.0.0.0/8",)]
 
 
-@only_postgres
 def test_two_tables_are_read_at_one_moment(remote, attach, session):
     attach(*(f"CREATE TABLE {it} AS SELECT 0 AS n" for it in ("debit", "credit")))
     enough = threading.Event()
 
     def book():
         while not enough.is_set():
-            both = "UPDATE debit SET n = n + 1; UPDATE credit SET n = n + 1; COMMIT"
-            remote.run(f"DO $$ BEGIN FOR i IN 1..2000 LOOP {both}; END LOOP; END $$")
+            both = "BEGIN; UPDATE debit SET n = n + 1; UPDATE credit SET n = n + 1; COMMIT"
+            remote.run("; ".join([both] * 1000))
 
     with ThreadPoolExecutor() as pool:
         writer = pool.submit(book)
@@ -47,6 +46,21 @@ def test_two_tables_are_read_at_one_moment(remote, attach, session):
             enough.set()
         writer.result()
     assert all(debit == credit for debit, credit in seen)
+
+
+def test_a_scan_that_pauses_or_ends_early_holds_up_no_other(attach, session):
+    digits = " UNION ALL ".join(f"SELECT {digit} AS n" for digit in range(10))
+    number = "a.n + 10 * b.n + 100 * c.n + 1000 * d.n + 10000 * e.n"
+    attach(
+        f"CREATE TABLE digits AS {digits}",
+        f"CREATE TABLE many AS SELECT {number} AS n FROM digits a, digits b, digits c, digits d, digits e",
+    )
+    some = "(SELECT n FROM many WHERE n % 2 = 0 LIMIT 3)"
+    assert session.run(f"SELECT (SELECT COUNT(*) FROM {some} t), (SELECT COUNT(*) FROM many)") == [
+        (3, 100000)
+    ]
+    both = "(SELECT n FROM many UNION ALL SELECT n + 1 FROM many)"
+    assert session.run(f"SELECT COUNT(*) FROM {both} a JOIN {both} b USING (n)") == [(399998,)]
 
 
 @only_postgres

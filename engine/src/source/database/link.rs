@@ -11,10 +11,11 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, Row as _, SqlSafeStr, Statement};
 use tokio::sync::mpsc;
+use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::catalog::ConnectionKind;
-use crate::error::Result;
+use crate::error::{Result, for_client, wrap};
 use crate::network;
 use crate::source::{Endpoint, SourceCache, Tls};
 use crate::warehouse::digest;
@@ -152,6 +153,10 @@ impl Link {
         })
     }
 
+    async fn execute(&mut self, sql: &str) -> sqlx::Result<()> {
+        self.rows(sql).try_for_each(async |_| Ok(())).await
+    }
+
     fn rows(&mut self, sql: &str) -> BoxStream<'_, sqlx::Result<Row>> {
         let sql = AssertSqlSafe(sql.to_owned());
         match self {
@@ -170,6 +175,12 @@ pub struct Server {
 /// MySQL would go on with a query whose client has hung up, so it is told to stop unless this is defused.
 struct Abandon(Option<(Server, u64)>);
 
+impl Abandon {
+    fn defuse(mut self) {
+        self.0 = None;
+    }
+}
+
 impl Drop for Abandon {
     fn drop(&mut self) {
         if let Some((server, id)) = self.0.take() {
@@ -180,6 +191,59 @@ impl Drop for Abandon {
                         link.rows(&format!("KILL QUERY {id}")).try_next(),
                     )
                     .await;
+                }
+            });
+        }
+    }
+}
+
+/// The batches that a task sends, and then its error if it has one.
+pub(super) fn received<T>(spawn: impl FnOnce(mpsc::Sender<Texts>) -> T) -> BoxStream<'static, Result<Texts>>
+where
+    T: Future<Output = Result<Result<()>, JoinError>> + Send + 'static,
+{
+    let (sender, batches) = mpsc::channel(2);
+    Box::pin(stream::try_unfold((batches, spawn(sender)), async |(mut batches, task)| {
+        match batches.recv().await {
+            Some(batch) => Ok(Some((batch, (batches, task)))),
+            None => task.await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?.map(|()| None),
+        }
+    }))
+}
+
+/// One transaction of MySQL's, in which several scans run one after another.
+#[derive(Default)]
+pub(super) struct SharedTransaction {
+    /// The login, while no scan uses it.
+    resting: Option<(Server, Link)>,
+    /// Why the login was lost. A new one would see another moment.
+    failure: Option<cubegate_protocol::Error>,
+}
+
+impl SharedTransaction {
+    pub async fn send(&mut self, server: &Server, scan: &Scan, batches: mpsc::Sender<Texts>) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(wrap(failure.clone()));
+        }
+        let mut link = match self.resting.take() {
+            Some((_, link)) => link,
+            None => server.with_consistent_snapshot().await?,
+        };
+        let sent = server.send(&mut link, scan, batches).await;
+        match &sent {
+            Ok(()) => self.resting = Some((server.clone(), link)),
+            Err(error) => self.failure = Some(for_client(error)),
+        }
+        sent
+    }
+}
+
+impl Drop for SharedTransaction {
+    fn drop(&mut self) {
+        if let Some((server, mut link)) = self.resting.take() {
+            network::runtime().spawn(async move {
+                if link.execute("ROLLBACK").await.is_ok() {
+                    server.keep(link).await;
                 }
             });
         }
@@ -212,8 +276,7 @@ impl Server {
         Abandon(if let Link::Mysql(_, id) = link { Some((self.clone(), *id)) } else { None })
     }
 
-    async fn keep(&self, mut link: Link, mut abandon: Abandon) {
-        abandon.0 = None;
+    async fn keep(&self, mut link: Link) {
         if link.end().await.is_err() {
             return;
         }
@@ -231,6 +294,16 @@ impl Server {
         Ok(link)
     }
 
+    async fn with_consistent_snapshot(&self) -> Result<Link> {
+        let mut link = self.link().await?;
+        let begin =
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT";
+        let begun =
+            network::within(self.endpoint.timeout, async { link.execute(begin).await.map_err(plainly) });
+        begun.await.map_err(|cause| self.endpoint.failure(cause))?;
+        Ok(link)
+    }
+
     /// Its name, which is valid while the link lasts.
     pub(super) async fn export_snapshot(&self) -> Result<(String, Link)> {
         let (mut link, failed) =
@@ -242,23 +315,20 @@ impl Server {
 
     /// Dropping the stream ends the login.
     pub fn read(&self, scan: Scan) -> BoxStream<'static, Result<Texts>> {
-        let (server, (sender, batches)) = (self.clone(), mpsc::channel(2));
-        let task =
-            AbortOnDropHandle::new(network::runtime().spawn(async move { server.send(&scan, sender).await }));
-        Box::pin(stream::try_unfold((batches, task), async |(mut batches, task)| {
-            match batches.recv().await {
-                Some(batch) => Ok(Some((batch, (batches, task)))),
-                None => {
-                    task.await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?.map(|()| None)
-                }
-            }
-        }))
+        let server = self.clone();
+        received(|batches| {
+            AbortOnDropHandle::new(network::runtime().spawn(async move {
+                let mut link = server.in_transaction(scan.snapshot.as_deref()).await?;
+                server.send(&mut link, &scan, batches).await?;
+                server.keep(link).await;
+                Ok(())
+            }))
+        })
     }
 
-    async fn send(&self, scan: &Scan, batches: mpsc::Sender<Texts>) -> Result<()> {
-        let mut link = self.in_transaction(scan.snapshot.as_deref()).await?;
+    async fn send(&self, link: &mut Link, scan: &Scan, batches: mpsc::Sender<Texts>) -> Result<()> {
         let failed = |cause| self.endpoint.failure(plainly(cause));
-        let abandon = self.unless_finished(&link);
+        let abandon = self.unless_finished(link);
         let (mut rows, mut builders, mut count, mut bytes) = (link.rows(&scan.sql), Vec::new(), 0, 0);
         loop {
             let row = rows.try_next().await.map_err(failed)?;
@@ -281,8 +351,7 @@ impl Server {
             }
             count += 1;
         }
-        drop(rows);
-        self.keep(link, abandon).await;
+        abandon.defuse();
         Ok(())
     }
 
@@ -317,7 +386,8 @@ impl Server {
                     .endpoint
                     .failure(format!("the query has more than {MOST_CHANGE_ROWS} rows")));
             }
-            server.keep(link, abandon).await;
+            abandon.defuse();
+            server.keep(link).await;
             digests.sort();
             let Endpoint { host, port, .. } = &server.endpoint;
             let account = ["database", "user"].map(|key| server.endpoint.option(key));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::physical_plan::ExecutionPlan;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::StreamExt;
 use tokio::sync::OnceCell;
 
 pub use link::{Link, Server};
@@ -18,11 +18,13 @@ pub use snapshot::Snapshot;
 use self::columns::{RemoteColumn, RemoteTable};
 use self::link::{Scan, Texts};
 use self::pushdown::Conditions;
+use self::snapshot::Spooled;
 use super::feed::{Feed, Rows};
 use super::text::{Notation, Style};
 use super::{Connector, FileVersion, Listing, Request, Source};
 use crate::catalog::{Column, ColumnType, Table, schema_of};
 use crate::error::{Result, bail, for_client, wrap};
+use crate::relay::Role;
 
 /// For a table whose server has no estimate.
 const GUESSED_ROWS: u64 = 1000;
@@ -103,18 +105,15 @@ impl Connector for DatabaseTable {
             (schema_of(&wanted), if described.rows == 0 { GUESSED_ROWS } else { described.rows });
         let (snapshot, scan) = (self.snapshot.clone(), Scan { sql, skipped, is_bytes, snapshot: None });
         snapshot.expect_scan();
-        Ok(Feed::plan((&table.name, schema), scan.sql.clone(), (rows, 1), move |_| {
-            let (wanted, server, snapshot, scan) =
-                (wanted.clone(), server.clone(), snapshot.clone(), scan.clone());
-            let start = async move {
-                let name = snapshot.name(&server).await?.map(str::to_owned);
-                // The snapshot must be kept until the server has taken it over.
-                Result::<_>::Ok(
-                    server.read(Scan { snapshot: name, ..scan }).map(move |texts| (&snapshot, texts).1),
-                )
-            };
-            stream::once(start).try_flatten().map(move |texts| typed(&wanted, texts?)).boxed()
-        }))
+        let feed = Feed::plan((&table.name, schema), scan.sql.clone(), (rows, 1), move |_| {
+            let wanted = wanted.clone();
+            snapshot
+                .clone()
+                .read(server.clone(), scan.clone())
+                .map(move |texts| typed(&wanted, texts?))
+                .boxed()
+        });
+        Ok(if self.server.is_postgres() { feed } else { Spooled(self.snapshot.clone()).above(feed) })
     }
 }
 
