@@ -238,6 +238,12 @@ impl Compute {
         )
     }
 
+    /// Moves the filters of an analyzed plan down to its scans.
+    pub fn with_filters_at_scans(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let config = OptimizerContext::new_with_config_options(self.state().config_options().clone());
+        settle(optimize(plan, Effort::Light, &config)?)
+    }
+
     /// Optimizes an analyzed plan.
     pub async fn physical_plan(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
         if lane != Lane::Serial {

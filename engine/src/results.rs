@@ -18,8 +18,11 @@ use futures::{StreamExt, stream};
 use crate::access::Guarded;
 use crate::bounded::{Weighed, WeighedCache, plan_bytes, weighed_cache};
 use crate::catalog::SqlSetting;
+use crate::compute::Compute;
 use crate::context::Context;
+use crate::error::Result;
 use crate::function::is_session_constant;
+use crate::plans::has_node;
 use crate::source::{CLOCK_TICK, Source, detach, provider_of};
 
 #[derive(PartialEq, Eq, Hash)]
@@ -63,35 +66,40 @@ impl ResultKey {
             versions: Vec::new(),
         };
         let settled = (context.started - CLOCK_TICK).timestamp_nanos_opt()?;
-        (key.add(plan, settled) && !key.versions.is_empty()).then_some(key)
+        (key.add(&context.engine.compute, plan, settled).ok()? && !key.versions.is_empty()).then_some(key)
     }
 
     /// A file that has changed since `settled` could do so again without showing it.
-    fn add(&mut self, plan: &LogicalPlan, settled: i64) -> bool {
+    fn add(&mut self, compute: &Compute, plan: &LogicalPlan, settled: i64) -> Result<bool> {
         self.plans.push(plan.clone());
         let varies = |part: &Expr| {
             Ok(matches!(part, Expr::ScalarFunction(call)
                 if call.func.signature().volatility != Volatility::Immutable && !is_session_constant(&call.func)))
         };
-        let look = plan.apply_with_subqueries(|node| {
-            let is_known = match node {
-                LogicalPlan::TableScan(scan) => {
-                    match (provider_of::<Source>(scan), provider_of::<Guarded>(scan)) {
-                        (Some(Source { view: Some(inner), .. }), _)
-                        | (_, Some(Guarded { plan: inner, .. })) => self.add(inner, settled),
-                        (Some(source), _) => {
-                            self.versions.push(source.version()?);
-                            source.unversioned().is_empty()
-                                && source.listing()?.iter().all(|file| file.changed < settled)
-                        }
-                        _ => false,
-                    }
+        if has_node(plan, |node| node.expressions().iter().any(|it| it.exists(varies).unwrap_or(true))) {
+            return Ok(false);
+        }
+        let can_narrow = |node: &LogicalPlan| matches!(node, LogicalPlan::TableScan(scan) if provider_of::<Source>(scan).is_some_and(Source::can_narrow));
+        // The rows depend only on the partitions that pass the filters.
+        let filtered =
+            has_node(plan, can_narrow).then(|| compute.with_filters_at_scans(plan.clone())).transpose()?;
+        let look = filtered.as_ref().unwrap_or(plan).apply_with_subqueries(|node| {
+            let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
+            let is_known = match (provider_of::<Source>(scan), provider_of::<Guarded>(scan)) {
+                (Some(Source { view: Some(inner), .. }), _) | (_, Some(Guarded { plan: inner, .. })) => {
+                    self.add(compute, inner, settled)?
                 }
-                _ => !node.expressions().iter().any(|it| it.exists(varies).unwrap_or(true)),
+                (Some(source), _) => {
+                    let source = source.narrowed(compute.state(), &scan.filters)?;
+                    self.versions.push(source.version()?);
+                    source.unversioned().is_empty()
+                        && source.listing()?.iter().all(|file| file.changed < settled)
+                }
+                _ => false,
             };
             Ok(if is_known { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
         });
-        matches!(look, Ok(TreeNodeRecursion::Continue))
+        Ok(look? == TreeNodeRecursion::Continue)
     }
 }
 

@@ -337,6 +337,24 @@ def test_only_registered_partitions_count_each_with_its_location_and_format(hive
     assert session.run("SELECT SUM(q) FROM t WHERE day > '2024-01-01'") == [(6,)]
 
 
+@pytest.mark.parametrize("cache", ["false", "true"])
+def test_only_the_partitions_that_a_query_needs_are_asked_for(hive, gateway, tmp_path, cache):
+    hive.create("t", {"q": "int"}, text(), tmp_path / "t", {"p": "string", "n": "int"})
+    for n in range(1, 6):
+        hive.add_partition([f"a/{n}", str(n)], text(), write(tmp_path / f"{n}/a", f"{n}\n"))
+    # Whatever asks for this one fails.
+    hive.add_partition(["unread", "9"], text(serde="avro.AvroSerDe"), tmp_path / "9")
+    hive.attach()
+    with Session(gateway, "auto") as session:
+        session.run(f"USE {hive.name}", f"SET query.cache.enabled = {cache}")
+        assert "AvroSerDe" in error(session, "SELECT SUM(q) FROM t")
+        joined = "SELECT SUM(a.q * b.q) FROM t a, (SELECT * FROM t) b WHERE a.p = 'a/3' AND b.n + 1 < 4"
+        assert session.run(joined) == session.run(joined) == [(9,)]
+        write(tmp_path / "2/b", "10\n")
+        assert session.run(joined) == [(39,)]
+        assert session.run("SELECT COUNT(*) FROM t WHERE n < 9") == [(6,)]
+
+
 def test_char_ignores_its_padding_and_parquet_s_timestamps_are_instants(hive, session, tmp_path):
     rows = {"code": ["ab   "], "at": pa.array([datetime(2023, 12, 31, 23, 30)], pa.timestamp("us", "UTC"))}
     hive.create("t", {"code": "char(5)", "at": "timestamp"}, PARQUET, write(tmp_path / "t/a.parquet", rows))

@@ -29,7 +29,13 @@ type Joins<'a> = Vec<(usize, Vec<Key<'a>>)>;
 /// None unless it is a table with files.
 fn bytes_of(joined: &Joined) -> Option<u64> {
     let LogicalPlan::TableScan(scan) = &joined.plan else { return None };
-    Some(provider_of::<Source>(scan)?.listing().ok()?.iter().map(|file| file.size).sum())
+    let source = provider_of::<Source>(scan)?;
+    // Advice is not worth listing every partition, and a table that has partitions nearly always holds the facts.
+    Some(if source.can_narrow() {
+        u64::MAX
+    } else {
+        source.listing().ok()?.iter().map(|file| file.size).sum()
+    })
 }
 
 /// None if no cube could. `facts` are the fact tables of the cubes that exist.

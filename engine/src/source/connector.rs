@@ -6,14 +6,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cubegate_protocol::Error;
-use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::catalog::Session;
-use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::scalar::ScalarValue;
 
 use super::database::{DatabaseTable, Server};
 use super::delta::DeltaTable;
@@ -21,9 +18,9 @@ use super::format::{Quirks, conformed};
 use super::hive::HiveTable;
 use super::remembered::Remembered;
 use super::stored::{Folder, Managed};
-use super::{Endpoint, FileVersion, Piece, Reading, Source, folders, is_timeless, reader_of, rearrange};
+use super::{Endpoint, FileVersion, Piece, Reading, Source, folders, reader_of, rearrange};
 use crate::access::Fence;
-use crate::catalog::{Column, ConnectionKind, Content, FileFormat, Table, schema_of};
+use crate::catalog::{Column, ConnectionKind, Content, FileFormat, Table};
 use crate::context::Context;
 use crate::error::{Result, about, bail, wrap};
 use crate::stream::StreamTable;
@@ -66,6 +63,16 @@ pub struct Request<'a> {
 #[async_trait]
 pub trait Connector: Send + Sync {
     fn list(&self, table: &Table) -> Result<Arc<Listing>>;
+
+    /// Whether [`Connector::list_passing`] can be cheaper than a listing of everything.
+    fn lists_by_partition(&self, _: &Table) -> bool {
+        false
+    }
+
+    /// Lists at least the partitions that can have rows which pass the filters.
+    fn list_passing(&self, table: &Table, _: &dyn Session, _filters: &[Expr]) -> Result<Arc<Listing>> {
+        self.list(table)
+    }
 
     /// False if the listing stays the same although the rows change.
     fn has_versions(&self) -> bool {
@@ -145,7 +152,7 @@ fn connector_of(context: &Context, table: &Table) -> Result<Arc<dyn Connector>> 
                 })?;
             let (database, name) = (remote.database.clone(), name.clone());
             match endpoint.kind {
-                ConnectionKind::Hive => Arc::new(HiveTable { endpoint, database, name, fence: fence()? }),
+                ConnectionKind::Hive => Arc::new(HiveTable::new(endpoint, database, name, fence()?)),
                 _ => {
                     let snapshot = context.snapshot_of(&remote.connection);
                     Arc::new(DatabaseTable::new(
@@ -172,17 +179,9 @@ pub async fn scan_files(source: &Source, request: Request<'_>) -> Result<Arc<dyn
     let (read, constant): (Vec<usize>, Vec<usize>) =
         request.columns.iter().partition(|place| **place < in_files);
     let constants = Vec::from_iter(constant.iter().map(|place| columns[*place].clone()));
-    let mut pieces = source.pieces(&constants)?;
-    for filter in request.filters {
-        // One that fails here is left to fail on the rows, if there are any.
-        if let Ok(passes) = passing(request.session, filter, &constants, &pieces) {
-            pieces = pieces
-                .into_iter()
-                .zip(passes)
-                .filter_map(|(piece, passes)| passes.then_some(piece))
-                .collect();
-        }
-    }
+    let pieces = source.pieces(&constants)?;
+    let mut pieces =
+        folders::passing(request.session, request.filters, &constants, pieces, |it| &it.constants);
     if let Some(failure) = pieces.iter().find_map(|piece| piece.failure.clone()) {
         return Err(wrap(failure));
     } else if pieces.is_empty() {
@@ -216,27 +215,4 @@ pub async fn scan_files(source: &Source, request: Request<'_>) -> Result<Arc<dyn
         scans.push(rearrange(scan, named)?);
     }
     UnionExec::try_new(scans)
-}
-
-/// Whether each piece's partition passes the filter. It fails unless that is on those columns alone.
-fn passing(
-    session: &dyn Session,
-    filter: &Expr,
-    constants: &[Column],
-    pieces: &[Piece],
-) -> Result<Vec<bool>> {
-    if !is_timeless(filter) {
-        bail!(Unsupported, "the filter depends on the time");
-    }
-    let schema = schema_of(constants);
-    let condition = session.create_physical_expr(filter.clone(), &DFSchema::try_from(schema.clone())?)?;
-    let values = (0..constants.len())
-        .map(|place| ScalarValue::iter_to_array(pieces.iter().map(|it| it.constants[place].clone())));
-    let passes = condition
-        .evaluate(&RecordBatch::try_new(schema, values.collect::<Result<_>>()?)?)?
-        .into_array(pieces.len())?;
-    match passes.as_boolean_opt() {
-        Some(passes) => Ok(passes.iter().map(|passes| passes == Some(true)).collect()),
-        None => bail!(Unsupported, "the filter is no condition"),
-    }
 }

@@ -2,12 +2,17 @@
 
 use std::path::Path;
 
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::catalog::Session;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::scalar::ScalarValue;
 use percent_encoding::percent_decode_str;
 
-use super::{FileVersion, column_name};
-use crate::catalog::{Column, ColumnType};
-use crate::error::{Result, failure};
+use super::{FileVersion, column_name, is_timeless};
+use crate::catalog::{Column, ColumnType, schema_of};
+use crate::error::{Result, bail, failure};
 
 /// How Hive and Spark write NULL.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -48,6 +53,39 @@ pub fn values_of(location: &Path, file: &Path, columns: &[Column]) -> Result<Vec
         value_of(file, column, text.as_deref())
     };
     columns.iter().map(value).collect()
+}
+
+/// The partitions that pass those filters which are on `columns` alone. `values_of` gives a partition's values of them.
+pub fn passing<T>(
+    session: &dyn Session,
+    filters: &[Expr],
+    columns: &[Column],
+    mut partitions: Vec<T>,
+    values_of: impl Fn(&T) -> &Vec<ScalarValue>,
+) -> Vec<T> {
+    let schema = schema_of(columns);
+    for filter in filters.iter().filter(|filter| is_timeless(filter)) {
+        let evaluate = || {
+            let condition = session.create_physical_expr(
+                unnormalize_col(filter.clone()),
+                &DFSchema::try_from(schema.clone())?,
+            )?;
+            let values = (0..columns.len()).map(|place| {
+                ScalarValue::iter_to_array(partitions.iter().map(|it| values_of(it)[place].clone()))
+            });
+            let values = RecordBatch::try_new(schema.clone(), values.collect::<Result<_>>()?)?;
+            match condition.evaluate(&values)?.into_array(partitions.len())?.as_boolean_opt() {
+                Some(passes) => Ok(passes.clone()),
+                None => bail!(Unsupported, "the filter is no condition"),
+            }
+        };
+        // A filter that fails here is left to fail on the rows, if there are any.
+        if let Result::<_>::Ok(passes) = evaluate() {
+            let mut passes = passes.iter();
+            partitions.retain(|_| passes.next() == Some(Some(true)));
+        }
+    }
+    partitions
 }
 
 /// Each has the first type that shows all its values as they are written, so that `007` stays text.

@@ -1,27 +1,40 @@
 //! Tables that a Hive Metastore describes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
-use cubegate_protocol::ErrorKind;
 use cubegate_protocol::hive::metastore::{self, FieldSchema, Metastore, StorageDescriptor};
+use cubegate_protocol::{Error, ErrorKind};
+use datafusion::catalog::Session;
+use datafusion::logical_expr::Expr;
+use parking_lot::Mutex;
 
 use super::connector::Detail;
-use super::folders::NULL_PARTITION;
+use super::folders::{NULL_PARTITION, passing, values_of};
 use super::remote::Definition;
 use super::{Connector, Endpoint, FileVersion, HiveStorage, Listing, column_name, list_files};
 use crate::access::{Fence, path_in};
 use crate::catalog::{Column, ColumnType, FileFormat, Table};
-use crate::error::{Result, about, bail, for_client, is_outage};
+use crate::error::{Result, about, bail, for_client, is_outage, wrap};
 use crate::network;
 use crate::sql::parse_column;
 use crate::warehouse::digest;
 
 pub struct HiveTable {
-    pub endpoint: Endpoint,
-    pub database: String,
-    pub name: String,
-    pub fence: Option<Fence>,
+    endpoint: Endpoint,
+    database: String,
+    name: String,
+    fence: Option<Fence>,
+    seen: Mutex<Option<Result<Seen, Error>>>,
+}
+
+/// What one statement has learned of the table. Each partition is listed once, so all its scans agree.
+struct Seen {
+    parameters: BTreeMap<String, String>,
+    /// The names of the partitions that have not been listed yet.
+    unasked: Vec<String>,
+    files: Vec<(FileVersion, Detail)>,
 }
 
 pub struct Client<'a>(&'a Endpoint, Metastore);
@@ -90,8 +103,12 @@ fn format_of(storage: &StorageDescriptor, of_table: &BTreeMap<String, String>) -
     HiveStorage { stored_as, serde, properties: properties.collect() }.format(&[])
 }
 
-impl Connector for HiveTable {
-    fn list(&self, table: &Table) -> Result<Arc<Listing>> {
+impl HiveTable {
+    pub fn new(endpoint: Endpoint, database: String, name: String, fence: Option<Fence>) -> Self {
+        Self { endpoint, database, name, fence, seen: Mutex::default() }
+    }
+
+    fn describe(&self, table: &Table) -> Result<Seen> {
         let (mut client, Self { database, name, .. }) = (Client::connect(&self.endpoint)?, self);
         let found = client.ask(async |metastore| metastore.table(database, name).await)??;
         let (columns, partition_count) = columns_of(&found)?;
@@ -102,36 +119,95 @@ impl Connector for HiveTable {
                 table.name.sql()
             );
         }
-        let partitions = match partition_count {
-            0 => vec![metastore::Partition { values: Vec::new(), storage: found.storage.clone() }],
-            _ => client.ask(async |metastore| metastore.partitions(database, name).await)??,
-        };
-        let (mut versions, mut details) = (Vec::new(), Vec::new());
-        for metastore::Partition { values, storage } in partitions {
-            let format = format_of(&storage, &found.parameters)?;
-            let pairs = table.partition_columns().map(|column| column.name.clone()).zip(values);
-            let partition = BTreeMap::from_iter(pairs.filter(|(_, value)| value != NULL_PARTITION));
-            let tag = Some(digest(serde_json::json!([format.sql(), partition]).to_string()));
-            let format = (format != FileFormat::Parquet).then(|| format.into());
-            let (mut detail, folder) =
-                (Detail { format, partition, ..Detail::default() }, path_in(&storage.location)?);
-            let files = match list_files(&folder, self.fence.as_ref()) {
-                Ok(files) => Vec::from_iter(files.into_iter().filter(|file| file.size > 0)),
-                Err(error)
-                    if partition_count > 0
-                        && !is_outage(&error)
-                        && for_client(&error).kind == ErrorKind::Storage =>
-                {
-                    detail.failure = Some(for_client(&error));
-                    vec![FileVersion::new(folder, 0)]
-                }
-                Err(error) => return Err(error),
-            };
-            for file in files {
-                versions.push(FileVersion { tag: tag.clone(), ..file });
-                details.push(detail.clone());
+        let mut seen = Seen { parameters: found.parameters, unasked: Vec::new(), files: Vec::new() };
+        match partition_count {
+            0 => seen.files = self.files_in(table, &seen.parameters, found.storage, Vec::new())?,
+            _ => {
+                seen.unasked =
+                    client.ask(async |metastore| metastore.partition_names(database, name).await)??
             }
         }
+        Ok(seen)
+    }
+
+    /// The files of the partitions that `choose` keeps, and of those that the statement has listed before.
+    fn list_chosen(
+        &self,
+        table: &Table,
+        choose: impl FnOnce(Vec<String>) -> Vec<String>,
+    ) -> Result<Arc<Listing>> {
+        let mut seen = self.seen.lock();
+        let seen = seen.get_or_insert_with(|| self.describe(table).map_err(|error| for_client(&error)));
+        let seen = seen.as_mut().map_err(|error| wrap(error.clone()))?;
+        let chosen = choose(seen.unasked.clone());
+        if !chosen.is_empty() {
+            let (mut client, Self { database, name, .. }) = (Client::connect(&self.endpoint)?, self);
+            let mut files = Vec::new();
+            for found in
+                client.ask(async |metastore| metastore.partitions(database, name, &chosen).await)??
+            {
+                files.extend(self.files_in(table, &seen.parameters, found.storage, found.values)?);
+            }
+            let chosen = HashSet::<_>::from_iter(chosen);
+            seen.unasked.retain(|name| !chosen.contains(name));
+            seen.files.extend(files);
+        }
+        let (versions, details): (Vec<_>, _) = seen.files.iter().cloned().unzip();
         Ok(Listing { details, ..versions.into() }.into())
+    }
+
+    /// The files of one partition, whose `values` are empty if the table has no partition columns.
+    fn files_in(
+        &self,
+        table: &Table,
+        parameters: &BTreeMap<String, String>,
+        storage: StorageDescriptor,
+        values: Vec<String>,
+    ) -> Result<Vec<(FileVersion, Detail)>> {
+        let (format, is_partition) = (format_of(&storage, parameters)?, !values.is_empty());
+        let pairs = table.partition_columns().map(|column| column.name.clone()).zip(values);
+        let partition = BTreeMap::from_iter(pairs.filter(|(_, value)| value != NULL_PARTITION));
+        let tag = Some(digest(serde_json::json!([format.sql(), partition]).to_string()));
+        let format = (format != FileFormat::Parquet).then(|| format.into());
+        let (mut detail, folder) =
+            (Detail { format, partition, ..Detail::default() }, path_in(&storage.location)?);
+        let files = match list_files(&folder, self.fence.as_ref()) {
+            Ok(files) => Vec::from_iter(files.into_iter().filter(|file| file.size > 0)),
+            Err(error)
+                if is_partition && !is_outage(&error) && for_client(&error).kind == ErrorKind::Storage =>
+            {
+                detail.failure = Some(for_client(&error));
+                vec![FileVersion::new(folder, 0)]
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(files.into_iter().map(|file| (FileVersion { tag: tag.clone(), ..file }, detail.clone())).collect())
+    }
+}
+
+impl Connector for HiveTable {
+    fn list(&self, table: &Table) -> Result<Arc<Listing>> {
+        self.list_chosen(table, |all| all)
+    }
+
+    fn lists_by_partition(&self, table: &Table) -> bool {
+        !table.partitioned_by.is_empty()
+    }
+
+    fn list_passing(&self, table: &Table, session: &dyn Session, filters: &[Expr]) -> Result<Arc<Listing>> {
+        let columns = Vec::from_iter(table.partition_columns().cloned());
+        self.list_chosen(table, |names| {
+            let (mut chosen, mut parsed) = (Vec::new(), Vec::new());
+            for name in names {
+                match values_of(Path::new(""), &Path::new(&name).join("file"), &columns) {
+                    Ok(values) => parsed.push((name, values)),
+                    // The scan says what is wrong with the value, if it needs it.
+                    Err(_) => chosen.push(name),
+                }
+            }
+            let passed = passing(session, filters, &columns, parsed, |(_, values)| values);
+            chosen.extend(passed.into_iter().map(|(name, _)| name));
+            chosen
+        })
     }
 }

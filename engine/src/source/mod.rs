@@ -19,6 +19,7 @@ mod stored;
 pub mod text;
 mod view;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -79,6 +80,21 @@ impl Source {
     pub fn listed(&self) -> Result<&Listing> {
         let list = || self.connector.list(&self.table).map_err(|error| for_client(&self.blame(error)));
         self.listing.get_or_init(list).as_deref().map_err(|error| wrap(error.clone()))
+    }
+
+    /// Whether a filter on partitions can still spare it from listing everything.
+    pub fn can_narrow(&self) -> bool {
+        self.listing.get().is_none() && self.connector.lists_by_partition(&self.table)
+    }
+
+    /// The table with at least the parts that can have rows which pass the filters.
+    pub fn narrowed(&self, session: &dyn Session, filters: &[Expr]) -> Result<Cow<'_, Self>> {
+        if !self.can_narrow() {
+            return self.listed().map(|_| Cow::Borrowed(self));
+        }
+        let listing =
+            self.connector.list_passing(&self.table, session, filters).map_err(|error| self.blame(error))?;
+        Ok(Cow::Owned(Self { listing: Ok(listing).into(), ..self.clone() }))
     }
 
     /// Exactly which data the table holds: an equal entry means equal rows, unless it is [`Source::unversioned`].
@@ -173,10 +189,10 @@ impl TableProvider for Source {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.listed()?;
+        let narrowed = self.narrowed(session, filters)?;
         let columns = &projection.cloned().unwrap_or_else(|| (0..self.table.columns.len()).collect());
         let request = Request { session, columns, filters, limit };
-        self.connector.scan(self, request).await.map_err(|error| self.blame(error))
+        self.connector.scan(&narrowed, request).await.map_err(|error| self.blame(error))
     }
 }
 

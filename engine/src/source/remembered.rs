@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::{Connector, Listing, Piece, Request, Source, SourceCache};
@@ -40,6 +42,15 @@ impl Connector for Remembered {
             listings.entry(id).or_insert((self.table.clone(), listing.clone(), began));
         }
         Ok(listing)
+    }
+
+    /// Only a whole listing is kept for other statements.
+    fn lists_by_partition(&self, table: &Table) -> bool {
+        self.lifetime.is_zero() && self.inner.lists_by_partition(table)
+    }
+
+    fn list_passing(&self, table: &Table, session: &dyn Session, filters: &[Expr]) -> Result<Arc<Listing>> {
+        self.inner.list_passing(table, session, filters)
     }
 
     fn has_versions(&self) -> bool {

@@ -63,14 +63,20 @@ impl Metastore {
         Ok(reply.map(|Wrapped { inner }| inner))
     }
 
-    /// A metastore may limit the partitions of one request, so each refusal halves the next.
-    pub async fn partitions(&mut self, database: &str, table: &str) -> Reply<Vec<Partition>> {
+    /// Each has the form `day=2024-01-01/city=Bonn`, escaped as in a path.
+    pub async fn partition_names(&mut self, database: &str, table: &str) -> Reply<Vec<String>> {
         let all = Names { most: Some(ALL_PARTITIONS), ..names(database, Some(table)) };
-        let listed: Vec<String> = match self.call("get_partition_names", all).await? {
-            Ok(listed) => listed,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let (mut left, mut most, mut partitions) = (&listed[..], MOST_PER_REQUEST, Vec::new());
+        self.call("get_partition_names", all).await
+    }
+
+    /// A metastore may limit the partitions of one request, so each refusal halves the next.
+    pub async fn partitions(
+        &mut self,
+        database: &str,
+        table: &str,
+        names: &[String],
+    ) -> Reply<Vec<Partition>> {
+        let (mut left, mut most, mut partitions) = (names, MOST_PER_REQUEST, Vec::new());
         while !left.is_empty() {
             let (now, later) = left.split_at(most.min(left.len()));
             let request = PartitionNames {
