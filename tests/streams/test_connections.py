@@ -85,13 +85,12 @@ def test_verified_tls_checks_the_authority_and_the_host(site, unread, broker, au
         check_tail_and_receiver(unread, brokers=front.address, **trusting)
 
 
-def test_verified_tls_trusts_the_authorities_of_the_system(broker, authority, tmp_path, monkeypatch):
+def test_verified_tls_trusts_the_authorities_of_the_system(broker, authority, tmp_path):
     # The OpenSSL of a release looks for them only where it was built. These make the tests' own do likewise.
-    for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
-        monkeypatch.setenv(variable, str(tmp_path / "nowhere"))
+    nowhere = "engine.launch.command=env SSL_CERT_FILE=/nowhere SSL_CERT_DIR=/nowhere {command}"
     broker.create("clicks").send([{"ts": "2024-01-01T00:00:00", "page": 7}])
     with mounted(tmp_path, "--bind", authority.certificate, "/etc/ssl/certs/ca-certificates.crt"):
-        gateway = Gateway(tmp_path / "home")
+        gateway = Gateway(tmp_path / "home", nowhere)
     with gateway, Front(broker, serving(authority.issue("broker"))) as front:
         options = {"brokers": front.address, "tls": "verified", "topic": "clicks", "timestamp": "ts"}
         gateway.run(f"CREATE STREAM clicks {COLUMNS} FROM KAFKA OPTIONS {listed(options)}")
