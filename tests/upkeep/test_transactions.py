@@ -132,14 +132,23 @@ def test_writers_of_other_rows_both_commit_and_a_dropped_table_is_a_conflict(sho
     assert shop.run("SELECT * FROM t") == []
 
 
-@pytest.mark.parametrize("statement", ["CREATE TABLE t AS SELECT * FROM sales", "BUILD CUBE c", "BEGIN"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE TABLE t AS SELECT * FROM sales",
+        "ALTER TABLE sales DROP IF EXISTS PARTITION (day = '2020-01-01')",
+        "BUILD CUBE c",
+        "BEGIN",
+    ],
+)
 def test_other_changes_commit_first(shop, other, statement):
     shop.run("BEGIN", ADD_16, statement, "ROLLBACK")
     assert other.run(TOTAL) == [(31,)]
 
 
-def test_turning_autocommit_on_commits_and_a_failed_statement_undoes_only_itself(shop, other):
-    shop.run("SET sql.dialect = mysql", "SET autocommit = 0", ADD_16)
+@pytest.mark.parametrize("dialect", ["hive", "mysql"])
+def test_turning_autocommit_on_commits_and_a_failed_statement_undoes_only_itself(shop, other, dialect):
+    shop.run(f"SET sql.dialect = {dialect}", "SET autocommit = 0", ADD_16)
     assert "division by zero" in shop.error("DELETE FROM sales WHERE 8 / (q - 8) < 0")
     assert other.run(TOTAL) == [(15,)]
     shop.run("SET autocommit = 1")

@@ -64,7 +64,10 @@ pub fn authorize(context: &Context, write: &Write) -> Result<bool> {
         Write::Insert(it) => {
             require_changeable(&it.table.database).and_then(|()| require(Privilege::Insert, table(&it.table)))
         }
-        Write::Delete(name, _) | Write::Truncate(name, _) | Write::OptimizeTable(name) => rewriting(name),
+        Write::Delete(name, _)
+        | Write::Truncate(name, _)
+        | Write::DropPartition(name, _)
+        | Write::OptimizeTable(name) => rewriting(name),
         Write::AlterTable(name, TableChange::Rename(new)) => {
             require_owner(table(name)).and_then(|()| require_place(context, new))
         }

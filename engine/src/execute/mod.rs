@@ -178,7 +178,9 @@ async fn change(context: &Context, write: Write) -> Result<Outcome> {
         Write::CreateView(statement) => create::view(context, statement)?,
         Write::CreateCube(statement) => create::cube(context, &statement)?,
         Write::Delete(table, query) => return delete::delete(context, &table, &query).await,
-        Write::Truncate(table, partition) => delete::truncate(context, &table, &partition).await?,
+        Write::Truncate(table, partition) | Write::DropPartition(table, partition) => {
+            delete::truncate(context, &table, &partition).await?
+        }
         Write::OptimizeTable(table) => compact::compact(context, &table).await?,
         Write::AlterTable(table, change) => alter::alter(context, &table, &change).await?,
         Write::StartJob { cube, task, waits } => {

@@ -88,6 +88,7 @@ pub enum Write {
     /// The query selects from the table what is to go.
     Delete(Name, Query),
     Truncate(Name, PartitionSpec),
+    DropPartition(Name, PartitionSpec),
     OptimizeTable(Name),
     Access(Object, AccessChange),
     Vacuum,

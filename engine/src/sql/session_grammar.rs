@@ -18,7 +18,10 @@ pub fn set(reader: &mut Reader) -> Result<Command> {
         matches!(reader.parser.peek_nth_token_ref(1).token, Token::Period | Token::Colon | Token::EOF);
     let is_variable =
         matches!(&reader.parser.peek_token_ref().token, Token::Word(word) if word.value.starts_with('@'));
-    if is_variable || reader.setting.dialect == SqlDialect::Mysql && !is_own_key {
+    if is_variable
+        || reader.sees("autocommit") && !is_own_key
+        || reader.setting.dialect == SqlDialect::Mysql && !is_own_key
+    {
         let mut all = assignments(reader)?;
         while reader.parser.consume_token(&Token::Comma) {
             all.extend(assignments(reader)?);

@@ -63,7 +63,7 @@ fn alter(reader: &mut Reader) -> Result<Write> {
     } else if reader.takes("RENAME TO") {
         TableChange::Rename(reader.name()?)
     } else if (reader.takes("DROP IF EXISTS") || reader.takes("DROP")) && reader.sees("PARTITION") {
-        return Ok(Write::Truncate(table, partition(reader)?));
+        return Ok(Write::DropPartition(table, partition(reader)?));
     } else {
         return reader.expected("ADD COLUMNS, RENAME COLUMN, RENAME TO or DROP PARTITION");
     };
