@@ -1,5 +1,6 @@
 //! Runs logical plans on DataFusion, within the engine's memory limit.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -27,7 +28,7 @@ use crate::eager_filters::EagerFilters;
 use crate::error::{Result, bail, on_file};
 use crate::estimate::estimates;
 use crate::join_order::reorder_joins;
-use crate::memory::Pool;
+use crate::memory::{Pool, RowWidth};
 use crate::optimize::{
     Effort, NEEDED_RULES, executable, optimize, physical_plan, physical_rules, prune_columns, settle,
 };
@@ -246,15 +247,33 @@ impl Compute {
 
     /// Optimizes an analyzed plan.
     pub async fn physical_plan(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
-        if lane != Lane::Serial {
-            return self.plan_in(lane, plan).await;
-        }
-        let serial =
-            self.plan_in(if short_path::suits(&plan) { Lane::Short } else { lane }, plan.clone()).await?;
-        if is_large_scan(serial.as_ref()) { self.plan_in(Lane::Parallel, plan).await } else { Ok(serial) }
+        self.plan_for(plan, lane, None).await
     }
 
-    async fn plan_in(&self, lane: Lane, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn plan_for(
+        &self,
+        plan: LogicalPlan,
+        lane: Lane,
+        width: Option<&Arc<RowWidth>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if lane != Lane::Serial {
+            return self.plan_in(lane, plan, width).await;
+        }
+        let serial_lane = if short_path::suits(&plan) { Lane::Short } else { lane };
+        let serial = self.plan_in(serial_lane, plan.clone(), width).await?;
+        if is_large_scan(serial.as_ref()) {
+            self.plan_in(Lane::Parallel, plan, width).await
+        } else {
+            Ok(serial)
+        }
+    }
+
+    async fn plan_in(
+        &self,
+        lane: Lane,
+        plan: LogicalPlan,
+        width: Option<&Arc<RowWidth>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let state = &self.lane(lane).state;
         let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
         let effort = match lane {
@@ -270,9 +289,14 @@ impl Compute {
                 plan = prune_columns(plan, &as_of_now)?;
             }
         }
-        let steps = physical_plan(&settle(plan)?, state).await?;
+        let plan = settle(plan)?;
         // A short plan ends at once, and executors leash their own tasks.
-        if matches!(lane, Lane::Short | Lane::Cluster) { Ok(steps) } else { leash(steps) }
+        if matches!(lane, Lane::Short | Lane::Cluster) {
+            return physical_plan(&plan, state).await;
+        }
+        let Some(width) = width else { return leash(physical_plan(&plan, state).await?) };
+        width.expect(&plan)?;
+        leash(width.gauged(physical_plan(&plan, &fitted(state, width)).await?)?)
     }
 
     /// It runs plans of its own, and so is boxed.
@@ -281,17 +305,38 @@ impl Compute {
     }
 
     /// Setting a lane up takes time and memory, and these differ only in how they plan.
-    fn task(&self, lane: Lane) -> Arc<TaskContext> {
-        self.lane(if lane == Lane::Frugal { lane } else { Lane::Parallel }).task.clone()
+    fn task(&self, lane: Lane, width: &RowWidth) -> Arc<TaskContext> {
+        let Configured { state, task } = self.lane(if lane == Lane::Frugal { lane } else { Lane::Parallel });
+        match fitted(state, width) {
+            Cow::Borrowed(_) => task.clone(),
+            Cow::Owned(state) => state.task_ctx(),
+        }
     }
+}
+
+/// With shorter batches, if the rows need them.
+fn fitted<'a>(state: &'a SessionState, width: &RowWidth) -> Cow<'a, SessionState> {
+    let mut state = Cow::Borrowed(state);
+    if width.batch_rows() < state.config().batch_size() {
+        let config = state.to_mut().config_mut();
+        *config = std::mem::take(config).with_batch_size(width.batch_rows());
+    }
+    state
 }
 
 #[async_trait]
 impl Runner for &Compute {
     async fn run(&self, plan: LogicalPlan, mut lane: Lane) -> Result<Running> {
+        let mut row_bytes = 0;
         loop {
-            let physical = self.physical_plan(plan.clone(), lane).await?;
-            match after_first_batch(execute_stream(physical.clone(), self.task(lane))?).await {
+            let width = RowWidth::new(self.pool_bytes, row_bytes);
+            let physical = self.plan_for(plan.clone(), lane, Some(&width)).await?;
+            let batches = after_first_batch(execute_stream(physical.clone(), self.task(lane, &width))?).await;
+            if let Some(wider) = width.finish() {
+                row_bytes = wider;
+                continue;
+            }
+            match batches {
                 Err(error) if matches!(lane, Lane::Parallel | Lane::Serial) && is_out_of_memory(&error) => {
                     lane = Lane::Frugal
                 }

@@ -280,6 +280,16 @@ async fn large_statements_work_and_huge_ones_name_their_limit() {
         (sum(50_000), "chains more than 2000 operators"),
         (sum(200_000), "the limit is 200000"),
         (union(5000), "more than 2000 tables and SELECTs"),
+        (format!("SELECT 1 AS n ORDER BY {}n", "n, ".repeat(2000)), "more than 2000 keys in one ORDER BY"),
+        (format!("SELECT 1 AS n GROUP BY {}n", "n, ".repeat(2000)), "more than 2000 keys in one GROUP BY"),
+        (format!("SELECT {}1", "1, ".repeat(10_000)), "more than 10000 items in one SELECT"),
+        (
+            format!(
+                "SELECT {}",
+                Vec::from_iter((0..=200).map(|n| format!("rank() OVER (ORDER BY {n})"))).join(", ")
+            ),
+            "more than 200 different windows",
+        ),
         (format!("SELECT '{}'", "x".repeat(17 << 20)), "the limit is 16777216"),
     ] {
         assert_contains(session.try_run(sql.as_str()).await.unwrap_err().message, limit);

@@ -1,5 +1,7 @@
 """No statement takes an engine far beyond `engine.memory`, or takes its memory from others."""
 
+import gzip
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pymysql
@@ -22,6 +24,24 @@ GREEDY = {
     "pad": f"SELECT MAX(lpad(s, 100000, 'x')) FROM {ROWS.format(20000)}",
     "range": "SELECT size(range(1, 60000000))",
     "array": f"SELECT MAX(size(array_repeat(n, 50000))) FROM {ROWS.format(20000)}",
+    "replace": "SELECT length(replace(repeat('a', 40000), 'a', repeat('b', 40000)))",
+    "regexp_replace": "SELECT length(regexp_replace(repeat('a', 40000), 'a', repeat('b', 40000)))",
+    "array_join": "SELECT length(array_join(range(0, 40000), repeat('b', 40000)))",
+    "format_string": f"SELECT MAX(format_string('%200000d', n)) FROM {ROWS.format(20000)}",
+    "split": "SELECT size(split(repeat('a', 30000000), ''))",
+    "explode": "SELECT MAX(a[x]) FROM (SELECT range(0, 20000 + value) AS a FROM range(1))"
+    " LATERAL VIEW explode(a) e AS x",
+    "values": f"SELECT COUNT(*) FROM (VALUES {', '.join(['(1, 2, 3)'] * 150000)})",
+}
+LONG = "(SELECT value AS k, repeat('a', 100000 + value) AS t FROM range(2)) AS few"
+# Each would take over 800 MB for one batch of the usual length.
+WIDE = {
+    "constant": (f"SELECT MAX(length(concat(s, repeat('x', 100000)))) FROM {ROWS.format(9000)}", 100020),
+    "subquery": (
+        f"SELECT COUNT((SELECT collect_list(value) FROM range(15000))[n]) FROM {ROWS.format(9000)}",
+        9000,
+    ),
+    "join": (f"SELECT MAX(length(concat(t, s))) FROM {LONG} JOIN {ROWS.format(9000)} ON k = n % 2", 100021),
 }
 
 
@@ -50,6 +70,25 @@ def session(gateway):
 def test_a_statement_spills_or_fails_alone(session, query):
     outcome = session.attempt(query)
     assert outcome.rows or "engine.memory" in outcome.error
+
+
+@pytest.mark.parametrize(("query", "right"), WIDE.values(), ids=WIDE)
+def test_a_large_value_is_copied_for_few_rows_at_a_time(session, query, right):
+    assert session.run(query) == [(right,)]
+
+
+def test_a_long_text_that_a_file_stores_once_counts_for_each_row(session, tmp_path):
+    texts = pa.DictionaryArray.from_arrays(pa.array([0] * 9000), pa.array(["x" * 100000]))
+    pq.write_table(pa.table({"s": texts}), file := tmp_path / "one.parquet", store_schema=False)
+    session.run(f"CREATE EXTERNAL TABLE one STORED AS PARQUET LOCATION {quote(file)}")
+    assert session.run("SELECT SUM(length(upper(s))) FROM one") == [(9000 * 100000,)]
+
+
+def test_an_open_quote_does_not_take_in_the_whole_file(session, tmp_path):
+    rows = gzip.compress((b"2," + b"x" * 997 + b"\n") * 10000)
+    (file := tmp_path / "open.csv.gz").write_bytes(gzip.compress(b'a,s\n1,"oops\n') + rows * 80)
+    create = f"CREATE EXTERNAL TABLE t (a INT, s STRING) STORED AS CSV LOCATION {quote(file)}"
+    assert "line 2: the row is longer than 64 MB" in session.attempt(create).error
 
 
 def test_wide_rows_come_in_short_batches(session, tmp_path):

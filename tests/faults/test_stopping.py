@@ -19,6 +19,9 @@ ENDLESS = {
     "levenshtein": "SELECT levenshtein(repeat(s, 2000000), repeat('b', 2000000)) FROM many WHERE n = 1",
     "constant": "SELECT levenshtein(repeat('a', 2000000), repeat('b', 2000000))",
     "window": "SELECT MAX(m) FROM (SELECT median(n) OVER (ORDER BY n ROWS 200000 PRECEDING) AS m FROM many)",
+    "search for a value": "SELECT MAX(m) FROM (SELECT nth_value(IF(n < 0, n, NULL), 5) IGNORE NULLS"
+    " OVER (ORDER BY n ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS m FROM many)",
+    "many matches": "SELECT regexp_count(repeat('A', 300000 + n), '.*[^A-Z]|[A-Z]') FROM many WHERE n = 1",
     "recursion": "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n FROM r) SELECT COUNT(*) FROM r, many",
 }
 

@@ -77,6 +77,30 @@ def test_a_damaged_table_file_is_named_and_not_backed_up(start, tmp_path):
     assert (site.run("CHECK WAREHOUSE"), site.value(TOTAL)) == ([], 15)
 
 
+def swap(first, second):
+    contents = first.read_bytes(), second.read_bytes()
+    second.write_bytes(contents[0])
+    first.write_bytes(contents[1])
+
+
+def test_no_table_file_passes_for_another_of_its_size(start):
+    warehouse = stopped(start, "CREATE TABLE sales AS SELECT 1 AS q", "CREATE TABLE other AS SELECT 7 AS q")
+    first, second = warehouse.glob("tables/*/rows-0.parquet")
+    assert first.stat().st_size == second.stat().st_size
+    swap(first, second)
+    site = start(NO_CHORES)
+    assert "rows-0.parquet is damaged" in site.error(TOTAL)
+    assert {it[1] for it in site.run("CHECK WAREHOUSE")} == {str(first), str(second)}
+
+
+def test_no_manifest_passes_for_another(start):
+    first, second, _ = stopped(start, *SALES, "BUILD CUBE c").glob("cubes/*/manifest-*.json")
+    shutil.copy(first, second)
+    site = start(NO_CHORES)
+    assert site.routed(BY_CITY) == ("hybrid", CITIES)
+    assert [it[1] for it in site.run("CHECK WAREHOUSE")] == [str(second)]
+
+
 WIDE = [
     "CREATE TABLE stores AS SELECT value AS id, concat('city', value % 7) AS city FROM range(1, 40)",
     "CREATE TABLE sales AS SELECT value AS n, value * 7 % 41 AS store, value % 997 AS item,"
@@ -174,6 +198,29 @@ def test_the_catalog_of_another_warehouse_is_refused(start):
     foreign = stopped(start, "CREATE TABLE a (n INT)", "CREATE TABLE b (n INT)", home="foreign")
     shutil.copytree(foreign / "catalog", own / "catalog", dirs_exist_ok=True)
     assert "is not the commit that was made here" in refusal(start)
+
+
+GROWING = ["CREATE TABLE sales (q INT)", *(f"INSERT OVERWRITE sales VALUES ({n})" for n in range(3))]
+
+
+def test_commits_out_of_order_are_refused(start):
+    swap(*sorted(stopped(start, *GROWING).glob("catalog/*.json"))[1:3])
+    assert "00002.json is damaged: it was written as" in refusal(start)
+
+
+def test_one_commit_of_another_warehouse_is_refused(start):
+    own, foreign = stopped(start, *GROWING), stopped(start, *GROWING, home="foreign")
+    shutil.copy(sorted(foreign.glob("catalog/*.json"))[2], own / "catalog")
+    assert "00003.json does not follow from the commit before it" in refusal(start)
+
+
+def test_nothing_is_cleaned_up_by_the_catalog_of_another_warehouse(start):
+    own, foreign = stopped(start, *GROWING[:2]), stopped(start, *GROWING, home="foreign")
+    shutil.copytree(foreign / "catalog", own / "catalog", dirs_exist_ok=True)
+    shutil.rmtree(own / "committed")
+    site = start(NO_CHORES)
+    assert "nothing is cleaned up" in site.error("VACUUM")
+    assert site.run("CHECK WAREHOUSE")[0][:2] == ("the warehouse", str(own / "catalog"))
 
 
 def test_commits_stand_in_for_a_damaged_checkpoint(start):

@@ -32,7 +32,7 @@ const BITMAPS_AT_ONCE: usize = 64;
 /// written again only when the dictionary has doubled, and the number of files is a logarithm.
 pub fn first_to_compact(files: &[DataFile]) -> Option<usize> {
     // Those have no ids either, so no value is found without reading them all.
-    if files.iter().any(|file| !file.has_checksums) {
+    if files.iter().any(|file| file.checksum.is_none()) {
         return Some(0);
     }
     let is_outweighed =
@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn many_small_builds_leave_few_files_and_write_each_value_seldom() {
-        let file = |rows| DataFile { path: String::new(), size: 0, rows, has_checksums: true, index: None };
+        let file = |rows| DataFile { path: String::new(), size: 0, rows, checksum: Some(0), index: None };
         let (mut files, mut rewritten) = (vec![file(1_000_000)], 0);
         for _ in 0..10_000 {
             files.push(file(10));

@@ -29,7 +29,7 @@ use crate::catalog::{Built, Segment};
 use crate::context::Context;
 use crate::cube::Manifest;
 use crate::error::Result;
-use crate::warehouse::{Draft, create_json_as};
+use crate::warehouse::{Draft, create_in_place};
 
 #[derive(Default)]
 pub struct Written {
@@ -42,6 +42,6 @@ pub struct Written {
 pub fn write_manifest(context: &Context, draft: &Draft, manifest: &Manifest, job: Uuid) -> Result<Segment> {
     let id = Uuid::new_v4();
     let path = draft.file(format!("manifest-{id}.json"));
-    create_json_as(manifest.format(), &context.engine.warehouse.path(&path), manifest)?;
+    create_in_place(manifest.format(), &context.engine.warehouse.path(&path), manifest)?;
     Ok(Segment { id, manifest: path, built: Utc::now(), job })
 }

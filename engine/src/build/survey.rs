@@ -18,7 +18,7 @@ use crate::execute::all_rows;
 use crate::function::Extreme;
 use crate::job::Steps;
 use crate::source::CLOCK_TICK;
-use crate::warehouse::{Area, create_json};
+use crate::warehouse::{Area, create_in_place};
 
 pub async fn survey(context: &Context, standing: &Standing, steps: &mut Steps) -> Result<Written> {
     let (Standing { cube, model, files, .. }, unsurveyed) = (standing, Vec::from_iter(standing.to_survey()));
@@ -44,7 +44,7 @@ pub async fn survey(context: &Context, standing: &Standing, steps: &mut Steps) -
     }
     let draft = context.draft(Area::of(cube))?;
     let path = draft.file("survey.json");
-    create_json(&context.engine.warehouse.path(&path), &survey)?;
+    create_in_place(1, &context.engine.warehouse.path(&path), &survey)?;
     Ok(Written {
         draft: Some(draft),
         removed: Vec::new(),

@@ -10,13 +10,15 @@ use std::time::{Duration, Instant};
 use cubegate_protocol::{Error, ErrorKind};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::receipts::{Receipt, Receipts};
 use super::reserve::Reserve;
+use super::snapshot::Link;
 use super::{Catalog, Change};
 use crate::error::{Result, about, bail, failure, for_client, is_outage, wrap};
 use crate::store::{self, Found, sync_folder};
-use crate::warehouse::{Draft, Warehouse, create_json_as, digest, numbered, read_json, stated_checksum};
+use crate::warehouse::{Draft, Warehouse, create_in_place, digest, numbered, read_json, stated_checksum};
 
 /// Commits between checkpoints, which bounds the files that a starting engine reads.
 const CHECKPOINT_INTERVAL: u64 = 100;
@@ -31,15 +33,19 @@ const CHECKPOINT: &str = ".checkpoint.json";
 #[derive(Serialize, Deserialize)]
 struct Commit {
     changes: Vec<Change>,
+    /// A checkpoint has that of the last commit in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    link: Option<Link>,
 }
 
 impl Commit {
     fn create(&self, path: &Path) -> Result<bool> {
-        create_json_as(self.changes.iter().map(Change::format).max().unwrap_or(1), path, self)
+        create_in_place(self.changes.iter().map(Change::format).max().unwrap_or(1), path, self)
     }
 }
 
 pub struct CatalogLog {
+    warehouse: Warehouse,
     folder: PathBuf,
     /// It has an empty file named for the floor. Rivals cannot lower it, since the greatest counts.
     floors: PathBuf,
@@ -153,6 +159,7 @@ impl CatalogLog {
 
     fn at(warehouse: &Warehouse) -> Self {
         Self {
+            warehouse: warehouse.clone(),
             folder: warehouse.path("catalog"),
             floors: warehouse.path("catalog/floor"),
             receipts: Receipts::of(warehouse),
@@ -274,12 +281,13 @@ impl CatalogLog {
         let drafts = Vec::from_iter(drafts);
         for _ in 0..COMMIT_ATTEMPTS {
             let catalog = self.current()?;
-            let commit = Commit { changes: decide(&catalog)? };
-            if commit.changes.is_empty() {
+            let changes = decide(&catalog)?;
+            if changes.is_empty() {
                 return Ok(());
             } else if drafts.iter().any(|draft| draft.base < catalog.swept) {
                 return Err(wrap(outlived_grace()));
             }
+            let commit = Commit { changes, link: Some(self.link_after(&catalog)?) };
             // One commit that cannot be read would stop every engine for good.
             let text =
                 serde_json::to_string(&commit).and_then(|it| serde_json::from_str::<Commit>(&it).map(|_| it));
@@ -299,6 +307,18 @@ impl CatalogLog {
             return outcome.map_err(|error| about(UNCERTAIN, error));
         }
         bail!(Conflict, "the catalog is changing too fast: {COMMIT_ATTEMPTS} other commits came first")
+    }
+
+    fn link_after(&self, catalog: &Catalog) -> Result<Link> {
+        let warehouse = catalog.link.map_or_else(|| self.warehouse.id(), |last| Ok(last.warehouse))?;
+        Ok(Link { id: Uuid::new_v4(), parent: catalog.link.map(|last| last.id), warehouse })
+    }
+
+    /// Says why the catalog may not name all the files that are here, if it was made in another warehouse.
+    pub fn foreignness(&self) -> Result<Option<String>> {
+        let (link, here) = (self.current()?.link, self.warehouse.id()?);
+        let there = link.map(|link| link.warehouse).filter(|there| *there != here);
+        Ok(there.map(|there| format!("it was made in the warehouse {there}, but warehouse.json says {here}")))
     }
 
     fn note_attempt(&self, version: u64) {
@@ -324,7 +344,8 @@ impl CatalogLog {
     }
 
     fn write_checkpoint(&self, catalog: &Catalog) -> Result<()> {
-        Commit { changes: catalog.as_changes() }.create(&self.path(catalog.version, CHECKPOINT))?;
+        Commit { changes: catalog.as_changes(), link: catalog.link }
+            .create(&self.path(catalog.version, CHECKPOINT))?;
         sync_folder(&self.folder)
     }
 
@@ -383,7 +404,14 @@ impl CatalogLog {
 }
 
 fn apply(catalog: &mut Catalog, commit: Commit, version: u64, path: &Path) -> Result<()> {
-    catalog.version = version;
+    if catalog.link.zip(commit.link).is_some_and(|(last, next)| next.parent != Some(last.id)) {
+        bail!(
+            Storage,
+            "the catalog is damaged: {} does not follow from the commit before it",
+            path.display()
+        );
+    }
+    (catalog.version, catalog.link) = (version, commit.link);
     let applied = commit.changes.into_iter().try_for_each(|change| catalog.apply(change));
     applied.map_err(|error| about(&format!("{} is damaged", path.display()), error))
 }

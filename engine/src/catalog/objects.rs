@@ -101,9 +101,9 @@ pub struct DataFile {
     pub path: String,
     pub size: u64,
     pub rows: u64,
-    /// Files of the first two formats have none.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_checksums: bool,
+    /// The one that covers the file's own checksums, and so tells it from any other. Formats 1 and 2 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<u32>,
     /// A cuboid's inverted indexes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index: Option<Box<DataFile>>,

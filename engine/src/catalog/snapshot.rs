@@ -19,6 +19,8 @@ pub struct Catalog {
     pub version: u64,
     /// Files that were written for an earlier version than this, and not committed, may be gone.
     pub swept: u64,
+    /// Of its last commit. Those of formats 1 and 2 have none, and nor has a backup.
+    pub(super) link: Option<Link>,
     databases: Arc<BTreeMap<String, Database>>,
     tables: Arc<BTreeMap<Name, Arc<Table>>>,
     cubes: Arc<BTreeMap<Name, Arc<Cube>>>,
@@ -27,6 +29,14 @@ pub struct Catalog {
     /// By the object's id. What belongs to dropped objects goes at the next checkpoint.
     access: Arc<BTreeMap<Uuid, Arc<Access>>>,
     successions: Successions,
+}
+
+/// Ties a commit to the one before it and to its warehouse. This is a stored format.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Link {
+    pub id: Uuid,
+    pub parent: Option<Uuid>,
+    pub warehouse: Uuid,
 }
 
 /// One step of a commit. This is a stored format.

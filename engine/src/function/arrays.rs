@@ -19,6 +19,7 @@ use super::items::{Pool, arrays_from, arrays_of};
 use super::kind::{array_of, entry_types, item_type};
 use super::row::returns::*;
 use crate::error::{Result, bail};
+use crate::memory::require_room;
 
 const ITEM: Returns = |types, _| {
     let item = item_type(&types[0]).or_else(|| Some(entry_types(&types[0])?.1));
@@ -249,7 +250,7 @@ fn join(arguments: &[ArrayRef], of_nothing: Option<&str>) -> Result<ArrayRef> {
         arguments[1..].iter().map(|it| convert(it, &DataType::Utf8View)).collect::<Result<Vec<_>>>()?;
     let (lists, mut joined, mut parts) =
         (arguments[0].as_list::<i32>(), StringViewBuilder::new(), Vec::new());
-    let items = lists.values().as_string_view();
+    let (items, mut between) = (lists.values().as_string_view(), 0);
     for row in 0..lists.len() {
         let Some(places) = places_in(lists, row).filter(|_| texts.iter().all(|it| it.is_valid(row))) else {
             joined.append_null();
@@ -260,6 +261,8 @@ fn join(arguments: &[ArrayRef], of_nothing: Option<&str>) -> Result<ArrayRef> {
         parts.extend(
             places.filter_map(|place| if items.is_valid(place) { Some(items.value(place)) } else { text(1) }),
         );
+        between += parts.len() * text(0).into_iter().chain(text(1)).map(str::len).sum::<usize>();
+        require_room("array_join", between)?;
         match parts.is_empty() {
             true => joined.append_option(of_nothing),
             false => joined.append_value(parts.join(text(0).unwrap_or_default())),

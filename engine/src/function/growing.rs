@@ -23,6 +23,8 @@ enum Growth {
     /// As many characters as the argument at that place says.
     Length(usize),
     Series,
+    /// The third argument, for each time that the second is in the first.
+    Replacements,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -42,6 +44,7 @@ growing! {
     lpad = unicode::lpad(), Growth::Length(1);
     rpad = unicode::rpad(), Growth::Length(1);
     space = datafusion_spark::function::string::space(), Growth::Length(0);
+    replace = string::replace(), Growth::Replacements;
     range = range_udf(), Growth::Series;
     generate_series = gen_series_udf(), Growth::Series;
 }
@@ -75,6 +78,17 @@ fn sizes(values: &ArrayRef) -> Result<Vec<f64>> {
     Ok(vec![values.to_data().get_slice_memory_size()? as f64 / values.len().max(1) as f64; values.len()])
 }
 
+/// It searches only where the replacement is longer than what it replaces.
+fn replacements(arguments: &[ArrayRef]) -> Result<Vec<f64>> {
+    let texts = arguments.iter().map(|it| cast(it, &DataType::Utf8View)).collect::<Result<Vec<_>, _>>()?;
+    let [text, old, new] =
+        [0, 1, 2].map(|place| texts[place].as_string_view().iter().map(Option::unwrap_or_default));
+    let longer = text.zip(old).zip(new).filter(|((_, old), new)| !old.is_empty() && new.len() > old.len());
+    Ok(longer
+        .map(|((text, old), new)| (text.matches(old).count() * (new.len() - old.len())) as f64)
+        .collect())
+}
+
 impl Growth {
     fn bytes(self, arguments: &[ArrayRef]) -> Result<f64> {
         let each = match (self, arguments) {
@@ -82,6 +96,7 @@ impl Growth {
                 sizes(value)?.into_iter().zip(numbers(count)?).map(|(size, count)| size * count).collect()
             }
             (Self::Length(place), _) => numbers(&arguments[place])?,
+            (Self::Replacements, _) => replacements(arguments)?,
             (_, [end]) => numbers(end)?.into_iter().map(|end| 8.0 * end).collect(),
             (_, [start, end, step @ ..]) => {
                 let steps = step.first().map_or_else(|| Ok(vec![1.0; start.len()]), numbers)?;

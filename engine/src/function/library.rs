@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions::regex::regexp_match;
 use datafusion::functions::string::{
-    btrim, contains, ends_with, lower, ltrim, replace, rtrim, split_part, starts_with, upper,
+    btrim, contains, ends_with, lower, ltrim, rtrim, split_part, starts_with, upper,
 };
 use datafusion::functions::unicode::{find_in_set, reverse, strpos, substr_index, translate};
 use datafusion::functions_nested::reverse::array_reverse_udf;
@@ -12,7 +12,7 @@ use datafusion_spark::function::{datetime, string};
 use super::arrays;
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
-use super::growing::{lpad, repeat, rpad, space};
+use super::growing::{lpad, repeat, replace, rpad, space};
 use super::kind::item_type;
 
 pub static FUNCTIONS: &[Builtin] = &[

@@ -11,6 +11,13 @@ use super::regex_syntax::{java, similar, unicode};
 use super::row::returns::*;
 use super::row::{Row, Value};
 use crate::error::{Result, bail};
+use crate::memory::require_room;
+use crate::work::checkpoint;
+
+/// Each search may read to the end of the text, so in a long one all of them together can take hours.
+const LONG_TEXT_BYTES: usize = 1 << 10;
+/// What a part of a split text takes besides its characters, on its way into an array.
+const PART_BYTES: usize = 64;
 
 pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["rlike"], &[Text, Text], BOOLEAN, |row| {
@@ -48,11 +55,12 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["regexp_instr"], &[Text, Text], INT, |row| position(row, &*row.compiled(1, unicode)?))
         .mysql(),
     Builtin::new(&["regexp_count"], &[Text, Text], INT, |row| {
-        Ok((matches(&*row.compiled(1, java)?, row.text(0)).count() as i64).into())
+        let regex = row.compiled(1, java)?;
+        Ok(matches(&regex, row.text(0)).try_fold(0_i64, |count, found| found.map(|_| count + 1))?.into())
     }),
     Builtin::new(&["regexp_extract"], &[Text, Text, BigInt], TEXT, extract).optional(1),
     Builtin::new(&["split"], &[Text, Text, BigInt], TEXTS, |row| {
-        let parts = split(row.text(0), &*row.compiled(1, java)?, row.integer_or(2, 0));
+        let parts = split(row.text(0), &*row.compiled(1, java)?, row.integer_or(2, 0))?;
         Ok(Value::Texts(parts.into_iter().map(str::to_owned).collect()))
     })
     .optional(1),
@@ -60,14 +68,14 @@ pub static FUNCTIONS: &[Builtin] = &[
 ];
 
 /// Java also finds an empty match right after another match, which Rust's own iterator skips.
-fn matches<'a>(regex: &Regex, text: &'a str) -> impl Iterator<Item = regex::Match<'a>> {
+fn matches<'a>(regex: &Regex, text: &'a str) -> impl Iterator<Item = Result<regex::Match<'a>>> {
     let mut start = Some(0);
     std::iter::from_fn(move || {
         let found = regex.find_at(text, start?)?;
         let step =
             if found.is_empty() { text[found.end()..].chars().next().map(char::len_utf8) } else { Some(0) };
         start = step.map(|step| found.end() + step);
-        Some(found)
+        Some(if text.len() > LONG_TEXT_BYTES { checkpoint().map(|()| found) } else { Ok(found) })
     })
 }
 
@@ -105,12 +113,14 @@ fn replace(row: &Row, regex: &Regex) -> Result<Value> {
     let (text, mut replaced, mut end) = (&whole[start..], whole[..start].to_owned(), 0);
     let is_plain = !replacement.contains(['$', '\\']);
     for found in matches(regex, text) {
+        let found = found?;
         replaced.push_str(&text[end..found.start()]);
         end = found.end();
         match (!is_plain).then(|| regex.captures_at(text, found.start())).flatten() {
             Some(groups) => fill_in(replacement, &groups, &mut replaced)?,
             None => replaced.push_str(replacement),
         }
+        require_room("regexp_replace", replaced.len().saturating_sub(whole.len()))?;
         if replaced.len() > i32::MAX as usize {
             bail!(Exhausted, "the text would be longer than 2 GiB");
         }
@@ -146,28 +156,31 @@ fn fill_in(replacement: &str, groups: &Captures, replaced: &mut String) -> Resul
 }
 
 /// A limit that is not positive is none.
-fn split<'a>(text: &'a str, regex: &Regex, limit: i64) -> Vec<&'a str> {
+fn split<'a>(text: &'a str, regex: &Regex, limit: i64) -> Result<Vec<&'a str>> {
     let most_cuts = usize::try_from(limit.saturating_sub(1)).unwrap_or(usize::MAX);
     // As in Spark, nothing is cut off at either end by matching nothing.
     let is_idle = |cut: &regex::Match| {
         cut.is_empty() && (cut.start() == 0 || regex.as_str().is_empty() && cut.end() == text.len())
     };
     let (mut parts, mut start) = (Vec::new(), 0);
-    for cut in matches(regex, text).filter(|cut| !is_idle(cut)).take(most_cuts) {
+    for cut in matches(regex, text).filter(|cut| !cut.as_ref().is_ok_and(is_idle)).take(most_cuts) {
+        let cut = cut?;
+        require_room("split", parts.len() * PART_BYTES)?;
         parts.push(&text[start..cut.start()]);
         start = cut.end();
     }
     parts.push(&text[start..]);
-    parts
+    Ok(parts)
 }
 
 fn pairs(row: &Row) -> Result<Value> {
     let given = |place| row.has(place).then(|| row.compiled(place, java)).transpose();
     let (between, within): (Option<Rc<Regex>>, _) = (given(1)?, given(2)?);
     let (text, mut pairs, mut keys) = (row.text(0), Vec::new(), BTreeSet::new());
-    for pair in between.map_or_else(|| text.split(',').collect(), |regex| split(text, &regex, 0)) {
-        let parts =
-            within.as_ref().map_or_else(|| pair.splitn(2, ':').collect(), |regex| split(pair, regex, 2));
+    for pair in between.map_or_else(|| Ok(text.split(',').collect()), |regex| split(text, &regex, 0))? {
+        let parts = within
+            .as_ref()
+            .map_or_else(|| Ok(pair.splitn(2, ':').collect()), |regex| split(pair, regex, 2))?;
         if !keys.insert(parts[0]) {
             bail!(Data, "the map would have the key '{}' twice", parts[0]);
         }

@@ -41,6 +41,7 @@ mod printf;
 mod regex_syntax;
 mod rounding;
 mod row;
+mod stoppable_window;
 mod structs;
 mod text;
 mod time_arithmetic;
@@ -76,6 +77,7 @@ pub use markers::{
 pub use meaning::{MEANING, has_unchanged_rows, is_unchanged};
 pub use of_session::{is_session_constant, session_function, session_function_names};
 pub use planner::DialectPlanner;
+pub use stoppable_window::stoppable_window;
 pub use total::{Finish, Total, TotalKind};
 pub use zone::{STORED_ZONE, Zone, seen_from, ticks_per_second};
 

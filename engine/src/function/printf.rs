@@ -13,6 +13,7 @@ use super::numbers::in_thousands;
 use super::row::returns::TEXT;
 use crate::catalog::SqlDialect;
 use crate::error::{Result, bail, failure};
+use crate::memory::require_room;
 
 const WIDEST: usize = 1 << 20;
 
@@ -74,6 +75,7 @@ fn format(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
     let as_text = |values| adapt(values, &DataType::Utf8View, SqlDialect::Hive);
     let texts = arguments.iter().map(as_text).collect::<Result<Vec<_>>>()?;
     let (mut results, mut known, mut parsed) = (StringViewBuilder::new(), "", (Vec::new(), String::new()));
+    let mut padding = 0;
     for (row, pattern) in texts[0].as_string_view().iter().enumerate() {
         let Some(pattern) = pattern else {
             results.append_null();
@@ -88,6 +90,8 @@ fn format(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
                 bail!(Invalid, "format_string has no value for %{}", conversion.letter)
             };
             let text = values.is_valid(row).then(|| values.as_string_view().value(row));
+            padding += conversion.width.max(conversion.precision.unwrap_or(0));
+            require_room("format_string", padding)?;
             result.push_str(&conversion.before);
             result.push_str(&conversion.write(text, arguments[conversion.argument].data_type())?);
             if result.len() > i32::MAX as usize {

@@ -19,9 +19,11 @@ use super::convert::convert;
 use super::zone::{Zone, instant_at, out_of_range};
 use crate::catalog::SqlDialect;
 use crate::error::{Result, failure};
+use crate::memory::require_room;
 use crate::work::checkpoint;
 
 const ROWS_BETWEEN_CHECKS: usize = 64;
+const LONG_ROW_BYTES: usize = 1 << 10;
 
 pub enum Value {
     Null,
@@ -184,6 +186,7 @@ impl Row {
         {
             return Ok(compiled);
         }
+        checkpoint()?;
         let compiled = Rc::new(compile(text)?);
         *last = Some((text.to_owned(), compiled.clone()));
         Ok(compiled)
@@ -197,10 +200,11 @@ pub fn evaluate(
     zone: &str,
     body: fn(&Row) -> Result<Value>,
 ) -> Result<ArrayRef> {
-    let (mut arguments, mut nulls) = (Vec::new(), None);
+    let (mut arguments, mut nulls, mut row_bytes) = (Vec::new(), None, 0);
     for (given, wanted) in call.args.iter().zip(types) {
         let is_constant = matches!(given, ColumnarValue::Scalar(_));
         let array = adapt(&given.to_array(1)?, wanted, dialect)?;
+        row_bytes += array.get_buffer_memory_size() / array.len().max(1);
         let own_nulls = match is_constant {
             true => array.is_null(0).then(|| NullBuffer::new_null(call.number_rows)),
             false => array.logical_nulls(),
@@ -209,12 +213,21 @@ pub fn evaluate(
         arguments.push(Argument { values: Values::new(array)?, is_constant, compiled: None.into() });
     }
     let mut row = Row { arguments, index: 0, zone: Zone::named(zone)? };
+    let (given_bytes, mut made_bytes) = (row_bytes * call.number_rows, 0);
     let values = (0..call.number_rows).map(|index| {
         row.index = index;
-        if (index + 1) % ROWS_BETWEEN_CHECKS == 0 {
+        if row_bytes > LONG_ROW_BYTES || (index + 1) % ROWS_BETWEEN_CHECKS == 0 {
             checkpoint()?;
         }
-        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(index)) { Ok(Value::Null) } else { body(&row) }
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(index)) {
+            return Ok(Value::Null);
+        }
+        let value = body(&row)?;
+        if let Value::Text(text) = &value {
+            made_bytes += text.len();
+            require_room("a text function", made_bytes.saturating_sub(given_bytes))?;
+        }
+        Ok(value)
     });
     collect(values, call.return_type())
 }

@@ -13,7 +13,7 @@ const TICK: Duration = Duration::from_millis(5);
 const IDLE_TICK: Duration = Duration::from_millis(50);
 const TICKS_UNTIL_REST: u32 = 20;
 /// Planning, readers' buffers and the allocator need about this much, however low the limit is.
-const LEAST_CEILING: u64 = 320_000_000;
+pub(super) const LEAST_CEILING: u64 = 320_000_000;
 
 static LIMIT: OnceLock<usize> = OnceLock::new();
 

@@ -37,6 +37,7 @@ use crate::error::Result;
 use crate::function::sort_bytes;
 use crate::plans::{Names, has_node};
 use crate::unnest::{Extent, unnest};
+use crate::work::checkpoint;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effort {
@@ -73,6 +74,7 @@ pub fn prune_columns(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<
 pub fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut names = Names::of_stage('K');
     let settled = plan.transform_up(|node| {
+        checkpoint()?;
         let node = settle_recursion(settle_nested_keys(distinct::settle(node)?)?)?;
         order_keys::settle(floats::settle(guards::settle(node)?)?, &mut names).map(Transformed::yes)
     });
@@ -103,10 +105,11 @@ fn settle_nested_keys(mut node: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn apply(rule: &dyn OptimizerRule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {
+    let rewrite = |node| checkpoint().and_then(|()| rule.rewrite(node, config));
     let rewritten = match rule.apply_order() {
-        Some(ApplyOrder::TopDown) => plan.transform_down(|node| rule.rewrite(node, config)),
-        Some(ApplyOrder::BottomUp) => plan.transform_up(|node| rule.rewrite(node, config)),
-        None => rule.rewrite(plan, config),
+        Some(ApplyOrder::TopDown) => plan.transform_down(rewrite),
+        Some(ApplyOrder::BottomUp) => plan.transform_up(rewrite),
+        None => rewrite(plan),
     };
     Ok(rewritten?.data)
 }

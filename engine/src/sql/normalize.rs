@@ -21,6 +21,10 @@ use crate::error::{Result, failure};
 /// Of operators, each applied to the result of the last. Planning takes far more than linear time in it.
 const LONGEST_CHAIN: usize = 2000;
 const MOST_TABLES_AND_SELECTS: usize = 2000;
+// Planning takes quadratic time in each of these, and cannot be stopped meanwhile.
+const MOST_KEYS: usize = 2000;
+const MOST_ITEMS: usize = 10_000;
+const MOST_WINDOWS: usize = 200;
 
 pub struct Query {
     pub ast: Box<ast::Query>,
@@ -57,6 +61,8 @@ struct Guard {
     chain: usize,
     subqueries: usize,
     tables_and_selects: usize,
+    /// The different ways in which windows partition and order their rows.
+    windows: HashSet<(Vec<Expr>, Vec<ast::OrderByExpr>)>,
 }
 
 fn is_subquery(expression: &Expr) -> bool {
@@ -70,16 +76,22 @@ fn refuse(clauses: &[(bool, &str)]) -> Flow {
     }
 }
 
+fn require_at_most(most: usize, count: usize, what: &str) -> Flow {
+    match count > most {
+        true => Flow::Break(failure!(Exhausted, "the statement has more than {most} {what}")),
+        false => Flow::Continue(()),
+    }
+}
+
 impl Guard {
     fn count_table_or_select(&mut self) -> Flow {
         self.tables_and_selects += 1;
-        if self.tables_and_selects > MOST_TABLES_AND_SELECTS {
-            return Flow::Break(failure!(
-                Exhausted,
-                "the statement has more than {MOST_TABLES_AND_SELECTS} tables and SELECTs"
-            ));
-        }
-        Flow::Continue(())
+        require_at_most(MOST_TABLES_AND_SELECTS, self.tables_and_selects, "tables and SELECTs")
+    }
+
+    fn count_window(&mut self, window: &ast::WindowSpec) -> Flow {
+        self.windows.insert((window.partition_by.clone(), window.order_by.clone()));
+        require_at_most(MOST_WINDOWS, self.windows.len(), "different windows")
     }
 }
 
@@ -99,6 +111,9 @@ impl Visitor for Guard {
                 _ => {}
             }
         }
+        if let Some(ast::OrderBy { kind: ast::OrderByKind::Expressions(keys), .. }) = &query.order_by {
+            require_at_most(MOST_KEYS, keys.len(), "keys in one ORDER BY")?;
+        }
         refuse(&[
             (!query.locks.is_empty(), "locking rows"),
             (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS or FORMAT"),
@@ -111,6 +126,15 @@ impl Visitor for Guard {
     fn pre_visit_select(&mut self, select: &Select) -> Flow {
         self.count_table_or_select()?;
         select.lateral_views.iter().try_for_each(|_| self.count_table_or_select())?;
+        require_at_most(MOST_ITEMS, select.projection.len(), "items in one SELECT")?;
+        if let ast::GroupByExpr::Expressions(keys, _) = &select.group_by {
+            require_at_most(MOST_KEYS, keys.len(), "keys in one GROUP BY")?;
+        }
+        for named in &select.named_window {
+            if let ast::NamedWindowExpr::WindowSpec(window) = &named.1 {
+                self.count_window(window)?;
+            }
+        }
         refuse(&[
             (select.into.is_some(), "SELECT INTO"),
             (
@@ -147,6 +171,11 @@ impl Visitor for Guard {
     fn pre_visit_expr(&mut self, expression: &Expr) -> Flow {
         self.subqueries += usize::from(is_subquery(expression));
         require_shallow_subquery(self.subqueries).map_or_else(Flow::Break, Flow::Continue)?;
+        if let Expr::Function(ast::Function { over: Some(ast::WindowType::WindowSpec(window)), .. }) =
+            expression
+        {
+            self.count_window(window)?;
+        }
         self.chain += 1;
         if self.chain > LONGEST_CHAIN {
             return Flow::Break(failure!(

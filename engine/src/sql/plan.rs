@@ -234,7 +234,7 @@ impl ContextProvider for Planner<'_> {
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        self.state().window_functions().get(name).cloned()
+        self.state().window_functions().get(name).map(crate::function::stoppable_window)
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {

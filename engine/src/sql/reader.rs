@@ -14,6 +14,7 @@ use super::normalize::{Query, normalize};
 use super::strings::unescape;
 use crate::catalog::{Name, SqlSetting};
 use crate::error::{Result, bail};
+use crate::memory::require_room_to_plan;
 
 /// Of parentheses and subqueries.
 pub const DEEPEST_NESTING: usize = 200;
@@ -79,6 +80,7 @@ impl<'a> Reader<'a> {
         if words > MOST_WORDS {
             bail!(Exhausted, "the statement has {words} names and operators, and the limit is {MOST_WORDS}");
         }
+        require_room_to_plan(tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))).count())?;
         require_shallow(&tokens)?;
         TRIES_LEFT.set(20 * tokens.len() + 20_000);
         let parser =

@@ -21,15 +21,15 @@ use object_store::{
     PutResult, coalesce_ranges,
 };
 
-use super::{Checksums, Stamp, changed, object_path, origin};
+use super::{Checksums, Seal, Stamp, changed, object_path, origin};
 use crate::error::Result;
 
 pub(super) const SCHEME: &str = "checked+";
 
 #[derive(Clone, Copy)]
 pub enum Expected {
-    /// Of a file of the warehouse, with its size.
-    Checksums(u64),
+    /// Of a file of the warehouse.
+    Checksums(Seal),
     /// Of a user's file, which may be replaced at any time.
     Stamp(Stamp),
 }
@@ -39,7 +39,7 @@ pub fn checked_address(path: &Path, expected: Option<Expected>) -> Result<(Strin
     let (origin, location) = (origin(path).unwrap_or("file://"), object_path(path)?);
     let first = match expected {
         None => return Ok((origin.to_owned(), location)),
-        Some(Expected::Checksums(size)) => size.to_string(),
+        Some(Expected::Checksums(Seal { size, checksum })) => format!("{size}_{checksum}"),
         Some(Expected::Stamp(Stamp { size, changed, inode })) => format!("{size}_{changed}_{inode}"),
     };
     Ok((format!("{SCHEME}{origin}"), [first.into()].into_iter().chain(location.parts()).collect()))
@@ -74,7 +74,10 @@ impl Checked {
                 changed: changed.parse().ok()?,
                 inode: inode.parse().ok()?,
             }),
-            _ => Expected::Checksums(first.parse().ok()?),
+            [size, checksum] => {
+                Expected::Checksums(Seal { size: size.parse().ok()?, checksum: checksum.parse().ok()? })
+            }
+            _ => return None,
         };
         let origin = self.server.as_ref().map_or("", |(origin, _)| origin);
         Some(Located {
@@ -95,9 +98,9 @@ impl Checked {
     }
 
     async fn read_checked(&self, file: &Located, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
-        let Expected::Checksums(size) = file.expected else { return self.read(file, ranges.to_vec()).await };
+        let Expected::Checksums(seal) = file.expected else { return self.read(file, ranges.to_vec()).await };
         let read = |range| async { Ok(self.read(file, Vec::from_iter([range])).await?.remove(0)) };
-        let checksums = Checksums::of(&file.path, size, read).await?;
+        let checksums = Checksums::of(&file.path, seal, read).await?;
         let needed =
             Vec::from_iter(ranges.iter().map(|range| checksums.blocks_of(range)).filter(|it| !it.is_empty()));
         let mut read =
@@ -153,7 +156,7 @@ impl ObjectStore for Checked {
             return Err(only_reads());
         };
         let parts = self.read_checked(&file, std::slice::from_ref(&range)).await.map_err(failed)?;
-        let (Expected::Checksums(size) | Expected::Stamp(Stamp { size, .. })) = file.expected;
+        let (Expected::Checksums(Seal { size, .. }) | Expected::Stamp(Stamp { size, .. })) = file.expected;
         let (location, last_modified) = (location.clone(), Default::default());
         Ok(GetResult {
             payload: GetResultPayload::Stream(stream::iter(parts).map(Ok).boxed()),

@@ -26,7 +26,15 @@ const TRAILER_BYTES: u64 = 12;
 /// Most files have less after their body, so that one request gets it all.
 const LIKELY_TAIL_BYTES: u64 = 16 << 10;
 
-static KNOWN: LazyLock<WeighedCache<(PathBuf, u64), Checksums>> = LazyLock::new(|| weighed_cache(16 << 20));
+static KNOWN: LazyLock<WeighedCache<(PathBuf, Seal), Checksums>> = LazyLock::new(|| weighed_cache(16 << 20));
+
+/// What the catalog knows of a file, so that no other can stand in its place.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Seal {
+    pub size: u64,
+    /// The last of its checksums.
+    pub checksum: u32,
+}
 
 #[derive(Clone)]
 pub struct Checksums {
@@ -61,8 +69,8 @@ fn checksum_of(before: &[u8], after: &[u8]) -> [u8; 4] {
     hasher.finalize().to_le_bytes()
 }
 
-/// To a file that has just been written.
-pub fn add_checksums(file: &File) -> io::Result<()> {
+/// To a file that has just been written. Returns the last of them.
+pub fn add_checksums(file: &File) -> io::Result<u32> {
     let read = |range: Range<u64>| {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         file.read_exact_at(&mut bytes, range.start).map(|()| bytes)
@@ -75,19 +83,20 @@ pub fn add_checksums(file: &File) -> io::Result<()> {
         tail.extend(blocks.chunks(BLOCK_BYTES as usize).flat_map(|block| checksum_of(block, &[])));
     }
     tail.extend(body.to_le_bytes());
-    tail.extend(checksum_of(&tail, &footer));
+    let last = checksum_of(&tail, &footer);
+    tail.extend(last);
     tail.extend(footer);
-    file.write_all_at(&tail, body)
+    file.write_all_at(&tail, body).map(|()| u32::from_le_bytes(last))
 }
 
 impl Checksums {
     /// They are kept for the next reader, since the file never changes.
     pub async fn of<F: Future<Output = io::Result<Bytes>>>(
         path: &Path,
-        size: u64,
+        seal: Seal,
         read: impl Fn(Range<u64>) -> F,
     ) -> io::Result<Self> {
-        let key = (path.to_owned(), size);
+        let (key, size) = ((path.to_owned(), seal), seal.size);
         if let Some(known) = KNOWN.get(&key) {
             return Ok(known);
         }
@@ -107,7 +116,10 @@ impl Checksums {
             None => read(body..size).await?,
         };
         let (before, after) = tail.split_at(tail.len().saturating_sub(footer as usize));
-        if before.split_last_chunk().is_none_or(|(before, last)| *last != checksum_of(before, after)) {
+        let is_sound = |(before, last): (&[u8], &[u8; 4])| {
+            *last == seal.checksum.to_le_bytes() && *last == checksum_of(before, after)
+        };
+        if !before.split_last_chunk().is_some_and(is_sound) {
             return Err(mismatch(path));
         }
         let checksums = Self { body, tail };
@@ -116,8 +128,8 @@ impl Checksums {
     }
 
     /// The next reader then checks the file's footer again.
-    pub fn forget(path: &Path, size: u64) {
-        KNOWN.remove(&(path.to_owned(), size));
+    pub fn forget(path: &Path, seal: Seal) {
+        KNOWN.remove(&(path.to_owned(), seal));
     }
 
     /// The whole blocks that must be read for a range.
@@ -159,11 +171,11 @@ mod tests {
 
     use super::*;
 
-    fn read_all(bytes: &Bytes, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
-        let (path, size) = (Path::new("checked"), bytes.len() as u64);
+    fn read_all(bytes: &Bytes, checksum: u32, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        let (path, seal) = (Path::new("checked"), Seal { size: bytes.len() as u64, checksum });
         let read = |range: Range<u64>| bytes.slice(range.start as usize..range.end as usize);
-        Checksums::forget(path, size);
-        let checksums = Checksums::of(path, size, |range| ready(Ok(read(range)))).now_or_never().unwrap()?;
+        Checksums::forget(path, seal);
+        let checksums = Checksums::of(path, seal, |range| ready(Ok(read(range)))).now_or_never().unwrap()?;
         ranges.iter().map(|range| checksums.checked(path, range, read(checksums.blocks_of(range)))).collect()
     }
 
@@ -174,7 +186,7 @@ mod tests {
             let mut plain = Vec::from_iter(std::iter::repeat_with(|| dice.u8(..)).take(body + footer));
             plain.extend((footer as u32).to_le_bytes().iter().chain(b"PAR1"));
             let mut file = tempfile::NamedTempFile::new().unwrap();
-            file.write_all(&plain).and_then(|()| add_checksums(file.as_file())).unwrap();
+            let last = file.write_all(&plain).and_then(|()| add_checksums(file.as_file())).unwrap();
             let stored = Bytes::from(std::fs::read(file.path()).unwrap());
             assert!(stored.starts_with(&plain[..body]) && stored.ends_with(&plain[body..]));
 
@@ -182,7 +194,10 @@ mod tests {
                 let start = dice.usize(..=stored.len());
                 let end = dice.usize(start..=stored.len());
                 let ranges = [start as u64..end as u64, 0..stored.len() as u64];
-                assert_eq!(read_all(&stored, &ranges).unwrap(), [stored.slice(start..end), stored.clone()]);
+                assert_eq!(
+                    read_all(&stored, last, &ranges).unwrap(),
+                    [stored.slice(start..end), stored.clone()]
+                );
             }
             let edges =
                 (body - 4..body + 100).chain(stored.len() - 12..stored.len()).filter(|it| *it < stored.len());
@@ -191,7 +206,7 @@ mod tests {
                 flipped[place] ^= 1 << dice.u8(..8);
                 let ranges = [0..0, place as u64..place as u64 + 1];
                 assert_eq!(
-                    read_all(&flipped.into(), &ranges).unwrap_err().kind(),
+                    read_all(&flipped.into(), last, &ranges).unwrap_err().kind(),
                     io::ErrorKind::InvalidData
                 );
             }

@@ -19,7 +19,7 @@ use bytes::Bytes;
 pub use address::SERVERS;
 pub use address::{ObjectStores, is_on_s3, object_path, object_store, origin};
 pub use checked::{Expected, checked_address, read_object};
-pub use checksums::{Checksums, add_checksums};
+pub use checksums::{Checksums, Seal, add_checksums};
 pub use opened::Opened;
 pub use s3::{configure_s3, list_objects};
 pub use stamp::{Stamp, changed};

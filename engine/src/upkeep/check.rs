@@ -91,8 +91,13 @@ pub async fn check(context: &Context) -> Result<RecordBatch> {
             rows.push(row![object.as_str(), file.display().to_string(), problem, remedy]);
         }
     };
-    inspector.document::<IgnoredAny>(warehouse.path("warehouse.json"))?;
-    report(&mut inspector, "the warehouse".to_owned(), "restore the file from a copy of the warehouse");
+    if inspector.document::<IgnoredAny>(warehouse.path("warehouse.json"))?.is_some()
+        && let Some(problem) = context.engine.log.foreignness()?
+    {
+        inspector.found.push(Damage { file: warehouse.path("catalog"), problem });
+    }
+    let remedy = "restore the catalog or warehouse.json from a copy of the warehouse, or go on from a BACKUP";
+    report(&mut inspector, "the warehouse".to_owned(), remedy);
     for (file, is_needed) in context.engine.log.files()? {
         inspector.document::<IgnoredAny>(file.clone())?;
         // The clean-up may have removed it meanwhile.

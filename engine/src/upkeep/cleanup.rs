@@ -13,7 +13,7 @@ use super::off_the_workers;
 use crate::catalog::{Built, Change};
 use crate::context::Shared;
 use crate::cube::{Manifest, read_stored};
-use crate::error::{Result, for_client};
+use crate::error::{Result, bail, for_client};
 use crate::job::Journal;
 use crate::store::{self, Found};
 use crate::warehouse::{Warehouse, numbered};
@@ -141,6 +141,9 @@ fn sweep(engine: &Shared) -> Result<(u64, u64)> {
     let (settled, journals) = (log.version_before(grace)?, store::list(&warehouse.path(Journal::FOLDER))?);
     let (oldest, catalog) =
         (pins.oldest(grace)?.map_or(settled, |pinned| pinned.min(settled)), log.current()?);
+    if let Some(reason) = log.foreignness()? {
+        bail!(Storage, "nothing is cleaned up, since the catalog may be another's: {reason}");
+    }
     let mut doomed = Vec::new();
     let (marks, mut spare) = (store::list(&warehouse.marks.folder)?, drafted(warehouse)?);
     log.require_whole(

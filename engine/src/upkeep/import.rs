@@ -12,12 +12,12 @@ use crate::catalog::{
     Catalog, CatalogLog, Change, Content, Cube, DataFile, Database, Object, Segment, Table,
 };
 use crate::context::Context;
-use crate::cube::{Manifest, Options, check, read_stored};
+use crate::cube::{Manifest, Options, Survey, check, read_stored};
 use crate::error::{Result, about, bail};
 use crate::execute::{check_columns, check_name};
 use crate::source::Endpoint;
 use crate::store;
-use crate::warehouse::{Area, Draft, Warehouse};
+use crate::warehouse::{Area, Draft, Warehouse, create_in_place};
 
 struct Mover<'a> {
     context: &'a Context,
@@ -81,7 +81,9 @@ impl Mover<'_> {
     async fn cube(&mut self, cube: &Cube) -> Result<Cube> {
         let mut cube = Cube { origin: self.context.origin(), ..cube.clone() };
         if let Some(survey) = &mut cube.built.survey {
-            self.move_path(survey).await?;
+            let content: Survey = read_stored(self.export, inside(self.export, survey)?)?;
+            *survey = self.draft.file("survey.json");
+            create_in_place(1, &self.context.engine.warehouse.path(survey), &content)?;
         }
         for file in Vec::from_iter(cube.built.dictionaries.values_mut().flatten()) {
             self.move_file(file).await?;

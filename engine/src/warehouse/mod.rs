@@ -18,7 +18,7 @@ pub use self::parquet::{
 pub use pins::{Pin, Pins};
 pub use stored::{Marks, StoredFile};
 pub use versioned::{
-    create_json, create_json_as, decode_json, digest, read_json, replace_json, stated_checksum,
+    create_in_place, create_json, decode_json, digest, read_json, replace_json, stated_checksum,
 };
 
 use crate::catalog::{Cube, DataFile};
@@ -162,8 +162,8 @@ impl Warehouse {
         self.tiers.values().find_map(in_tier).unwrap_or_else(|| self.root.join(relative))
     }
 
-    pub fn locate(&self, &DataFile { ref path, size, rows, has_checksums, .. }: &DataFile) -> StoredFile {
-        StoredFile { path: self.path(path), size, rows, has_checksums, marks: Some(self.marks.clone()) }
+    pub fn locate(&self, &DataFile { ref path, size, rows, checksum, .. }: &DataFile) -> StoredFile {
+        StoredFile { path: self.path(path), size, rows, checksum, marks: Some(self.marks.clone()) }
     }
 
     /// Creates a folder so that it survives a power cut.

@@ -9,7 +9,10 @@ use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
-use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use parquet::file::properties::{
+    DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, DEFAULT_DICTIONARY_PAGE_SIZE_LIMIT, WriterProperties,
+    WriterPropertiesBuilder,
+};
 
 use super::Warehouse;
 use crate::catalog::DataFile;
@@ -18,6 +21,9 @@ use crate::store;
 
 /// A row group is buffered whole, so wide rows close one early.
 const LARGEST_ROW_GROUP_BYTES: usize = 64 << 20;
+
+/// Each column has a dictionary and a page under way, which take several times their size. So wide tables get small ones.
+const OPEN_PAGES_BYTES: usize = 16 << 20;
 
 const ROW_GROUP_ROWS: usize = 256 << 10;
 const MOST_PARTITIONS: usize = 10_000;
@@ -46,7 +52,11 @@ impl ParquetFile {
 
     /// At a path from the warehouse's root.
     pub fn create(warehouse: &Warehouse, relative: String, schema: SchemaRef) -> Result<Self> {
-        Self::with(Self::properties(), warehouse, relative, schema)
+        let column_bytes = OPEN_PAGES_BYTES / schema.fields().len().max(1);
+        let properties = Self::properties()
+            .set_dictionary_page_size_limit(column_bytes.min(DEFAULT_DICTIONARY_PAGE_SIZE_LIMIT))
+            .set_data_page_row_count_limit((column_bytes / 8).clamp(1, DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT));
+        Self::with(properties, warehouse, relative, schema)
     }
 
     pub fn with(
@@ -79,9 +89,9 @@ impl FileWriter for ParquetFile {
         let Self { mut writer, relative, path } = self;
         let rows =
             writer.finish().map_err(on_file("write", &path))?.file_metadata().num_rows().cast_unsigned();
-        store::add_checksums(writer.inner()).map_err(on_file("write", &path))?;
+        let checksum = store::add_checksums(writer.inner()).map_err(on_file("write", &path))?;
         let size = store::of(&path).finish(&path, writer.inner())?;
-        Ok(DataFile { path: relative, size, rows, has_checksums: true, index: None })
+        Ok(DataFile { path: relative, size, rows, checksum: Some(checksum), index: None })
     }
 }
 

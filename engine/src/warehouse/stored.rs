@@ -16,7 +16,7 @@ use parquet::file::reader::Length;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, failure, on_file};
-use crate::store::{self, Checksums, DAMAGED, Opened};
+use crate::store::{self, Checksums, DAMAGED, Opened, Seal};
 
 /// An empty file for each damaged one, by which other engines and later builds know of it.
 #[derive(Debug)]
@@ -71,7 +71,7 @@ pub struct StoredFile {
     pub path: PathBuf,
     pub size: u64,
     pub rows: u64,
-    pub has_checksums: bool,
+    pub checksum: Option<u32>,
     /// None on a cluster's executor.
     #[serde(skip)]
     pub(super) marks: Option<Arc<Marks>>,
@@ -82,20 +82,25 @@ impl StoredFile {
         self.marks.iter().for_each(|marks| marks.add(&self.path));
     }
 
+    pub fn seal(&self) -> Option<Seal> {
+        self.checksum.map(|checksum| Seal { size: self.size, checksum })
+    }
+
     pub fn open(&self) -> Result<Opened> {
         let plain = store::of(&self.path).open(&self.path, self.size)?;
-        if !self.has_checksums {
-            return Ok(plain);
-        }
+        let Some(seal) = self.seal() else { return Ok(plain) };
         let file = self.clone();
         Ok(Opened::new(self.size, move |buffer, offset| {
             let (range, store) = (offset..offset + buffer.len() as u64, store::of(&file.path));
             let is_damage = |cause: &io::Error| cause.kind() == io::ErrorKind::InvalidData;
-            let mut read = file.read_checked(&plain, range.clone());
+            let mut read = file.read_checked(seal, &plain, range.clone());
             // The damage may be only in a cache's copy.
             if read.as_ref().is_err_and(is_damage) && store.drop_copy(&file.path, file.size) {
-                read =
-                    file.read_checked(&store.open(&file.path, file.size).map_err(io::Error::other)?, range);
+                read = file.read_checked(
+                    seal,
+                    &store.open(&file.path, file.size).map_err(io::Error::other)?,
+                    range,
+                );
             }
             let bytes = read.inspect_err(|cause| {
                 if is_damage(cause) {
@@ -107,8 +112,8 @@ impl StoredFile {
         }))
     }
 
-    fn read_checked(&self, plain: &Opened, range: Range<u64>) -> io::Result<Bytes> {
-        let checksums = Checksums::of(&self.path, self.size, |range| ready(plain.read(range)));
+    fn read_checked(&self, seal: Seal, plain: &Opened, range: Range<u64>) -> io::Result<Bytes> {
+        let checksums = Checksums::of(&self.path, seal, |range| ready(plain.read(range)));
         let checksums = checksums.now_or_never().expect("its reads do not wait")?;
         checksums.checked(&self.path, &range, plain.read(checksums.blocks_of(&range))?)
     }
@@ -116,7 +121,7 @@ impl StoredFile {
     /// For what Parquet's reader has said of it. Without checksums that is all there is to go by, and on a server it
     /// may tell of an outage.
     pub fn unreadable(&self, cause: impl std::fmt::Display) -> DataFusionError {
-        if self.has_checksums || store::is_on_s3(&self.path) {
+        if self.checksum.is_some() || store::is_on_s3(&self.path) {
             return failure!(Storage, "cannot read {} as Parquet: {cause}", self.path.display());
         }
         self.mark();
@@ -128,7 +133,7 @@ impl StoredFile {
         let (path, store) = (&self.path, store::of(&self.path));
         store.forget(path);
         store.drop_copy(path, self.size);
-        Checksums::forget(path, self.size);
+        self.seal().into_iter().for_each(|seal| Checksums::forget(path, seal));
         let problem = match store.size(path)? {
             None => Some("it is missing".to_owned()),
             Some(size) if size != self.size => {
@@ -152,7 +157,7 @@ impl StoredFile {
                 read => drop(read.map_err(on_file("read", &self.path))?),
             }
         }
-        if self.has_checksums {
+        if self.checksum.is_some() {
             return Ok(None);
         }
         let batches = ParquetRecordBatchReaderBuilder::try_new(opened).and_then(|reader| reader.build());

@@ -20,6 +20,9 @@ const FORMAT: u32 = 3;
 struct Versioned<'a> {
     format: u32,
     checksum: Option<serde_json::Value>,
+    /// The names of its folder and itself, so that no other file can stand in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    place: Option<String>,
     #[serde(borrow)]
     content: Option<&'a RawValue>,
 }
@@ -43,7 +46,7 @@ pub fn stated_checksum(path: &Path) -> Result<Option<String>> {
 
 pub fn decode_json<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
     let damaged = |cause| failure!(Storage, "{} is damaged: {cause}", path.display());
-    let Versioned { format, checksum, content } = serde_json::from_slice(bytes).map_err(damaged)?;
+    let Versioned { format, checksum, place, content } = serde_json::from_slice(bytes).map_err(damaged)?;
     if format > FORMAT {
         bail!(
             Storage,
@@ -51,29 +54,39 @@ pub fn decode_json<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> 
             path.display()
         );
     }
+    if let Some(place) = place.filter(|place| *place != place_of(path)) {
+        bail!(Storage, "{} is damaged: it was written as {place}", path.display());
+    }
     match content.map(RawValue::get).filter(|text| checksum == Some(digest(text).into())) {
         Some(text) => serde_json::from_str(text).map_err(damaged),
         None => bail!(Storage, "{} is damaged: its checksum is wrong", path.display()),
     }
 }
 
-fn encode(path: &Path, format: u32, content: &impl Serialize) -> Result<Bytes> {
+fn place_of(path: &Path) -> String {
+    let [name, folder] =
+        [Some(path), path.parent()].map(|it| it.and_then(Path::file_name).unwrap_or_default());
+    format!("{}/{}", folder.display(), name.display())
+}
+
+fn encode(path: &Path, format: u32, place: Option<String>, content: &impl Serialize) -> Result<Bytes> {
     let content = to_raw_value(content).map_err(on_file("write", path))?;
     let checksum = Some(digest(content.get()).into());
-    let whole = serde_json::to_vec(&Versioned { format, checksum, content: Some(&content) });
+    let whole = serde_json::to_vec(&Versioned { format, checksum, place, content: Some(&content) });
     whole.map(Bytes::from).map_err(on_file("write", path))
 }
 
 /// Creates the file whole or not at all, and returns false if it exists. The caller syncs the folder.
 pub fn create_json(path: &Path, content: &impl Serialize) -> Result<bool> {
-    create_json_as(1, path, content)
+    store::of(path).create(path, encode(path, 1, None, content)?)
 }
 
-pub fn create_json_as(format: u32, path: &Path, content: &impl Serialize) -> Result<bool> {
-    store::of(path).create(path, encode(path, format, content)?)
+/// The same for a file that answers depend on. It is refused under any other name.
+pub fn create_in_place(format: u32, path: &Path, content: &impl Serialize) -> Result<bool> {
+    store::of(path).create(path, encode(path, format, Some(place_of(path)), content)?)
 }
 
 /// A reader finds either the old content or the new.
 pub fn replace_json(path: &Path, content: &impl Serialize) -> Result<()> {
-    store::of(path).replace(path, encode(path, 1, content)?)
+    store::of(path).replace(path, encode(path, 1, None, content)?)
 }

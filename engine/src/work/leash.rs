@@ -25,7 +25,7 @@ use futures::StreamExt;
 
 use super::{checkpoint, should_yield};
 use crate::error::Result;
-use crate::memory::Held;
+use crate::memory::{Gauge, Held};
 use crate::relay::{Relay, Role};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -55,6 +55,8 @@ pub fn without_leashes(
         return without_leashes(leash.input.as_ref(), show);
     } else if let Some(held) = plan.downcast_ref::<Relay<Held>>() {
         return without_leashes(held.input.as_ref(), show);
+    } else if let Some(gauge) = plan.downcast_ref::<Relay<Gauge>>() {
+        return without_leashes(gauge.input.as_ref(), show);
     }
     let below = plan.children().into_iter().flat_map(|input| without_leashes(input.as_ref(), show));
     let own = show(plan).one_line().to_string();

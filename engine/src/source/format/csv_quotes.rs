@@ -6,6 +6,7 @@ use std::io::{self, Read};
 
 use memchr::{memchr, memchr2};
 
+use super::lines::LONGEST_LINE;
 use crate::catalog::TextOptions;
 
 /// What a row's quotes show.
@@ -40,6 +41,8 @@ pub struct QuoteWatch<R> {
     /// Of the next byte, and of the last opening quote.
     offset: u64,
     opened: u64,
+    /// Of the row that is being read.
+    row_start: u64,
     last_byte: u8,
     /// By their offsets, for the rows that the parser has not reached.
     findings: VecDeque<(u64, Finding)>,
@@ -56,6 +59,7 @@ impl<R> QuoteWatch<R> {
             state: State::Outside,
             offset: 0,
             opened: 0,
+            row_start: 0,
             last_byte: b'\n',
             findings: VecDeque::new(),
         }
@@ -63,6 +67,7 @@ impl<R> QuoteWatch<R> {
 
     /// Of the text from the last call's `end` to this one.
     pub fn up_to(&mut self, end: u64) -> Quoting {
+        self.row_start = end;
         let mut quoting = Quoting::default();
         while let Some((_, finding)) = self.findings.pop_front_if(|(offset, _)| *offset < end) {
             match finding {
@@ -114,6 +119,10 @@ impl<R> QuoteWatch<R> {
 
 impl<R: Read> Read for QuoteWatch<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // The parser would hold all that follows an open quote.
+        if self.offset - self.row_start > LONGEST_LINE as u64 {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         self.text.read(buffer).inspect(|length| self.scan(&buffer[..*length]))
     }
 }

@@ -1,6 +1,6 @@
 //! The rows of one CSV file as text, and errors that name their line.
 
-use std::io::{Chain, Read};
+use std::io::{Chain, ErrorKind, Read};
 
 use csv::StringRecord;
 use datafusion::error::DataFusionError;
@@ -11,6 +11,7 @@ use super::lines::{NOT_UTF8, Text, fault, misdecoding, open_text, read_line};
 use crate::catalog::{Column, TextOptions};
 use crate::error::{Result, on_file};
 use crate::source::{FileVersion, column_name};
+use crate::work::checkpoint;
 
 /// Read after the file's last byte. It comes back as a row of its own unless a quote was left open.
 const END_MARK: &str = "\n\u{0}end";
@@ -67,6 +68,10 @@ impl CsvRows {
         loop {
             let found = self.reader.read_record(&mut self.record).map_err(|error| match error.kind() {
                 csv::ErrorKind::Utf8 { .. } => self.fault(self.start(), NOT_UTF8),
+                csv::ErrorKind::Io(cause) if cause.kind() == ErrorKind::FileTooLarge => self.fault(
+                    self.start(),
+                    "the row is longer than 64 MB, or a quote is opened and never closed",
+                ),
                 _ => on_file("read", &self.file.path)(error),
             })?;
             let (text, end) = (self.record.as_slice(), self.reader.position().byte());
@@ -82,6 +87,7 @@ impl CsvRows {
             {
                 return Ok(true);
             }
+            checkpoint()?;
         }
     }
 
@@ -110,6 +116,7 @@ impl CsvRows {
             let mut line = Vec::new();
             let taken = read_line(&mut text, &mut line).map_err(on_file("read", &self.file.path))?;
             number += 1;
+            checkpoint()?;
             if taken == 0 || position >= offset && !line.is_empty() {
                 return Ok(number);
             }

@@ -16,6 +16,7 @@ use crate::catalog::{Column, ColumnType, TextOptions};
 use crate::error::{Result, bail, suggestion};
 use crate::source::FileVersion;
 use crate::source::text::{JsonColumns, JsonShape, Notation, Place, Style, entries_of, quote_specials};
+use crate::work::checkpoint;
 
 /// Of the lines whose types are guessed together.
 const GUESS_BYTES: usize = 1 << 20;
@@ -35,6 +36,7 @@ impl TextRows for Objects {
                 quote_specials(&mut self.0.line);
                 return Ok(Some(self.0.line.len()));
             }
+            checkpoint()?;
         }
         Ok(None)
     }

@@ -40,6 +40,9 @@ use crate::catalog::{Column, ColumnType, FileFormat, Name, TextOptions, schema_o
 use crate::error::{Result, bail, suggestion};
 use crate::warehouse::StoredFile;
 
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 8 << 20;
+
 /// A file to be read.
 #[derive(Clone, Debug)]
 pub struct Piece {

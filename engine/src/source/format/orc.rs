@@ -18,7 +18,7 @@ use orc_rust::{ArrowReaderBuilder, TimestampPrecision};
 use super::orc_tail::OrcFile;
 use super::orc_writers::Writer;
 use super::typed::{Footer, check, columns_of};
-use super::{Format, Reading};
+use super::{BATCH_BYTES, BATCH_ROWS, Format, Reading};
 use crate::catalog::{Column, ColumnType};
 use crate::error::{Result, about, bail, failure};
 use crate::rows::TIMESTAMP;
@@ -100,6 +100,14 @@ fn bound_of(metadata: &FileMetadata, column: usize) -> Option<i64> {
     }
 }
 
+fn bytes_of_texts(metadata: &FileMetadata, columns: Vec<usize>) -> usize {
+    let of_column = |column: usize| match metadata.column_file_statistics().get(column)?.type_statistics()? {
+        TypeStatistics::String { sum, .. } | TypeStatistics::Binary { sum } => usize::try_from(*sum).ok(),
+        _ => None,
+    };
+    columns.into_iter().filter_map(of_column).fold(0, usize::saturating_add)
+}
+
 fn exceeds(times: &ArrayRef, bound: i64) -> Result<bool> {
     let times = cast(times, &DataType::Timestamp(TimeUnit::Millisecond, None))?;
     Ok(max(times.as_primitive::<TimestampMillisecondType>()) > Some(bound))
@@ -118,7 +126,7 @@ fn read(
             (root.children()[place].name().to_owned(), writer.quirks(place), writer.is_timestamp_ntz(place))
         }));
     }
-    let mut bounds = Vec::new();
+    let (mut bounds, mut ids) = (Vec::new(), Vec::new());
     for column in
         root.children().iter().filter(|it| names.iter().flatten().any(|(name, ..)| name == it.name()))
     {
@@ -134,10 +142,14 @@ fn read(
                 file.path.display()
             );
         }
+        ids.extend(column.data_type().all_indices());
         bounds.extend(bound(column.data_type().column_index()).map(|bound| (name.to_owned(), bound)));
     }
     let mask =
         ProjectionMask::named_roots(root, &Vec::from_iter(names.iter().flatten().map(|(name, ..)| name)));
+    let row_bytes = bytes_of_texts(builder.file_metadata(), ids)
+        / builder.file_metadata().number_of_rows().max(1) as usize;
+    let builder = builder.with_batch_size((BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS));
     let (mut reader, file, wanted) = (
         guarded(file, || Ok::<_, String>(builder.with_projection(mask).build()))?,
         file.clone(),

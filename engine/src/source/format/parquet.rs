@@ -26,7 +26,7 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataRead
 
 use super::parquet_writers::Writer;
 use super::typed::{Footer, check, columns_of};
-use super::{Format, Piece, Quirks, Reading, conformed, statistics};
+use super::{BATCH_BYTES, Format, Piece, Quirks, Reading, conformed, statistics};
 use crate::catalog::{Column, schema_of};
 use crate::error::{Result, failure, for_client};
 use crate::source::feed::Rows;
@@ -34,13 +34,11 @@ use crate::source::{FileVersion, rearrange};
 use crate::store::{self, Expected, Opened, checked_address};
 use crate::warehouse::StoredFile;
 
-const BATCH_BYTES: usize = 8 << 20;
-
 pub struct Parquet;
 
 /// The address of the store that checks what it reads of the file, and the file there.
 fn object(Piece { file, stored, .. }: &Piece) -> Result<(String, ObjectMeta)> {
-    let checksums = stored.as_ref().filter(|it| it.has_checksums).map(|it| Expected::Checksums(it.size));
+    let checksums = stored.as_ref().and_then(|it| it.seal()).map(Expected::Checksums);
     let (address, location) = checked_address(&file.path, checksums.or(file.stamp().map(Expected::Stamp)))?;
     // DataFusion keeps a cached footer while this, the size and the location stay the same.
     let last_modified = chrono::DateTime::from_timestamp_nanos(file.changed & i64::MAX);

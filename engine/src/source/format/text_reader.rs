@@ -3,13 +3,12 @@
 use datafusion::arrow::array::{StringArray, StringBuilder};
 use datafusion::error::DataFusionError;
 
+use super::{BATCH_BYTES, BATCH_ROWS};
 use crate::catalog::Column;
 use crate::error::Result;
 use crate::source::feed::Rows;
 use crate::source::text::Style;
-
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 8 << 20;
+use crate::work::checkpoint;
 
 /// How a format cuts a file into rows, and those into the wanted columns' texts.
 pub trait TextRows {
@@ -45,6 +44,7 @@ impl<R: TextRows> TextReader<R> {
             let (mut rows, mut count) = (open()?, 0_usize);
             while rows.advance()?.is_some() {
                 count += 1;
+                checkpoint()?;
             }
             rows_left = count.saturating_sub(footer);
         }
