@@ -17,6 +17,7 @@ use datafusion::physical_plan::operator_statistics::{
 };
 
 use crate::error::Result;
+use crate::work::checkpoint;
 
 pub fn estimates() -> StatisticsRegistry {
     StatisticsRegistry::with_providers(vec![Arc::new(KeyJoinEstimates)])
@@ -36,6 +37,7 @@ impl StatisticsProvider for KeyJoinEstimates {
         plan: &dyn ExecutionPlan,
         inputs: &[ExtendedStatistics],
     ) -> Result<StatisticsResult> {
+        checkpoint()?;
         let inputs: Option<Vec<_>> =
             inputs.iter().map(|input| input.base().num_rows.get_value().copied()).collect();
         let rows = match (inputs.as_deref(), plan.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type))

@@ -22,6 +22,8 @@ ENDLESS = {
     "search for a value": "SELECT MAX(m) FROM (SELECT nth_value(IF(n < 0, n, NULL), 5) IGNORE NULLS"
     " OVER (ORDER BY n ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS m FROM many)",
     "many matches": "SELECT regexp_count(repeat('A', 300000 + n), '.*[^A-Z]|[A-Z]') FROM many WHERE n = 1",
+    "many comparisons": "SELECT MAX(length(btrim(concat(repeat('é', 2000), s),"
+    " concat(repeat('ü', 2000), 'é')))) FROM many",
     "recursion": "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n FROM r) SELECT COUNT(*) FROM r, many",
 }
 
@@ -75,6 +77,17 @@ def test_it_times_out(gateway, query):
         assert session.attempt(query).error_number == 3024
         assert ticks_of(pid) - before < 150
     await_rest(pid)
+
+
+def test_one_call_that_could_not_be_stopped_is_refused(gateway):
+    with Session(gateway, "auto") as session:
+        error = session.attempt("SELECT array_has_all(range(0, 500000), range(0, 500000))").error
+        assert "array_has_all multiply to more than 2 billion" in error
+        texts = "SELECT concat(repeat('a', 20000), n % 2) AS s FROM many WHERE n <= 20"
+        trimmed = (
+            f"SELECT btrim(s, concat(repeat('a', 1000), 'b')), COUNT(*) FROM ({texts}) GROUP BY 1 ORDER BY 1"
+        )
+        assert session.run(trimmed) == [("0", 10), ("1", 10)]
 
 
 def test_it_stops_when_its_client_is_gone(gateway):

@@ -1,11 +1,14 @@
-//! The functions whose results can be far larger than their arguments. Each asks for room before it fills memory.
+//! A library's functions whose cost can be far larger than their arguments. Each asks for room before it fills memory,
+//! or does its work in parts, between which the statement can stop.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::kernels::length::length;
+use datafusion::arrow::compute::{cast, concat};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, IntervalMonthDayNanoType};
 use datafusion::functions::{string, unicode};
+use datafusion::functions_nested::array_has::{array_has_all_udf, array_has_any_udf};
 use datafusion::functions_nested::range::{gen_series_udf, range_udf};
 use datafusion::functions_nested::repeat::array_repeat_udf;
 use datafusion::logical_expr::{
@@ -13,8 +16,14 @@ use datafusion::logical_expr::{
 };
 
 use super::zone::ticks_per_second;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::memory::require_room;
+use crate::work::checkpoint;
+
+/// Bytes or comparisons that are too few to be worth counting exactly.
+const LITTLE: usize = 1 << 25;
+/// One call takes about a second for this many, and cannot be stopped.
+const MOST_COMPARISONS: f64 = 2e9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Growth {
@@ -25,6 +34,8 @@ enum Growth {
     Series,
     /// The third argument, for each time that the second is in the first.
     Replacements,
+    /// Its time grows instead: it may compare each part of the first argument with each of the second.
+    Comparisons,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -45,6 +56,12 @@ growing! {
     rpad = unicode::rpad(), Growth::Length(1);
     space = datafusion_spark::function::string::space(), Growth::Length(0);
     replace = string::replace(), Growth::Replacements;
+    btrim = string::btrim(), Growth::Comparisons;
+    ltrim = string::ltrim(), Growth::Comparisons;
+    rtrim = string::rtrim(), Growth::Comparisons;
+    substr_index = unicode::substr_index(), Growth::Comparisons;
+    array_has_all = array_has_all_udf(), Growth::Comparisons;
+    array_has_any = array_has_any_udf(), Growth::Comparisons;
     range = range_udf(), Growth::Series;
     generate_series = gen_series_udf(), Growth::Series;
 }
@@ -73,7 +90,7 @@ fn numbers(values: &ArrayRef) -> Result<Vec<f64>> {
 /// Of each value. Those that are not text count alike.
 fn sizes(values: &ArrayRef) -> Result<Vec<f64>> {
     if values.data_type().is_string() {
-        return numbers(&datafusion::arrow::compute::kernels::length::length(values)?);
+        return numbers(&length(values)?);
     }
     Ok(vec![values.to_data().get_slice_memory_size()? as f64 / values.len().max(1) as f64; values.len()])
 }
@@ -110,6 +127,50 @@ impl Growth {
     }
 }
 
+/// Whether the usual call, with short constant texts after the first argument, is sure to cost little.
+fn is_slight(arguments: &[ColumnarValue]) -> bool {
+    let [ColumnarValue::Array(texts), others @ ..] = arguments else { return arguments.len() < 2 };
+    let lengths = others.iter().map(|other| match other {
+        ColumnarValue::Scalar(it) if !it.data_type().is_nested() => {
+            Some(it.try_as_str().flatten().map_or(0, str::len))
+        }
+        _ => None,
+    });
+    lengths
+        .sum::<Option<usize>>()
+        .is_some_and(|bytes| bytes.saturating_mul(texts.get_buffer_memory_size()) < LITTLE)
+}
+
+impl Growing {
+    fn compare_in_parts(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let arrays = ColumnarValue::values_to_arrays(&call.args)?;
+        let lengths = |values: &ArrayRef| match values.data_type() {
+            DataType::Null => Ok(vec![0.0; values.len()]),
+            _ => numbers(&length(values)?),
+        };
+        let each = lengths(&arrays[0])?.into_iter().zip(lengths(&arrays[1])?).map(|(a, b)| (a * b).max(0.0));
+        let each = Vec::from_iter(each);
+        if each.iter().any(|comparisons| *comparisons > MOST_COMPARISONS) {
+            bail!(
+                Exhausted,
+                "the lengths of the arguments of {} multiply to more than 2 billion",
+                self.name()
+            );
+        } else if each.len() < 2 || each.iter().sum::<f64>() < MOST_COMPARISONS / 8.0 {
+            return self.0.invoke_with_args(call);
+        }
+        let rows = (0..each.len()).map(|row| {
+            checkpoint()?;
+            let args = arrays.iter().map(|values| values.slice(row, 1).into()).collect();
+            self.0
+                .invoke_with_args(ScalarFunctionArgs { args, number_rows: 1, ..call.clone() })?
+                .into_array(1)
+        });
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+        Ok(concat(&Vec::from_iter(rows.iter().map(AsRef::as_ref)))?.into())
+    }
+}
+
 impl ScalarUDFImpl for Growing {
     fn name(&self) -> &str {
         self.0.name()
@@ -136,7 +197,14 @@ impl ScalarUDFImpl for Growing {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        require_room(self.name(), self.1.bytes(&ColumnarValue::values_to_arrays(&call.args)?)? as usize)?;
+        match self.1 {
+            Growth::Replacements | Growth::Comparisons if is_slight(&call.args) => {}
+            Growth::Comparisons => return self.compare_in_parts(call),
+            growth => require_room(
+                self.name(),
+                growth.bytes(&ColumnarValue::values_to_arrays(&call.args)?)? as usize,
+            )?,
+        }
         self.0.invoke_with_args(call)
     }
 }

@@ -2,17 +2,15 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions::regex::regexp_match;
-use datafusion::functions::string::{
-    btrim, contains, ends_with, lower, ltrim, rtrim, split_part, starts_with, upper,
-};
-use datafusion::functions::unicode::{find_in_set, reverse, strpos, substr_index, translate};
+use datafusion::functions::string::{contains, ends_with, lower, split_part, starts_with, upper};
+use datafusion::functions::unicode::{find_in_set, reverse, strpos, translate};
 use datafusion::functions_nested::reverse::array_reverse_udf;
 use datafusion_spark::function::{datetime, string};
 
 use super::arrays;
 use super::builtin::Builtin;
 use super::builtin::Kind::*;
-use super::growing::{lpad, repeat, replace, rpad, space};
+use super::growing::{btrim, lpad, ltrim, repeat, replace, rpad, rtrim, space, substr_index};
 use super::kind::item_type;
 
 pub static FUNCTIONS: &[Builtin] = &[

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{JoinType, LogicalPlan, Operator};
 use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, Column, Literal};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr, split_conjunction};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_optimizer::optimizer::{PhysicalOptimizer, PhysicalOptimizerContext};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
@@ -24,6 +24,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProp
 use super::together::start_together;
 use crate::error::Result;
 use crate::relay::{Relay, Role};
+use crate::work::checkpoint;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -44,7 +45,7 @@ pub fn physical_rules(is_for_cluster: bool) -> Vec<Rule> {
     });
     [Arc::new(ForgetAbovePadding { and_hash_joins: is_for_cluster }) as Rule]
         .into_iter()
-        .chain(mended)
+        .chain(mended.map(|rule| Arc::new(Stoppable(rule)) as Rule))
         .collect()
 }
 
@@ -105,6 +106,28 @@ struct Mended(Rule, fn(&Rule, Plan, &ConfigOptions) -> Result<Plan>);
 impl PhysicalOptimizerRule for Mended {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         self.1(&self.0, plan, config)
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+}
+
+/// Each rule may take seconds over a plan with hundreds of joins.
+#[derive(Debug)]
+struct Stoppable(Rule);
+
+impl PhysicalOptimizerRule for Stoppable {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        checkpoint().and_then(|()| self.0.optimize(plan, config))
+    }
+
+    fn optimize_with_context(&self, plan: Plan, context: &dyn PhysicalOptimizerContext) -> Result<Plan> {
+        checkpoint().and_then(|()| self.0.optimize_with_context(plan, context))
     }
 
     fn name(&self) -> &str {

@@ -79,6 +79,7 @@ impl Role for Leash {
         partition: usize,
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
+        checkpoint()?;
         let mut rows = input.execute(partition, task)?;
         let checked = futures::stream::poll_fn(move |context| {
             if should_yield() {
