@@ -44,20 +44,22 @@ impl Usage {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
     /// Writes to disk when it is refused.
     Spiller,
-    /// Holds one batch of each of a few inputs, but is charged for every string buffer that those share.
-    Merge,
+    /// Holds a few batches, but is charged for every string buffer that those share. It is never refused.
+    Queue,
     /// Fails when it is refused.
     Holder,
 }
 
 fn kind(consumer: &MemoryConsumer) -> Kind {
     match consumer.name().split('[').next() {
+        // It would spill, and its reader then waits for good if two of its inputs have done so at the same moment.
+        Some("RepartitionExec") => Kind::Queue,
         _ if consumer.can_spill() => Kind::Spiller,
-        Some("ExternalSorterMerge" | "SortPreservingMergeExec") => Kind::Merge,
+        Some("ExternalSorterMerge" | "SortPreservingMergeExec") => Kind::Queue,
         _ => Kind::Holder,
     }
 }
@@ -108,13 +110,13 @@ impl MemoryPool for Pool {
 
     fn register(&self, consumer: &MemoryConsumer) {
         let mut usage = self.usage.lock();
-        usage.spillers += usize::from(consumer.can_spill());
+        usage.spillers += usize::from(kind(consumer) == Kind::Spiller);
         usage.owners.extend(Work::current().map(|work| (consumer.id(), work)));
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
         let mut usage = self.usage.lock();
-        usage.spillers -= usize::from(consumer.can_spill());
+        usage.spillers -= usize::from(kind(consumer) == Kind::Spiller);
         usage.owners.remove(&consumer.id());
     }
 
@@ -129,7 +131,7 @@ impl MemoryPool for Pool {
     }
 
     /// Holders have three eighths. Spillers have what those leave of five eighths, for whoever comes first,
-    /// and one more in equal shares. The rest is for merges, and for batches and caches that the pool does not see.
+    /// and one more in equal shares. The rest is for queues, and for batches and caches that the pool does not see.
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let (mut usage, kind, eighth) = (self.usage.lock(), kind(reservation.consumer()), self.bytes / 8);
         let wanted = reservation.size() + additional;
@@ -143,7 +145,7 @@ impl MemoryPool for Pool {
             // One that holds nothing has nothing to spill.
             Kind::Spiller if reservation.size() == 0 => additional <= 3 * eighth,
             Kind::Spiller => wanted <= eighth / usage.spillers.max(1),
-            Kind::Merge => true,
+            Kind::Queue => true,
             Kind::Holder => holders + additional <= 3 * eighth,
         };
         if !fits {

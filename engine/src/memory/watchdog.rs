@@ -1,11 +1,13 @@
 //! Fails the work that makes the process grow beyond its limit, before the system ends the process for everybody.
 //!
-//! The allocator keeps freed memory until its next call, so this also has it give that back when the engine rests.
+//! The allocator keeps freed memory for a while, which is faster. So this also has it give that back when the engine
+//! rests, and at once while memory is short.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use cubegate_conf::resident_memory;
+use mimalloc::sys::mi_option_purge_delay as PURGE_DELAY;
 
 use crate::work::{Growth, Work};
 
@@ -35,22 +37,34 @@ fn patrol(limit: u64) {
     let ceiling = resident().saturating_add(room);
     // Memory that has been freed stays resident for a while, and is used again. So only further growth counts.
     let (mut excused, mut idle_ticks) = (0, 0_u32);
+    let usual_delay = mimalloc::option_get(PURGE_DELAY);
+    let give_back = |from_now_on: bool| {
+        // Without a delay it would not look for what has been put off before.
+        mimalloc::option_set(PURGE_DELAY, usual_delay);
+        mimalloc::collect(true);
+        mimalloc::option_set(PURGE_DELAY, if from_now_on { 0 } else { usual_delay });
+    };
     loop {
         let has_run = Work::has_any_run();
         std::thread::sleep(if has_run { TICK } else { IDLE_TICK });
         idle_ticks = if has_run { 0 } else { idle_ticks.saturating_add(1) };
         if idle_ticks == TICKS_UNTIL_REST {
-            mimalloc::collect(true);
+            give_back(false);
         }
         if !has_run {
             continue;
         }
         let mut now = resident();
         if now > ceiling.max(excused) {
-            mimalloc::collect(true);
+            give_back(true);
             now = resident();
         }
         let is_pressed = now > ceiling - room / 2;
+        if !is_pressed {
+            mimalloc::option_set(PURGE_DELAY, usual_delay);
+        } else if mimalloc::option_get(PURGE_DELAY) != 0 {
+            give_back(true);
+        }
         if is_pressed && !Growth::is_counted() {
             Work::all().iter().for_each(|work| work.growth.forget());
         }
