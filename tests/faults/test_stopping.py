@@ -79,6 +79,17 @@ def test_it_times_out(gateway, query):
     await_rest(pid)
 
 
+def test_a_cross_join_on_two_threads_times_out(tmp_path):
+    with Gateway(tmp_path, "engine.threads=2") as gateway, Session(gateway, "auto") as session:
+        session.run("CREATE TABLE many AS SELECT value AS n FROM generate_series(1, 300000)")
+        pid = gateway.engine_pid()
+        session.run("SET operation.query.timeout = 500ms")
+        before = ticks_of(pid)
+        assert session.attempt(ENDLESS["cross join"]).error_number == 3024
+        assert ticks_of(pid) - before < 200
+        await_rest(pid)
+
+
 def test_one_call_that_could_not_be_stopped_is_refused(gateway):
     with Session(gateway, "auto") as session:
         error = session.attempt("SELECT array_has_all(range(0, 500000), range(0, 500000))").error

@@ -163,3 +163,16 @@ impl MemoryPool for Pool {
         MemoryLimit::Finite(self.bytes)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sort_is_told_to_spill_but_a_repartition_is_not() {
+        let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(1000));
+        let spiller = |name| MemoryConsumer::new(name).with_can_spill(true).register(&pool);
+        assert!(spiller("ExternalSorter[0]").try_grow(2000).is_err());
+        assert!(spiller("RepartitionExec[0]").try_grow(2000).is_ok());
+    }
+}

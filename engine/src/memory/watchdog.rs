@@ -39,10 +39,8 @@ fn patrol(limit: u64) {
     let (mut excused, mut idle_ticks) = (0, 0_u32);
     let usual_delay = mimalloc::option_get(PURGE_DELAY);
     let give_back = |from_now_on: bool| {
-        // Without a delay it would not look for what has been put off before.
-        mimalloc::option_set(PURGE_DELAY, usual_delay);
-        mimalloc::collect(true);
         mimalloc::option_set(PURGE_DELAY, if from_now_on { 0 } else { usual_delay });
+        mimalloc::collect(true);
     };
     loop {
         let has_run = Work::has_any_run();
