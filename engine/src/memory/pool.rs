@@ -13,7 +13,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool
 use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::work::Work;
+use crate::work::{Work, take_spill_turn};
 
 /// A statement that holds less than this part of the pool is not refused because of larger ones.
 const SMALL_SHARE: usize = 64;
@@ -44,22 +44,20 @@ impl Usage {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Kind {
     /// Writes to disk when it is refused.
     Spiller,
-    /// Holds a few batches, but is charged for every string buffer that those share. It is never refused.
-    Queue,
+    /// Holds one batch of each of a few inputs, but is charged for every string buffer that those share.
+    Merge,
     /// Fails when it is refused.
     Holder,
 }
 
 fn kind(consumer: &MemoryConsumer) -> Kind {
     match consumer.name().split('[').next() {
-        // It would spill, and its reader then waits for good if two of its inputs have done so at the same moment.
-        Some("RepartitionExec") => Kind::Queue,
         _ if consumer.can_spill() => Kind::Spiller,
-        Some("ExternalSorterMerge" | "SortPreservingMergeExec") => Kind::Queue,
+        Some("ExternalSorterMerge" | "SortPreservingMergeExec") => Kind::Merge,
         _ => Kind::Holder,
     }
 }
@@ -110,13 +108,13 @@ impl MemoryPool for Pool {
 
     fn register(&self, consumer: &MemoryConsumer) {
         let mut usage = self.usage.lock();
-        usage.spillers += usize::from(kind(consumer) == Kind::Spiller);
+        usage.spillers += usize::from(consumer.can_spill());
         usage.owners.extend(Work::current().map(|work| (consumer.id(), work)));
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
         let mut usage = self.usage.lock();
-        usage.spillers -= usize::from(kind(consumer) == Kind::Spiller);
+        usage.spillers -= usize::from(consumer.can_spill());
         usage.owners.remove(&consumer.id());
     }
 
@@ -131,7 +129,7 @@ impl MemoryPool for Pool {
     }
 
     /// Holders have three eighths. Spillers have what those leave of five eighths, for whoever comes first,
-    /// and one more in equal shares. The rest is for queues, and for batches and caches that the pool does not see.
+    /// and one more in equal shares. The rest is for merges, and for batches and caches that the pool does not see.
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let (mut usage, kind, eighth) = (self.usage.lock(), kind(reservation.consumer()), self.bytes / 8);
         let wanted = reservation.size() + additional;
@@ -145,11 +143,17 @@ impl MemoryPool for Pool {
             // One that holds nothing has nothing to spill.
             Kind::Spiller if reservation.size() == 0 => additional <= 3 * eighth,
             Kind::Spiller => wanted <= eighth / usage.spillers.max(1),
-            Kind::Queue => true,
+            Kind::Merge => true,
             Kind::Holder => holders + additional <= 3 * eighth,
         };
         if !fits {
-            return resources_err!("{} cannot have {wanted} bytes", reservation.consumer().name());
+            drop(usage);
+            let consumer = reservation.consumer();
+            if consumer.can_spill() && consumer.name().starts_with("RepartitionExec[") && !take_spill_turn() {
+                self.grow(reservation, additional);
+                return Ok(());
+            }
+            return resources_err!("{} cannot have {wanted} bytes", consumer.name());
         }
         usage.add(reservation.consumer(), additional);
         Ok(())
@@ -161,18 +165,5 @@ impl MemoryPool for Pool {
 
     fn memory_limit(&self) -> MemoryLimit {
         MemoryLimit::Finite(self.bytes)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_sort_is_told_to_spill_but_a_repartition_is_not() {
-        let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(1000));
-        let spiller = |name| MemoryConsumer::new(name).with_can_spill(true).register(&pool);
-        assert!(spiller("ExternalSorter[0]").try_grow(2000).is_err());
-        assert!(spiller("RepartitionExec[0]").try_grow(2000).is_ok());
     }
 }

@@ -5,6 +5,7 @@
 
 mod growth;
 mod leash;
+mod spill_turn;
 
 use std::any::Any;
 use std::cell::Cell;
@@ -22,6 +23,8 @@ use tokio_util::task::TaskTracker;
 
 pub use growth::Growth;
 pub use leash::{leash, without_leashes};
+use spill_turn::end_spill_turn;
+pub use spill_turn::take_spill_turn;
 
 use crate::error::{Result, wrap};
 
@@ -64,6 +67,7 @@ struct PollEnd;
 
 impl Drop for PollEnd {
     fn drop(&mut self) {
+        end_spill_turn();
         POLLS[1].fetch_add(1, Ordering::Relaxed);
     }
 }
@@ -160,6 +164,7 @@ impl Work {
 
 /// Fails if the work has been stopped or has timed out. It takes about as long as reading the clock.
 pub fn checkpoint() -> Result<()> {
+    end_spill_turn();
     let now = Instant::now();
     let Ok(outcome) = CURRENT.try_with(|work| work.check(now)) else { return Ok(()) };
     if outcome.is_ok() && now - SLICE_START.get() > LONGEST_POLL {
@@ -172,6 +177,7 @@ pub fn checkpoint() -> Result<()> {
 
 /// True once for each time slice that the task has used up.
 fn should_yield() -> bool {
+    end_spill_turn();
     let now = Instant::now();
     let is_over = now - SLICE_START.get() > TIME_SLICE;
     if is_over {
