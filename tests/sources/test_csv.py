@@ -340,6 +340,14 @@ def test_text_after_a_closing_quote_is_refused(lake, rows):
         assert f"{file}, line 3: text follows a closing quote" in lake.refusal("CSV", columns)
 
 
+@pytest.mark.parametrize(
+    ("header", "right"), [("n, s, t", (1, "Köln", " x")), ("n,s, t", (1, " Köln", "  x"))]
+)
+def test_a_space_after_each_delimiter_of_the_header_is_part_of_the_delimiter(lake, header, right):
+    lake.write("a.csv", f"{header}\n1, Köln,  x\n")
+    assert lake.read("CSV") == [right]
+
+
 def test_quotes_can_be_plain_text(lake):
     lake.write("a.tsv", 'n\ts\n1\t"Big" Joe\n2\t"5 inch\n')
     assert lake.read("CSV", quote="") == [(1, '"Big" Joe'), (2, '"5 inch')]

@@ -137,7 +137,8 @@ impl TextRows for CsvCells {
         }
         let null_text = self.rows.options.null_text.as_deref();
         for ((place, keeps_spaces), builder) in self.wanted.iter().zip(builders) {
-            let text = place.map(|place| if *keeps_spaces { &record[place] } else { record[place].trim() });
+            let text =
+                place.map(|place| if *keeps_spaces { self.rows.field(place) } else { record[place].trim() });
             builder.append_option(text.filter(|text| !text.is_empty() && Some(*text) != null_text));
         }
         Ok(())

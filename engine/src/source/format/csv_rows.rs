@@ -23,6 +23,8 @@ pub struct CsvRows {
     pub options: TextOptions,
     /// The names in the header, if the file has one.
     pub header: Option<Vec<String>>,
+    /// Whether the header has a space after each delimiter, as in `id, city`.
+    is_spaced: bool,
     pub record: StringRecord,
     pub quoting: Quoting,
     /// A row of quoted empty fields is data if it has this many.
@@ -50,6 +52,7 @@ impl CsvRows {
             file: file.clone(),
             options: options.clone(),
             header: None,
+            is_spaced: false,
             record: StringRecord::new(),
             quoting: Quoting::default(),
             width: usize::MAX,
@@ -59,6 +62,8 @@ impl CsvRows {
         if options.header && rows.advance()? {
             rows.require_closed_fields().map_err(|problem| rows.fault(rows.start(), &problem))?;
             rows.header = Some(rows.record.iter().map(column_name).collect());
+            let mut spaces = rows.record.iter().map(|name| name.starts_with(' '));
+            rows.is_spaced = spaces.next() == Some(false) && spaces.all(|has_space| has_space);
         }
         Ok(rows)
     }
@@ -89,6 +94,12 @@ impl CsvRows {
             }
             checkpoint()?;
         }
+    }
+
+    /// A field of the current row, without a space that belongs to the delimiter.
+    pub fn field(&self, place: usize) -> &str {
+        let text = &self.record[place];
+        text.strip_prefix(' ').filter(|_| self.is_spaced && place > 0).unwrap_or(text)
     }
 
     /// Stray quotes would otherwise change a value, or merge rows.
