@@ -4,6 +4,7 @@ mod client;
 mod home;
 pub mod keys;
 mod memory;
+mod placeholders;
 #[cfg(test)]
 mod reference;
 mod setting;
@@ -14,9 +15,10 @@ mod value;
 pub use client::{Effect, is_for_other_engines};
 pub use home::{Home, private_mode};
 pub use memory::{memory_budget, resident_memory};
+pub use placeholders::placeholders;
 pub use setting::{Declared, Scope, Setting};
 pub use settings::{ConfError, Settings};
-pub use template::{Template, placeholders};
+pub use template::Template;
 pub use value::{
     Authentication, ComputeMode, Dialect, DoubleQuotes, EngineMode, Hidden, LogFormat, LogLevel, Optimizer,
     OverwriteMode, Period, Protocol, Routing, ShareLevel, StringFunctions, TimeZone, Value, ZooKeeperAuth,

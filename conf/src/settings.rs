@@ -39,7 +39,7 @@ pub struct Settings {
     user: Option<Arc<Layer>>,
     pub(crate) client: Layer,
     /// Whether what concerns the whole server is not shown.
-    pub is_discreet: bool,
+    pub hides_server_values: bool,
 }
 
 /// Without the optional prefix.
@@ -81,7 +81,7 @@ impl Settings {
     /// The value as a client may see it.
     pub fn shown(&self, declared: &Declared) -> &str {
         let is_servers = declared.scope == Scope::Server || declared.key == keys::ENGINE_SQL.declared.key;
-        if declared.is_hidden && !self.text(declared).is_empty() || is_servers && self.is_discreet {
+        if declared.is_hidden && !self.text(declared).is_empty() || is_servers && self.hides_server_values {
             "(hidden)"
         } else {
             self.text(declared)
@@ -136,7 +136,7 @@ impl Settings {
     /// The operator's values with those for `user` on top, and no client's.
     pub fn for_user(&self, user: &str) -> Self {
         let user = self.configured.users.read().get(user).cloned();
-        Self { configured: self.configured.clone(), user, client: Layer::new(), is_discreet: false }
+        Self { configured: self.configured.clone(), user, client: Layer::new(), hides_server_values: false }
     }
 
     /// Takes over all `___user___` values, for later calls of [`Settings::for_user`] on any copy.

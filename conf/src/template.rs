@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::{Home, Settings, Value, keys};
+use crate::Value;
 
 const PLACEHOLDERS: [&str; 9] =
     ["arguments", "command", "home", "id", "memory", "owner", "port", "share_level", "subdomain"];
@@ -24,26 +24,6 @@ fn split(word: &str) -> Option<(&str, &str, &str)> {
 
 fn is_plain(value: &str) -> bool {
     !value.starts_with(['-', '.']) && value.chars().all(|it| it.is_alphanumeric() || "_.@-".contains(it))
-}
-
-/// The values that describe an engine. `settings` are its own.
-pub fn placeholders(
-    home: &Home,
-    settings: &Settings,
-    id: &str,
-    [level, owner, subdomain]: [&str; 3],
-) -> Vec<(&'static str, String)> {
-    let (home, memory) =
-        (home.path().to_string_lossy(), settings.get(&keys::ENGINE_MEMORY).as_u64().to_string());
-    let values = [
-        ("id", id),
-        ("share_level", level),
-        ("owner", owner),
-        ("subdomain", subdomain),
-        ("home", &home),
-        ("memory", &memory),
-    ];
-    values.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
 }
 
 impl Value for Template {

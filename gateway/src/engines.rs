@@ -1,16 +1,18 @@
 //! The engines that a gateway knows. What it has once found stays usable while the registry is unreachable.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use cubegate_conf::keys;
+use cubegate_conf::{Settings, keys};
 use cubegate_ha::{EngineKey, Entry, Registry, Space};
 use cubegate_protocol::{EngineTag, Error, ErrorKind, Result, Secret};
 use dashmap::DashMap;
+use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
+use tokio::sync::{RwLock, Semaphore};
 
-use crate::launch::Launches;
-use crate::link::{Ailment, Link};
+use crate::link::{Link, Unreachable};
+use crate::metrics::LaunchTimings;
 use crate::process::is_local;
 use crate::{Control, Launcher, kill_if_local, registry_failure};
 
@@ -136,15 +138,15 @@ impl Engines {
     async fn watch_over(self: Arc<Self>, link: Arc<Link>) {
         let settings = &self.launcher.settings;
         let timeout = settings.get(&keys::ALIVE_TIMEOUT).0;
-        let ailment = tokio::select! {
-            ailment = link.examine(settings.get(&keys::PROBE_INTERVAL).0, timeout) => ailment,
+        let cause = tokio::select! {
+            cause = link.examine(settings.get(&keys::PROBE_INTERVAL).0, timeout) => cause,
             _ = link.fate() => return,
         };
-        match ailment {
-            Ailment::Gone => {
+        match cause {
+            Unreachable::Gone => {
                 self.bury(&link.entry, &format!("it has ended, or is not at {}", link.entry.address))
             }
-            Ailment::Hung => {
+            Unreachable::Hung => {
                 self.bury(&link.entry, &format!("it did not answer for {timeout:?}"));
                 kill_if_local(&link.entry);
             }
@@ -175,5 +177,27 @@ impl Engines {
                 }
             }
         });
+    }
+}
+
+pub type Launch = Shared<BoxFuture<'static, Result<Arc<Link>>>>;
+
+pub struct Launches {
+    pub pending: Mutex<HashMap<EngineKey, Launch>>,
+    pub permits: Arc<Semaphore>,
+    pub timings: LaunchTimings,
+    /// Read while launching, and set on stopping, so that no engine starts unseen.
+    pub is_closed: RwLock<bool>,
+}
+
+impl Launches {
+    pub fn new(settings: &Settings) -> Self {
+        let most = Some(settings.get(&keys::MOST_LAUNCHES)).filter(|most| *most > 0).unwrap_or(u16::MAX);
+        Self {
+            pending: Mutex::default(),
+            permits: Arc::new(Semaphore::new(most.into())),
+            timings: LaunchTimings::default(),
+            is_closed: false.into(),
+        }
     }
 }

@@ -1,21 +1,17 @@
 //! Launches a key's engine once, however many logins and gateways want it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cubegate_conf::{Settings, ShareLevel, keys};
+use cubegate_conf::{ShareLevel, keys};
 use cubegate_ha::{EngineKey, Entry, Lease, Space};
 use cubegate_protocol::{Backend, Error, ErrorKind, Result, Topic, User};
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
-use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
 use crate::engines::Engines;
 use crate::link::Link;
-use crate::metrics::LaunchTimings;
 use crate::{Launcher, kill_if_local, registry_failure};
 
 const READY_CHECK: Duration = Duration::from_millis(50);
@@ -23,28 +19,6 @@ const READY_CHECK: Duration = Duration::from_millis(50);
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// So that deadlines can be added up.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
-
-type Launch = Shared<BoxFuture<'static, Result<Arc<Link>>>>;
-
-pub struct Launches {
-    pending: Mutex<HashMap<EngineKey, Launch>>,
-    permits: Arc<Semaphore>,
-    pub timings: LaunchTimings,
-    /// Read while launching, and set on stopping, so that no engine starts unseen.
-    pub is_closed: RwLock<bool>,
-}
-
-impl Launches {
-    pub fn new(settings: &Settings) -> Self {
-        let most = Some(settings.get(&keys::MOST_LAUNCHES)).filter(|most| *most > 0).unwrap_or(u16::MAX);
-        Self {
-            pending: Mutex::default(),
-            permits: Arc::new(Semaphore::new(most.into())),
-            timings: LaunchTimings::default(),
-            is_closed: false.into(),
-        }
-    }
-}
 
 fn did_not_start(key: &EngineKey, cause: impl std::fmt::Display) -> Error {
     ErrorKind::Unavailable.error(format!("the engine of {} did not start: {cause}", key.owner))

@@ -20,7 +20,7 @@ pub struct Link {
     suspicion: Notify,
 }
 
-pub enum Ailment {
+pub enum Unreachable {
     Gone,
     Hung,
 }
@@ -63,7 +63,7 @@ impl Link {
     }
 
     /// Probes until the engine fails to answer.
-    pub async fn examine(&self, interval: Duration, timeout: Duration) -> Ailment {
+    pub async fn examine(&self, interval: Duration, timeout: Duration) -> Unreachable {
         loop {
             let _ = tokio::time::timeout(interval, self.suspicion.notified()).await;
             // Twice, since one timeout may show only that this gateway was stopped meanwhile.
@@ -73,10 +73,10 @@ impl Link {
             }
             match probe {
                 Probe::Answers | Probe::Unknown => self.client.close_idle_connections(),
-                Probe::Silent => return Ailment::Hung,
+                Probe::Silent => return Unreachable::Hung,
                 Probe::Absent => {
                     tokio::time::sleep(EXIT_NOTICE).await;
-                    return Ailment::Gone;
+                    return Unreachable::Gone;
                 }
             }
         }

@@ -134,8 +134,8 @@ impl Backend for Gateway {
         relay!(self.close_operation(caller, operation))
     }
 
-    async fn confirm_page(&self, caller: &User, operation: OperationHandle, courier: i64) -> Result<()> {
-        relay!(self.confirm_page(caller, operation, courier))
+    async fn confirm_page(&self, caller: &User, operation: OperationHandle, fetcher: i64) -> Result<()> {
+        relay!(self.confirm_page(caller, operation, fetcher))
     }
 
     async fn report(&self, _: &User, _: &Topic) -> Result<EngineReport> {

@@ -4,7 +4,7 @@ use cubegate_conf::{Settings, keys};
 
 use crate::{Authenticator, ErrorKind, OpenSession, Result, Successions, User};
 
-pub(crate) const PROXY_USER: &str = "hive.server2.proxy.user";
+use crate::backend::PROXY_USER;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Principal {

@@ -4,7 +4,6 @@ mod advice;
 #[path = "../any_registry/mod.rs"]
 mod any_registry;
 mod command_line;
-mod crate_graph;
 mod distinct_ids;
 mod files;
 mod mysql_wire;

@@ -4,10 +4,12 @@
 //! give the same columns and rows, or the same error, with routing off. Text after a colon, as in
 //! `/* source: not a dimension */`, must be in the cuboid's name or in the reason.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
-use cubegate_protocol::{Error, Statement};
+use cubegate_protocol::{Backend, Error, Statement};
 use cubegate_tests::{Rows, Session, assert_contains, test_file};
-use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner, strict_column_validator};
 
 struct Database(Session);
 
@@ -42,7 +44,13 @@ impl AsyncDB for Database {
     type ColumnType = DefaultColumnType;
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
-        let outcome = self.0.try_run(sql).await;
+        let mut affected_rows = None;
+        let outcome = async {
+            let (Session { client, user, .. }, operation) = (&self.0, self.0.start(sql).await?);
+            affected_rows = client.status(user, operation, Duration::from_secs(60)).await?.affected_rows;
+            self.0.finish(operation).await
+        };
+        let outcome = outcome.await;
         if let Some((route, _)) = sql.strip_prefix("/* ").and_then(|rest| rest.split_once(" */")) {
             self.check_route(sql, route, &outcome).await;
         }
@@ -57,9 +65,14 @@ impl AsyncDB for Database {
         {
             cells = text.lines().map(|line| vec![line.to_owned()]).collect();
         }
-        Ok(match schema.fields().len() {
-            0 => DBOutput::StatementComplete(0),
-            width => DBOutput::Rows { types: vec![DefaultColumnType::Any; width], rows: cells },
+        let types = Vec::from_iter(schema.fields().iter().map(|field| match field.data_type() {
+            whole if whole.is_integer() => DefaultColumnType::Integer,
+            number if number.is_numeric() => DefaultColumnType::FloatingPoint,
+            _ => DefaultColumnType::Text,
+        }));
+        Ok(match types.is_empty() {
+            true => DBOutput::StatementComplete(affected_rows.unwrap_or(0)),
+            false => DBOutput::Rows { types, rows: cells },
         })
     }
 
@@ -70,10 +83,11 @@ async fn run_file(name: &str) {
     let (site, path) = (crate::site(), test_file("sql").join(format!("{name}.slt")));
     let gateway = site.gateway(&["query.cache.enabled=false"]);
     let mut runner = Runner::new(|| async { Ok(Database(gateway.session("tester").await)) });
+    runner.with_column_validator(strict_column_validator);
     if std::env::var_os("UPDATE_EXPECTED").is_some() {
-        use sqllogictest::{default_column_validator, default_normalizer, default_validator};
+        use sqllogictest::{default_normalizer, default_validator};
         return runner
-            .update_test_file(path, " ", default_validator, default_normalizer, default_column_validator)
+            .update_test_file(path, " ", default_validator, default_normalizer, strict_column_validator)
             .await
             .unwrap();
     }

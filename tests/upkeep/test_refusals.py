@@ -5,7 +5,7 @@ import pytest
 from harness.server import Gateway
 from upkeep.site import BY_CITY, CITIES, contents
 
-NEWER = (b'"format":1', b'"format":99', "has format 99")
+NEWER = (b'"format":3', b'"format":99', "has format 99")
 # It is still valid JSON, so only the checksum can tell.
 FLIPPED = (b'"rows":2', b'"rows":3', "is damaged")
 

@@ -1,25 +1,25 @@
 //! The rights that each change needs. The planner checks those for what a statement reads.
 
+use cubegate_base::error::{Result, bail, failure};
 use cubegate_conf::keys;
-use cubegate_protocol::Principal;
-
-use super::Rights;
-use crate::catalog::{
-    Cube, CubeDefinition, CubeOptions, DEFAULT_DATABASE, Name, Object, Privilege, require_changeable,
+use cubegate_cubes::model::Options;
+use cubegate_planner::plan::require_whole_tables;
+use cubegate_storage::catalog::{
+    CHANGE_QUERY, CubeDefinition, CubeOptions, DEFAULT_DATABASE, Name, Object, Privilege, TIER,
+    require_changeable,
 };
-use crate::context::Context;
-use crate::cube::{CHANGE_QUERY, Options, TIER};
-use crate::error::{Result, bail, failure};
-use crate::sql::{AccessChange, CubeChange, TableChange, Write};
+use cubegate_syntax::command::{AccessChange, CubeChange, TableChange, Write};
+
+use crate::context::StatementContext;
 
 /// Returns false if there is nothing to do: the statement has IF EXISTS, and for this user there is no such object.
-pub fn authorize(context: &Context, write: &Write) -> Result<bool> {
-    let rights = context.rights();
+pub fn authorize(context: &StatementContext, write: &Write) -> Result<bool> {
+    let rights = context.view.rights();
     let (table, cube) = (|name: &Name| Object::Table(name.clone()), |name: &Name| Object::Cube(name.clone()));
     let require = |privilege, object: Object| rights.require(privilege, context.rely_on(&object));
     let require_owner = |object: Object| rights.require_owner(context.rely_on(&object));
     let dropping = |object: Object, if_exists: bool| {
-        let is_there = context.catalog.id_of(context.rely_on(&object)).is_some() && rights.sees(&object);
+        let is_there = context.view.catalog.id_of(context.rely_on(&object)).is_some() && rights.sees(&object);
         if if_exists && !is_there { Ok(false) } else { rights.require_owner(&object).map(|()| true) }
     };
     // What it removes, and how many rows, would tell of those that are hidden.
@@ -33,7 +33,9 @@ pub fn authorize(context: &Context, write: &Write) -> Result<bool> {
         Write::CreateView(it) => {
             require_place(context, &it.name)?;
             let view = table(&it.name);
-            if it.or_replace && context.catalog.id_of(context.rely_on(&view)).is_some() && !rights.owns(&view)
+            if it.or_replace
+                && context.view.catalog.id_of(context.rely_on(&view)).is_some()
+                && !rights.owns(&view)
             {
                 bail!(
                     AlreadyExists,
@@ -76,19 +78,19 @@ pub fn authorize(context: &Context, write: &Write) -> Result<bool> {
         Write::PurgeCube(name) | Write::AlterCube(name, CubeChange::Enable(_)) => require_owner(cube(name)),
         Write::AlterCube(name, change) => {
             require_owner(cube(name))?;
-            let definition = &context.catalog.cube(name)?.definition;
+            let definition = &context.view.catalog.cube(name)?.definition;
             let options = if let CubeChange::SetOptions(options) = change { &options[..] } else { &[] };
             require_cube_sources(context, definition, &options.iter().cloned().collect())
         }
         Write::OptimizeCube { cube: name, .. } => {
             require_owner(cube(name))?;
-            require_cube_sources(context, &context.catalog.cube(name)?.definition, &CubeOptions::new())
+            require_cube_sources(context, &context.view.catalog.cube(name)?.definition, &CubeOptions::new())
         }
         Write::ExportCube(name, _) => {
             require_cube_sources(context, &rights.cube(name)?.definition, &CubeOptions::new())
         }
         Write::SteerJob(id, _) => {
-            let job = context.catalog.job(*id).ok().filter(|job| rights.sees_job(job));
+            let job = context.view.catalog.job(*id).ok().filter(|job| rights.sees_job(job));
             let job = job.ok_or_else(|| failure!(Invalid, "job {id} not found"))?;
             let is_own = rights.who.is_administrator || job.submitter == rights.who.user.name();
             if is_own { Ok(()) } else { rights.require(Privilege::Build, &cube(&job.cube)) }
@@ -108,8 +110,8 @@ pub fn authorize(context: &Context, write: &Write) -> Result<bool> {
     .map(|()| true)
 }
 
-pub fn require_creator(context: &Context) -> Result<()> {
-    let who = &context.who;
+pub fn require_creator(context: &StatementContext) -> Result<()> {
+    let who = &context.view.who;
     if !who.is_administrator && !who.is_among(&context.engine.settings.get(&keys::CREATORS)) {
         bail!(Forbidden, "user {} is not among database.creators", who.user);
     }
@@ -117,20 +119,21 @@ pub fn require_creator(context: &Context) -> Result<()> {
 }
 
 /// For a new object of this name.
-pub fn require_place(context: &Context, name: &Name) -> Result<()> {
+pub fn require_place(context: &StatementContext, name: &Name) -> Result<()> {
     require_changeable(&name.database)?;
-    context.operation.note_use(&Object::Table(name.clone()));
+    context.operation.notes.note_use(Object::Table(name.clone()));
     match name.database == DEFAULT_DATABASE && require_creator(context).is_ok() {
         true => Ok(()),
         false => context
+            .view
             .rights()
             .require(Privilege::Create, context.rely_on(&Object::Database(name.database.clone()))),
     }
 }
 
-pub fn require_tier(context: &Context, options: &CubeOptions) -> Result<()> {
+pub fn require_tier(context: &StatementContext, options: &CubeOptions) -> Result<()> {
     let Some(name) = options.get(TIER).filter(|name| !name.is_empty()) else { return Ok(()) };
-    let (engine, who, name) = (&context.engine, &context.who, name.to_lowercase());
+    let (engine, who, name) = (&context.engine, &context.view.who, name.to_lowercase());
     engine.warehouse.require_tier(&name)?;
     if !who.is_administrator && !who.is_among(&engine.settings.get_named(&keys::TIER_USERS, &name)) {
         bail!(Forbidden, "user {} is not among storage.tier.{name}.users", who.user);
@@ -138,24 +141,15 @@ pub fn require_tier(context: &Context, options: &CubeOptions) -> Result<()> {
     Ok(())
 }
 
-/// A cube holds all rows of its tables, so the user must be able to read them all, also behind views.
+/// Checks that the user may have a cube on these tables, with these options.
 pub fn require_cube_sources(
-    context: &Context,
+    context: &StatementContext,
     definition: &CubeDefinition,
     options: &CubeOptions,
 ) -> Result<()> {
     require_tier(context, options)?;
-    let rights = context.rights();
-    for name in definition.tables.iter().filter(|_| !rights.who.is_administrator) {
-        rights.require_whole(name)?;
-        if !rights.partly_hidden(context.source(name)?.plan()?.plan())?.is_empty() {
-            bail!(
-                Forbidden,
-                "a cube needs all that is behind the view {name}, which user {} may not read",
-                rights.who.user
-            );
-        }
-    }
+    require_whole_tables(&context.view, &definition.tables)?;
+    let rights = context.view.rights();
     let asks = options.iter().any(|(key, query)| key.starts_with(CHANGE_QUERY) && !query.is_empty());
     let option = if asks {
         Some(CHANGE_QUERY)
@@ -168,17 +162,4 @@ pub fn require_cube_sources(
         }
         None => Ok(()),
     }
-}
-
-/// A cube can slow down the queries that consider it, so a mere reader's serves only that reader.
-pub fn may_serve(context: &Context, cube: &Cube) -> bool {
-    let (owner, fact) = (&cube.origin.owner, &cube.definition.tables[0]);
-    let is_trusted = |who: &Principal| {
-        let rights = Rights { catalog: &context.catalog, who };
-        rights.owns(&Object::Table(fact.clone()))
-            || rights.has(Privilege::Build, &Object::Database(fact.database.clone()))
-    };
-    !context.engine.directory.enforces_rights
-        || owner == context.who.user.name()
-        || context.principal(owner).is_ok_and(|who| is_trusted(&who))
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use cubegate_base::error::{Result, bail, failure};
+use cubegate_base::passthrough::{PassThroughExec, Role};
+use cubegate_optimizer::physical::Opaque;
 use cubegate_protocol::VERSION;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 
-use crate::error::{Result, bail, failure};
-use crate::function::portable::Portable;
-use crate::optimize::Opaque;
-use crate::relay::{Relay, Role};
+use super::portable::Portable;
 
 /// No message of Ballista's starts with a zero.
 const OPAQUE: &[u8] = b"\0opaque";
@@ -55,7 +55,7 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        if !node.is::<Relay<Opaque>>() {
+        if !node.is::<PassThroughExec<Opaque>>() {
             let name = node.name().to_owned();
             return self
                 .0

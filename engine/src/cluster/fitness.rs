@@ -4,6 +4,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use cubegate_base::passthrough::PassThroughExec;
+use cubegate_connectors::feed::Feed;
+use cubegate_functions::declared::HasProperties;
+use cubegate_functions::property::Property;
+use cubegate_optimizer::physical::Opaque;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
@@ -22,10 +27,6 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
-use crate::optimize::Opaque;
-use crate::relay::Relay;
-use crate::source::feed::Feed;
-
 type Plan = Arc<dyn ExecutionPlan>;
 
 fn files_of(step: &Plan) -> Option<impl Iterator<Item = &PartitionedFile>> {
@@ -41,7 +42,7 @@ pub fn bytes_read(plan: &Plan) -> u64 {
 fn only_numbers_rows(window: &Arc<dyn WindowExpr>) -> bool {
     let standard = window.as_any().downcast_ref::<StandardWindowExpr>();
     let call = standard.and_then(|it| it.get_standard_func_expr().as_any().downcast_ref::<WindowUDFExpr>());
-    call.is_some_and(|call| ["row_number", "rank", "dense_rank"].contains(&call.fun().name()))
+    call.is_some_and(|call| call.fun().has(Property::NumbersRows))
 }
 
 fn is_fit(step: &Plan) -> bool {
@@ -63,7 +64,7 @@ fn is_fit(step: &Plan) -> bool {
             || step.is::<LocalLimitExec>()
             || step.is::<UnionExec>()
             || step.is::<CooperativeExec>()
-            || step.is::<Relay<Opaque>>()
+            || step.is::<PassThroughExec<Opaque>>()
     }
 }
 

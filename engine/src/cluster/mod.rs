@@ -1,9 +1,10 @@
 //! Runs plans on Apache DataFusion Ballista. The engine makes the physical plan; Ballista cuts it into stages, schedules
 //! and shuffles them, and runs again what a dead executor has lost.
 
+mod checkpoints;
 mod codec;
 mod fitness;
-mod leash;
+mod portable;
 mod servers;
 mod shipment;
 mod submit;
@@ -11,7 +12,12 @@ mod submit;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cubegate_conf::keys;
+use bytesize::ByteSize;
+use cubegate_base::error::{Result, bail, for_client};
+use cubegate_conf::{Settings, keys};
+use cubegate_cubes::journal::Journal;
+use cubegate_exec::compute::{Compute, Executor, Running, after_first_batch};
+use cubegate_exec::mode::RunMode;
 use cubegate_protocol::ErrorKind;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
@@ -20,62 +26,76 @@ pub use servers::{serve_executor, serve_scheduler};
 
 use self::shipment::Shipment;
 use self::submit::{Ending, Scheduler};
-use crate::compute::{Compute, Lane, Runner, Running, after_first_batch};
-use crate::context::Context;
-use crate::error::{Result, bail, for_client};
-use crate::job::Journal;
+use crate::operation::Operation;
 
 /// Of a plan whose result is lost with an executor.
 const ATTEMPTS: usize = 3;
 
 /// As one statement, or one step of a job, uses it.
-struct Cluster<'a>(&'a Context);
-
-pub(crate) fn runner(context: &Context) -> Result<Box<dyn Runner + '_>> {
-    if context.engine.settings.get(&keys::SCHEDULER).is_empty() {
-        bail!(Invalid, "computing on a cluster needs the setting cluster.scheduler");
-    }
-    Ok(Box::new(Cluster(context)))
+struct Cluster {
+    compute: Arc<Compute>,
+    /// The engine's settings.
+    settings: Settings,
+    /// `cluster.minimum.size`, as the session has it.
+    least_bytes: ByteSize,
+    operation: Arc<Operation>,
+    /// Set for a job's steps.
+    journal: Option<Journal>,
 }
 
-impl Cluster<'_> {
-    fn tell(&self, line: String) {
-        match self.0.job {
-            Some(job) => Journal::of(&self.0.engine.warehouse, job).log(&format!("  {line}")),
-            None => self.0.operation.log(line.clone()),
-        }
-        *self.0.whereabouts.lock() = Some(line);
-    }
+pub(crate) fn executor(
+    compute: &Arc<Compute>,
+    of_engine: &Settings,
+    of_session: &Settings,
+    operation: &Arc<Operation>,
+    journal: Option<Journal>,
+) -> Arc<dyn Executor> {
+    Arc::new(Cluster {
+        compute: compute.clone(),
+        settings: of_engine.clone(),
+        least_bytes: of_session.get(&keys::CLUSTER_MINIMUM),
+        operation: operation.clone(),
+        journal,
+    })
+}
 
-    fn local(&self) -> &Compute {
-        &self.0.engine.compute
+impl Cluster {
+    fn tell(&self, line: String) {
+        match &self.journal {
+            Some(journal) => journal.log(&format!("  {line}")),
+            None => self.operation.notes.log(line.clone()),
+        }
+        *self.operation.placement.lock() = Some(line);
     }
 
     fn stay(&self, reason: &str) {
         self.tell(format!("In the engine, not on the cluster: {reason}"));
     }
 
-    async fn ship(&self, plan: &LogicalPlan, lane: Lane) -> Option<Shipment> {
-        match Shipment::of(self.0, plan, lane).await {
+    async fn ship(&self, plan: &LogicalPlan, mode: RunMode) -> Result<Option<Shipment>> {
+        if self.settings.get(&keys::SCHEDULER).is_empty() {
+            bail!(Invalid, "computing on a cluster needs the setting cluster.scheduler");
+        }
+        match Shipment::of(self, plan, mode).await {
             Ok(shipment) => {
-                self.tell(format!("On the cluster at {}", self.0.engine.settings.get(&keys::SCHEDULER)));
-                Some(shipment)
+                self.tell(format!("On the cluster at {}", self.settings.get(&keys::SCHEDULER)));
+                Ok(Some(shipment))
             }
             Err(reason) => {
                 self.stay(&reason);
-                None
+                Ok(None)
             }
         }
     }
 }
 
 #[async_trait]
-impl Runner for Cluster<'_> {
-    async fn run(&self, plan: LogicalPlan, lane: Lane) -> Result<Running> {
-        let Some(Shipment { steps, message }) = self.ship(&plan, lane).await else {
-            return self.local().run(plan, lane).await;
+impl Executor for Cluster {
+    async fn run(&self, plan: LogicalPlan, mode: RunMode) -> Result<Running> {
+        let Some(Shipment { steps, message }) = self.ship(&plan, mode).await? else {
+            return self.compute.run(plan, mode).await;
         };
-        let (scheduler, mut attempts) = (Scheduler::of(&self.0.engine.settings), 1..ATTEMPTS);
+        let (scheduler, mut attempts) = (Scheduler::of(&self.settings), 1..ATTEMPTS);
         let cause = loop {
             match scheduler.run(message.clone(), steps.schema()).await? {
                 Ending::Failed(cause) => break cause,
@@ -91,16 +111,16 @@ impl Runner for Cluster<'_> {
         // Ballista passes on only a printout of the error. If the data is at fault, the engine meets the same.
         let warning = format!("it failed on the cluster: {cause}");
         self.stay(&warning);
-        self.0
-            .operation
+        self.operation
+            .notes
             .warn(ErrorKind::Warning.error(format!("the plan ran again in the engine, since {warning}")));
-        self.local().run(plan, lane).await
+        self.compute.run(plan, mode).await
     }
 
-    async fn steps(&self, plan: LogicalPlan, lane: Lane) -> Result<Arc<dyn ExecutionPlan>> {
-        match self.ship(&plan, lane).await {
+    async fn steps(&self, plan: LogicalPlan, mode: RunMode) -> Result<Arc<dyn ExecutionPlan>> {
+        match self.ship(&plan, mode).await? {
             Some(shipment) => Ok(shipment.steps),
-            None => self.local().steps(plan, lane).await,
+            None => self.compute.steps(plan, mode).await,
         }
     }
 }

@@ -13,15 +13,15 @@ use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use cubegate_conf::{Home, Settings, keys};
 use cubegate_protocol::{Error, ErrorKind, Result};
+use cubegate_storage::store::ObjectStores;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::{TcpListener, TcpStream};
 
+use super::checkpoints::CheckpointedTasks;
 use super::codec::Codec;
-use super::leash::LeashedTasks;
 use super::submit::LARGEST_MESSAGE;
-use crate::store::ObjectStores;
 
 /// In seconds. Executors call once in each.
 const SHORTEST_TIMEOUT: u64 = 6;
@@ -108,7 +108,7 @@ pub async fn serve_executor(
         grpc_max_decoding_message_size: LARGEST_MESSAGE as u32,
         grpc_max_encoding_message_size: LARGEST_MESSAGE as u32,
         override_physical_codec: Some(Arc::new(Codec::default())),
-        override_execution_engine: Some(Arc::new(LeashedTasks(DefaultExecutionEngine::new()))),
+        override_execution_engine: Some(Arc::new(CheckpointedTasks(DefaultExecutionEngine::new()))),
         override_runtime_producer: Some(Arc::new(move |_| {
             runtime().with_temp_file_path(&spills).build_arc()
         })),

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use cubegate_conf::keys;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use cubegate_base::error::{Result, bail, for_client};
+use cubegate_base::plans::{has_node, scanned};
+use cubegate_exec::mode::RunMode;
+use cubegate_exec::scan::CuboidTable;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::HashJoinExec;
@@ -12,13 +15,9 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 
+use super::Cluster;
 use super::codec::Codec;
 use super::fitness::{bytes_read, require_fit};
-use crate::compute::Lane;
-use crate::context::Context;
-use crate::cube::CuboidTable;
-use crate::error::{Result, bail, for_client};
-use crate::source::provider_of;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -29,34 +28,25 @@ pub struct Shipment {
 
 impl Shipment {
     /// Or why the plan stays in the engine.
-    pub async fn of(context: &Context, plan: &LogicalPlan, lane: Lane) -> Result<Self, String> {
-        if context.operation.is_concealed() {
+    pub(super) async fn of(cluster: &Cluster, plan: &LogicalPlan, mode: RunMode) -> Result<Self, String> {
+        if cluster.operation.notes.is_concealed() {
             return Err("a row filter or a view guards its rows".to_owned());
-        } else if context.job.is_none() && reads_cube(plan) {
+        } else if cluster.journal.is_none() && has_node(plan, |node| scanned::<CuboidTable>(node).is_some()) {
             return Err("a cube answers it".to_owned());
-        } else if matches!(lane, Lane::Ordered | Lane::Unoptimized | Lane::Cautious) {
+        } else if matches!(mode, RunMode::Ordered | RunMode::Unoptimized | RunMode::FewRules) {
             return Err("its rows must keep their order".to_owned());
         }
         let cannot_carry = |error| format!("Ballista cannot carry it: {}", for_client(&error));
-        let steps = context.engine.compute.physical_plan(plan.clone(), Lane::Cluster).await;
+        let steps = cluster.compute.physical_plan(plan.clone(), RunMode::Cluster).await;
         let steps = steps.and_then(gather_joins).map_err(cannot_carry)?;
         require_fit(&steps)?;
-        let (bytes, least) = (bytes_read(&steps), context.state.settings.get(&keys::CLUSTER_MINIMUM));
+        let (bytes, least) = (bytes_read(&steps), cluster.least_bytes);
         if bytes < least.as_u64() {
             let (bytes, least) = (ByteSize(bytes).display().si(), least.display().si());
             return Err(format!("its files have {bytes}, and cluster.minimum.size is {least}"));
         }
-        Ok(Self { message: encode(context, &steps).map_err(cannot_carry)?, steps })
+        Ok(Self { message: encode(cluster, &steps).map_err(cannot_carry)?, steps })
     }
-}
-
-fn reads_cube(plan: &LogicalPlan) -> bool {
-    let mut found = false;
-    let _ = plan.apply_with_subqueries(|node| {
-        found |= matches!(node, LogicalPlan::TableScan(scan) if provider_of::<CuboidTable>(scan).is_some());
-        Ok(TreeNodeRecursion::Continue)
-    });
-    found
 }
 
 /// Ballista may spread a join over many tasks, although the steps above count on one.
@@ -71,10 +61,10 @@ fn gather_joins(plan: Plan) -> Result<Plan> {
 }
 
 /// What cannot be read back here would fail on the scheduler.
-fn encode(context: &Context, steps: &Plan) -> Result<Vec<u8>> {
+fn encode(cluster: &Cluster, steps: &Plan) -> Result<Vec<u8>> {
     let (codec, mut message) = (Codec::default(), Vec::new());
     PhysicalPlanNode::try_from_physical_plan(steps.clone(), &codec)?.try_encode(&mut message)?;
-    let task = context.engine.compute.state().task_ctx();
+    let task = cluster.compute.state().task_ctx();
     if !has_same_limits(
         steps,
         &PhysicalPlanNode::try_decode(&message)?.try_into_physical_plan(&task, &codec)?,

@@ -9,6 +9,8 @@ use ballista_core::serde::protobuf::{
     CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobStatusParams, KeyValuePair,
     PartitionLocation, RemoveSessionParams, execute_query_params, execute_query_result, job_status,
 };
+use cubegate_base::error::{Result, failure};
+use cubegate_base::network::{self, within};
 use cubegate_conf::{Settings, keys};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::DataFusionError;
@@ -17,9 +19,6 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use futures::StreamExt;
 use tonic::transport::Channel;
 use uuid::Uuid;
-
-use crate::error::{Result, failure};
-use crate::network::{self, within};
 
 pub const LARGEST_MESSAGE: usize = 256 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(25);

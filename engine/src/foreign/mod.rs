@@ -8,13 +8,14 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use cubegate_base::network;
 use cubegate_conf::{Home, Settings, keys, placeholders};
 use cubegate_protocol::{ErrorKind, Result};
 
 pub use session::ForeignSession;
 
 use self::process::Process;
-use crate::{Identity, network};
+use crate::identity::Identity;
 
 pub struct ForeignServer {
     /// Of its type.

@@ -6,11 +6,10 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use cubegate_base::network;
 use parking_lot::Mutex;
 use tokio::process::{ChildStdin, Command};
 use tokio::sync::watch;
-
-use crate::network;
 
 /// It ends its whole process group once its input closes, as that does even if this process is killed.
 const GUARD: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 4; kill -KILL 0";

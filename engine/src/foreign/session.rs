@@ -3,7 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use cubegate_base::error::{Result, bail, failure, wrap};
+use cubegate_base::network;
+use cubegate_base::rows::Outcome;
 use cubegate_conf::is_for_other_engines;
+use cubegate_planner::view::StatementView;
 use cubegate_protocol::hive::Client;
 use cubegate_protocol::{
     Backend, Error, ErrorKind, Fetch, OpenSession, OperationHandle, Request, SessionHandle, State, Statement,
@@ -14,10 +18,6 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, stream};
 
 use super::ForeignServer;
-use crate::context::Context;
-use crate::error::{Result, bail, failure, wrap};
-use crate::execute::Outcome;
-use crate::network;
 
 const PAGE_ROWS: usize = 10_000;
 /// For a server that answers at once whether or not the statement has ended.
@@ -66,18 +66,18 @@ impl ForeignSession {
         .await
     }
 
-    pub async fn execute(self: &Arc<Self>, context: &Context, sql: &str) -> Result<Outcome> {
-        if context.parameters.is_some() || context.describe_only {
+    pub async fn execute(self: &Arc<Self>, view: &StatementView, sql: &str) -> Result<Outcome> {
+        if view.parameters.is_some() || view.describe_only {
             bail!(
                 Unsupported,
                 "this engine.type takes no parameters, and describes a statement only by running it"
             );
         }
-        self.answer(context, Request::Statement(Statement::from(sql))).await
+        self.answer(view, Request::Statement(Statement::from(sql))).await
     }
 
-    pub async fn answer(self: &Arc<Self>, context: &Context, request: Request) -> Result<Outcome> {
-        let (session, own) = (self.clone(), context.operation.clone());
+    pub async fn answer(self: &Arc<Self>, view: &StatementView, request: Request) -> Result<Outcome> {
+        let (session, own) = (self.clone(), view.notes.clone());
         let (operation, schema, affected_rows) = call(async move {
             let Self { client, user, handle } = &*session;
             let operation =

@@ -4,21 +4,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use chrono::Utc;
+use cubegate_base::error::{Result, bail, wrap};
 use cubegate_conf::{EngineMode, keys};
+use cubegate_cubes::journal::Journal;
 use cubegate_protocol::{ErrorKind, Progress};
-use uuid::Uuid;
+use cubegate_storage::catalog::{Catalog, Change, Cube, Job, JobState, Task};
+use cubegate_storage::ids::JobId;
+use cubegate_syntax::command::Steering;
 
-use super::Journal;
-use super::attend::{Hold, LOOK_INTERVAL, ending};
-use crate::catalog::{Catalog, Change, Cube, Job, JobState, Task};
-use crate::context::{Context, Shared};
-use crate::error::{Result, bail, wrap};
-use crate::sql::Steering;
+use super::holder::{Hold, LOOK_INTERVAL, ending};
+use crate::context::{EngineState, StatementContext};
 
 const MOST_WAITING: usize = 1000;
 
 /// A lease, unless this engine leaves its jobs to the job engine.
-pub async fn hold(engine: &Arc<Shared>) -> Result<Option<Hold>> {
+pub async fn hold(engine: &Arc<EngineState>) -> Result<Option<Hold>> {
     match engine.settings.get(&keys::ENGINE_MODE) {
         EngineMode::Query | EngineMode::Receiver => Ok(None),
         _ => Hold::take(engine).await.map(Some),
@@ -26,26 +26,26 @@ pub async fn hold(engine: &Arc<Shared>) -> Result<Option<Hold>> {
 }
 
 pub fn is_busy(catalog: &Catalog, cube: &Cube) -> bool {
-    catalog.jobs().any(|job| job.cube_id == cube.origin.id && !job.state.has_ended())
+    catalog.jobs().any(|job| job.cube_id == cube.id() && !job.state.has_ended())
 }
 
 /// The change that adds a job.
 pub fn submission(
     catalog: &Catalog,
     cube: &Cube,
-    (id, task): (Uuid, Task),
+    (id, task): (JobId, Task),
     user: &str,
     hold: Option<&Hold>,
 ) -> Result<Change> {
     if catalog.jobs().filter(|job| job.submitter == user && !job.state.has_ended()).count() >= MOST_WAITING {
         bail!(Exhausted, "{MOST_WAITING} jobs of user {user} are waiting already");
-    } else if catalog.cube(&cube.name)?.origin.id != cube.origin.id {
+    } else if catalog.cube(&cube.name)?.id() != cube.id() {
         bail!(Conflict, "cube {} has just been replaced", cube.name);
     }
     Ok(Change::PutJob(Arc::new(Job {
         id,
         cube: cube.name.clone(),
-        cube_id: cube.origin.id,
+        cube_id: cube.id(),
         task,
         submitter: user.to_owned(),
         submitted: Utc::now(),
@@ -60,8 +60,8 @@ pub fn submission(
     })))
 }
 
-pub async fn submit(context: &Context, cube: &Cube, task: Task) -> Result<Uuid> {
-    let (id, hold, user) = (Uuid::new_v4(), hold(&context.engine).await?, context.session.user.name());
+pub async fn submit(context: &StatementContext, cube: &Cube, task: Task) -> Result<JobId> {
+    let (id, hold, user) = (JobId::random(), hold(&context.engine).await?, context.session.user.name());
     context.engine.log.commit(None, |catalog| {
         Ok(vec![submission(catalog, cube, (id, task.clone()), user, hold.as_ref())?])
     })?;
@@ -73,7 +73,7 @@ pub async fn submit(context: &Context, cube: &Cube, task: Task) -> Result<Uuid> 
 }
 
 /// Cancels a job if the statement that waits for it ends first.
-struct Waiting<'a>(&'a Shared, Option<Uuid>);
+struct Waiting<'a>(&'a EngineState, Option<JobId>);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
@@ -85,15 +85,15 @@ impl Drop for Waiting<'_> {
 }
 
 /// Shows the job's log and progress as the statement's own, until it ends.
-pub async fn follow(context: &Context, id: Uuid) -> Result<()> {
+pub async fn follow(context: &StatementContext, id: JobId) -> Result<()> {
     let (engine, operation) = (&context.engine, &context.operation);
     let (journal, mut waiting) = (Journal::of(&engine.warehouse, id), Waiting(engine, Some(id)));
     let (mut news, mut offset) = (engine.jobs.news.subscribe(), 0);
     operation.stand_aside();
     loop {
         let job = engine.log.current()?.job(id)?.clone();
-        if context.rights().reads_all_of(&job.cube) {
-            journal.read_log(&mut offset).lines().for_each(|line| operation.log(line.to_owned()));
+        if context.view.rights().reads_all_of(&job.cube) {
+            journal.read_log(&mut offset).lines().for_each(|line| operation.notes.log(line.to_owned()));
         }
         journal.progress().into_iter().for_each(|progress| operation.show_progress(progress));
         let unrecorded = job.holder.and_then(|holder| engine.jobs.held.get(&holder)?.clone());
@@ -102,6 +102,7 @@ pub async fn follow(context: &Context, id: Uuid) -> Result<()> {
             let whole = journal.progress().filter(|_| job.state == JobState::Finished);
             whole.into_iter().for_each(|last| operation.show_progress(Progress { done: last.total, ..last }));
             let recorded = context
+                .view
                 .rights()
                 .error_of(&job)
                 .map(|(state, message)| ErrorKind::from_sql_state(state).error(message));
@@ -123,18 +124,14 @@ fn canceling(catalog: &Catalog, job: &Job) -> Vec<Change> {
 
 /// For the commit that drops or purges a cube.
 pub fn cancel_all(catalog: &Catalog, cube: &Cube) -> Vec<Change> {
-    catalog
-        .jobs()
-        .filter(|job| job.cube_id == cube.origin.id)
-        .flat_map(|job| canceling(catalog, job))
-        .collect()
+    catalog.jobs().filter(|job| job.cube_id == cube.id()).flat_map(|job| canceling(catalog, job)).collect()
 }
 
-pub async fn steer(engine: &Arc<Shared>, id: Uuid, steering: Steering) -> Result<()> {
+pub async fn steer(engine: &Arc<EngineState>, id: JobId, steering: Steering) -> Result<()> {
     let hold = if steering == Steering::Resume { hold(engine).await? } else { None };
     engine.log.commit(None, |catalog| {
         let job = Job::clone(catalog.job(id)?);
-        let has_cube = catalog.find_cube(&job.cube).is_some_and(|cube| cube.origin.id == job.cube_id);
+        let has_cube = catalog.find_cube(&job.cube).is_some_and(|cube| cube.id() == job.cube_id);
         let changed = match (steering, job.state) {
             (Steering::Cancel, state) if !state.has_ended() => return Ok(canceling(catalog, &job)),
             (Steering::Pause, JobState::Pending | JobState::Running) => {

@@ -4,26 +4,26 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
+use cubegate_base::error::Result;
 use cubegate_conf::keys;
+use cubegate_cubes::journal::Journal;
 use cubegate_ha::Space;
 use cubegate_protocol::ErrorKind;
-use uuid::Uuid;
+use cubegate_storage::catalog::{Change, Job, JobState};
+use cubegate_storage::ids::LeaseId;
 
-use super::Journal;
-use super::attend::{Hold, end};
-use crate::catalog::{Change, Job, JobState};
-use crate::context::Shared;
-use crate::error::Result;
+use super::holder::{Hold, end};
+use crate::context::EngineState;
 
 /// A job that kills each engine must not go round for ever.
 const MOST_LOSSES: u32 = 5;
 
 /// Each holder's last sign of life, and when this engine first saw it. Hosts' clocks then need not agree.
 #[derive(Default)]
-pub struct Lookout(HashMap<Uuid, (Option<SystemTime>, Instant)>);
+pub struct JobMonitor(HashMap<LeaseId, (Option<SystemTime>, Instant)>);
 
-impl Lookout {
-    pub async fn free_orphans(&mut self, engine: &Shared) -> Result<()> {
+impl JobMonitor {
+    pub async fn free_orphans(&mut self, engine: &EngineState) -> Result<()> {
         let catalog = engine.log.polled()?;
         let foreign = catalog
             .jobs()
@@ -50,7 +50,7 @@ impl Lookout {
         Ok(())
     }
 
-    pub async fn adopt(engine: &Arc<Shared>) -> Result<()> {
+    pub async fn adopt(engine: &Arc<EngineState>) -> Result<()> {
         let is_free = |job: &&Arc<Job>| job.state == JobState::Pending && job.holder.is_none();
         let (catalog, mut taken) = (engine.log.polled()?, Vec::new());
         for job in Vec::from_iter(catalog.jobs().filter(is_free)) {
@@ -70,7 +70,7 @@ impl Lookout {
     }
 }
 
-fn free(engine: &Shared, seen: &Job, cause: &str) -> Result<()> {
+fn free(engine: &EngineState, seen: &Job, cause: &str) -> Result<()> {
     let losses = seen.losses + u32::from(seen.state == JobState::Running);
     if losses == MOST_LOSSES {
         let error = ErrorKind::Unavailable

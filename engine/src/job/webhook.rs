@@ -2,18 +2,22 @@
 
 use std::time::Duration;
 
+use cubegate_base::network;
 use cubegate_conf::keys;
-use ureq::tls::TlsConfig;
+use cubegate_cubes::journal::Journal;
+use cubegate_storage::catalog::Job;
+use reqwest::Client;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::redirect::Policy;
+use tokio::task::block_in_place;
 
-use super::Journal;
-use crate::catalog::Job;
-use crate::context::Shared;
+use crate::context::EngineState;
 
 const TRIES: u32 = 3;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// In the background.
-pub fn announce(engine: &Shared, job: &Job) {
+pub fn announce(engine: &EngineState, job: &Job) {
     let (url, journal) = (engine.settings.get(&keys::WEBHOOK).0, Journal::of(&engine.warehouse, job.id));
     if url.is_empty() {
         return;
@@ -29,20 +33,21 @@ pub fn announce(engine: &Shared, job: &Job) {
         "error": job.error.as_ref().map(|(_, message)| message),
     });
     let in_flight = engine.jobs.announcements.clone();
-    std::thread::spawn(move || {
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let config = ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT));
-        let agent = config.proxy(None).max_redirects(0).build().new_agent();
+    network::runtime().spawn(async move {
+        let post = async || {
+            let client = Client::builder().timeout(TIMEOUT).no_proxy().redirect(Policy::none()).build()?;
+            let request = client.post(&url).header(CONTENT_TYPE, "application/json").body(body.to_string());
+            request.send().await?.error_for_status()
+        };
         for attempt in 1..=TRIES {
-            let Err(cause) = agent.post(&url).content_type("application/json").send(body.to_string()) else {
-                break;
-            };
+            let Err(cause) = post().await else { break };
             // The address may hold a secret, and users can read a job's log.
-            tracing::warn!("cannot post to job.webhook.url: {}", cause.to_string().replace(&url, "it"));
+            tracing::warn!("cannot post to job.webhook.url: {:?}", cause.without_url());
             match attempt {
-                TRIES => journal.log("The webhook could not be told; the engine's log says why"),
-                _ => std::thread::sleep(Duration::from_secs(attempt.into())),
+                TRIES => {
+                    block_in_place(|| journal.log("The webhook could not be told; the engine's log says why"))
+                }
+                _ => tokio::time::sleep(Duration::from_secs(attempt.into())).await,
             }
         }
         drop(in_flight);

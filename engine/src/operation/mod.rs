@@ -1,17 +1,22 @@
 //! One running statement: its state, its log, and the rows on their way to the client.
 
-mod panics;
+mod admission;
+mod cursor;
+mod history;
 mod producer;
 mod records;
 
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use cubegate_protocol::report::{self, OperationReport};
-use cubegate_protocol::{Error, ErrorKind, Fetch, PAGE_LOST, Page, Progress, Result, State, Status};
+use cubegate_base::notes::Notes;
+use cubegate_base::work::{Cancellation, Work};
+use cubegate_cubes::route::RouteReport;
+use cubegate_protocol::report::OperationReport;
+use cubegate_protocol::{ErrorKind, Fetch, PAGE_LOST, Page, Progress, Result, State, Status, report};
+use cubegate_storage::warehouse::Pin;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -19,26 +24,20 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-pub use panics::{contain_panic, is_abandonment};
-pub use producer::Producer;
+pub use admission::Admission;
+pub use history::History;
 
-use crate::activity::Activity;
-use crate::catalog::{Content, Object, Table};
-use crate::cursor::Cursor;
-use crate::error::wrap;
-use crate::history::excerpt;
-use crate::route::RouteReport;
-use crate::session::Session;
-use crate::turns::Turn;
-use crate::warehouse::Pin;
-use crate::work::{Work, canceled, timed_out};
+use self::admission::AdmissionPermit;
+use self::cursor::ResultCursor;
+use self::producer::Producer;
+use crate::session::{Activity, Session, excerpt};
 
 /// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
 const READ_AHEAD: usize = 4;
 /// How long a cancel waits to see the work stop.
 const CANCEL_WAIT: Duration = Duration::from_secs(5);
 
-/// How long a fetch waits to hear that another courier's page has arrived.
+/// How long a fetch waits to hear that another fetcher's page has arrived.
 const CONFIRMATION_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Operation {
@@ -53,23 +52,21 @@ pub struct Operation {
     route: Mutex<Option<Arc<RouteReport>>>,
     status: watch::Sender<Status>,
     schema: OnceLock<SchemaRef>,
-    /// The lines, and how many of them were fetched.
-    log: Mutex<(Vec<String>, usize)>,
-    cursor: tokio::sync::Mutex<Cursor>,
+    pub notes: Arc<Notes>,
+    /// How many lines of the log have been fetched.
+    fetched_lines: Mutex<usize>,
+    /// Says where the last plan was sent, if it was meant for the cluster.
+    pub placement: Mutex<Option<String>>,
+    cursor: tokio::sync::Mutex<ResultCursor>,
     /// Who has the last page, until it is known to have arrived.
-    courier: watch::Sender<Option<i64>>,
+    fetcher: watch::Sender<Option<i64>>,
     has_lost_page: AtomicBool,
-    canceled: CancellationToken,
+    pub cancellation: Cancellation,
     work: Arc<Work>,
     stopped: CancellationToken,
     /// It keeps the files that the statement reads, until the last row is computed.
     pin: Mutex<Option<Pin>>,
-    turn: Mutex<Option<Turn>>,
-    timeout: Option<Duration>,
-    /// For the audit log.
-    pub used: Mutex<BTreeSet<String>>,
-    /// Set if it reads more than its user may see. It has the words by which errors refer to such tables.
-    concealed: Mutex<Option<Vec<String>>>,
+    permit: Mutex<Option<AdmissionPermit>>,
 }
 
 impl Operation {
@@ -88,20 +85,19 @@ impl Operation {
             statement: excerpt(statement),
             started: Utc::now(),
             ended: OnceLock::new(),
-            courier: watch::Sender::default(),
+            fetcher: watch::Sender::default(),
             has_lost_page: false.into(),
             route: Mutex::default(),
             status: watch::Sender::default(),
             schema: OnceLock::new(),
-            log: Mutex::default(),
-            cursor: Cursor::new(incoming).into(),
-            canceled: CancellationToken::new(),
+            notes: Arc::default(),
+            fetched_lines: Mutex::default(),
+            placement: Mutex::default(),
+            cursor: ResultCursor::new(incoming).into(),
+            cancellation: Cancellation { token: CancellationToken::new(), timeout },
             stopped: CancellationToken::new(),
             pin: Mutex::default(),
-            turn: Mutex::default(),
-            timeout,
-            used: Mutex::default(),
-            concealed: Mutex::default(),
+            permit: Mutex::default(),
         });
         (operation.clone(), Producer { operation, batches, computed_for: Duration::ZERO, max_rows: u64::MAX })
     }
@@ -113,20 +109,7 @@ impl Operation {
     /// For a statement that from now on only waits for work elsewhere.
     pub fn stand_aside(&self) {
         self.pin.lock().take();
-        self.turn.lock().take();
-    }
-
-    pub fn wait_for<T>(
-        &self,
-        work: impl Future<Output = crate::error::Result<T>>,
-    ) -> crate::error::Result<T> {
-        let timeout = self.timeout.unwrap_or(Duration::MAX);
-        let timed = async {
-            tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| Err(wrap(timed_out(timeout))))
-        };
-        let work = self.canceled.run_until_cancelled(timed);
-        let outcome = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work));
-        outcome.unwrap_or_else(|| Err(wrap(canceled())))
+        self.permit.lock().take();
     }
 
     pub fn route(&self) -> Option<Arc<RouteReport>> {
@@ -140,42 +123,6 @@ impl Operation {
 
     pub fn forget_route(&self) {
         self.route.lock().take();
-    }
-
-    pub fn note_use(&self, object: &Object) {
-        self.used.lock().insert(object.to_string());
-    }
-
-    pub fn conceal(&self, table: &Table) {
-        let location =
-            if let Content::External { location, .. } = &table.content { location.to_str() } else { None };
-        let marks = location.map(str::to_owned).into_iter().chain([format!("table {}: ", table.name)]);
-        self.concealed.lock().get_or_insert_default().extend(marks);
-    }
-
-    pub fn is_concealed(&self) -> bool {
-        self.concealed.lock().is_some()
-    }
-
-    /// An error about a file names it, and may quote any of its rows.
-    pub fn fit_for_user(&self, error: Error) -> Error {
-        let is_about_file = |locations: &Vec<String>| {
-            error.kind == ErrorKind::Storage
-                || locations.iter().any(|location| error.message.contains(location))
-        };
-        match self.concealed.lock().as_ref().is_some_and(is_about_file) {
-            true => ErrorKind::Storage.error("a table's files cannot be read; its owner can see why"),
-            false => error,
-        }
-    }
-
-    pub fn log(&self, line: String) {
-        self.log.lock().0.push(line);
-    }
-
-    pub fn warn(&self, warning: Error) {
-        self.log(format!("Warning: {warning}"));
-        self.status.send_modify(|status| status.warnings.push(warning));
     }
 
     pub fn show_progress(&self, progress: Progress) {
@@ -192,6 +139,7 @@ impl Operation {
 
     fn current_status(&self) -> Status {
         let mut status = self.status.borrow().clone();
+        status.warnings = self.notes.warnings();
         if self.has_lost_page.load(Ordering::Relaxed) {
             let message = "a page of the result may have been lost with a gateway or a connection; run the statement again";
             status.state = State::Failed(ErrorKind::Conflict.error(message));
@@ -238,8 +186,8 @@ impl Operation {
     pub async fn fetch(&self, fetch: Fetch) -> Result<Page> {
         let schema = self.schema().await?;
         let mut cursor = self.cursor.lock().await;
-        let has_arrived = |holder: &Option<i64>| fetch.rewind || holder.is_none() || *holder == fetch.courier;
-        if tokio::time::timeout(CONFIRMATION_WAIT, self.courier.subscribe().wait_for(has_arrived).map(drop))
+        let has_arrived = |holder: &Option<i64>| fetch.rewind || holder.is_none() || *holder == fetch.fetcher;
+        if tokio::time::timeout(CONFIRMATION_WAIT, self.fetcher.subscribe().wait_for(has_arrived).map(drop))
             .await
             .is_err()
         {
@@ -247,7 +195,7 @@ impl Operation {
         }
         self.failure()?;
         let (batches, last) = cursor.next_page(fetch).await?;
-        self.courier.send_replace(fetch.courier.filter(|_| !batches.is_empty()));
+        self.fetcher.send_replace(fetch.fetcher.filter(|_| !batches.is_empty()));
         // A stream that broke off must not look like one that ended.
         self.failure().map(|()| Page { schema, batches, last })
     }
@@ -257,23 +205,24 @@ impl Operation {
         self.abandon();
     }
 
-    pub fn confirm_page(&self, courier: i64) {
-        if courier == PAGE_LOST {
+    pub fn confirm_page(&self, fetcher: i64) {
+        if fetcher == PAGE_LOST {
             self.lose_page();
         }
-        self.courier.send_if_modified(|holder| holder.take_if(|holder| *holder == courier).is_some());
+        self.fetcher.send_if_modified(|holder| holder.take_if(|holder| *holder == fetcher).is_some());
     }
 
     pub fn fetch_log(&self, fetch: Fetch) -> Vec<String> {
-        let (lines, fetched) = &mut *self.log.lock();
-        let start = if fetch.rewind { 0 } else { *fetched };
-        *fetched = lines.len().min(start.saturating_add(fetch.max_rows));
-        lines[start..*fetched].to_vec()
+        let mut fetched = self.fetched_lines.lock();
+        let first = if fetch.rewind { 0 } else { *fetched };
+        let lines = self.notes.log_lines(first, fetch.max_rows);
+        *fetched = first + lines.len();
+        lines
     }
 
     pub fn abandon(&self) {
         self.work.stop();
-        self.canceled.cancel();
+        self.cancellation.token.cancel();
     }
 
     /// Only the producer sets the state, so a write that has committed is never reported as canceled.

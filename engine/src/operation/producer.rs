@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cubegate_base::error::for_client;
+use cubegate_base::panics::contain_panic;
+use cubegate_base::rows::Outcome;
+use cubegate_base::work::{canceled, timed_out};
 use cubegate_protocol::{ErrorKind, Result, State, Status};
+use cubegate_storage::catalog::{CatalogLog, outlived_grace};
 use datafusion::arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use tokio::sync::mpsc;
 
-use super::{Operation, contain_panic};
-use crate::catalog::outlived_grace;
-use crate::context::Shared;
-use crate::error::for_client;
-use crate::execute::Outcome;
-use crate::turns::Turns;
-use crate::work::{canceled, timed_out};
+use super::Operation;
+use super::admission::Admission;
 
 pub struct Producer {
     pub(super) operation: Arc<Operation>,
@@ -28,18 +28,18 @@ impl Producer {
     /// Does the work and streams its rows. `record` hears the outcome before any client can.
     pub async fn run(
         mut self,
-        engine: &Shared,
-        work: impl Future<Output = crate::error::Result<Outcome>>,
+        (admission, log): (&Admission, &CatalogLog),
+        work: impl Future<Output = datafusion::error::Result<Outcome>>,
         record: impl FnOnce(Result<u64>),
     ) {
         let operation = self.operation.clone();
         let outcome = tokio::select! {
             biased;
-            () = operation.canceled.cancelled() => Err(canceled()),
+            () = operation.cancellation.token.cancelled() => Err(canceled()),
             () = operation.work.evicted.cancelled() => Err(ErrorKind::Exhausted.error(
                 "the rest of this result was not fetched while other statements needed its memory; run it again",
             )),
-            outcome = operation.work.clone().run(contain_panic(self.produce(&engine.turns, work))) => outcome,
+            outcome = operation.work.clone().run(contain_panic(self.produce(admission, work))) => outcome,
         };
         match outcome {
             // Beyond a LIMIT other threads may still be at work.
@@ -54,12 +54,12 @@ impl Producer {
         let pin = operation.pin.lock().take();
         operation.stand_aside();
         let was_swept =
-            || pin.is_some_and(|pin| engine.log.current().is_ok_and(|catalog| pin.version() < catalog.swept));
+            || pin.is_some_and(|pin| log.current().is_ok_and(|catalog| pin.version() < catalog.swept));
         let outcome = outcome.map_err(|error| {
             if error.kind == ErrorKind::Storage && was_swept() { outlived_grace() } else { error }
         });
         record(outcome.clone());
-        let outcome = outcome.map_err(|error| operation.fit_for_user(error));
+        let outcome = outcome.map_err(|error| operation.notes.redact(error));
         operation.status.send_modify(|status| {
             status.state = outcome.map_or_else(State::Failed, |_| State::Finished);
             // Within the change, so whoever sees the stream end also sees why.
@@ -70,12 +70,12 @@ impl Producer {
 
     async fn produce(
         &mut self,
-        turns: &Turns,
-        work: impl Future<Output = crate::error::Result<Outcome>>,
+        admission: &Admission,
+        work: impl Future<Output = datafusion::error::Result<Outcome>>,
     ) -> Result<u64> {
         let session = self.operation.session.clone();
-        let turn = self.compute(turns.take(&session, false)).await?;
-        *self.operation.turn.lock() = Some(turn);
+        let permit = self.compute(admission.take(&session, false)).await?;
+        *self.operation.permit.lock() = Some(permit);
         let mut stream = match self.compute(work).await? {
             Outcome::Rows(stream) => stream,
             Outcome::Done { affected_rows } => {
@@ -97,7 +97,7 @@ impl Producer {
             rows += batch.num_rows() as u64;
             let waits_for_client = self.batches.capacity() == 0;
             if waits_for_client {
-                self.operation.turn.lock().take();
+                self.operation.permit.lock().take();
                 let finish = |status: &mut Status| {
                     std::mem::replace(&mut status.state, State::Finished) == State::Running
                 };
@@ -110,15 +110,15 @@ impl Producer {
             if rows == self.max_rows {
                 break;
             } else if waits_for_client {
-                let turn = self.compute(turns.take(&session, true)).await?;
-                *self.operation.turn.lock() = Some(turn);
+                let permit = self.compute(admission.take(&session, true)).await?;
+                *self.operation.permit.lock() = Some(permit);
             }
         }
         Ok(rows)
     }
 
-    async fn compute<T>(&mut self, step: impl Future<Output = crate::error::Result<T>>) -> Result<T> {
-        let Some(timeout) = self.operation.timeout else {
+    async fn compute<T>(&mut self, step: impl Future<Output = datafusion::error::Result<T>>) -> Result<T> {
+        let Some(timeout) = self.operation.cancellation.timeout else {
             return step.await.map_err(|error| for_client(&error));
         };
         let left = timeout.checked_sub(self.computed_for).ok_or_else(|| timed_out(timeout))?;

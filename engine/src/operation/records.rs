@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use chrono::Utc;
+use cubegate_cubes::route::RouteReport;
 use cubegate_protocol::audit::Audit;
 use cubegate_protocol::report::{Outcome, Query};
 use cubegate_protocol::{Error, User};
 use serde_json::json;
 
 use super::Operation;
-use crate::context::Shared;
-use crate::history::excerpt;
-use crate::route::RouteReport;
+use super::history::History;
+use crate::session::excerpt;
 
 impl Operation {
     pub fn record_start(&self, audit: &Audit, statement: &str) {
@@ -28,28 +28,33 @@ impl Operation {
         audit.record("statement", facts);
     }
 
-    pub fn record_end(&self, engine: &Shared, duration: Duration, outcome: Result<u64, Error>) {
+    pub fn record_end(
+        &self,
+        (audit, history): (&Audit, &History),
+        duration: Duration,
+        outcome: Result<u64, Error>,
+    ) {
         let (user, route) = (self.session.user.name(), self.route().as_deref().map(RouteReport::name));
         let (milliseconds, rows) = (duration.as_micros() as f64 / 1000.0, outcome.as_ref().ok().copied());
         let facts = json!({
             "id": self.id,
             "user": user,
-            "objects": *self.used.lock(),
+            "objects": self.notes.used(),
             "route": route,
             "milliseconds": milliseconds,
             "rows": rows,
             "error": outcome.as_ref().err().map(|error| &error.message),
         });
-        engine.audit.record("outcome", facts);
+        audit.record("outcome", facts);
         self.ended.get_or_init(Utc::now);
 
-        let error = outcome.err().map(|error| self.fit_for_user(error));
+        let error = outcome.err().map(|error| self.notes.redact(error));
         let state = Outcome::of(error.as_ref().map(|error| error.kind));
         let sql_state = error.as_ref().map(|error| error.kind.sql_state());
         tracing::info!(user, state = state.name(), sql_state, route, rows, milliseconds, "statement ended");
-        engine.history.count(route.unwrap_or("none"), state, duration.as_secs_f64());
+        history.count(route.unwrap_or("none"), state, duration.as_secs_f64());
         if let Some(route) = self.route() {
-            engine.history.record(Query {
+            history.record(Query {
                 id: self.id,
                 session: self.session.id,
                 user: user.to_owned(),

@@ -3,21 +3,20 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDate, Utc};
+use cubegate_base::error::{Result, bail, failure};
+use cubegate_base::rows::{NULL, TIMESTAMP, row, table};
+use cubegate_connectors::source::Source;
+use cubegate_connectors::stored::Managed;
+use cubegate_exec::mode::RunMode;
+use cubegate_storage::catalog::{Column, ColumnType, Table, TableFile, WindowPart, schema_of};
+use cubegate_storage::warehouse::{DataFile, Draft, FileWriter, ParquetFile, Warehouse, append_and_yield};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::{cast, concat_batches, partition, sort_to_indices, take, take_record_batch};
 use datafusion::arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use datafusion::scalar::ScalarValue;
 
-use super::StreamOptions;
-use super::events::Rejected;
-use crate::catalog::{Column, ColumnType, DataFile, Table, TableFile, WindowPart, schema_of};
-use crate::compute::Lane;
-use crate::context::Context;
-use crate::error::{Result, bail, failure};
-use crate::execute::run_plan;
-use crate::rows::{NULL, TIMESTAMP, row, table};
-use crate::source::{Managed, Source};
-use crate::warehouse::{Draft, FileWriter, ParquetFile, Warehouse, append_and_yield};
+use crate::context::StatementContext;
+use crate::kafka::{Rejected, StreamOptions};
 
 /// A file of this size is not merged again.
 const LARGE_BYTES: u64 = 64_000_000;
@@ -115,7 +114,7 @@ pub fn crowds<K: Ord>(files: &[TableFile], key: impl Fn(&TableFile) -> Option<K>
 
 /// The rows of the files at these places, as a new write that is otherwise like the first.
 pub async fn merge(
-    context: &Context,
+    context: &StatementContext,
     table: &Arc<Table>,
     places: &[usize],
     path: String,
@@ -123,7 +122,7 @@ pub async fn merge(
     use futures::TryStreamExt;
     let (warehouse, schema) = (&context.engine.warehouse, schema_of(&table.stored_columns()));
     let source = Source::new(table.clone(), Arc::new(Managed(warehouse.clone()))).only(places.to_vec())?;
-    let mut rows = run_plan(context, source.plan()?.build()?, Lane::Ordered).await?;
+    let mut rows = context.runner().run(source.plan()?.build()?, RunMode::Ordered).await?;
     let mut file = ParquetFile::create(warehouse, path, schema.clone())?;
     while let Some(batch) = rows.try_next().await? {
         append_and_yield(&mut file, &RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?).await?;

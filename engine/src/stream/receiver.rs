@@ -6,19 +6,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
+use cubegate_base::error::{Result, bail, for_client};
+use cubegate_storage::catalog::{Change, Offsets, StreamProgress, Window, writing};
+use cubegate_storage::ids::TableId;
+use cubegate_storage::warehouse::Area;
 use datafusion::arrow::array::RecordBatch;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use super::events::{Decoder, Rejected};
-use super::kafka::{Gap, Probe, Reader, Topic, describe_gap};
-use super::{StreamOptions, find, fragments, offset_of, rejects_of};
-use crate::catalog::{Change, Offsets, StreamProgress, Window};
-use crate::context::Shared;
-use crate::error::{Result, bail, for_client};
-use crate::execute::writing;
-use crate::warehouse::Area;
+use super::{find, fragments, rejects_of};
+use crate::context::EngineState;
+use crate::kafka::{
+    Decoder, Gap, OffsetProbe, Reader, Rejected, StreamOptions, Topic, describe_gap, offset_of,
+};
 
 const POLL: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_millis(500);
@@ -39,7 +39,7 @@ pub struct Share {
 /// All that a receiver's work depends on. It starts again if that changes.
 #[derive(Clone, PartialEq)]
 pub struct Orders {
-    pub stream: Uuid,
+    pub stream: TableId,
     pub topic: Topic,
     pub options: StreamOptions,
     pub restarts: u32,
@@ -54,10 +54,10 @@ pub struct Report {
 }
 
 /// Its thread ends when this is dropped.
-pub struct Receiver(pub Arc<Work>);
+pub struct Receiver(pub Arc<Consumption>);
 
-pub struct Work {
-    engine: Arc<Shared>,
+pub struct Consumption {
+    engine: Arc<EngineState>,
     pub orders: Orders,
     pub report: Mutex<Report>,
     is_stopped: AtomicBool,
@@ -80,8 +80,8 @@ impl Share {
 }
 
 impl Receiver {
-    pub fn start(engine: &Arc<Shared>, orders: Orders) -> Result<Self> {
-        let work = Arc::new(Work {
+    pub fn start(engine: &Arc<EngineState>, orders: Orders) -> Result<Self> {
+        let work = Arc::new(Consumption {
             engine: engine.clone(),
             orders,
             report: Mutex::default(),
@@ -99,7 +99,7 @@ impl Drop for Receiver {
     }
 }
 
-impl Work {
+impl Consumption {
     /// Whatever goes wrong, it starts again from the offsets in the catalog.
     fn run(&self) {
         while !self.is_stopped.load(Ordering::Relaxed) {
@@ -121,7 +121,7 @@ impl Work {
     /// Returns when it is stopped, or the topic has other partitions.
     fn receive(&self) -> Result<()> {
         let Orders { stream, topic, options, share, .. } = &self.orders;
-        let (probe, catalog) = (Probe::new(topic)?, self.engine.log.current()?);
+        let (probe, catalog) = (OffsetProbe::new(topic)?, self.engine.log.current()?);
         let StreamProgress { offsets: stored, anchors, .. } = &find(&catalog, *stream)?.1.progress;
         let own = |ends: Offsets| Vec::from_iter(ends.into_keys().filter(|partition| share.has(*partition)));
         let partitions = own(probe.ends_after(stored)?);
@@ -169,7 +169,7 @@ impl Work {
         gaps: Vec<Gap>,
         (from, reader): (&Offsets, &Reader),
     ) -> Result<()> {
-        let (Shared { warehouse, log, .. }, Orders { stream, options, restarts, .. }) =
+        let (EngineState { warehouse, log, .. }, Orders { stream, options, restarts, .. }) =
             (&*self.engine, &self.orders);
         let (unreadable, lost) =
             (rejected.len() as u64, gaps.iter().map(|(_, gap)| gap.start.abs_diff(gap.end)).sum::<u64>());

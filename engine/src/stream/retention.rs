@@ -4,22 +4,22 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use chrono::{NaiveDateTime, Utc};
+use cubegate_base::error::Result;
+use cubegate_cubes::segment::{Manifest, read_stored};
+use cubegate_storage::catalog::{Built, Change, Table, TableFile, writing};
 
 use super::fragments::day_of;
-use super::{StreamOptions, find, rejects_of};
-use crate::catalog::{Built, Change, Table, TableFile};
-use crate::context::Shared;
-use crate::cube::{Manifest, read_stored};
-use crate::error::Result;
-use crate::execute::writing;
+use super::{find, rejects_of};
+use crate::context::EngineState;
+use crate::kafka::StreamOptions;
 
 fn paths(table: &Table, has_expired: impl Fn(&TableFile) -> bool) -> Vec<String> {
     table.files().iter().filter(|file| has_expired(file)).map(|file| file.written.path.clone()).collect()
 }
 
-pub fn expire(engine: &Shared, table: &Table) -> Result<()> {
+pub fn expire(engine: &EngineState, table: &Table) -> Result<()> {
     engine.log.commit(None, |catalog| {
-        let (table, stream) = find(catalog, table.origin.id)?;
+        let (table, stream) = find(catalog, table.id())?;
         let options = StreamOptions::of(&table.columns, &stream.options)?;
         let Some((count, unit)) = options.retention else { return Ok(Vec::new()) };
         let Ok(horizon) = unit.add(-i128::from(count), unit.start_of(Utc::now().naive_utc())?) else {

@@ -4,25 +4,26 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDateTime, Utc};
+use cubegate_base::error::{Result, bail};
+use cubegate_cubes::validity::Validity;
 use cubegate_protocol::documents::{Span, StreamWindow};
-
-use super::fragments::{FAN_IN, crowds, is_small, merge};
-use super::{StreamOptions, distance, find};
-use crate::catalog::{
-    Catalog, Change, Offsets, Stream, StreamProgress, Table, TableFile, Window, WindowPart,
+use cubegate_storage::catalog::{
+    Catalog, Change, Offsets, Stream, StreamProgress, Table, TableFile, Window, WindowPart, still_there,
+    writing,
 };
-use crate::context::{Context, Shared};
-use crate::cube::Standing;
-use crate::error::{Result, bail};
-use crate::execute::{still_there, writing};
-use crate::warehouse::Area;
+use cubegate_storage::warehouse::Area;
+
+use super::find;
+use super::fragments::{FAN_IN, crowds, is_small, merge};
+use crate::context::{EngineState, StatementContext};
+use crate::kafka::{StreamOptions, distance};
 
 /// In one commit.
 const MOST_MERGES: usize = 200;
 
 /// Closes the windows that were due when the topic had these ends.
 pub fn close(
-    engine: &Shared,
+    engine: &EngineState,
     table: &Table,
     options: &StreamOptions,
     (ends, asked): (&Offsets, DateTime<Utc>),
@@ -39,7 +40,7 @@ pub fn close(
     };
     let before = table.require_stream()?;
     engine.log.commit(None, |catalog| {
-        let (table, stream) = find(catalog, table.origin.id)?;
+        let (table, stream) = find(catalog, table.id())?;
         let mut progress = stream.progress.clone();
         let is_unaltered = progress.restarts == before.progress.restarts && stream.options == before.options;
         for (_, window) in
@@ -91,7 +92,7 @@ pub fn merges(table: &Table, Stream { progress, .. }: &Stream) -> Vec<Merge> {
 }
 
 /// `table` is a stream, or holds its rejected events.
-pub async fn carry_out(context: &Context, table: &Arc<Table>, merges: &[Merge]) -> Result<()> {
+pub async fn carry_out(context: &StatementContext, table: &Arc<Table>, merges: &[Merge]) -> Result<()> {
     let (draft, mut added) = (context.draft(Area::Tables)?, Vec::new());
     for (number, Merge { places, persists }) in merges.iter().enumerate() {
         let file = match places[..] {
@@ -131,13 +132,13 @@ pub async fn carry_out(context: &Context, table: &Arc<Table>, merges: &[Merge]) 
     })
 }
 
-/// The events of a cube's stream that no valid segment holds, by window and state. `standing` has no tail.
-pub fn unready_windows(table: &Table, standing: Option<&Standing>) -> Vec<StreamWindow> {
+/// The events of a cube's stream that no valid segment holds, by window and state. `validity` has no tail.
+pub fn unready_windows(table: &Table, validity: Option<&Validity>) -> Vec<StreamWindow> {
     let Some(Stream { options, progress: StreamProgress { windows, .. }, .. }) = table.stream() else {
         return Vec::new();
     };
     let unit = StreamOptions::of(&table.columns, options).map(|options| options.window).ok();
-    let unheld = |it: &Standing| {
+    let unheld = |it: &Validity| {
         it.cells
             .iter()
             .filter(|cell| cell.holder.is_none())
@@ -145,7 +146,7 @@ pub fn unready_windows(table: &Table, standing: Option<&Standing>) -> Vec<Stream
             .chain(it.unsurveyed.clone())
             .collect()
     };
-    let (unbuilt, mut sizes) = (standing.map::<HashSet<_>, _>(unheld), BTreeMap::<_, (u64, u64)>::new());
+    let (unbuilt, mut sizes) = (validity.map::<HashSet<_>, _>(unheld), BTreeMap::<_, (u64, u64)>::new());
     for (place, file) in table.files().iter().enumerate() {
         let Some(WindowPart { start, is_fragment }) = file.window else { continue };
         let state = match windows.get(&start).filter(|_| is_fragment) {

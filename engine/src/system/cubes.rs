@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::documents::{cuboids, is_on_stream, segments, standing_of, status, stored_bytes, windows};
+use cubegate_base::error::for_client;
+use cubegate_base::rows::{BIGINT, NULL, TEXT, TIMESTAMP, row};
+use cubegate_cubes::workload::{CubeSuggestion, Need};
+use cubegate_storage::catalog::SYSTEM_DATABASE;
+
+use super::documents::{cuboids, is_on_stream, segments, status, stored_bytes, validity_of, windows};
 use super::{Rows, SystemTable, micros};
-use crate::catalog::SYSTEM_DATABASE;
-use crate::design::{Need, Outline};
-use crate::error::for_client;
-use crate::rows::{BIGINT, NULL, TEXT, TIMESTAMP, row};
 
 pub static CUBES: SystemTable = SystemTable {
     database: SYSTEM_DATABASE,
@@ -25,7 +26,8 @@ pub static CUBES: SystemTable = SystemTable {
         ("reason", TEXT),
     ],
     rows: Rows::OfEachCube(|context, cube| {
-        let (definition, (status, reason)) = (&cube.definition, status(cube, &standing_of(context, cube)));
+        let (definition, (status, reason)) =
+            (&cube.definition, status(context, cube, &validity_of(context, cube)));
         vec![row![
             definition.tables[0].to_string(),
             status,
@@ -67,11 +69,16 @@ pub static WORKLOAD: SystemTable = SystemTable {
         ("measures", TEXT),
     ],
     rows: Rows::OfEngine(|context| {
-        let cubes = context.catalog.cubes().filter(|cube| context.rights().reads_all_of(&cube.name));
+        let cubes =
+            context.view.catalog.cubes().filter(|cube| context.view.rights().reads_all_of(&cube.name));
         let (cubes, who) =
-            (HashMap::<_, _>::from_iter(cubes.map(|cube| (cube.origin.id, cube))), &context.who);
-        let all =
-            context.engine.workload.all().inspect_err(|error| context.operation.warn(for_client(error)));
+            (HashMap::<_, _>::from_iter(cubes.map(|cube| (cube.id(), cube))), &context.view.who);
+        let all = context
+            .engine
+            .cubes
+            .workload
+            .all()
+            .inspect_err(|error| context.operation.notes.warn(for_client(error)));
         let rows = all.into_iter().flatten().filter_map(|(need, count)| match need {
             Need::Cuboid { cube, usage } => {
                 let cube = cubes.get(&cube)?;
@@ -81,7 +88,7 @@ pub static WORKLOAD: SystemTable = SystemTable {
             Need::Hit { .. } => None,
             Need::Cube { user, outline } => (who.is_administrator || user == who.user.name()).then(|| {
                 let list = |items| format!("({})", Vec::<String>::from_iter(items).join(", "));
-                let Outline { from, usage, measures, .. } = outline;
+                let CubeSuggestion { from, usage, measures, .. } = outline;
                 row![
                     count,
                     None::<&str>,
@@ -114,11 +121,11 @@ pub static SEGMENTS: SystemTable = SystemTable {
         ("reason", TEXT),
     ],
     rows: Rows::OfEachCube(|context, cube| {
-        let standing = standing_of(context, cube);
-        let windows = windows(context, cube, &standing).into_iter().map(|it| {
+        let validity = validity_of(context, cube);
+        let windows = windows(context, cube, &validity).into_iter().map(|it| {
             row![NULL, it.state, it.rows, it.bytes, NULL, micros(it.range.start), micros(it.range.end)]
         });
-        let rows = segments(cube, &standing).into_iter().map(|segment| {
+        let rows = segments(cube, &validity).into_iter().map(|segment| {
             let is_window = segment.status == "ready" && is_on_stream(context, cube);
             row![
                 segment.id.to_string(),

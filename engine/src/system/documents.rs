@@ -3,29 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use cubegate_protocol::documents::{
-    self, Cuboid, Hole, Measure, Partitioning, Segment, StreamWindow, Subject,
-};
+use cubegate_base::error::{Result, bail, for_client};
+use cubegate_cubes::definition::create_cube_sql;
+use cubegate_cubes::segment::BuiltCuboid;
+use cubegate_cubes::validity::Validity;
+use cubegate_cubes::workload::Need;
+use cubegate_protocol::documents;
+use cubegate_protocol::documents::{Cuboid, Hole, Measure, Partitioning, Segment, StreamWindow, Subject};
+use cubegate_storage::catalog::{Cube, ItemId, Name};
+use cubegate_storage::warehouse::DataFile;
 use serde::Serialize;
 use serde_json::json;
 
 use super::{jobs, model, span};
-use crate::catalog::{Catalog, Cube, DataFile, ItemId, Name};
-use crate::context::Context;
-use crate::cube::{BuiltCuboid, Standing, show_create};
-use crate::design::Need;
-use crate::error::{Result, bail, for_client};
+use crate::context::StatementContext;
 use crate::stream::unready_windows;
 
 /// Or why it cannot be told.
-type Judgement = std::result::Result<Standing, String>;
+type Judgement = std::result::Result<Validity, String>;
 
 /// As JSON.
-pub fn documents(context: &Context, subject: Subject) -> Result<Vec<String>> {
+pub fn documents_on(context: &StatementContext, subject: Subject) -> Result<Vec<String>> {
     fn texts(documents: impl IntoIterator<Item = impl Serialize>) -> Vec<String> {
         documents.into_iter().map(|document| json!(document).to_string()).collect()
     }
-    let visible = context.catalog.cubes().filter(|cube| context.rights().sees(&cube.object()));
+    let visible = context.view.catalog.cubes().filter(|cube| context.view.rights().sees(&cube.object()));
     let mut cubes = Vec::from_iter(visible);
     cubes.sort_by_key(|cube| &cube.name);
     Ok(match subject {
@@ -44,18 +46,18 @@ pub fn documents(context: &Context, subject: Subject) -> Result<Vec<String>> {
             texts(with_hits(context, cube, cuboids(context, cube))?)
         }
         Subject::Jobs { id } => {
-            texts(jobs::visible(context, |job| id.is_none_or(|id| job.id == id), id.is_some()))
+            texts(jobs::visible(context, |job| id.is_none_or(|id| job.id.0 == id), id.is_some()))
         }
     })
 }
 
-fn describe(context: &Context, cube: &Arc<Cube>) -> documents::Cube {
-    let (definition, standing) = (&cube.definition, standing_of(context, cube));
-    let (status, reason) = status(cube, &standing);
+fn describe(context: &StatementContext, cube: &Arc<Cube>) -> documents::Cube {
+    let (definition, validity) = (&cube.definition, validity_of(context, cube));
+    let (status, reason) = status(context, cube, &validity);
     let (tables, dimensions) =
-        model::outline(definition, context.engine.cubes.model(context, cube).ok().as_deref());
+        model::outline(definition, context.engine.cubes.cache.model(&context.view, cube).ok().as_deref());
     documents::Cube {
-        id: cube.origin.id,
+        id: cube.id().0,
         database: cube.name.database.clone(),
         name: cube.name.name.clone(),
         owner: cube.origin.owner.clone(),
@@ -63,7 +65,7 @@ fn describe(context: &Context, cube: &Arc<Cube>) -> documents::Cube {
         reason,
         bytes: stored_bytes(context, cube),
         cuboid_count: definition.cuboids_to_build().len(),
-        statement: show_create(cube),
+        statement: create_cube_sql(cube),
         tables,
         dimensions,
         measures: definition
@@ -77,39 +79,41 @@ fn describe(context: &Context, cube: &Arc<Cube>) -> documents::Cube {
             every: it.every,
         }),
         is_on_stream: is_on_stream(context, cube),
-        segments: segments(cube, &standing),
-        holes: standing.as_ref().map(holes).unwrap_or_default(),
-        windows: windows(context, cube, &standing),
-        new_files: standing.map_or(0, |standing| standing.to_survey().count()),
+        segments: segments(cube, &validity),
+        holes: validity.as_ref().map(holes).unwrap_or_default(),
+        windows: windows(context, cube, &validity),
+        new_files: validity.map_or(0, |validity| validity.to_survey().count()),
     }
 }
 
-pub fn standing_of(context: &Context, cube: &Arc<Cube>) -> Judgement {
-    let standing = match is_on_stream(context, cube) {
-        true => context
-            .with_catalog(Catalog::clone(&context.catalog))
-            .without_tails()
-            .and_then(|it| Standing::of_all_files(&it, cube)),
-        false => Standing::of_all_files(context, cube),
+pub fn validity_of(context: &StatementContext, cube: &Arc<Cube>) -> Judgement {
+    let validity = match is_on_stream(context, cube) {
+        true => context.without_tails().and_then(|it| Validity::of_all_files(&it.cubes(), cube)),
+        false => Validity::of_all_files(&context.cubes(), cube),
     };
-    standing.map_err(|error| for_client(&error).message)
+    validity.map_err(|error| for_client(&error).message)
 }
 
-pub fn is_on_stream(context: &Context, cube: &Cube) -> bool {
-    context.catalog.find_table(&cube.definition.tables[0]).is_some_and(|fact| fact.stream().is_some())
+pub fn is_on_stream(context: &StatementContext, cube: &Cube) -> bool {
+    context.view.catalog.find_table(&cube.definition.tables[0]).is_some_and(|fact| fact.stream().is_some())
 }
 
-pub fn windows(context: &Context, cube: &Cube, standing: &Judgement) -> Vec<StreamWindow> {
-    let fact = context.catalog.find_table(&cube.definition.tables[0]);
-    fact.map(|fact| unready_windows(fact, standing.as_ref().ok())).unwrap_or_default()
+pub fn windows(context: &StatementContext, cube: &Cube, validity: &Judgement) -> Vec<StreamWindow> {
+    let fact = context.view.catalog.find_table(&cube.definition.tables[0]);
+    fact.map(|fact| unready_windows(fact, validity.as_ref().ok())).unwrap_or_default()
 }
 
 /// With what the cube lacks.
-pub fn status(cube: &Cube, standing: &Judgement) -> (&'static str, Option<String>) {
-    let summary = standing
-        .as_ref()
-        .map_err(String::clone)
-        .and_then(|it| it.summary().map_err(|error| for_client(&error).message));
+pub fn status(
+    context: &StatementContext,
+    cube: &Cube,
+    validity: &Judgement,
+) -> (&'static str, Option<String>) {
+    let summary = validity.as_ref().map_err(String::clone).and_then(|it| {
+        it.status(context.view.started)
+            .map(|it| (it.name(), it.reason()))
+            .map_err(|error| for_client(&error).message)
+    });
     let (status, reason) = summary.unwrap_or_else(|reason| ("stale", Some(reason)));
     (if cube.is_disabled { "disabled" } else { status }, reason)
 }
@@ -119,8 +123,8 @@ fn bytes<'a>(files: impl Iterator<Item = &'a DataFile>) -> u64 {
     HashSet::<_>::from_iter(files.map(|file| (&file.path, file.size))).into_iter().map(|(_, size)| size).sum()
 }
 
-pub fn stored_bytes(context: &Context, cube: &Cube) -> u64 {
-    let manifests = context.engine.cubes.manifests(context, cube);
+pub fn stored_bytes(context: &StatementContext, cube: &Cube) -> u64 {
+    let manifests = context.engine.cubes.cache.manifests(&context.engine.warehouse, cube);
     bytes(
         manifests
             .iter()
@@ -130,21 +134,22 @@ pub fn stored_bytes(context: &Context, cube: &Cube) -> u64 {
 }
 
 /// In the order of their ranges.
-pub fn segments(cube: &Cube, standing: &Judgement) -> Vec<Segment> {
+pub fn segments(cube: &Cube, validity: &Judgement) -> Vec<Segment> {
     let segments = cube.built.segments.iter().enumerate().map(|(place, segment)| {
-        let judged = standing.as_ref().map(|standing| &standing.segments[place]);
-        let manifest = judged.ok().and_then(|judged| judged.manifest.as_deref());
+        let checked = validity.as_ref().map(|validity| &validity.segments[place]);
+        let manifest = checked.ok().and_then(|checked| checked.manifest.as_deref());
         Segment {
-            id: segment.id,
-            status: judged.map_or("stale", |judged| judged.verdict.name()).to_owned(),
-            reason: judged
-                .map_or_else(|reason| Some(reason.as_str()), |it| it.verdict.objection())
-                .map(str::to_owned),
-            range: span(standing.as_ref().ok().and_then(|it| it.range_of(&it.segments[place].slots))),
+            id: segment.id.0,
+            status: checked.map_or("stale", |checked| checked.verdict.name()).to_owned(),
+            reason: checked.map_or_else(
+                |reason| Some(reason.to_string()),
+                |it| it.verdict.invalidation().map(ToString::to_string),
+            ),
+            range: span(validity.as_ref().ok().and_then(|it| it.range_of(&it.segments[place].slots))),
             rows: manifest.map(|manifest| manifest.fact_rows),
             bytes: manifest.map(|manifest| bytes(manifest.own_files())),
             built: segment.built,
-            job: segment.job,
+            job: segment.job.0,
         }
     });
     let mut segments = Vec::from_iter(segments);
@@ -153,13 +158,13 @@ pub fn segments(cube: &Cube, standing: &Judgement) -> Vec<Segment> {
 }
 
 /// Those that touch are one.
-fn holes(standing: &Standing) -> Vec<Hole> {
+fn holes(validity: &Validity) -> Vec<Hole> {
     let (mut unbuilt, mut holes) = (BTreeMap::<_, u64>::new(), Vec::<Hole>::new());
-    for cell in standing.cells.iter().filter(|cell| cell.holder.is_none()) {
+    for cell in validity.cells.iter().filter(|cell| cell.holder.is_none()) {
         *unbuilt.entry(cell.slot).or_default() += cell.rows;
     }
     for (slot, rows) in unbuilt {
-        let range = span(standing.range_of(&BTreeSet::from([slot])));
+        let range = span(validity.range_of(&BTreeSet::from([slot])));
         match holes.last_mut().filter(|last| last.range.end == range.start) {
             Some(last) => (last.range.end, last.rows) = (range.end, last.rows + rows),
             None => holes.push(Hole { range, rows }),
@@ -169,8 +174,9 @@ fn holes(standing: &Standing) -> Vec<Hole> {
 }
 
 /// The table indexes come last.
-pub fn cuboids(context: &Context, cube: &Cube) -> Vec<Cuboid> {
-    let (definition, manifests) = (&cube.definition, context.engine.cubes.manifests(context, cube));
+pub fn cuboids(context: &StatementContext, cube: &Cube) -> Vec<Cuboid> {
+    let (definition, manifests) =
+        (&cube.definition, context.engine.cubes.cache.manifests(&context.engine.warehouse, cube));
     let describe = |ids: &[ItemId], is_table_index, parts: Vec<&BuiltCuboid>| {
         let total = |size: fn(&BuiltCuboid) -> u64| {
             parts.iter().map(|part| size(part)).reduce(|sum, next| sum + next)
@@ -206,12 +212,12 @@ pub fn cuboids(context: &Context, cube: &Cube) -> Vec<Cuboid> {
     cuboids.chain(indexes).collect()
 }
 
-fn with_hits(context: &Context, cube: &Cube, mut cuboids: Vec<Cuboid>) -> Result<Vec<Cuboid>> {
-    let model = context.engine.cubes.model(context, cube).ok();
-    if let Some(model) = model.filter(|_| context.rights().reads_all_of(&cube.name)) {
-        let history = context.engine.workload.all()?;
+fn with_hits(context: &StatementContext, cube: &Cube, mut cuboids: Vec<Cuboid>) -> Result<Vec<Cuboid>> {
+    let model = context.engine.cubes.cache.model(&context.view, cube).ok();
+    if let Some(model) = model.filter(|_| context.view.rights().reads_all_of(&cube.name)) {
+        let history = context.engine.cubes.workload.all()?;
         for (cuboid, ids) in cuboids.iter_mut().zip(model.cuboids.iter().chain(&model.table_indexes)) {
-            let hit = Need::Hit { cube: cube.origin.id, dimensions: ids.iter().copied().collect() };
+            let hit = Need::Hit { cube: cube.id(), dimensions: ids.iter().copied().collect() };
             cuboid.hits = Some(history.get(&hit).copied().unwrap_or(0));
         }
     }

@@ -1,22 +1,26 @@
 //! Jobs as a user sees them.
 
+use cubegate_base::rows::{BIGINT, DOUBLE, TEXT, TIMESTAMP, row};
+use cubegate_cubes::journal::Journal;
 use cubegate_protocol::documents;
+use cubegate_storage::catalog::{Job, JobState, SYSTEM_DATABASE};
 
 use super::{Rows, SystemTable, micros, span};
-use crate::catalog::{Job, JobState, SYSTEM_DATABASE};
-use crate::context::Context;
-use crate::job::Journal;
-use crate::rows::{BIGINT, DOUBLE, TEXT, TIMESTAMP, row};
+use crate::context::StatementContext;
 
 /// Oldest first.
-pub fn visible(context: &Context, wanted: impl Fn(&Job) -> bool, with_logs: bool) -> Vec<documents::Job> {
-    let rights = context.rights();
-    let jobs = context.catalog.jobs().filter(|job| wanted(job) && rights.sees_job(job)).map(|job| {
+pub fn visible(
+    context: &StatementContext,
+    wanted: impl Fn(&Job) -> bool,
+    with_logs: bool,
+) -> Vec<documents::Job> {
+    let rights = context.view.rights();
+    let jobs = context.view.catalog.jobs().filter(|job| wanted(job) && rights.sees_job(job)).map(|job| {
         let (journal, is_done) =
             (Journal::of(&context.engine.warehouse, job.id), job.state == JobState::Finished);
         let progress = if is_done { None } else { journal.progress() };
         documents::Job {
-            id: job.id,
+            id: job.id.0,
             database: job.cube.database.clone(),
             cube: job.cube.name.clone(),
             kind: job.task.kind.name(),

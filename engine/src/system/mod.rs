@@ -2,27 +2,35 @@
 
 mod cubes;
 mod documents;
+mod information_schema;
 mod jobs;
+pub mod metadata;
 mod model;
+mod mysql;
+mod pattern;
+mod streams;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDateTime, Utc};
+use cubegate_base::error::Result;
+use cubegate_base::rows::{BIGINT, DOUBLE, Row, TEXT, TIMESTAMP, row, table};
 use cubegate_protocol::documents::Span;
+use cubegate_storage::catalog::{Column, ColumnType, Cube, Name, SYSTEM_DATABASE};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 
-pub use cubes::{CUBES, CUBOIDS, SEGMENTS, WORKLOAD};
-pub use documents::documents;
+pub use cubes::{CUBES, CUBOIDS, SEGMENTS};
 pub use jobs::JOBS;
+pub use metadata::{Listed, find_listed, list_tables};
+pub use mysql::{all_privileges, create_database, create_table};
+pub use pattern::Pattern;
+pub use streams::{partitions, show_streams};
 
-use crate::catalog::{Column, ColumnType, Cube, Name, SYSTEM_DATABASE};
-use crate::context::Context;
-use crate::error::Result;
-use crate::mysql::information_schema;
-use crate::rows::{BIGINT, DOUBLE, Row, TEXT, TIMESTAMP, row, table};
-use crate::stream::STREAMS;
+use self::cubes::WORKLOAD;
+use self::streams::STREAMS;
+use crate::context::StatementContext;
 
 pub struct SystemTable {
     pub database: &'static str,
@@ -32,8 +40,8 @@ pub struct SystemTable {
 }
 
 enum Rows {
-    OfEngine(fn(&Context) -> Vec<Row>),
-    OfEachCube(fn(&Context, &Arc<Cube>) -> Vec<Row>),
+    OfEngine(fn(&StatementContext) -> Vec<Row>),
+    OfEachCube(fn(&StatementContext, &Arc<Cube>) -> Vec<Row>),
 }
 
 pub fn all() -> impl Iterator<Item = &'static SystemTable> {
@@ -59,7 +67,7 @@ impl SystemTable {
         database: &'static str,
         name: &'static str,
         columns: &'static [(&'static str, DataType)],
-        rows: fn(&Context) -> Vec<Row>,
+        rows: fn(&StatementContext) -> Vec<Row>,
     ) -> Self {
         Self { database, name, columns, rows: Rows::OfEngine(rows) }
     }
@@ -71,13 +79,16 @@ impl SystemTable {
         columns.collect()
     }
 
-    pub fn read(&self, context: &Context) -> Result<RecordBatch> {
-        self.read_for(context, context.catalog.cubes().filter(|cube| context.rights().sees(&cube.object())))
+    pub fn read(&self, context: &StatementContext) -> Result<RecordBatch> {
+        self.read_for(
+            context,
+            context.view.catalog.cubes().filter(|cube| context.view.rights().sees(&cube.object())),
+        )
     }
 
     pub fn read_for<'a>(
         &self,
-        context: &Context,
+        context: &StatementContext,
         cubes: impl IntoIterator<Item = &'a Arc<Cube>>,
     ) -> Result<RecordBatch> {
         match self.rows {
@@ -140,7 +151,7 @@ static QUERIES: SystemTable = SystemTable {
         ("error", TEXT),
     ],
     rows: Rows::OfEngine(|context| {
-        let user = (!context.who.is_administrator).then(|| context.who.user.name());
+        let user = (!context.view.who.is_administrator).then(|| context.view.who.user.name());
         let rows = context.engine.history.latest(user, usize::MAX).into_iter().rev().map(|query| {
             let joined = |parts: Vec<String>| (!parts.is_empty()).then(|| parts.join("; "));
             let hits = &query.route.cuboids;

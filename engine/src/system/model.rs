@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 
+use cubegate_cubes::model::{JoinKind, Model, map_columns, position_of, tables_in};
 use cubegate_protocol::documents::{CubeTable, Dimension, Join, JoinKey};
+use cubegate_storage::catalog::CubeDefinition;
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
-
-use crate::catalog::CubeDefinition;
-use crate::cube::block::{map_columns, position_of, tables_in};
-use crate::cube::{JoinKind, Model};
 
 /// Without a model, which a cube has only while it fits its tables, they are bare lists.
 pub fn outline(definition: &CubeDefinition, model: Option<&Model>) -> (Vec<CubeTable>, Vec<Dimension>) {

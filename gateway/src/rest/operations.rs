@@ -209,10 +209,10 @@ async fn fetch_rows(
     Path(operation): Path<Uuid>,
     Query(paging): Query<Paging>,
 ) -> Answer<(Extension<Delivery>, Json<RowSet>)> {
-    let (operation, courier, mut fetch) =
-        (caller.operation(operation).await?, Fetch::new_courier(), paging.fetch());
+    let (operation, fetcher, mut fetch) =
+        (caller.operation(operation).await?, Fetch::new_fetcher(), paging.fetch());
     let width = caller.backend().schema(&caller.user, operation).await?.fields().len();
-    (fetch.courier, fetch.max_rows) = (Some(courier), fetch.max_rows.min(MOST_CELLS.div_ceil(width.max(1))));
+    (fetch.fetcher, fetch.max_rows) = (Some(fetcher), fetch.max_rows.min(MOST_CELLS.div_ceil(width.max(1))));
     let (page, mut rows) = (caller.backend().fetch(&caller.user, operation, fetch).await?, Vec::new());
     for batch in &page.batches {
         let writers = cell_writers(batch)?;
@@ -225,7 +225,7 @@ async fn fetch_rows(
         }
     }
     Ok((
-        Extension(Delivery { user: caller.user, operation, courier }),
+        Extension(Delivery { user: caller.user, operation, fetcher }),
         Json(RowSet { row_count: rows.len(), rows }),
     ))
 }

@@ -36,7 +36,7 @@ pub struct Calls<'a> {
     sessions: Vec<(SessionHandle, TaskTrackerToken)>,
     /// Sessions then outlive the connection, and can go on at another server.
     pub is_http: bool,
-    pub courier: i64,
+    pub fetcher: i64,
     /// The operation whose rows were last fetched.
     pub fetched: Option<OperationHandle>,
 }
@@ -94,7 +94,7 @@ impl<'a> Calls<'a> {
             protocol: PROTOCOL_V10,
             sessions: Vec::new(),
             is_http: false,
-            courier: Fetch::new_courier(),
+            fetcher: Fetch::new_fetcher(),
             fetched: None,
         }
     }
@@ -183,10 +183,10 @@ impl<'a> Calls<'a> {
                 )
             }
             "ConfirmPage" => {
-                let ConfirmPageReq { operation, courier } = request(input)?;
+                let ConfirmPageReq { operation, fetcher } = request(input)?;
                 acknowledge(
                     call,
-                    async { backend.confirm_page(self.user()?, operation.handle()?, courier).await }.await,
+                    async { backend.confirm_page(self.user()?, operation.handle()?, fetcher).await }.await,
                 )
             }
             "GetEngineReport" => respond!(GetEngineReportResp, self.report(request(input)?).await),
@@ -262,10 +262,10 @@ impl<'a> Calls<'a> {
             max_rows: request.max_rows.map(i64::cast_unsigned),
             describe_only: request.describe_only,
         };
-        let Some(TFirstFetch { max_rows, courier }) = request.first_fetch else {
+        let Some(TFirstFetch { max_rows, fetcher }) = request.first_fetch else {
             return self.start(request.session, Request::Statement(statement), !request.run_async).await;
         };
-        let (fetch, session) = (self.fetch_of(max_rows, courier), request.session.handle()?);
+        let (fetch, session) = (self.fetch_of(max_rows, fetcher), request.session.handle()?);
         let Started { operation, status, page } =
             self.server.backend.start_and_fetch(self.user()?, session, statement, fetch).await?;
         let start = TStart {
@@ -314,9 +314,9 @@ impl<'a> Calls<'a> {
         Ok(GetResultSetMetadataResp { status: TStatus::default(), schema: Some(describe(&schema)), arrow })
     }
 
-    fn fetch_of(&self, max_rows: i64, courier: Option<i64>) -> Fetch {
+    fn fetch_of(&self, max_rows: i64, fetcher: Option<i64>) -> Fetch {
         let max_rows = usize::try_from(max_rows).ok().filter(|rows| *rows > 0).unwrap_or(DEFAULT_FETCH_ROWS);
-        Fetch { max_rows, rewind: false, courier: courier.or(Some(self.courier)) }
+        Fetch { max_rows, rewind: false, fetcher: fetcher.or(Some(self.fetcher)) }
     }
 
     async fn fetch(&mut self, request: FetchResultsReq) -> Result<FetchResultsResp<RowSet>> {
@@ -328,7 +328,7 @@ impl<'a> Calls<'a> {
         }
         let fetch = Fetch {
             rewind: request.orientation == FETCH_FIRST,
-            ..self.fetch_of(request.max_rows, request.courier)
+            ..self.fetch_of(request.max_rows, request.fetcher)
         };
         let page = if request.fetch_type == FETCH_LOG {
             let lines: ArrayRef =

@@ -46,7 +46,7 @@ structs! {
     OperationResp { 1 => status: TStatus, 2 => operation: Option<TOperationHandle>, 1000 => start: Option<TStart> }
     /// The status after a short wait, and the first page if there is one by then.
     TStart { 1 => status: GetOperationStatusResp, 2 => arrow: Option<Binary>, 3 => is_last: bool }
-    TFirstFetch { 1 => max_rows: i64, 2 => courier: Option<i64> }
+    TFirstFetch { 1 => max_rows: i64, 2 => fetcher: Option<i64> }
 
     OpenSessionReq {
         1 => protocol: i32,
@@ -120,7 +120,7 @@ structs! {
         4 => fetch_type: i16,
         /// Answer with an Arrow IPC stream instead of a row set.
         1000 => arrow: bool,
-        1001 => courier: Option<i64>,
+        1001 => fetcher: Option<i64>,
     }
     TValues<T> { 1 => values: Vec<T>, 2 => nulls: Binary }
     TColumn {
@@ -137,7 +137,7 @@ structs! {
     TRowSet { 3 => columns: Vec<TColumn>, 4 => packed_columns: Option<Binary> }
     FetchResultsResp<T> { 1 => status: TStatus, 2 => has_more_rows: bool, 3 => rows: Option<T>, 1000 => arrow: Option<Binary> }
 
-    ConfirmPageReq { 1 => operation: TOperationHandle, 2 => courier: i64 }
+    ConfirmPageReq { 1 => operation: TOperationHandle, 2 => fetcher: i64 }
     /// A [`crate::EngineReport`] as JSON.
     GetEngineReportReq { 1 => topic: Option<String> }
     GetEngineReportResp { 1 => status: TStatus, 2 => report: String }

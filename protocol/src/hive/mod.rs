@@ -5,7 +5,6 @@ mod client;
 mod codec;
 mod columns;
 mod convert;
-mod http;
 mod info;
 mod messages;
 pub mod metastore;
@@ -13,7 +12,9 @@ mod row_sets;
 mod server;
 mod transport;
 
+pub(crate) use calls::Calls;
 pub use client::{Client, Probe};
-pub(crate) use http::OverHttp;
+pub(crate) use codec::HEADROOM;
 pub use info::info;
+pub(crate) use messages::PROTOCOL_V6;
 pub use messages::PROTOCOL_V10;

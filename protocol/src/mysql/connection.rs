@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::CONNECTION_ID;
+use super::agenda::Agenda;
 use super::failure::{Failure, Outcome};
-use super::guard::Agenda;
 use super::login::{Claim, Handshake};
 use super::prepared::PreparedStatements;
 use super::processes::Registration;

@@ -1,10 +1,9 @@
 //! Reads the client's commands. It answers those that opensrv would get wrong, and passes on the others, checked.
 
 use std::io;
-use std::iter::Peekable;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, StringArray};
+use arrow::array::StringArray;
 use arrow::compute::ilike;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -22,33 +21,6 @@ use super::failure::{
 use super::lexer::{Lexed, Statements};
 use super::outbox::header;
 use super::prepared::ends_early;
-
-/// What opensrv has been given, and is yet to be given.
-#[derive(Default)]
-pub struct Agenda {
-    /// It reaches the shim from here. opensrv would reject long text, and misread parameters.
-    pub current: (Lexed, Option<RecordBatch>),
-    statements: Option<Peekable<Statements>>,
-    has_more_statements: bool,
-    to_close: Vec<u32>,
-}
-
-impl Agenda {
-    pub fn has_more_statements(&self) -> bool {
-        self.has_more_statements
-    }
-
-    pub fn drop_statements(&mut self) {
-        (self.statements, self.has_more_statements) = (None, false);
-    }
-
-    fn next_statement(&mut self) -> Option<Outcome<Lexed>> {
-        let statements = self.statements.as_mut()?;
-        let next = statements.next();
-        self.has_more_statements = statements.peek().is_some();
-        next
-    }
-}
 
 enum Step {
     Answered,

@@ -4,6 +4,7 @@
 //! leaves fields of its replies blank, so it never touches the socket: [`guard`] checks what goes in, and
 //! [`outbox`] completes what comes out.
 
+mod agenda;
 mod cells;
 mod columns;
 mod connection;

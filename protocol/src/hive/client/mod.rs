@@ -36,7 +36,7 @@ pub struct Client {
     address: String,
     login: Login,
     trust: Option<Trust>,
-    courier: i64,
+    fetcher: i64,
     idle: Mutex<HashMap<User, Vec<Transport>>>,
     /// The connections that sessions were opened on. They stay unused, so that abandoning a call does
     /// not end a session, while the death of this process does.
@@ -66,7 +66,7 @@ impl Client {
             address: address.to_owned(),
             login,
             trust: None,
-            courier: Fetch::new_courier(),
+            fetcher: Fetch::new_fetcher(),
             idle: Mutex::default(),
             anchors: Mutex::default(),
             operation_types: Mutex::default(),
@@ -103,7 +103,7 @@ impl Client {
             max_rows: i64::try_from(fetch.max_rows).unwrap_or(i64::MAX),
             fetch_type,
             arrow: true,
-            courier: fetch.courier.or(Some(self.courier)),
+            fetcher: fetch.fetcher.or(Some(self.fetcher)),
         };
         let response: FetchResultsResp<TRowSet> = self.call(user, "FetchResults", request).await?;
         response.status.into_result()?;
@@ -271,7 +271,7 @@ impl Backend for Client {
         fetch: Fetch,
     ) -> Result<Started> {
         let max_rows = i64::try_from(fetch.max_rows).unwrap_or(i64::MAX);
-        let first_fetch = TFirstFetch { max_rows, courier: fetch.courier.or(Some(self.courier)) };
+        let first_fetch = TFirstFetch { max_rows, fetcher: fetch.fetcher.or(Some(self.fetcher)) };
         let response = self.execute(caller, session, statement, Some(first_fetch)).await?;
         response.status.into_result()?;
         let operation = response.operation.ok_or_else(no_handle)?.handle()?;
@@ -306,8 +306,8 @@ impl Backend for Client {
         self.page(caller, operation, fetch, 0).await
     }
 
-    async fn confirm_page(&self, caller: &User, operation: OperationHandle, courier: i64) -> Result<()> {
-        self.command(caller, "ConfirmPage", ConfirmPageReq { operation: self.on_wire(operation), courier })
+    async fn confirm_page(&self, caller: &User, operation: OperationHandle, fetcher: i64) -> Result<()> {
+        self.command(caller, "ConfirmPage", ConfirmPageReq { operation: self.on_wire(operation), fetcher })
             .await
     }
 

@@ -1,0 +1,14 @@
+//! The tables that queries and builds read, and how we know that one has changed.
+
+pub mod database;
+pub mod delta;
+pub mod endpoint;
+pub mod feed;
+pub mod files;
+pub mod format;
+mod hive;
+mod names;
+pub mod registry;
+pub mod source;
+pub mod stored;
+pub mod text;

@@ -1,0 +1,12 @@
+//! Values that come as text, from files, databases and events. One that does not fit its column is never a NULL.
+
+mod digits;
+mod guess;
+mod json;
+mod looks;
+mod values;
+
+pub use guess::{JsonShape, TypeGuess};
+pub use json::{JsonColumns, entries_of, quote_specials};
+pub use looks::Place;
+pub use values::{Notation, Separators, Style, split};

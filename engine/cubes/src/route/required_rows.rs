@@ -1,0 +1,47 @@
+//! How much of a plan's result its parent needs. Less can be had from a cube more often.
+
+use datafusion::common::Column;
+use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan, SkipType};
+
+#[derive(Clone)]
+pub enum RequiredRows {
+    All,
+    /// It does not matter how often a row comes.
+    DistinctRows,
+    /// That many of the first.
+    FirstRows(usize),
+    /// That many with the greatest values in a column, and all that tie with the last of them.
+    Greatest(usize, Column),
+}
+
+impl RequiredRows {
+    pub fn of_inputs(&self, plan: &LogicalPlan) -> Self {
+        let required = match (self, plan) {
+            (_, LogicalPlan::Distinct(Distinct::All(_))) => Some(Self::DistinctRows),
+            (Self::DistinctRows, LogicalPlan::Union(_))
+            | (Self::FirstRows(_), LogicalPlan::Projection(_)) => Some(self.clone()),
+            (_, LogicalPlan::Limit(limit)) => match (limit.get_skip_type(), limit.get_fetch_type()) {
+                (Ok(SkipType::Literal(skip)), Ok(FetchType::Literal(Some(fetch)))) => {
+                    skip.checked_add(fetch).map(Self::FirstRows)
+                }
+                _ => None,
+            },
+            (Self::FirstRows(rows), LogicalPlan::Sort(sort)) => {
+                let first = sort.expr.first().filter(|first| !first.asc && !first.nulls_first);
+                first.and_then(|first| column_in(&first.expr)).map(|column| Self::Greatest(*rows, column))
+            }
+            (Self::Greatest(rows, column), LogicalPlan::Projection(projection)) => {
+                let place = projection.schema.maybe_index_of_column(column);
+                place
+                    .and_then(|place| column_in(&projection.expr[place]))
+                    .map(|column| Self::Greatest(*rows, column))
+            }
+            _ => None,
+        };
+        required.unwrap_or(Self::All)
+    }
+}
+
+fn column_in(expression: &Expr) -> Option<Column> {
+    expression.clone().unalias_nested().data.try_as_col().cloned()
+}

@@ -1,0 +1,171 @@
+//! Puts checkpoints into a physical plan: after each batch that a step makes, and in the conditions of joins, which
+//! can compare pairs for hours without making one.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::task::Poll;
+
+use cubegate_base::error::Result;
+use cubegate_base::memory::{Gauge, Held};
+use cubegate_base::passthrough::{PassThroughExec, Role};
+use cubegate_base::work::{checkpoint, should_yield};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{FieldRef, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::windows::WindowAggExec;
+use futures::StreamExt;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// It comes after all rules, since none of them would see through it.
+pub fn with_checkpoints(plan: Plan) -> Result<Plan> {
+    let leashed = plan.transform_up(|step| {
+        // These make at most one batch of each that they read.
+        if step.is::<ProjectionExec>() || step.is::<FilterExec>() || step.is::<CooperativeExec>() {
+            return Ok(Transformed::no(step));
+        }
+        let step = match step.downcast_ref::<WindowAggExec>().map(|windows| windows.window_expr().len()) {
+            Some(count) => step.map_children(|input| Ok(Transformed::yes(Held(count).above(input))))?.data,
+            None => with_checked_condition(step)?,
+        };
+        Ok(Transformed::yes(Checkpoints.above(step)))
+    });
+    Ok(leashed?.data)
+}
+
+/// The plan's lines, as EXPLAIN shows them.
+pub fn without_checkpoints(
+    plan: &dyn ExecutionPlan,
+    show: fn(&dyn ExecutionPlan) -> DisplayableExecutionPlan,
+) -> Vec<String> {
+    if let Some(leash) = plan.downcast_ref::<PassThroughExec<Checkpoints>>() {
+        return without_checkpoints(leash.input.as_ref(), show);
+    } else if let Some(held) = plan.downcast_ref::<PassThroughExec<Held>>() {
+        return without_checkpoints(held.input.as_ref(), show);
+    } else if let Some(gauge) = plan.downcast_ref::<PassThroughExec<Gauge>>() {
+        return without_checkpoints(gauge.input.as_ref(), show);
+    }
+    let below = plan.children().into_iter().flat_map(|input| without_checkpoints(input.as_ref(), show));
+    let own = show(plan).one_line().to_string();
+    own.lines().map(str::to_owned).chain(below.map(|line| format!("  {line}"))).collect()
+}
+
+#[derive(Debug)]
+struct Checkpoints;
+
+impl Role for Checkpoints {
+    const NAME: &'static str = "Leash";
+
+    fn again(&self) -> Self {
+        Self
+    }
+
+    fn execute(
+        &self,
+        input: &Plan,
+        partition: usize,
+        task: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        checkpoint()?;
+        let mut rows = input.execute(partition, task)?;
+        let checked = futures::stream::poll_fn(move |context| {
+            if should_yield() {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            rows.poll_next_unpin(context).map(|batch| batch.map(|batch| checkpoint().and(batch)))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), checked)))
+    }
+}
+
+fn with_checked_condition(step: Plan) -> Result<Plan> {
+    let checked = |filter: &JoinFilter| {
+        let condition = Arc::new(Checked(filter.expression().clone()));
+        Some(JoinFilter::new(condition, filter.column_indices().to_vec(), filter.schema().clone()))
+    };
+    if let Some(join) = step.downcast_ref::<HashJoinExec>()
+        && let Some(filter) = join.filter()
+    {
+        join.builder().with_filter(checked(filter)).build_exec()
+    } else if let Some(join) = step.downcast_ref::<NestedLoopJoinExec>()
+        && let Some(filter) = join.filter()
+    {
+        let (left, right) = (join.left().clone(), join.right().clone());
+        let projection = join.projection().as_deref().map(<[usize]>::to_vec);
+        Ok(Arc::new(NestedLoopJoinExec::try_new(left, right, checked(filter), join.join_type(), projection)?))
+    } else if let Some(join) = step.downcast_ref::<SortMergeJoinExec>()
+        && let Some(filter) = join.filter()
+    {
+        Ok(Arc::new(SortMergeJoinExec::try_new(
+            join.left().clone(),
+            join.right().clone(),
+            join.on().to_vec(),
+            checked(filter),
+            join.join_type(),
+            join.sort_options().to_vec(),
+            join.null_equality(),
+        )?))
+    } else {
+        Ok(step)
+    }
+}
+
+#[derive(Debug, Eq)]
+struct Checked(Arc<dyn PhysicalExpr>);
+
+impl PartialEq for Checked {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq(&other.0)
+    }
+}
+
+impl Hash for Checked {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.hash(hasher);
+    }
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(&self.0, formatter)
+    }
+}
+
+impl PhysicalExpr for Checked {
+    fn return_field(&self, input: &Schema) -> Result<FieldRef> {
+        self.0.return_field(input)
+    }
+
+    fn evaluate(&self, pairs: &RecordBatch) -> Result<ColumnarValue> {
+        checkpoint()?;
+        self.0.evaluate(pairs)
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn PhysicalExpr>> {
+        vec![&self.0]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
+        Ok(Arc::new(Self(children.swap_remove(0))))
+    }
+
+    fn fmt_sql(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt_sql(formatter)
+    }
+}

@@ -1,0 +1,338 @@
+//! Runs logical plans on DataFusion, within the engine's memory limit.
+
+mod short_path;
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use cubegate_base::error::{Result, bail, on_file};
+use cubegate_base::memory::{Pool, RowWidth};
+use cubegate_base::plans::provider_of;
+use cubegate_connectors::source::{Source, expand_views};
+use cubegate_functions::measure;
+use cubegate_functions::operator::DialectPlanner;
+use cubegate_functions::registry::{aggregate_functions, scalar_functions};
+use cubegate_optimizer::expression::executable;
+use cubegate_optimizer::logical::{Sampler, prune_columns, reorder_joins};
+use cubegate_optimizer::physical::{estimates, physical_plan, rows_of};
+use cubegate_optimizer::rules::{Effort, finalize, optimize, physical_rules};
+use cubegate_optimizer::unnest::SharingPlanner;
+use cubegate_storage::store::ObjectStores;
+use datafusion::catalog::Session;
+use datafusion::common::DFSchema;
+use datafusion::datasource::source_as_provider;
+use datafusion::error::DataFusionError;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{
+    SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults, TaskContext,
+};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use datafusion::optimizer::OptimizerContext;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SessionConfig;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::checkpoints::with_checkpoints;
+use crate::mode::{ForCluster, RunMode};
+use crate::scan::is_large_scan;
+
+const LEAST_MEMORY: u64 = 32_000_000;
+
+const SHARED_LOOKUP_ROWS: usize = 8 << 20;
+
+/// A plan's rows, and the steps that make them.
+pub type Running = (SendableRecordBatchStream, Arc<dyn ExecutionPlan>);
+
+/// Where analyzed plans run: in the engine, or on a cluster.
+#[async_trait]
+pub trait Executor: Send + Sync {
+    /// Returns when the first batch is there.
+    async fn run(&self, plan: LogicalPlan, mode: RunMode) -> Result<Running>;
+
+    /// The steps that it would run.
+    async fn steps(&self, plan: LogicalPlan, mode: RunMode) -> Result<Arc<dyn ExecutionPlan>>;
+}
+
+struct Configured {
+    state: SessionState,
+    task: Arc<TaskContext>,
+}
+
+pub struct Compute {
+    runtime: Arc<RuntimeEnv>,
+    pool: Arc<Pool>,
+    pub threads: usize,
+    pub scratch: PathBuf,
+    pool_bytes: usize,
+    cluster_partitions: usize,
+    modes: [OnceLock<Configured>; 8],
+}
+
+impl Compute {
+    pub fn new(memory: u64, threads: usize, (scratch, scratch_bytes): (&Path, u64)) -> Result<Self> {
+        if memory < LEAST_MEMORY {
+            bail!(Invalid, "engine.memory is {memory} bytes, but must be at least 32MB");
+        }
+        let pool_bytes = usize::try_from(memory).unwrap_or(usize::MAX);
+        let pool = Arc::new(Pool::new(pool_bytes));
+        let disk = nix::sys::statvfs::statvfs(scratch).map_err(on_file("measure", scratch))?;
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(pool.clone())
+            .with_object_store_registry(Arc::new(ObjectStores))
+            .with_temp_file_path(scratch)
+            .with_max_temp_directory_size(
+                scratch_bytes.min(disk.blocks_available() * disk.fragment_size() / 2),
+            )
+            // A merge would otherwise open spilled files until no memory is left for anything else.
+            .with_max_spill_merge_fan_in((pool_bytes / threads / (32 << 20)).max(4))
+            .with_metadata_cache_limit(pool_bytes / 32)
+            .build_arc()?;
+        Ok(Self {
+            runtime,
+            pool,
+            threads,
+            scratch: scratch.to_owned(),
+            pool_bytes,
+            cluster_partitions: threads,
+            modes: Default::default(),
+        })
+    }
+
+    pub fn with_cluster_partitions(self, cluster_partitions: usize) -> Self {
+        Self { cluster_partitions, ..self }
+    }
+
+    fn mode(&self, mode: RunMode) -> &Configured {
+        self.modes[mode as usize].get_or_init(|| {
+            let mut planners = SessionStateDefaults::default_expr_planners();
+            planners.insert(0, Arc::new(DialectPlanner));
+            let mut builder = SessionStateBuilder::new_with_default_features()
+                .with_config(self.config(mode))
+                .with_runtime_env(self.runtime.clone())
+                .with_query_planner(Arc::new(SharingPlanner))
+                .with_physical_optimizer_rules(physical_rules(mode.effort()))
+                .with_expr_planners(planners)
+                .with_statistics_registry(estimates());
+            builder.scalar_functions().get_or_insert_default().extend(scalar_functions());
+            builder.aggregate_functions().get_or_insert_default().extend(aggregate_functions());
+            let (aggregates, scalars) = measure::functions();
+            builder.aggregate_functions().get_or_insert_default().extend(aggregates);
+            builder.scalar_functions().get_or_insert_default().extend(scalars);
+            let state = builder.build();
+            Configured { task: state.task_ctx(), state }
+        })
+    }
+
+    fn config(&self, mode: RunMode) -> SessionConfig {
+        // A merge holds a batch of each input, but sorting many small ones takes quadratic time.
+        let batch_rows = if mode == RunMode::LowMemory { (self.pool_bytes >> 16).min(8192) } else { 8192 };
+        let mut config = SessionConfig::new().with_batch_size(batch_rows);
+        let options = config.options_mut();
+        options.execution.target_partitions = match mode {
+            RunMode::Parallel => self.threads,
+            RunMode::Cluster => self.cluster_partitions,
+            RunMode::Serial
+            | RunMode::Short
+            | RunMode::Ordered
+            | RunMode::Unoptimized
+            | RunMode::FewRules => 1,
+            // With one partition DataFusion hashes whatever it is told.
+            RunMode::LowMemory => self.threads.max(2),
+        };
+        if mode == RunMode::LowMemory {
+            options.optimizer.prefer_hash_join = false;
+            // Batches that are joined and cut again are each charged for all their strings.
+            options.execution.sort_in_place_threshold_bytes = 0;
+        }
+        let for_merging = &mut options.execution.sort_spill_reservation_bytes;
+        *for_merging = (*for_merging).min(self.pool_bytes / 16 / self.threads);
+        options.optimizer.use_statistics_registry = true;
+        // Sharing one table of a lookup is far quicker than dealing all the facts out by key.
+        options.optimizer.hash_join_single_partition_threshold_rows = SHARED_LOOKUP_ROWS;
+        // Keys within this range are found by their place in an array, however few of them a filter has left.
+        options.execution.perfect_hash_join_small_build_threshold = (self.pool_bytes >> 12).min(1 << 20);
+        // It would skip the files that one MIN or MAX has no use for, even if another aggregate has.
+        options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+        options.execution.parquet.coerce_int96 = Some("us".to_owned());
+        // Cuboid columns are nullable even where the expression that they stand for is not.
+        options.execution.skip_physical_aggregate_schema_check = true;
+        if mode == RunMode::Cluster {
+            options.optimizer.enable_round_robin_repartition = false;
+            config = config.set_bool("datafusion.optimizer.enable_dynamic_filter_pushdown", false);
+            config.options_mut().extensions.insert(ForCluster::default());
+        }
+        config
+    }
+
+    /// For a plan that is made while another is.
+    pub fn mode_of(&self, session: &dyn Session) -> RunMode {
+        match (session.config_options().optimizer.prefer_hash_join, session.config().target_partitions()) {
+            (false, _) => RunMode::LowMemory,
+            (_, 1) => RunMode::Serial,
+            _ => RunMode::Parallel,
+        }
+    }
+
+    /// `engine.memory`, in bytes.
+    pub fn memory(&self) -> usize {
+        self.pool_bytes
+    }
+
+    pub fn memory_in_use(&self) -> usize {
+        self.runtime.memory_pool.reserved()
+    }
+
+    pub fn reserve(&self, purpose: &str, can_spill: bool) -> MemoryReservation {
+        MemoryConsumer::new(purpose).with_can_spill(can_spill).register(&self.runtime.memory_pool)
+    }
+
+    /// Functions, options and the runtime, for planning.
+    pub fn state(&self) -> &SessionState {
+        &self.mode(RunMode::Parallel).state
+    }
+
+    /// Of an analyzed expression.
+    pub fn physical(&self, expression: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+        create_physical_expr(
+            &executable(expression.clone(), schema)?,
+            schema,
+            self.state().execution_props(),
+            &Default::default(),
+        )
+    }
+
+    /// Moves the filters of an analyzed plan down to its scans.
+    pub fn with_filters_at_scans(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let config = OptimizerContext::new_with_config_options(self.state().config_options().clone());
+        finalize(optimize(plan, Effort::Light, &config)?)
+    }
+
+    /// Optimizes an analyzed plan.
+    pub async fn physical_plan(&self, plan: LogicalPlan, mode: RunMode) -> Result<Arc<dyn ExecutionPlan>> {
+        self.plan_for(plan, mode, None).await
+    }
+
+    async fn plan_for(
+        &self,
+        plan: LogicalPlan,
+        mode: RunMode,
+        width: Option<&Arc<RowWidth>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if mode != RunMode::Serial {
+            return self.plan_in(mode, plan, width).await;
+        }
+        let serial_mode = if short_path::suits(&plan) { RunMode::Short } else { mode };
+        let serial = self.plan_in(serial_mode, plan.clone(), width).await?;
+        if is_large_scan(serial.as_ref()) {
+            self.plan_in(RunMode::Parallel, plan, width).await
+        } else {
+            Ok(serial)
+        }
+    }
+
+    async fn plan_in(
+        &self,
+        mode: RunMode,
+        plan: LogicalPlan,
+        width: Option<&Arc<RowWidth>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let state = &self.mode(mode).state;
+        let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
+        let mut plan = optimize(expand_views(plan)?, mode.effort(), &as_of_now)?;
+        if matches!(mode, RunMode::Parallel | RunMode::Cluster) {
+            let reordered = reorder_joins(self, plan).await?;
+            plan = reordered.data;
+            if reordered.transformed {
+                plan = prune_columns(plan, &as_of_now)?;
+            }
+        }
+        let plan = finalize(plan)?;
+        // A short plan ends at once, and executors leash their own tasks.
+        if matches!(mode, RunMode::Short | RunMode::Cluster) {
+            return physical_plan(&plan, state).await;
+        }
+        let Some(width) = width else { return with_checkpoints(physical_plan(&plan, state).await?) };
+        width.expect(&plan)?;
+        with_checkpoints(width.gauged(physical_plan(&plan, &fitted(state, width)).await?)?)
+    }
+
+    /// Setting a lane up takes time and memory, and these differ only in how they plan.
+    fn task(&self, mode: RunMode, width: &RowWidth) -> Arc<TaskContext> {
+        let Configured { state, task } =
+            self.mode(if mode == RunMode::LowMemory { mode } else { RunMode::Parallel });
+        match fitted(state, width) {
+            Cow::Borrowed(_) => task.clone(),
+            Cow::Owned(state) => state.task_ctx(),
+        }
+    }
+}
+
+/// With shorter batches, if the rows need them.
+fn fitted<'a>(state: &'a SessionState, width: &RowWidth) -> Cow<'a, SessionState> {
+    let mut state = Cow::Borrowed(state);
+    if width.batch_rows() < state.config().batch_size() {
+        let config = state.to_mut().config_mut();
+        *config = std::mem::take(config).with_batch_size(width.batch_rows());
+    }
+    state
+}
+
+#[async_trait]
+impl Executor for Compute {
+    async fn run(&self, plan: LogicalPlan, mut mode: RunMode) -> Result<Running> {
+        let mut row_bytes = 0;
+        loop {
+            let width = RowWidth::new(self.pool_bytes, row_bytes);
+            let physical = self.plan_for(plan.clone(), mode, Some(&width)).await?;
+            let batches = after_first_batch(execute_stream(physical.clone(), self.task(mode, &width))?).await;
+            if let Some(wider) = width.finish() {
+                row_bytes = wider;
+                continue;
+            }
+            match batches {
+                Err(error)
+                    if matches!(mode, RunMode::Parallel | RunMode::Serial) && is_out_of_memory(&error) =>
+                {
+                    mode = RunMode::LowMemory
+                }
+                Err(error) if is_out_of_memory(&error) && self.pool.evict().await => {}
+                batches => return Ok((batches?, physical)),
+            }
+        }
+    }
+
+    async fn steps(&self, plan: LogicalPlan, mode: RunMode) -> Result<Arc<dyn ExecutionPlan>> {
+        self.physical_plan(plan, mode).await
+    }
+}
+
+/// All of the batches. Until the first, a plan that fails can be run again.
+pub async fn after_first_batch(mut batches: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
+    let (schema, first) = (batches.schema(), batches.next().await.transpose()?);
+    let rest = first.is_some().then_some(batches);
+    let batches = stream::iter(first.map(Ok)).chain(stream::iter(rest).flatten());
+    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
+}
+
+fn is_out_of_memory(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+}
+
+#[async_trait]
+impl Sampler for Compute {
+    async fn rows_in(&self, scan: &TableScan) -> Result<Option<usize>> {
+        let read = source_as_provider(&scan.source)?.scan(self.state(), Some(&Vec::new()), &[], None).await?;
+        Ok(rows_of(read.as_ref()).get_value().copied())
+    }
+
+    async fn count_sample(&self, scan: &TableScan, sample: LogicalPlan) -> Option<usize> {
+        provider_of::<Source>(scan)?;
+        let (batches, _) = self.run(sample, RunMode::Ordered).await.ok()?;
+        batches.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows()))).await.ok()
+    }
+}

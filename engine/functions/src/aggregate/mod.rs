@@ -1,0 +1,13 @@
+//! The aggregates and window functions that are ours, or that we adapt.
+
+mod adapted;
+mod distinct_texts;
+mod extreme;
+mod stoppable_window;
+mod total;
+
+pub use adapted::{Adapted, deduplicating, for_windows, is};
+pub use distinct_texts::count_distinct_texts;
+pub use extreme::Extreme;
+pub use stoppable_window::{StoppableWindow, stoppable_window};
+pub use total::{Finish, Total, TotalKind};

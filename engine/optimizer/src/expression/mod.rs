@@ -1,0 +1,9 @@
+//! Rewrites of single expressions.
+
+mod floats;
+mod guards;
+mod simplify;
+
+pub use floats::normalize_floats;
+pub use guards::{guard_arguments, guard_fallible};
+pub use simplify::{Simplifier, constant_of, executable, simplify_plan};

@@ -1,0 +1,285 @@
+//! Rows that are computed once and read several times.
+//!
+//! A domain is drawn from the outer rows, so these are read twice. Where a second run could give other rows, the first
+//! one's are held in memory instead.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use cubegate_base::error::{Result, failure};
+use cubegate_base::plans::{Names, columns_of, has_expression, has_node, named, project, without_alias};
+use cubegate_functions::aggregate::{Extreme, Total};
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Column, DFSchemaRef, TableReference};
+use datafusion::datasource::{TableType, provider_as_source};
+use datafusion::error::DataFusionError;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::functions_aggregate::count::Count;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{
+    Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNode, UserDefinedLogicalNodeCore,
+};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, execute_stream,
+};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use futures::future::{self, BoxFuture};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+
+/// A plan of more steps is not written out twice, so that plans do not double with each subquery.
+const LARGEST_COPY: usize = 60;
+
+/// Whether a second run gives the same rows, and a second copy is affordable.
+pub fn is_repeatable(plan: &LogicalPlan) -> bool {
+    let mut steps = 0;
+    !has_node(plan, |node| {
+        steps += 1;
+        steps > LARGEST_COPY || has_expression(node, Expr::is_volatile) || may_vary(node)
+    })
+}
+
+fn may_vary(node: &LogicalPlan) -> bool {
+    let ignores_order = |call: &Expr, result: &Field| {
+        let Expr::AggregateFunction(call) = without_alias(call) else { return false };
+        let function: &dyn std::any::Any = call.func.inner().as_ref();
+        function.is::<Count>()
+            || function.is::<Extreme>()
+            || function.is::<Total>() && !result.data_type().is_floating()
+    };
+    match node {
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) | LogicalPlan::RecursiveQuery(_) => true,
+        LogicalPlan::Aggregate(it) => {
+            let results = it.schema.fields().iter().rev();
+            !it.aggr_expr.iter().rev().zip(results).all(|(call, result)| ignores_order(call, result))
+        }
+        LogicalPlan::TableScan(scan) => scan.source.table_type() == TableType::Temporary,
+        _ => false,
+    }
+}
+
+pub struct SharedRows {
+    name: String,
+    rows: LogicalPlan,
+}
+
+impl SharedRows {
+    /// Also a plan that reads the rows, and has the same columns. It runs only below [`SharedRows::around`].
+    pub fn of(plan: LogicalPlan, names: &mut Names) -> Result<(Self, LogicalPlan)> {
+        let (name, columns) = (names.next("shared"), plan.schema().columns());
+        let held = Vec::from_iter(columns.iter().map(|column| names.column(&column.name)));
+        let values =
+            Vec::from_iter(columns_of(&plan).into_iter().zip(&held).map(|(it, held)| named(it, held)));
+        let rows = project(plan, values)?;
+        let fields = rows.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true));
+        let reader = Reader { name: name.clone(), schema: Schema::new(Vec::from_iter(fields)).into() };
+        let table = StreamingTable::try_new(reader.schema.clone(), vec![Arc::new(reader)])?;
+        let scan = LogicalPlanBuilder::scan(
+            TableReference::bare(&*name),
+            provider_as_source(Arc::new(table)),
+            None,
+        )?;
+        let read = |held: &Column| Expr::from(Column::new(Some(TableReference::bare(&*name)), &held.name));
+        let reading =
+            project(scan.build()?, held.iter().zip(&columns).map(|(held, it)| named(read(held), it)))?;
+        Ok((Self { name, rows }, reading))
+    }
+
+    pub fn around(self, body: LogicalPlan) -> LogicalPlan {
+        LogicalPlan::Extension(Extension { node: Arc::new(With { name: self.name, rows: self.rows, body }) })
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct With {
+    name: String,
+    rows: LogicalPlan,
+    body: LogicalPlan,
+}
+
+impl PartialOrd for With {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        (self == other).then_some(Ordering::Equal)
+    }
+}
+
+impl UserDefinedLogicalNodeCore for With {
+    fn name(&self) -> &str {
+        "With"
+    }
+
+    fn inputs(&self) -> Vec<&LogicalPlan> {
+        vec![&self.rows, &self.body]
+    }
+
+    fn schema(&self) -> &DFSchemaRef {
+        self.body.schema()
+    }
+
+    fn expressions(&self) -> Vec<Expr> {
+        Vec::new()
+    }
+
+    fn fmt_for_explain(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "With {}", self.name)
+    }
+
+    fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
+        Ok(Self { name: self.name.clone(), body: inputs.remove(1), rows: inputs.remove(0) })
+    }
+
+    fn necessary_children_exprs(&self, wanted: &[usize]) -> Option<Vec<Vec<usize>>> {
+        Some(vec![(0..self.rows.schema().fields().len()).collect(), wanted.to_vec()])
+    }
+}
+
+/// DataFusion's planner, which also knows shared rows.
+#[derive(Debug)]
+pub struct SharingPlanner;
+
+#[async_trait]
+impl QueryPlanner for SharingPlanner {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]);
+        planner.create_physical_plan(plan, session).await
+    }
+}
+
+#[async_trait]
+impl ExtensionPlanner for SharingPlanner {
+    async fn plan_extension(
+        &self,
+        _: &dyn PhysicalPlanner,
+        node: &dyn UserDefinedLogicalNode,
+        _: &[&LogicalPlan],
+        inputs: &[Plan],
+        _: &dyn Session,
+        _: &PhysicalPlanningContext,
+    ) -> Result<Option<Plan>> {
+        Ok(node.as_any().downcast_ref::<With>().map(|with| WithExec::plan(&with.name, inputs.to_vec())))
+    }
+}
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Held = Arc<(Vec<RecordBatch>, MemoryReservation)>;
+
+type Holding = BoxFuture<'static, Result<Held, Arc<DataFusionError>>>;
+
+/// Travels in the task's settings, from each [`WithExec`] to the readers below it.
+#[derive(Clone, Default)]
+struct InReach(HashMap<String, future::Shared<Holding>>);
+
+#[derive(Debug)]
+struct WithExec {
+    name: String,
+    /// The shared rows, and the plan that reads them.
+    inputs: Vec<Plan>,
+    for_readers: OnceLock<Arc<TaskContext>>,
+}
+
+impl WithExec {
+    fn plan(name: &str, inputs: Vec<Plan>) -> Plan {
+        Arc::new(Self { name: name.to_owned(), inputs, for_readers: OnceLock::new() })
+    }
+}
+
+async fn hold(rows: Plan, task: Arc<TaskContext>) -> Result<Held> {
+    let (memory, mut batches) = (MemoryConsumer::new("subquery").register(task.memory_pool()), Vec::new());
+    let mut rows = execute_stream(rows, task)?;
+    while let Some(batch) = rows.try_next().await? {
+        memory.try_grow(batch.get_array_memory_size())?;
+        batches.push(batch);
+    }
+    Ok(Arc::new((batches, memory)))
+}
+
+impl DisplayAs for WithExec {
+    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "WithExec: {}", self.name)
+    }
+}
+
+impl ExecutionPlan for WithExec {
+    fn name(&self) -> &str {
+        "WithExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.inputs[1].properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.inputs.iter().collect()
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; 2]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        Ok(Self::plan(&self.name, children))
+    }
+
+    fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let for_readers = self.for_readers.get_or_init(|| {
+            let mut in_reach =
+                task.session_config().get_extension::<InReach>().as_deref().cloned().unwrap_or_default();
+            let rows = hold(self.inputs[0].clone(), task.clone()).map_err(Arc::new);
+            in_reach.0.insert(self.name.clone(), rows.boxed().shared());
+            let settings = task.session_config().clone().with_extension(Arc::new(in_reach));
+            TaskContext::default().with_session_config(settings).with_runtime(task.runtime_env()).into()
+        });
+        self.inputs[1].execute(partition, for_readers.clone())
+    }
+}
+
+#[derive(Debug)]
+struct Reader {
+    name: String,
+    schema: SchemaRef,
+}
+
+impl PartitionStream for Reader {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let rows =
+            task.session_config().get_extension::<InReach>().and_then(|it| it.0.get(&self.name).cloned());
+        let schema = self.schema.clone();
+        let batches = async move {
+            let rows = rows.ok_or_else(|| failure!(Internal, "shared rows are out of reach"))?;
+            let held = rows.await.map_err(DataFusionError::Shared)?;
+            let count = held.0.len();
+            let batch = move |place: usize| {
+                let size = RecordBatchOptions::new().with_row_count(Some(held.0[place].num_rows()));
+                Ok(RecordBatch::try_new_with_options(
+                    schema.clone(),
+                    held.0[place].columns().to_vec(),
+                    &size,
+                )?)
+            };
+            Result::<_>::Ok(stream::iter(0..count).map(batch))
+        };
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches.try_flatten_stream()))
+    }
+}

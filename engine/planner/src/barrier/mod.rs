@@ -1,0 +1,147 @@
+//! Keeps a query's expressions away from the rows that its user may not see.
+//!
+//! An optimizer would test `CAST(salary AS DATE) > …` beside the row filter, and the error would quote a hidden
+//! salary. So the permitted rows are planned by themselves, and pass for a table whose insides no rule can reach.
+
+mod leaks;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cubegate_base::error::Result;
+use cubegate_base::plans::{has_node, provider_of, scanned};
+use cubegate_connectors::source::Source;
+use cubegate_exec::compute::Compute;
+use cubegate_optimizer::physical::rows_of;
+use cubegate_storage::access::Rights;
+use cubegate_storage::catalog::Table;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::TableType;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::execution_plan::reset_plan_states;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+
+pub use leaks::lift_needless_barriers;
+
+/// A table under its row filters, or a view of more than the user may read.
+pub struct SecurityBarrier {
+    pub table: Arc<Table>,
+    /// It is analyzed.
+    pub plan: LogicalPlan,
+    pub compute: Arc<Compute>,
+}
+
+/// Also behind views.
+pub fn has_barrier(plan: &LogicalPlan) -> bool {
+    has_node(plan, |node| {
+        let view = scanned::<Source>(node).and_then(|source| source.view.as_ref());
+        scanned::<SecurityBarrier>(node).is_some() || view.is_some_and(has_barrier)
+    })
+}
+
+impl fmt::Debug for SecurityBarrier {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Guarded({})", self.table.name)
+    }
+}
+
+#[async_trait]
+impl TableProvider for SecurityBarrier {
+    fn schema(&self) -> SchemaRef {
+        self.plan.schema().inner().clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (compute, mut plan) = (&self.compute, self.plan.clone());
+        if let Some(places) = projection {
+            plan = LogicalPlanBuilder::from(plan).select(places.iter().copied())?.build()?;
+        }
+        let inner = compute.physical_plan(plan, compute.mode_of(session)).await?;
+        Ok(Arc::new(BarrierExec { rows: rows_of(inner.as_ref()), inner }))
+    }
+}
+
+#[derive(Debug)]
+struct BarrierExec {
+    inner: Arc<dyn ExecutionPlan>,
+    rows: Precision<usize>,
+}
+
+impl DisplayAs for BarrierExec {
+    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for BarrierExec {
+    fn name(&self) -> &str {
+        "BarrierExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.inner.properties()
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self { inner: reset_plan_states(self.inner.clone())?, rows: self.rows }))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        self.inner.execute(partition, context)
+    }
+
+    fn partition_statistics(&self, _: Option<usize>) -> Result<Arc<Statistics>> {
+        Ok(Statistics::new_unknown(&self.schema()).with_num_rows(self.rows).into())
+    }
+}
+
+/// The tables in a plan, also behind its views, of which the user may not read all.
+pub fn partly_hidden(rights: &Rights, plan: &LogicalPlan) -> Result<Vec<Arc<Table>>> {
+    let mut tables = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
+        if let Some(guarded) = provider_of::<SecurityBarrier>(scan) {
+            tables.push(guarded.table.clone());
+            tables.extend(partly_hidden(rights, &guarded.plan)?);
+        } else if let Some(source) = provider_of::<Source>(scan) {
+            tables.extend((!rights.reads_whole(&source.table)).then(|| source.table.clone()));
+            tables.extend(
+                source.view.as_ref().map(|view| partly_hidden(rights, view)).transpose()?.unwrap_or_default(),
+            );
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(tables)
+}

@@ -1,0 +1,9 @@
+//! What keeps a warehouse in order: backups, checks and the clean-up.
+
+mod backup;
+mod check;
+mod cleanup;
+
+pub use backup::{backup, copy_file, export};
+pub use check::{FINDINGS, check};
+pub use cleanup::clean_up;
