@@ -1,11 +1,11 @@
-//! Caches that are bounded by the bytes of what they hold.
+//! Provides caches that are bounded by the bytes of what they hold.
 
 use datafusion::arrow::array::Array;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::scalar::ScalarValue;
 
-/// What a cache holds.
+/// A value that can tell a cache how many bytes it takes.
 pub trait Weighed {
     fn bytes(&self) -> usize;
 }
@@ -19,10 +19,10 @@ impl<K, V: Weighed> quick_cache::Weighter<K, V> for ByBytes {
     }
 }
 
-/// One pass over many entries does not push out those that are used again and again.
+/// A cache in which one pass over many entries does not push out those that are used again and again.
 pub type WeighedCache<K, V> = quick_cache::sync::Cache<K, V, ByBytes>;
 
-/// It has one shard, since an entry must fit in its own.
+/// Makes a cache with room for `bytes`. The cache has one shard, since an entry must fit within its shard.
 pub fn weighed_cache<K: Eq + std::hash::Hash, V: Weighed + Clone>(bytes: usize) -> WeighedCache<K, V> {
     let options = quick_cache::OptionsBuilder::new()
         .shards(1)
@@ -32,7 +32,7 @@ pub fn weighed_cache<K: Eq + std::hash::Hash, V: Weighed + Clone>(bytes: usize) 
     WeighedCache::with_options(options.expect("all are set"), ByBytes, Default::default(), Default::default())
 }
 
-/// A guess, for caches that hold plans.
+/// Estimates the bytes that a plan takes, for caches that hold plans.
 pub fn plan_bytes(plan: &LogicalPlan) -> usize {
     let mut bytes = 0;
     let _ = plan.apply_with_subqueries(|node| {

@@ -1,9 +1,9 @@
-//! The dialects of SQL, and how names and options are written in them.
+//! Declares the dialects of SQL, and writes names and options as SQL text.
 
 use cubegate_protocol::text::quote_text;
 use serde::{Deserialize, Serialize};
 
-/// What gives SQL text its meaning. Stored SQL keeps the one that it was written in.
+/// The settings that give SQL text its meaning. Stored SQL keeps the settings that it was written under.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SqlSetting {
     pub database: String,
@@ -23,7 +23,7 @@ pub enum SqlDialect {
     Mysql,
 }
 
-/// A name as SQL, in backticks unless it is plainly an identifier.
+/// Writes a name as SQL, in backticks unless it is plainly an identifier.
 pub fn quote_name(name: &str) -> String {
     use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
     let is_plain = name.starts_with(|first: char| first.is_ascii_lowercase())
@@ -32,7 +32,7 @@ pub fn quote_name(name: &str) -> String {
     if is_plain { name.to_owned() } else { cubegate_protocol::text::in_backticks(name) }
 }
 
-/// The clause with a space before it, or nothing if there are none.
+/// Returns the `OPTIONS` clause with a space before it, or an empty string if there are no options.
 pub fn options_sql<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> String {
     let key_sql = |key: &str| if key.contains('.') { quote_text(key) } else { key.to_owned() };
     let pairs = Vec::from_iter(

@@ -1,8 +1,8 @@
-//! Hashes that name content.
+//! Computes the hashes that identify content.
 
 use sha2::{Digest, Sha256};
 
-/// The first half of SHA-256, in hexadecimal.
+/// Returns the first half of the bytes' SHA-256, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..16])
 }

@@ -1,4 +1,6 @@
-//! Inside the engine every failure is a `DataFusionError`. Ours ride in its `External` variant.
+//! Makes the engine's errors, and turns them into errors for clients.
+//!
+//! Inside the engine every failure is a `DataFusionError`. Our own errors are wrapped in its `External` variant.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -52,7 +54,7 @@ pub fn is_outage(error: &DataFusionError) -> bool {
     matches!(error.find_root(), DataFusionError::External(cause) if cause.is::<Outage>())
 }
 
-/// For `map_err`: the failure of `action`, such as "read", on a file.
+/// Returns a function for `map_err` that reports the failure of `action`, such as "read", on a file.
 pub fn on_file<E: std::fmt::Display>(action: &str, path: &Path) -> impl Fn(E) -> DataFusionError {
     move |cause| failure!(Storage, "cannot {action} {}: {cause}", path.display())
 }
@@ -63,7 +65,7 @@ pub fn about(subject: &str, error: DataFusionError) -> DataFusionError {
     wrap(kind.error(format!("{subject}: {message}")))
 }
 
-/// "; did you mean 'x'?" if one of `known` is close to `name`.
+/// Returns "; did you mean 'x'?" if one of `known` is close to `name`, and otherwise an empty string.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let nearest = known.into_iter().map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
     match nearest {
@@ -72,7 +74,7 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
     }
 }
 
-/// A complaint of DataFusion's or Arrow's, without the words around it, and with SQL's names for types.
+/// Rewords a message of DataFusion's or Arrow's: drops the boilerplate around it, and uses SQL's names for types.
 fn own_words(text: &str) -> String {
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
         let lead = r"^.*coercion failed with: (External error|Error during planning|Execution error): |^(Compute|Invalid argument) error: |^Spark ";
@@ -124,7 +126,7 @@ pub fn for_client(error: &DataFusionError) -> Error {
         }
         Df::IoError(_) | Df::ArrowError(..) if root.to_string().contains("max_temp_directory_size") => ErrorKind::Exhausted
             .error("the statement needs more disk space than engine.scratch.size allows, or than half of what was free"),
-        // A panic in a task that DataFusion spawned.
+        // A `JoinError` reports a panic in a task that DataFusion spawned.
         Df::External(cause) if cause.is::<Arc<JoinError>>() => ErrorKind::Internal.error(cause.to_string()),
         Df::External(cause) if cause.is::<Outage>() => ErrorKind::Storage.error(cause.to_string()),
         Df::External(cause) => {
@@ -147,7 +149,7 @@ pub fn for_client(error: &DataFusionError) -> Error {
                 .error(format!("column '{}' is ambiguous; name its table", field.name)),
             other => ErrorKind::Invalid.error(other.to_string()),
         },
-        // It takes this for a bug of its own.
+        // DataFusion reports these wrong arguments as a bug of its own.
         Df::Plan(text)
             if let Some((_, call)) =
                 text.split_once("No function matches the given name and argument types ")
@@ -181,7 +183,7 @@ pub fn for_client(error: &DataFusionError) -> Error {
     }
 }
 
-/// Of parentheses and subqueries.
+/// The deepest nesting of parentheses and subqueries that a statement may have.
 pub const DEEPEST_NESTING: usize = 200;
 
 pub fn invalid_setting(error: ConfError) -> DataFusionError {

@@ -1,4 +1,4 @@
-//! What can be told from an expression's form, without knowing its functions.
+//! Inspects expressions by their form alone, without knowing their functions.
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::DataType;
@@ -9,7 +9,7 @@ use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, 
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::scalar::ScalarValue;
 
-/// Whether it is a column, cast or not, and so is NULL exactly where that is.
+/// Whether the expression is a column, cast or not, and so is NULL exactly where that column is.
 pub fn is_plain_column(expression: &Expr) -> bool {
     match expression {
         Expr::Cast(Cast { expr, .. }) => is_plain_column(expr),
@@ -33,7 +33,7 @@ pub fn is_widening(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// One that gives NULL if either side is.
+/// Whether the operator is a comparison that gives NULL if either side is NULL.
 pub fn is_comparison(operator: Operator) -> bool {
     use Operator::*;
     matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq)
@@ -53,16 +53,18 @@ pub fn has_subquery(expression: &Expr) -> bool {
     has_part(expression, |part| subquery_of(part).is_some())
 }
 
-/// Such as `DATE '2024-01-01' + INTERVAL '1' YEAR`. None if it fails.
+/// Evaluates a constant expression, such as `DATE '2024-01-01' + INTERVAL '1' YEAR`. Returns `None` if that fails.
 fn evaluated(expression: &Expr) -> Option<ScalarValue> {
-    let (schema, one_row) = (DFSchema::empty(), RecordBatchOptions::new().with_row_count(Some(1)));
+    let schema = DFSchema::empty();
+    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
     let physical =
         create_physical_expr(expression, &schema, &Default::default(), &Default::default()).ok()?;
     let row = RecordBatch::try_new_with_options(schema.inner().clone(), Vec::new(), &one_row).ok()?;
     ScalarValue::try_from_array(&physical.evaluate(&row).ok()?.into_array(1).ok()?, 0).ok()
 }
 
-/// Floats are left out, since they are not ordered here as queries order them.
+/// Returns the value of a constant expression, unless it is NULL. Floats are left out too, since `ScalarValue` does not
+/// order them as queries do.
 pub fn constant(expression: &Expr) -> Option<ScalarValue> {
     let value = match expression {
         Expr::Literal(value, _) => value.clone(),
@@ -107,7 +109,7 @@ pub fn has_part(expression: &Expr, mut is_wanted: impl FnMut(&Expr) -> bool) -> 
     expression.exists(|part| Ok(is_wanted(part))).expect("searching cannot fail")
 }
 
-/// The sides of the condition `a = b`, in the order in which they pass the two tests.
+/// Returns the sides of the condition `a = b`, in the order in which they pass the two tests.
 pub fn join_key(
     condition: &Expr,
     is_first: impl Fn(&Expr) -> bool,
@@ -117,7 +119,7 @@ pub fn join_key(
     ordered_sides(left, right, is_first, is_second)
 }
 
-/// The two sides of a comparison, in the order in which they pass the two tests.
+/// Returns the two sides of a comparison, in the order in which they pass the two tests.
 pub fn ordered_sides<'a>(
     left: &'a Expr,
     right: &'a Expr,

@@ -1,4 +1,4 @@
-//! What all layers of the engine use: errors, cancellation, memory, and helpers for plans and expressions.
+//! Holds what all layers of the engine use: errors, cancellation, memory, and helpers for plans and expressions.
 
 pub mod cache;
 pub mod dialect;

@@ -1,4 +1,4 @@
-//! The threads that talk to other servers. Those that compute have no sockets.
+//! Runs the threads that talk to other servers. The threads that compute have no sockets.
 
 use std::fmt::Display;
 use std::sync::LazyLock;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
-/// They start when they are first needed.
+/// Returns the runtime of the network threads, which start when they are first needed.
 pub fn runtime() -> &'static Handle {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let runtime =
@@ -17,17 +17,17 @@ pub fn runtime() -> &'static Handle {
     RUNTIME.handle()
 }
 
-/// The work is abandoned with its handle.
+/// Runs `work` on the network threads. Dropping the handle aborts it.
 pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> AbortOnDropHandle<T> {
     AbortOnDropHandle::new(runtime().spawn(work))
 }
 
-/// For what is asked where nothing can be awaited, as while planning.
+/// Blocks until `work` is done, for callers that cannot await, such as planning.
 pub fn wait_for<T>(work: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| runtime().block_on(work))
 }
 
-/// The outcome, or why there is none.
+/// Returns the result of `work`, or a message that says why it failed or that it timed out.
 pub async fn within<T, E: Display>(
     timeout: Duration,
     work: impl Future<Output = Result<T, E>>,

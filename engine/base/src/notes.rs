@@ -1,4 +1,4 @@
-//! What a statement notes while it is planned and run: its log, its warnings, and the objects that it uses.
+//! Collects what a statement notes while it is planned and run: its log, its warnings, and the objects that it uses.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -21,7 +21,7 @@ impl Notes {
         self.log.lock().push(line);
     }
 
-    /// At most `most` lines of the log, from the one with the number `first`.
+    /// Returns at most `most` lines of the log, starting at the line with the number `first`.
     pub fn log_lines(&self, first: usize, most: usize) -> Vec<String> {
         self.log.lock().iter().skip(first).take(most).cloned().collect()
     }
@@ -52,7 +52,7 @@ impl Notes {
         self.concealed.lock().is_some()
     }
 
-    /// The error as the user may see it. One about a file names that file, and may quote any of its rows.
+    /// Returns the error as the user may see it. An error about a file names that file, and may quote any of its rows.
     pub fn redact(&self, error: Error) -> Error {
         let is_about_file = |words: &Vec<String>| {
             error.kind == ErrorKind::Storage || words.iter().any(|word| error.message.contains(word))

@@ -1,4 +1,4 @@
-//! A panic fails one operation.
+//! Turns a panic into an error, so that it fails only one operation.
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
@@ -17,7 +17,8 @@ fn text_of(panic: &(dyn Any + Send)) -> &str {
     text.unwrap_or("a panic without a message")
 }
 
-/// Work that was waiting for a server when its threads were stopped ends like this, at its next timer. That is no fault.
+/// Whether the panic comes from work that was waiting for a server when its threads were stopped. Such work panics at
+/// its next timer, which is no fault.
 pub fn is_abandonment(panic: &(dyn Any + Send)) -> bool {
     text_of(panic).contains("context was found, but it is being shutdown")
 }

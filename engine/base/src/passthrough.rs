@@ -1,4 +1,4 @@
-//! A step of a physical plan that passes its input's rows on.
+//! Provides a step for physical plans that passes its input's rows on, and can watch or account for them meanwhile.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,11 +12,11 @@ use crate::error::Result;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// What a [`PassThroughExec`] is there for.
+/// The job that a [`PassThroughExec`] does while it passes rows on.
 pub trait Role: fmt::Debug + Send + Sync + Sized + 'static {
     const NAME: &'static str;
 
-    /// The same role above another input, or for another run.
+    /// Returns a copy of the role, to stand above another input or to serve another run.
     fn again(&self) -> Self;
 
     fn properties(&self, input: &Plan) -> Arc<PlanProperties> {
@@ -37,7 +37,7 @@ pub trait Role: fmt::Debug + Send + Sync + Sized + 'static {
     }
 }
 
-/// No rule moves anything through it.
+/// A step that passes its input's rows on for a [`Role`]. No rule moves anything through it.
 #[derive(Debug)]
 pub struct PassThroughExec<R> {
     pub role: R,

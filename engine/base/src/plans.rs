@@ -1,4 +1,5 @@
-//! Builds and reads logical plans. Unlike DataFusion's builder it looks up no names, so every column is its own.
+//! Builds and reads logical plans. Unlike DataFusion's builder, these helpers look up no names, so no column is taken
+//! for another.
 
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ impl Names {
         Self { stage, count: 0 }
     }
 
-    /// `hint` is for the reader of EXPLAIN.
+    /// Returns a new name. It starts with `hint`, for the reader of EXPLAIN.
     pub fn next(&mut self, hint: &str) -> String {
         self.count += 1;
         let hint = hint.split('#').next().unwrap_or_default();
@@ -56,7 +57,7 @@ impl Names {
     }
 }
 
-/// The value as that column of a projection.
+/// Aliases the value so that a projection gives it as `column`.
 pub fn named(value: Expr, column: &Column) -> Expr {
     if value.try_as_col() == Some(column) {
         value
@@ -77,7 +78,7 @@ pub fn one_row() -> LogicalPlan {
     LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: DFSchema::empty().into() })
 }
 
-/// One column with the numbers from 1 to `last`.
+/// Returns a plan of one column with the numbers from 1 to `last`.
 pub fn numbers(last: usize, column: &Column) -> Result<LogicalPlan> {
     let rows = LogicalPlanBuilder::values((1..=last as i64).map(|it| vec![lit(it)]).collect())?.build()?;
     let number = named(columns_of(&rows).remove(0), column);
@@ -88,7 +89,7 @@ pub fn project(input: LogicalPlan, values: impl IntoIterator<Item = Expr>) -> Re
     Projection::try_new(values.into_iter().collect(), input.into()).map(LogicalPlan::Projection)
 }
 
-/// The input's columns, and then these.
+/// Projects the input's columns, followed by `values`.
 pub fn extend(input: LogicalPlan, values: Vec<Expr>) -> Result<LogicalPlan> {
     if values.is_empty() {
         return Ok(input);
@@ -97,7 +98,7 @@ pub fn extend(input: LogicalPlan, values: Vec<Expr>) -> Result<LogicalPlan> {
     project(input, columns.into_iter().chain(values))
 }
 
-/// Exactly these columns, in this order.
+/// Projects exactly these columns in this order, unless the input already has just those.
 pub fn keep(input: LogicalPlan, columns: Vec<Expr>) -> Result<LogicalPlan> {
     if columns_of(&input) == columns { Ok(input) } else { project(input, columns) }
 }
@@ -115,12 +116,13 @@ pub fn join(
     right: LogicalPlan,
     conditions: impl IntoIterator<Item = Expr>,
 ) -> Result<LogicalPlan> {
-    let (condition, nulls) = (conjunction(conditions), NullEquality::NullEqualsNothing);
+    let condition = conjunction(conditions);
+    let nulls = NullEquality::NullEqualsNothing;
     Join::try_new(left.into(), right.into(), Vec::new(), condition, kind, JoinConstraint::On, nulls, false)
         .map(LogicalPlan::Join)
 }
 
-/// Its keys too, as comparisons.
+/// Returns all conditions of a join, including its keys as comparisons.
 pub fn conditions_of(join: &Join) -> Vec<Expr> {
     let operator = match join.null_equality {
         NullEquality::NullEqualsNothing => Operator::Eq,
@@ -130,7 +132,7 @@ pub fn conditions_of(join: &Join) -> Vec<Expr> {
     keys.chain(join.filter.iter().cloned().flat_map(split_conjunction_owned)).collect()
 }
 
-/// `IS NOT DISTINCT FROM`
+/// Builds `one IS NOT DISTINCT FROM other`.
 pub fn is_same(one: Expr, other: Expr) -> Expr {
     binary_expr(one, Operator::IsNotDistinctFrom, other)
 }
@@ -140,7 +142,7 @@ pub fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, otherwise: Expr) -
     Expr::Case(Case::new(None, branches.collect(), Some(otherwise.into())))
 }
 
-/// COALESCE of two values of one type.
+/// Builds the equivalent of COALESCE for two values of one type.
 pub fn or_else(value: Expr, otherwise: Expr) -> Expr {
     case([(value.clone().is_not_null(), value)], otherwise)
 }
@@ -153,7 +155,7 @@ pub fn aggregate(input: LogicalPlan, keys: Vec<Expr>, calls: Vec<Expr>) -> Resul
     Aggregate::try_new(input.into(), keys, calls).map(LogicalPlan::Aggregate)
 }
 
-/// Adds the column, which numbers the rows of each partition from 1.
+/// Adds `column`, which numbers the rows of each partition from 1.
 pub fn number_rows(
     input: LogicalPlan,
     partition: Vec<Expr>,
@@ -173,7 +175,7 @@ pub fn limit(input: LogicalPlan, skip: usize, fetch: Option<usize>) -> LogicalPl
     LogicalPlan::Limit(Limit { skip: Some(rows(skip)), fetch: fetch.map(rows), input: input.into() })
 }
 
-/// The inputs have the same columns, without qualifiers.
+/// Unites inputs that have the same columns, without qualifiers.
 pub fn union_all(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     if inputs.len() == 1 {
         return Ok(inputs.remove(0));
@@ -192,7 +194,7 @@ pub fn replace(expression: Expr, mut replacement: impl FnMut(&Expr) -> Option<Ex
     replaced.expect("replacing cannot fail").data
 }
 
-/// An expression over the columns of `schema`, with the value that each of them has.
+/// Replaces each column of `schema` in the expression by the value at that column's position in `values`.
 pub fn inline(expression: Expr, schema: &DFSchema, values: &[Expr]) -> Expr {
     replace(expression, |part| {
         Some(without_alias(&values[schema.maybe_index_of_column(part.try_as_col()?)?]).clone())
@@ -204,7 +206,7 @@ pub fn has_expression(node: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> 
     matches!(node.apply_expressions(|it| Ok(stop_if(is_wanted(it)))), Ok(TreeNodeRecursion::Stop))
 }
 
-/// Also within subqueries.
+/// Whether any node of the plan, or of its subqueries, passes the test.
 pub fn has_node(plan: &LogicalPlan, mut is_wanted: impl FnMut(&LogicalPlan) -> bool) -> bool {
     matches!(plan.apply_with_subqueries(|node| Ok(stop_if(is_wanted(node)))), Ok(TreeNodeRecursion::Stop))
 }
@@ -217,7 +219,7 @@ pub fn reads_only(expression: &Expr, schema: &DFSchema) -> bool {
     !has_part(expression, |part| part.try_as_col().is_some_and(|column| !schema.has_column(column)))
 }
 
-/// Whether its form shows that it gives one row or none.
+/// Whether the plan's form shows that it gives one row or none.
 pub fn has_one_row_at_most(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::EmptyRelation(_) => true,
@@ -253,7 +255,8 @@ pub fn map_values(node: LogicalPlan, mut change: impl FnMut(Expr) -> Result<Expr
             Expr::GroupingSet(_) => map_operands(value, |key| keeping_name(key, change)),
             Expr::Alias(_) => map_operands(value, change),
             _ => {
-                let (changed, (table, name)) = (change(value.clone())?, value.qualified_name());
+                let changed = change(value.clone())?;
+                let (table, name) = value.qualified_name();
                 Ok(if changed == value { value } else { changed.alias_qualified(table, name) })
             }
         }

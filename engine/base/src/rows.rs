@@ -1,4 +1,4 @@
-//! Small results that are made from values at hand: listings, metadata and system tables.
+//! Makes small results from values at hand: listings, metadata and system tables.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ macro_rules! row {
 }
 pub use row;
 
-/// Values are cast to their column's type. A short row ends in NULLs.
+/// Makes a batch of the rows. Values are cast to their column's type, and a short row is filled up with NULLs.
 pub fn table(columns: &[(&str, DataType)], rows: impl IntoIterator<Item = Row>) -> Result<RecordBatch> {
     let rows: Vec<Row> = rows.into_iter().collect();
     let arrays = columns.iter().enumerate().map(|(index, (_, data_type))| {

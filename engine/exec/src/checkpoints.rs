@@ -1,5 +1,11 @@
-//! Puts checkpoints into a physical plan: after each batch that a step makes, and in the conditions of joins, which
-//! can compare pairs for hours without making one.
+//! Puts checkpoints into a physical plan, so that a cancel or a timeout stops it. They come after each batch that a
+//! step makes, and in the conditions of joins, which can compare pairs for hours without making a batch.
+//!
+//! ```sql
+//! SELECT region, COUNT(*) FROM sales GROUP BY region
+//! -- before: Aggregate(Scan)
+//! -- after:  Checkpoints(Aggregate(Checkpoints(Scan)))
+//! ```
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -29,10 +35,10 @@ use futures::StreamExt;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// It comes after all rules, since none of them would see through it.
+/// Adds the checkpoints to a plan. This must come after all rules, since no rule would see through them.
 pub fn with_checkpoints(plan: Plan) -> Result<Plan> {
-    let leashed = plan.transform_up(|step| {
-        // These make at most one batch of each that they read.
+    let checked = plan.transform_up(|step| {
+        // These steps make at most one batch from each batch that they read.
         if step.is::<ProjectionExec>() || step.is::<FilterExec>() || step.is::<CooperativeExec>() {
             return Ok(Transformed::no(step));
         }
@@ -42,16 +48,16 @@ pub fn with_checkpoints(plan: Plan) -> Result<Plan> {
         };
         Ok(Transformed::yes(Checkpoints.above(step)))
     });
-    Ok(leashed?.data)
+    Ok(checked?.data)
 }
 
-/// The plan's lines, as EXPLAIN shows them.
+/// Returns the plan's lines as EXPLAIN shows them, without the steps that only check or measure.
 pub fn without_checkpoints(
     plan: &dyn ExecutionPlan,
     show: fn(&dyn ExecutionPlan) -> DisplayableExecutionPlan,
 ) -> Vec<String> {
-    if let Some(leash) = plan.downcast_ref::<PassThroughExec<Checkpoints>>() {
-        return without_checkpoints(leash.input.as_ref(), show);
+    if let Some(checkpoints) = plan.downcast_ref::<PassThroughExec<Checkpoints>>() {
+        return without_checkpoints(checkpoints.input.as_ref(), show);
     } else if let Some(held) = plan.downcast_ref::<PassThroughExec<Held>>() {
         return without_checkpoints(held.input.as_ref(), show);
     } else if let Some(gauge) = plan.downcast_ref::<PassThroughExec<Gauge>>() {

@@ -1,4 +1,4 @@
-//! The ways to run a plan.
+//! Declares the run modes, which decide a plan's threads, its kind of joins and the optimizer's effort.
 
 use cubegate_optimizer::rules::Effort;
 use datafusion::common::extensions_options;
@@ -8,24 +8,24 @@ use datafusion::config::ConfigExtension;
 #[derive(Clone, Copy, PartialEq)]
 pub enum RunMode {
     Parallel,
-    /// One thread, unless the plan turns out to read much of a cuboid.
+    /// The plan runs on one thread, unless it turns out to read much of a cuboid.
     Serial,
-    /// The same, for a plan that [`short_path::suits`].
+    /// A serial plan takes the short path, because `compute::short_path` finds that it suits.
     Short,
-    /// One thread, even if memory runs short, so that a file's rows come in order.
+    /// The plan runs on one thread even if memory runs short, so that a file's rows come in order.
     Ordered,
-    /// Batches are small, and joins sort and merge. That is slower than hashing, but only it can spill.
+    /// Batches are small, and joins sort and merge. That is slower than hashing, but hash joins cannot spill.
     LowMemory,
-    /// One thread, and no rule that a plan can run without.
+    /// The plan runs on one thread, and gets only the rules that it cannot run without.
     Unoptimized,
-    /// One thread, and only the rules that keep a plan from reading or comparing everything.
+    /// The plan runs on one thread, and gets only the rules that keep it from reading or comparing everything.
     FewRules,
-    /// For Ballista's executors, whose tasks share nothing.
+    /// The plan is made for Ballista's executors, whose tasks share nothing.
     Cluster,
 }
 
 extensions_options! {
-    /// Only the options of [`RunMode::Cluster`] have it.
+    /// A marker that only the options of [`RunMode::Cluster`] have.
     pub struct ForCluster {}
 }
 

@@ -27,7 +27,7 @@ use crate::mode::RunMode;
 #[derive(Clone)]
 pub struct Runner {
     pub compute: Arc<Compute>,
-    /// Set if plans are meant for a cluster.
+    /// The cluster that runs the plans, or `None` if they run in the engine.
     pub cluster: Option<Arc<dyn Executor>>,
     pub cancellation: Cancellation,
     pub notes: Arc<Notes>,
@@ -42,13 +42,13 @@ impl Runner {
         self.cluster.as_deref().unwrap_or(&*self.compute)
     }
 
-    /// The physical plan that would run.
+    /// Returns the physical plan that would run.
     pub async fn steps(&self, plan: LogicalPlan, mode: RunMode) -> Result<Arc<dyn ExecutionPlan>> {
         self.executor().steps(plan, mode).await
     }
 
-    /// Starts a plan. DataFusion's rules can combine into steps that do not fit together, so after an internal error it
-    /// starts once more without most of them.
+    /// Starts a plan. DataFusion's rules can combine into steps that do not fit together, so after an internal error
+    /// the plan starts once more without most of them.
     pub async fn start(&self, plan: &LogicalPlan, mode: RunMode) -> Result<Running> {
         let first = contain_panic(async { Ok(self.executor().run(plan.clone(), mode).await) }).await;
         match first.unwrap_or_else(|panic| Err(wrap(panic))) {
@@ -79,7 +79,7 @@ impl Runner {
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
     }
 
-    /// All rows of a plan that has few.
+    /// Runs a plan that has few rows, and returns them all.
     pub async fn all_rows(&self, plan: LogicalPlan, mode: RunMode) -> Result<Vec<Row>> {
         let batches: Vec<_> = self.run(plan, mode).await?.try_collect().await?;
         let rows = batches

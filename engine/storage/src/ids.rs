@@ -1,4 +1,4 @@
-//! The ids of things, each kind as a type of its own. All are stored as UUIDs.
+//! Declares a type of its own for each kind of id. All are stored as UUIDs.
 
 use std::fmt;
 
@@ -27,14 +27,14 @@ macro_rules! id_types {
 }
 
 id_types! {
-    /// Anything that can be owned and granted on: a database, a connection, a table or a cube.
+    /// Identifies anything that can be owned and granted on: a database, a connection, a table or a cube.
     ObjectId(Uuid);
-    /// A table, a view or a stream.
+    /// Identifies a table, a view or a stream.
     TableId(Uuid);
     CubeId(Uuid);
     SegmentId(Uuid);
     JobId(Uuid);
-    /// The lease under which one engine holds a job.
+    /// Identifies the lease under which one engine holds a job.
     LeaseId(Uuid);
     CommitId(Uuid);
     WarehouseId(Uuid);

@@ -1,4 +1,4 @@
-//! The warehouse and its catalog: stores, checked files, commits, transactions and grants.
+//! Implements the warehouse and its catalog: stores, checked files, commits, transactions and grants.
 
 pub mod access;
 pub mod catalog;

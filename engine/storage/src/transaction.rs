@@ -1,4 +1,4 @@
-//! A session's writes to tables, from when they are made until one commit publishes them.
+//! Holds a session's writes to tables, from when they are made until one commit publishes them.
 //!
 //! Their files are written at once, and only the changes to the catalog wait. The session's statements see the latest
 //! catalog with those changes on top. Nothing is locked: of two writers of the same rows, the later COMMIT fails.
@@ -13,13 +13,13 @@ use crate::catalog::{Catalog, CatalogLog, Change, Table, TableFile, still_there,
 use crate::ids::TableId;
 use crate::warehouse::{Draft, Pin};
 
-/// The files that a statement means to replace, whoever has written them.
+/// A test for the files that a statement means to replace, whoever has written them.
 pub type Claim = Arc<dyn Fn(&TableFile) -> bool + Send + Sync>;
 
-/// Dropping it rolls it back.
+/// A session's open transaction. Dropping it rolls it back.
 pub struct Transaction {
     pub is_read_only: bool,
-    /// None once it has ended.
+    /// The writes so far, or `None` once the transaction has ended.
     pending: Mutex<Option<Pending>>,
 }
 
@@ -27,23 +27,23 @@ pub struct Transaction {
 struct Pending {
     tables: BTreeMap<TableId, TableWrites>,
     drafts: Vec<Draft>,
-    /// They keep the clean-up from the drafts.
+    /// The pins that keep the clean-up away from the drafts.
     pins: Vec<Pin>,
 }
 
 struct TableWrites {
-    /// As the last write left it.
+    /// The table as the last write left it.
     table: Arc<Table>,
-    /// As the session last saw it, with what others had committed by then.
+    /// The table as the session last saw it, with what others had committed by then.
     seen: Arc<Table>,
-    /// Of the files that were committed before.
+    /// The paths of the committed files that the transaction removes.
     removed: HashSet<String>,
     added: Vec<TableFile>,
     claims: Vec<Claim>,
 }
 
 impl TableWrites {
-    /// It fails if a commit since has got in the way.
+    /// Returns the changes that apply these writes to `catalog`. Fails if a commit since then conflicts with them.
     fn changes(&self, catalog: &Catalog) -> Result<Vec<Change>> {
         let (removed, kept): (Vec<_>, Vec<_>) = still_there(catalog, &self.table)?
             .files()
@@ -89,7 +89,7 @@ impl Transaction {
         self.pending.lock().as_ref().is_some_and(|pending| !pending.tables.is_empty())
     }
 
-    /// The catalog as the session sees it. It has the number of the committed one.
+    /// Returns the catalog as the session sees it, which has the version number of the committed one.
     pub fn view(&self, committed: Arc<Catalog>) -> Result<Arc<Catalog>> {
         match self.pending.lock().as_mut().filter(|pending| !pending.tables.is_empty()) {
             Some(pending) => pending.on_top_of(&committed).map(Arc::new),
@@ -97,7 +97,8 @@ impl Transaction {
         }
     }
 
-    /// Takes what `decide` makes of `table`, as [`CatalogLog::commit`] would commit it. `pin` is the statement's.
+    /// Holds back the changes that `decide` makes to `table`, which [`CatalogLog::commit`] would commit at once. `pin`
+    /// is the statement's.
     pub fn write(
         &self,
         log: &CatalogLog,
@@ -133,7 +134,7 @@ impl Transaction {
         Ok(())
     }
 
-    /// It has ended afterwards, whatever the outcome.
+    /// Commits the writes. The transaction has ended afterwards, whatever the outcome.
     pub fn commit(&self, log: &CatalogLog) -> Result<()> {
         let pending = self.pending.lock().take().filter(|pending| !pending.tables.is_empty());
         let Some(Pending { tables, drafts, pins: _held }) = pending else { return Ok(()) };

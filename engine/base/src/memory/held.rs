@@ -1,4 +1,4 @@
-//! Reserves memory for a step that keeps all of its input, and does not reserve it.
+//! Reserves memory on behalf of a step that keeps all of its input without reserving it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use crate::passthrough::Role;
 
 const RESULT_BYTES: usize = 16;
 
-/// It stands below a window whose frames reach the end of the partition. That joins all batches into one, and
-/// then adds this many columns.
+/// Reserves the input of a window whose frames reach the end of the partition. Such a window joins all batches into one
+/// and then adds its result columns, whose number is the field.
 #[derive(Debug)]
 pub struct Held(pub usize);
 
-/// Batches often share the buffers of their strings.
+/// Returns the bytes of the buffers that are not yet in `seen`, since batches often share the buffers of their strings.
 fn new_bytes(values: &ArrayData, seen: &mut HashSet<usize>) -> usize {
     let unseen = values.buffers().iter().filter(|buffer| seen.insert(buffer.data_ptr().addr().get()));
     let own: usize = unseen.map(|buffer| buffer.capacity()).sum();
@@ -40,8 +40,8 @@ impl Role for Held {
         partition: usize,
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (memory, mut seen) =
-            (MemoryConsumer::new("a window").register(task.memory_pool()), HashSet::new());
+        let memory = MemoryConsumer::new("a window").register(task.memory_pool());
+        let mut seen = HashSet::new();
         let row_bytes = self.0 * RESULT_BYTES;
         let batches = input.execute(partition, task)?.map(move |batch| {
             let batch = batch?;

@@ -1,7 +1,8 @@
 //! Keeps a process within `engine.memory`.
 //!
-//! Most steps reserve from the [`Pool`] what they hold. [`Held`] does so for windows, [`RowWidth`] bounds
-//! batches, and functions call [`require_room`]. What escapes all of them is caught by the `watchdog`, which looks at the process itself.
+//! Most steps reserve from the [`Pool`] what they hold. [`Held`] does so for windows, [`RowWidth`] bounds batches, and
+//! functions call [`require_room`]. What escapes all of them is caught by the `watchdog`, which looks at the process
+//! itself.
 
 mod held;
 mod pool;
@@ -29,7 +30,8 @@ pub fn require_room_to_plan(tokens: usize) -> Result<()> {
     }
 }
 
-/// For one result that no reservation covers. Several threads may make one at a time, and each may be copied.
+/// Fails if one result that no reservation covers would take more than an eighth of the memory limit. The share is
+/// small because several threads may each make one at the same time, and each may be copied.
 pub fn require_room(purpose: &str, bytes: usize) -> Result<()> {
     match watchdog::limit() {
         Some(limit) if bytes > limit / 8 => resources_err!("{purpose} would make {bytes} bytes at once"),

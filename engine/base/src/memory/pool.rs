@@ -1,6 +1,6 @@
 //! Divides an engine's memory so that operators which can spill never starve each other, or those which cannot.
 //!
-//! DataFusion's pools let the former take everything, and then the merge of what they spilled fails.
+//! DataFusion's pools let spilling operators take everything, and then the merge of what they spilled fails.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 use crate::error::Result;
 use crate::work::{Work, take_spill_turn};
 
-/// A statement that holds less than this part of the pool is not refused because of larger ones.
+/// A statement that holds less than the pool's size divided by this is not refused because of larger ones.
 const SMALL_SHARE: usize = 64;
-/// A result that nobody has fetched from for this long gives way to anybody.
+/// A result that nobody has fetched from for this long may be evicted for any other statement.
 const NEGLECT: Duration = Duration::from_secs(60);
 const RELEASE_CHECK: Duration = Duration::from_millis(5);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
@@ -30,10 +30,10 @@ pub struct Pool {
 
 #[derive(Debug, Default)]
 struct Reservations {
-    /// By [`Kind`].
+    /// The reserved bytes of each [`Kind`] of consumer.
     bytes: [usize; 3],
     spillers: usize,
-    /// By the ids of consumers.
+    /// The work that each consumer belongs to, by the consumer's id.
     owners: HashMap<usize, Arc<Work>, foldhash::fast::RandomState>,
 }
 
@@ -67,11 +67,12 @@ impl Pool {
         Self { bytes, usage: Mutex::default() }
     }
 
-    /// Ends the largest half-read result that is neglected, or whose user has more than an equal share and is not the
-    /// one who asks. Returns whether there was one.
+    /// Evicts the largest half-read result that is neglected, or that belongs to another user who has more than an
+    /// equal share. Returns whether there was such a result.
     pub async fn evict(&self) -> bool {
         let asker = Work::current().and_then(|work| work.user.clone());
-        let (all, held) = (Work::all(), |work: &Work| work.reserved.load(Relaxed));
+        let all = Work::all();
+        let held = |work: &Work| work.reserved.load(Relaxed);
         let mut by_user = HashMap::from([(&asker, 0)]);
         for work in all.iter().filter(|work| held(work) > 0) {
             *by_user.entry(&work.user).or_default() += held(work);
@@ -123,13 +124,15 @@ impl MemoryPool for Pool {
     }
 
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        let (mut usage, consumer) = (self.usage.lock(), reservation.consumer());
+        let mut usage = self.usage.lock();
+        let consumer = reservation.consumer();
         usage.bytes[kind(consumer) as usize] -= bytes;
         usage.owners.get(&consumer.id()).map(|work| work.reserved.fetch_sub(bytes, Relaxed));
     }
 
-    /// Holders have three eighths. Spillers have what those leave of five eighths, for whoever comes first,
-    /// and one more in equal shares. The rest is for merges, and for batches and caches that the pool does not see.
+    /// Holders may have three eighths of the pool. Spillers get what holders leave of five eighths, first come first
+    /// served, and one more eighth in equal shares. The rest is for merges, and for batches and caches that the pool
+    /// does not see.
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let (mut usage, kind, eighth) = (self.usage.lock(), kind(reservation.consumer()), self.bytes / 8);
         let wanted = reservation.size() + additional;
@@ -140,7 +143,7 @@ impl MemoryPool for Pool {
         let fits = match kind {
             _ if is_small && spillers + holders + additional <= 7 * eighth => true,
             Kind::Spiller if spillers + holders + additional <= 5 * eighth => true,
-            // One that holds nothing has nothing to spill.
+            // A spiller that holds nothing has nothing to spill.
             Kind::Spiller if reservation.size() == 0 => additional <= 3 * eighth,
             Kind::Spiller => wanted <= eighth / usage.spillers.max(1),
             Kind::Merge => true,

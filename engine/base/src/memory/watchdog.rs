@@ -1,7 +1,7 @@
 //! Fails the work that makes the process grow beyond its limit, before the system ends the process for everybody.
 //!
-//! The allocator keeps freed memory for a while, which is faster. So this also has it give that back when the engine
-//! rests, and at once while memory is short.
+//! The allocator keeps freed memory for a while, which is faster. So the watchdog also makes it give that memory back
+//! when the engine is idle, and at once while memory is short.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub(super) fn limit() -> Option<usize> {
     LIMIT.get().copied()
 }
 
-/// For the rest of the process's life. `limit` is `engine.memory`, in bytes.
+/// Starts the watchdog, which runs for the rest of the process's life. `limit` is `engine.memory`, in bytes.
 pub fn watch_memory(limit: usize) -> std::io::Result<()> {
     if LIMIT.set(limit).is_ok() {
         std::thread::Builder::new().name("watchdog".to_owned()).spawn(move || patrol(limit as u64))?;
@@ -36,7 +36,8 @@ fn patrol(limit: u64) {
     let room = limit.saturating_add(limit / 4).max(LEAST_CEILING);
     let ceiling = resident().saturating_add(room);
     // Memory that has been freed stays resident for a while, and is used again. So only further growth counts.
-    let (mut excused, mut idle_ticks) = (0, 0_u32);
+    let mut excused = 0;
+    let mut idle_ticks = 0_u32;
     let usual_delay = mimalloc::option_get(PURGE_DELAY);
     let give_back = |from_now_on: bool| {
         mimalloc::option_set(PURGE_DELAY, if from_now_on { 0 } else { usual_delay });

@@ -27,7 +27,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 const CELL_BYTES: usize = 16;
 const LEAST_BATCH_BYTES: usize = 32_000_000;
 
-/// The bytes of a row that one run of a plan reckons with.
+/// The estimated bytes of a row in one run of a plan, from which the length of its batches follows.
 #[derive(Debug)]
 pub struct RowWidth {
     batch_bytes: usize,
@@ -67,7 +67,7 @@ impl RowWidth {
         each.map(drop)
     }
 
-    /// Ends the measuring. Returns the width for another run, if this one has been failed for its rows.
+    /// Ends the measuring. If this run was failed because its rows were too wide, returns the width for the next run.
     pub fn finish(&self) -> Option<usize> {
         let mut estimate = self.estimate.lock();
         estimate.is_final = true;
@@ -85,7 +85,7 @@ impl RowWidth {
         Ok(())
     }
 
-    /// Measures what sources give, and what joins and explodes copy.
+    /// Puts a [`Gauge`] above each source, and below each join and explode, since those copy their input's values.
     pub fn gauged(self: &Arc<Self>, plan: Plan) -> Result<Plan> {
         let gauged = plan.transform_up(|step| {
             let exploded = step.downcast_ref::<UnnestExec>().map(UnnestExec::list_column_indices);
@@ -110,7 +110,8 @@ fn is_join(step: &Plan) -> bool {
         || step.is::<SortMergeJoinExec>()
 }
 
-/// An aggregation takes a batch in once for each grouping set, before it looks at its memory.
+/// Returns the bytes that a literal or a grouping set adds to each row. An aggregation takes a batch in once for each
+/// grouping set, before it checks its memory.
 fn bytes_for_each_row(expression: &Expr) -> usize {
     let (sets, keys) = match expression {
         Expr::Literal(value, _) => return value.size(),
@@ -122,7 +123,7 @@ fn bytes_for_each_row(expression: &Expr) -> usize {
     sets.saturating_mul(keys * CELL_BYTES)
 }
 
-/// The mean, with each use of a shared text counted.
+/// Returns the mean bytes of a row in the columns that are not primitive. A shared string counts for each use.
 fn row_bytes<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> Result<usize> {
     let of_column = |column: &ArrayRef| {
         let bytes = match (column.as_string_view_opt(), column.as_binary_view_opt()) {
@@ -135,15 +136,15 @@ fn row_bytes<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> Result<usize> {
     columns.filter(|column| !column.data_type().is_primitive()).map(of_column).sum()
 }
 
-/// Measures the first batch, and cuts those of sources that go by a size of their own.
+/// Measures the first batch of its input, and slices the batches of sources that choose their own batch size.
 #[derive(Debug)]
 pub struct Gauge {
     width: Arc<RowWidth>,
-    /// The places of the arrays that the next step makes rows of.
+    /// The positions of the array columns that the next step explodes into rows.
     exploded: Vec<usize>,
 }
 
-/// All rows that come of one array are made at once, each with a copy of the other nested values.
+/// Checks the room for an explode, which makes all rows of an array at once, each with a copy of other nested values.
 fn require_room_to_explode(batch: &RecordBatch, exploded: &[usize]) -> Result<()> {
     let others = batch.columns().iter().enumerate().filter(|(place, _)| !exploded.contains(place));
     let copied = row_bytes(others.map(|(_, column)| column).filter(|it| it.data_type().is_nested()))?;
@@ -165,7 +166,8 @@ impl Role for Gauge {
         partition: usize,
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (Self { width, exploded }, batch_rows) = (self.again(), task.session_config().batch_size());
+        let Self { width, exploded } = self.again();
+        let batch_rows = task.session_config().batch_size();
         let most_rows = width.batch_rows();
         let mut is_measured = false;
         let pieces = input.execute(partition, task)?.map(move |batch| {

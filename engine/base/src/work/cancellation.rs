@@ -1,4 +1,4 @@
-//! A statement's cancel and timeout, for the code that has to wait where it cannot await.
+//! Carries a statement's cancel and timeout to the code that has to wait where it cannot await.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub struct Cancellation {
 }
 
 impl Cancellation {
-    /// Blocks until the work is done. Planning needs this for its rare queries, since DataFusion plans without awaiting.
+    /// Blocks until the work is done. Planning needs this for its rare queries, as DataFusion plans without awaiting.
     pub fn wait_for<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         let timed = async {

@@ -1,4 +1,4 @@
-//! Which work makes the process grow. The system counts the pages that each thread touches for the first time.
+//! Tracks which work makes the process grow, by the system's count of the pages that each thread touches first.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,7 +28,7 @@ pub struct Growth {
     is_refused: AtomicBool,
 }
 
-/// Since the thread's last call, if both were counted.
+/// Returns the pages that this thread has newly touched since its last call, or 0 unless counting was on both times.
 fn new_pages() -> i64 {
     let usage = Growth::is_counted().then(|| getrusage(UsageWho::RUSAGE_THREAD).ok()).flatten();
     let now = usage.map(|usage| usage.minor_page_faults());
@@ -55,7 +55,7 @@ impl Growth {
         outcome
     }
 
-    /// Fails once for each refusal, so that a plan can be tried again with less.
+    /// Fails once for each refusal, so that a plan can be tried again with less memory.
     pub(super) fn check(&self) -> Result<()> {
         if Self::is_counted() {
             self.pages.fetch_add(new_pages(), Relaxed);

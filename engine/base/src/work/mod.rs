@@ -1,7 +1,7 @@
-//! The computing that one statement, job or cluster task causes, on whichever threads, and how it is stopped.
+//! Tracks and stops the computing that one statement, job or cluster task causes, on whichever threads it runs.
 //!
-//! Dropping a future stops only what yields. So long loops call [`checkpoint`], and [`with_checkpoints`] puts one between the
-//! steps of a plan. Both find their [`Work`] through the task, and the tasks that DataFusion spawns inherit it.
+//! Dropping a future stops only what yields. So long loops call [`checkpoint`], and `exec::checkpoints` puts one
+//! between the steps of a plan. Both find their [`Work`] through the task, and tasks that DataFusion spawns inherit it.
 
 mod cancellation;
 mod growth;
@@ -30,7 +30,7 @@ use crate::error::{Result, wrap};
 
 /// After this long, a task lets others have its thread.
 const TIME_SLICE: Duration = Duration::from_millis(20);
-/// If it has found no way to by now, the others get a new thread.
+/// If a task has not yielded after this long, the other tasks of its thread get a new thread.
 const LONGEST_POLL: Duration = Duration::from_millis(200);
 
 static ALL: Mutex<Vec<Weak<Work>>> = Mutex::new(Vec::new());
@@ -48,21 +48,21 @@ thread_local! {
 #[derive(Debug)]
 pub struct Work {
     is_stopped: AtomicBool,
-    /// With the timeout that it comes from. Busy threads would not notice a timer.
+    /// The deadline, with the timeout that it comes from. Checkpoints test it, since busy threads would miss a timer.
     deadline: Mutex<Option<(Instant, Duration)>>,
     tasks: TaskTracker,
-    /// None unless it is a statement's.
+    /// The user whose statement this is. Other work has no user.
     pub user: Option<User>,
-    /// In bytes, from the memory pool.
+    /// The bytes that the work has reserved from the memory pool.
     pub reserved: AtomicUsize,
     pub growth: Growth,
-    /// Since when it has waited for its client to fetch.
+    /// The time since which the work has been waiting for its client to fetch, if it is waiting.
     pub parked: Mutex<Option<Instant>>,
-    /// Set when it is to give its memory to others.
+    /// This token is canceled when the work must give its memory to others.
     pub evicted: CancellationToken,
 }
 
-/// A poll may end in a panic.
+/// Notes the end of a poll when it is dropped, since a poll may end in a panic.
 struct PollEnd;
 
 impl Drop for PollEnd {
@@ -109,12 +109,12 @@ impl Work {
         CURRENT.try_get().ok()
     }
 
-    /// Of this process.
+    /// Returns all work that is alive in this process.
     pub fn all() -> Vec<Arc<Self>> {
         ALL.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// Whether any is being polled, or has been since the last call.
+    /// Whether any work is being polled, or has been since the last call.
     pub fn has_any_run() -> bool {
         static SEEN: AtomicUsize = AtomicUsize::new(0);
         let [begun, ended] = POLLS.each_ref().map(|count| count.load(Ordering::Relaxed));
@@ -126,7 +126,7 @@ impl Work {
         std::future::poll_fn(|waker| self.enter(|| future.as_mut().poll(waker))).await
     }
 
-    /// For one poll, or one blocking call.
+    /// Makes this the current work for the length of one poll, or of one blocking call.
     pub fn enter<T>(self: &Arc<Self>, call: impl FnOnce() -> T) -> T {
         SLICE_START.set(Instant::now());
         POLLS[0].fetch_add(1, Ordering::Relaxed);
@@ -146,7 +146,7 @@ impl Work {
         *self.deadline.lock() = deadline;
     }
 
-    /// Stops it, and waits until no thread computes for it.
+    /// Stops the work, and waits until no thread computes for it.
     pub async fn end(&self) {
         self.stop();
         self.tasks.close();
@@ -175,7 +175,7 @@ pub fn checkpoint() -> Result<()> {
     outcome
 }
 
-/// True once for each time slice that the task has used up.
+/// Returns true once for each time slice that the task has used up.
 pub fn should_yield() -> bool {
     end_spill_turn();
     let now = Instant::now();

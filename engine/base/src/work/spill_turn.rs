@@ -16,7 +16,7 @@ thread_local! {
     static HELD: RefCell<Option<MutexGuard<'static, ()>>> = const { RefCell::new(None) };
 }
 
-/// Returns false outside any [`Work`], where nothing would end the turn.
+/// Waits for the turn to spill, and takes it. Returns false outside any [`Work`], where nothing would end the turn.
 pub fn take_spill_turn() -> bool {
     let can_end = Work::current().is_some();
     if can_end {

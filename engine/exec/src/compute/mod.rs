@@ -48,13 +48,13 @@ const SHARED_LOOKUP_ROWS: usize = 8 << 20;
 /// A plan's rows, and the steps that make them.
 pub type Running = (SendableRecordBatchStream, Arc<dyn ExecutionPlan>);
 
-/// Where analyzed plans run: in the engine, or on a cluster.
+/// Runs analyzed plans, either in the engine or on a cluster.
 #[async_trait]
 pub trait Executor: Send + Sync {
-    /// Returns when the first batch is there.
+    /// Starts the plan, and returns once its first batch is ready.
     async fn run(&self, plan: LogicalPlan, mode: RunMode) -> Result<Running>;
 
-    /// The steps that it would run.
+    /// Returns the physical plan that `run` would run.
     async fn steps(&self, plan: LogicalPlan, mode: RunMode) -> Result<Arc<dyn ExecutionPlan>>;
 }
 
@@ -141,7 +141,7 @@ impl Compute {
             | RunMode::Ordered
             | RunMode::Unoptimized
             | RunMode::FewRules => 1,
-            // With one partition DataFusion hashes whatever it is told.
+            // With one partition DataFusion uses hash joins, whatever `prefer_hash_join` says.
             RunMode::LowMemory => self.threads.max(2),
         };
         if mode == RunMode::LowMemory {
@@ -156,7 +156,7 @@ impl Compute {
         options.optimizer.hash_join_single_partition_threshold_rows = SHARED_LOOKUP_ROWS;
         // Keys within this range are found by their place in an array, however few of them a filter has left.
         options.execution.perfect_hash_join_small_build_threshold = (self.pool_bytes >> 12).min(1 << 20);
-        // It would skip the files that one MIN or MAX has no use for, even if another aggregate has.
+        // This pushdown would skip the files that one MIN or MAX has no use for, even if another aggregate needs them.
         options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         options.execution.parquet.coerce_int96 = Some("us".to_owned());
         // Cuboid columns are nullable even where the expression that they stand for is not.
@@ -169,7 +169,7 @@ impl Compute {
         config
     }
 
-    /// For a plan that is made while another is.
+    /// Returns the run mode for a plan that is made while `session` is planning another.
     pub fn mode_of(&self, session: &dyn Session) -> RunMode {
         match (session.config_options().optimizer.prefer_hash_join, session.config().target_partitions()) {
             (false, _) => RunMode::LowMemory,
@@ -178,7 +178,7 @@ impl Compute {
         }
     }
 
-    /// `engine.memory`, in bytes.
+    /// Returns `engine.memory`, in bytes.
     pub fn memory(&self) -> usize {
         self.pool_bytes
     }
@@ -191,12 +191,12 @@ impl Compute {
         MemoryConsumer::new(purpose).with_can_spill(can_spill).register(&self.runtime.memory_pool)
     }
 
-    /// Functions, options and the runtime, for planning.
+    /// Returns the functions, options and runtime that planning needs.
     pub fn state(&self) -> &SessionState {
         &self.mode(RunMode::Parallel).state
     }
 
-    /// Of an analyzed expression.
+    /// Makes the physical expression for an analyzed expression.
     pub fn physical(&self, expression: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
         create_physical_expr(
             &executable(expression.clone(), schema)?,
@@ -252,7 +252,7 @@ impl Compute {
             }
         }
         let plan = finalize(plan)?;
-        // A short plan ends at once, and executors leash their own tasks.
+        // A short plan ends at once, and a cluster's executors add checkpoints to their own tasks.
         if matches!(mode, RunMode::Short | RunMode::Cluster) {
             return physical_plan(&plan, state).await;
         }
@@ -261,7 +261,8 @@ impl Compute {
         with_checkpoints(width.gauged(physical_plan(&plan, &fitted(state, width)).await?)?)
     }
 
-    /// Setting a lane up takes time and memory, and these differ only in how they plan.
+    /// Returns the context in which a plan runs. All run modes but the low-memory one share a context, since setting a
+    /// mode up takes time and memory, and they differ only in how they plan.
     fn task(&self, mode: RunMode, width: &RowWidth) -> Arc<TaskContext> {
         let Configured { state, task } =
             self.mode(if mode == RunMode::LowMemory { mode } else { RunMode::Parallel });
@@ -272,7 +273,7 @@ impl Compute {
     }
 }
 
-/// With shorter batches, if the rows need them.
+/// Returns the state with a smaller batch size, if the rows are so wide that they need it.
 fn fitted<'a>(state: &'a SessionState, width: &RowWidth) -> Cow<'a, SessionState> {
     let mut state = Cow::Borrowed(state);
     if width.batch_rows() < state.config().batch_size() {
@@ -311,9 +312,10 @@ impl Executor for Compute {
     }
 }
 
-/// All of the batches. Until the first, a plan that fails can be run again.
+/// Waits for the first batch, and returns a stream of all batches. Until the first, a plan that fails can be run again.
 pub async fn after_first_batch(mut batches: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
-    let (schema, first) = (batches.schema(), batches.next().await.transpose()?);
+    let schema = batches.schema();
+    let first = batches.next().await.transpose()?;
     let rest = first.is_some().then_some(batches);
     let batches = stream::iter(first.map(Ok)).chain(stream::iter(rest).flatten());
     Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))

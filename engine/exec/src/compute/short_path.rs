@@ -1,4 +1,6 @@
-//! Most cube queries filter, group and sort one cuboid. For those, only the rules that can apply run.
+//! Decides which plans take the short path, on which only the few rules that can apply to them run.
+//!
+//! Most cube queries qualify, since they only filter, group and sort one cuboid.
 
 use cubegate_base::expressions::has_subquery;
 use cubegate_base::plans::{has_expression, provider_of};
@@ -16,7 +18,7 @@ pub fn suits(plan: &LogicalPlan) -> bool {
                 _ => false,
             })
         }
-        // A sort cannot keep no rows, which two limits together may also ask of it.
+        // A sort cannot be limited to zero rows, which two limits together may also ask of it.
         LogicalPlan::Limit(limit) => {
             matches!(limit.get_fetch_type(), Ok(FetchType::Literal(None | Some(1..))))
                 && matches!(limit.input.exists(|it| Ok(matches!(it, LogicalPlan::Limit(_)))), Ok(false))

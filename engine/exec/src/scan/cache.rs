@@ -1,4 +1,4 @@
-//! What an engine keeps of the segments' files. They never change, so nothing here can be stale.
+//! Caches the footers, indexes and decoded blocks of segments' files. The files never change, so nothing goes stale.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use datafusion::arrow::array::ArrayRef;
 
 use super::file::OpenFile;
 
-/// The number of an [`OpenFile`], a column of it, and a block.
+/// Identifies a cached block by the number of its [`OpenFile`], its column's position and the block's number.
 pub type BlockKey = (u64, usize, u32);
 
 pub struct ScanCache {

@@ -1,4 +1,4 @@
-//! The scan as an operator.
+//! Implements the scan of a cuboid as a physical operator, which shares out the blocks to read among its partitions.
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,23 +30,23 @@ use super::file::OpenFile;
 use super::morsel::{Morsel, Wanted};
 use super::skipping::{Condition, WantedValues};
 
-/// Up to here one thread reads about as fast as several can be set to work.
+/// Up to this many rows and bytes, one thread reads about as fast as several can be set to work.
 const SMALL_ROWS: usize = 200_000;
 const SMALL_BYTES: u64 = 16 << 20;
-/// A longer scan would only push the hot blocks out of the cache.
+/// A scan of more blocks than this caches none, since it would only push the hot blocks out of the cache.
 const MOST_KEPT_BLOCKS: u64 = 256;
 const MORSEL_BYTES: u64 = 2 << 20;
 const MORSEL_BLOCKS: u64 = 32;
 
 type Expression = Arc<dyn PhysicalExpr>;
-/// Each file with the blocks that may have rows.
+/// Each file of a scan, with those of its blocks that may have matching rows.
 type Candidates = Vec<(Arc<OpenFile>, RoaringBitmap)>;
 
 #[derive(Clone)]
 pub struct CuboidScan {
     candidates: Arc<Candidates>,
     wanted: Arc<Wanted>,
-    /// What joins above have found by the time that it starts. They only skip blocks.
+    /// The dynamic filters that joins above have filled in by the time that the scan starts. They only skip blocks.
     late_hints: Vec<Expression>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -87,8 +87,9 @@ pub fn is_large_scan(plan: &dyn ExecutionPlan) -> bool {
 }
 
 impl CuboidScan {
-    /// It gives the columns of `output` in the rows where all conditions hold, which are over `table`. A `risky` one is
-    /// passed over in a block where it fails: the caller tests it again, on the rows that the others leave.
+    /// Makes a scan that gives the columns of `output` in the rows where all conditions hold. The conditions are over
+    /// `table`. A `risky` one is ignored in a block where it fails: the caller tests it again, on the rows that the
+    /// others leave.
     pub fn new(
         cache: &Arc<ScanCache>,
         files: &[DataFile],
@@ -122,15 +123,16 @@ impl CuboidScan {
         })
     }
 
-    /// They are cut before the late hints count, since those may differ from one partition's start to the next.
+    /// Returns the morsels that one partition reads. They are cut before the late hints apply, since those may differ
+    /// from one partition's start to the next.
     fn morsels(&self, partition: usize) -> Result<Vec<Morsel>> {
         let hints = self
             .late_hints
             .iter()
             .map(|it| Condition::new(snapshot_physical_expr(it.clone())?, &self.schema()));
         let left = narrowed(Candidates::clone(&self.candidates), hints)?;
-        let (mut morsels, mut turns) =
-            (Vec::new(), (0..self.properties.partitioning.partition_count()).cycle());
+        let mut morsels = Vec::new();
+        let mut turns = (0..self.properties.partitioning.partition_count()).cycle();
         for ((file, blocks), (_, left)) in self.candidates.iter().zip(left) {
             let length = (MORSEL_BYTES / block_bytes(file)).clamp(1, MORSEL_BLOCKS) as usize;
             for blocks in Vec::from_iter(blocks).chunks(length).filter(|_| turns.next() == Some(partition)) {
@@ -153,7 +155,8 @@ impl fmt::Debug for CuboidScan {
 impl DisplayAs for CuboidScan {
     fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
         let all: u32 = self.candidates.iter().map(|(file, _)| file.blocks()).sum();
-        let (kept, files) = (count_blocks(&self.candidates), self.candidates.len());
+        let kept = count_blocks(&self.candidates);
+        let files = self.candidates.len();
         write!(formatter, "CuboidScan: {kept} of {all} blocks in {files} files")?;
         self.wanted.conditions.iter().try_for_each(|it| write!(formatter, ", filter={}", it.expression))
     }
@@ -211,13 +214,13 @@ impl ExecutionPlan for CuboidScan {
                     morsel.read(&wanted)
                 }
             });
-        let splits = move |batch: RecordBatch| {
+        let slices = move |batch: RecordBatch| {
             output_rows.add(batch.num_rows());
             (0..batch.num_rows())
                 .step_by(most)
                 .map(move |at| Ok(batch.slice(at, most.min(batch.num_rows() - at))))
         };
-        let batches = read.map_ok(move |batches| stream::iter(batches.into_iter().flat_map(splits.clone())));
+        let batches = read.map_ok(move |batches| stream::iter(batches.into_iter().flat_map(slices.clone())));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
     }
 

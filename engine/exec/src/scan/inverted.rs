@@ -1,4 +1,4 @@
-//! For each value of a dimension, the blocks that have it. This is a stored format.
+//! Writes and reads inverted indexes, which list the blocks with each value of a dimension. This is a stored format.
 //!
 //! Parquet is read by the page, so pointing at single rows would spare no reading, and take more room than the column.
 
@@ -18,7 +18,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use roaring::{MultiOps, RoaringBitmap};
 
 const FORMAT: (&str, &str) = ("cubegate.index.format", "1");
-/// A column with more has no index. A condition is tried on each value.
+/// A column with more distinct values than this has no index, since a condition is tried on each value.
 const MOST_VALUES: usize = 1 << 14;
 const MOST_BYTES: usize = 4 << 20;
 
@@ -28,7 +28,7 @@ pub struct InvertedIndex {
 }
 
 impl InvertedIndex {
-    /// `chosen` has a place for each value.
+    /// Returns the blocks that have one of the chosen values. `chosen` has an element for each of `values`.
     pub fn blocks_with(&self, chosen: &BooleanArray) -> RoaringBitmap {
         self.blocks.iter().zip(chosen).filter(|(_, it)| *it == Some(true)).map(|(blocks, _)| blocks).union()
     }
@@ -82,9 +82,10 @@ fn blocks_column(name: &str) -> String {
     format!("{name}_blocks")
 }
 
-/// The one row of an index file. For each column it has a list of the values, and a list of their bitmaps.
+/// Returns the one row of an index file. For each column it has a list of the values, and a list of their bitmaps.
 pub fn as_row(indexers: Vec<Indexer>) -> Result<RecordBatch> {
-    let (mut columns, list) = (Vec::new(), |items| SingleRowListArrayBuilder::new(items).build_list_array());
+    let mut columns = Vec::new();
+    let list = |items| SingleRowListArrayBuilder::new(items).build_list_array();
     for Indexer { name, mut values, blocks, .. } in indexers {
         let bitmaps = blocks.into_iter().map(|mut bitmap| {
             let mut bytes = Vec::new();
@@ -101,9 +102,10 @@ pub fn as_row(indexers: Vec<Indexer>) -> Result<RecordBatch> {
     Ok(row.with_schema(schema.into())?)
 }
 
-/// With the names of their columns.
+/// Reads the indexes in an index file, each with the name of its column.
 pub fn read(warehouse: &Warehouse, index: &DataFile) -> Result<Vec<(String, InvertedIndex)>> {
-    let (file, path) = (warehouse.locate(index).open()?, &warehouse.path(&index.path));
+    let file = warehouse.locate(index).open()?;
+    let path = &warehouse.path(&index.path);
     let reader = ParquetRecordBatchReaderBuilder::try_new(file).map_err(on_file("read", path))?;
     if reader.schema().metadata().get(FORMAT.0).map(String::as_str) != Some(FORMAT.1) {
         bail!(Storage, "{} is an index of a format that this Cubegate does not read", path.display());

@@ -17,5 +17,6 @@ pub use exec::is_large_scan;
 pub use table::CuboidTable;
 pub use write::CuboidFile;
 
-/// What an index points at, a page holds, and the cache keeps. Stored indexes count in it.
+/// The rows in a block, which is what an index points at, a page holds, and the cache keeps. Stored indexes count in
+/// blocks of this size.
 pub const BLOCK_ROWS: usize = 4096;

@@ -21,21 +21,21 @@ pub struct Morsel {
     pub blocks: Vec<u32>,
 }
 
-/// What a scan wants of each morsel.
+/// The columns and conditions that a scan asks of each morsel.
 pub struct Wanted {
     pub schema: SchemaRef,
     pub conditions: Vec<Condition>,
-    /// The place of the first condition that may fail.
+    /// The position of the first condition that may fail.
     pub first_risky: usize,
     pub cache: Arc<ScanCache>,
-    /// Whether it reads so little that the cache should keep it.
+    /// Whether the scan reads so little that the cache should keep its blocks.
     pub is_kept: bool,
 }
 
 struct Block<'a> {
     number: u32,
     rows: usize,
-    /// None before the first condition.
+    /// The rows that have passed the conditions so far. It is `None` before the first condition.
     passing: Option<BooleanBuffer>,
     columns: HashMap<&'a str, ArrayRef, foldhash::fast::FixedState>,
 }
@@ -54,7 +54,8 @@ impl Morsel {
             passing: None,
             columns: HashMap::default(),
         };
-        let (mut blocks, mut handle) = (Vec::from_iter(self.blocks.iter().map(block)), None);
+        let mut blocks = Vec::from_iter(self.blocks.iter().map(block));
+        let mut handle = None;
         for (place, condition) in wanted.conditions.iter().enumerate() {
             for field in condition.columns.fields() {
                 self.fill(field, &mut blocks, wanted, &mut handle)?;
@@ -87,7 +88,8 @@ impl Morsel {
         batches.collect()
     }
 
-    /// A lookup's snapshot may lack a column that came later, or have it in a narrower type.
+    /// Adds a column to each block, from the cache or the file. A lookup's snapshot may lack a column that came later,
+    /// or have it in a narrower type.
     fn fill<'a>(
         &self,
         field: &'a Field,

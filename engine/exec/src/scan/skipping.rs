@@ -23,7 +23,7 @@ pub struct Condition {
     pub columns: SchemaRef,
 }
 
-/// What the indexes can tell of a condition.
+/// A condition, taken apart into the tests on single columns that the indexes can answer.
 pub enum WantedValues {
     Both(Box<[Self; 2]>),
     Either(Box<[Self; 2]>),
@@ -32,7 +32,7 @@ pub enum WantedValues {
 }
 
 impl Condition {
-    /// Its columns are found in `schema` by their names.
+    /// Makes a condition of an expression, whose columns are found in `schema` by their names.
     pub fn new(expression: Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Self> {
         let read = collect_columns(&expression);
         let fields = schema.fields().iter().filter(|field| read.iter().any(|it| it.name() == field.name()));
@@ -90,7 +90,7 @@ fn by_column(
         return blocks;
     };
     if let Some(index) = &file.inverted[column] {
-        // It may fail on a value that another condition keeps from it.
+        // The condition may fail on a value that another condition keeps from it, so an error skips nothing.
         return match condition.holds_in(vec![index.values.clone()], index.values.len()) {
             Ok(chosen) if chosen.true_count() < chosen.len() => blocks & index.blocks_with(&chosen),
             _ => blocks,
@@ -104,7 +104,8 @@ fn by_column(
     if let Some(bounds) = file.bounds[column].get_or_init(|| PageBounds::of(file, wanted.name()))
         && let Ok(may_hold) = predicate.prune(bounds)
     {
-        let (mut kept, mut start) = (RoaringBitmap::new(), 0);
+        let mut kept = RoaringBitmap::new();
+        let mut start = 0;
         for (rows, may_hold) in bounds.rows.values().iter().zip(may_hold) {
             let end = start + *rows as usize;
             if may_hold {
@@ -127,7 +128,7 @@ pub fn suits_bloom_filter(data_type: &DataType) -> bool {
     data_type.is_string() || matches!(data_type, DataType::Int32 | DataType::Int64 | DataType::Date32)
 }
 
-/// None if the column has none.
+/// Returns those of `blocks` that may have one of the values, or `None` if the column has no usable Bloom filters.
 fn by_bloom_filters(
     file: &OpenFile,
     name: &str,
@@ -137,7 +138,8 @@ fn by_bloom_filters(
     let groups = file.footer.metadata().row_groups();
     let leaf = groups.first()?.columns().iter().position(|chunk| chunk.column_path().parts() == [name])?;
     groups[0].column(leaf).bloom_filter_offset()?;
-    let (handle, mut kept) = (file.handle().ok()?, RoaringBitmap::new());
+    let handle = file.handle().ok()?;
+    let mut kept = RoaringBitmap::new();
     for (group, rows) in groups.iter().zip(file.group_starts.windows(2)) {
         let own = blocks_over(rows[0]..rows[1]);
         if blocks.range_cardinality(own.clone()) > 0 {

@@ -1,4 +1,4 @@
-//! A segment's files, such as a cuboid or a lookup's snapshot, as a table that plans can scan.
+//! Presents a segment's files, such as a cuboid or a lookup's snapshot, as a table that plans can scan.
 
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ impl CuboidTable {
         LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)
     }
 
-    /// By DataFusion's reader, which needs nothing of this engine.
+    /// Scans the files with DataFusion's own reader, which needs nothing of this engine and so can run on a cluster.
     fn plain_scan(
         &self,
         session: &dyn Session,
@@ -95,7 +95,7 @@ impl TableProvider for CuboidTable {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         let schema = DFSchema::try_from(self.schema.clone())?;
-        // A later step mends how floats compare, but not within a scan.
+        // A later step corrects how floats compare, but not within a scan.
         let has_float = |filter: &Expr| {
             has_part(&unnormalize_col(filter.clone()), |part| {
                 part.get_type(&schema).ok().is_none_or(|it| it.is_floating())
@@ -118,8 +118,9 @@ impl TableProvider for CuboidTable {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (schema, mut safe, mut risky) =
-            (DFSchema::try_from(self.schema.clone())?, Vec::new(), Vec::new());
+        let schema = DFSchema::try_from(self.schema.clone())?;
+        let mut safe = Vec::new();
+        let mut risky = Vec::new();
         for filter in filters {
             let physical =
                 create_physical_expr(filter, &schema, session.execution_props(), &Default::default())?;
@@ -128,8 +129,8 @@ impl TableProvider for CuboidTable {
         if is_for_cluster(session) {
             return self.plain_scan(session, projection, safe);
         }
-        let (output, threads) =
-            (project_schema(&self.schema, projection)?, session.config().target_partitions());
+        let output = project_schema(&self.schema, projection)?;
+        let threads = session.config().target_partitions();
         Ok(Arc::new(CuboidScan::new(
             &self.cache,
             &self.files,

@@ -14,9 +14,9 @@ use super::skipping::suits_bloom_filter;
 use super::{BLOCK_ROWS, inverted};
 
 const ROW_GROUP_ROWS: usize = 32 * BLOCK_ROWS;
-/// Reading one block means reading its row group's dictionary too.
+/// Parquet's dictionaries are kept small, since reading one block means reading its row group's dictionary too.
 const DICTIONARY_BYTES: usize = 64 << 10;
-/// Reading this many takes no longer than reading an index.
+/// A file of up to this many blocks gets no index, since reading them takes no longer than reading an index.
 const MOST_UNINDEXED_BLOCKS: u32 = 4;
 
 pub struct CuboidFile {
@@ -27,9 +27,9 @@ pub struct CuboidFile {
     dimensions: usize,
     blocks: BatchCoalescer,
     written_blocks: u32,
-    /// With the places of their columns.
+    /// The indexer of each column that may still get an index, with the column's position.
     indexers: Vec<(usize, Indexer)>,
-    /// The first block decides how it is written.
+    /// The file is created only when the first block is there, since that block decides how it is encoded.
     file: Option<ParquetFile>,
 }
 

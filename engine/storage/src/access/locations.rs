@@ -1,4 +1,4 @@
-//! The files that a user may name. They are judged where they really are, behind all links.
+//! Decides which files a user may name. A path is checked where it really leads, behind all links.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -8,7 +8,7 @@ use cubegate_protocol::Principal;
 
 use crate::store::server_of;
 
-/// The bounds for somebody who is no administrator.
+/// The locations that a user who is no administrator may name.
 #[derive(Clone, Debug)]
 pub struct AllowedLocations {
     user: String,
@@ -16,7 +16,7 @@ pub struct AllowedLocations {
     private: Vec<PathBuf>,
 }
 
-/// As far as it exists, with the rest as it is written.
+/// Resolves the links in a path as far as the path exists, and leaves the rest as it is written.
 pub fn resolved(path: &Path) -> PathBuf {
     if is_remote(path) {
         return path.to_owned();
@@ -39,7 +39,8 @@ pub fn overlap(one: &Path, other: &Path) -> bool {
 }
 
 impl AllowedLocations {
-    /// None for an administrator, who has no bounds. `private` is what only administrators may name.
+    /// Returns the user's allowed locations, or `None` for an administrator, who may name any. `private` lists what
+    /// only administrators may name.
     pub fn of(who: &Principal, settings: &Settings, private: &[PathBuf]) -> Option<Self> {
         let allowed = || settings.for_user(who.user.name()).get(&keys::ALLOWED_LOCATIONS);
         (!who.is_administrator).then(|| Self {
@@ -53,7 +54,7 @@ impl AllowedLocations {
         })
     }
 
-    /// The refusal is the same whether or not there is such a file.
+    /// Fails unless the user may name the path. The refusal is the same whether or not there is such a file.
     pub fn require_within(&self, path: &Path) -> Result<()> {
         let real = resolved(path);
         let is_dangling = real.ancestors().any(Path::is_symlink);
@@ -71,7 +72,7 @@ impl AllowedLocations {
     }
 }
 
-/// A local path, or an address on S3 or HDFS.
+/// Parses a location, which is a local path or an address on S3 or HDFS.
 pub fn path_in(location: &str) -> Result<PathBuf> {
     let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
     match path.split_once("://") {

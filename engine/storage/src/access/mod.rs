@@ -1,6 +1,6 @@
-//! Owners and grants, and which files a user may name.
+//! Checks owners and grants, and which files a user may name.
 //!
-//! Rights are judged for each statement's user against its snapshot of the catalog.
+//! Rights are checked for each statement's user against its snapshot of the catalog.
 
 mod locations;
 mod rights;

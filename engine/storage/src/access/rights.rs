@@ -1,4 +1,4 @@
-//! What one user may do and see, as of one catalog. What the user may not see is said not to exist.
+//! Decides what one user may do and see, as of one catalog. What the user may not see is said not to exist.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ impl<'a> Rights<'a> {
         self.catalog.access(object).grants.iter().filter(|grant| self.includes(&grant.grantee))
     }
 
-    /// With those on its database.
+    /// Returns the user's grants on the object, and those on its database that apply to such an object.
     fn all_grants_on(&self, object: &Object) -> impl Iterator<Item = &'a Grant> + use<'a, '_> {
         let database = self.grants_on(&Object::Database(object.database().to_owned()));
         let privileges = object.privileges();
@@ -58,7 +58,8 @@ impl<'a> Rights<'a> {
         table.columns.iter().filter(|column| has_all || is_granted(column)).collect()
     }
 
-    /// None if the user sees all rows. Otherwise a row must pass one of these, even if there are none.
+    /// Returns the row filters that apply to the user, or `None` if the user sees all rows. A row must pass one of the
+    /// filters, so an empty list hides every row.
     pub fn filters(&self, table: &Table) -> Option<Vec<&'a RowFilter>> {
         let object = table.object();
         let filters = &self.catalog.access(&object).filters;
@@ -66,7 +67,7 @@ impl<'a> Rights<'a> {
         if self.owns(&object) {
             return None;
         }
-        // No filter of a stream can judge the events that it has rejected.
+        // A stream's row filters cannot be applied to the events that it has rejected, so those are all hidden.
         let mut rejecting = self.catalog.streams().filter(|(_, stream)| stream.rejects == table.id());
         if table.is_managed()
             && !table.partitioned_by.is_empty()
@@ -99,7 +100,8 @@ impl<'a> Rights<'a> {
         }
     }
 
-    /// A cube's definition, sizes and errors tell of all rows and columns, also of those behind a view.
+    /// Whether the user owns the cube or reads all of its tables in full. A cube's definition, sizes and errors tell of
+    /// all rows and columns, also of those behind a view.
     pub fn reads_all_of(&self, cube: &Name) -> bool {
         let is_whole =
             |name| self.catalog.find_table(name).is_some_and(|it| !it.is_view() && self.reads_whole(it));
@@ -107,7 +109,7 @@ impl<'a> Rights<'a> {
             || self.catalog.find_cube(cube).is_some_and(|cube| cube.definition.tables.iter().all(is_whole))
     }
 
-    /// The SQLSTATE and the message.
+    /// Returns the SQLSTATE and the message of a job's error, as the user may see them.
     pub fn error_of<'j>(&self, job: &'j Job) -> Option<(&'j str, &'j str)> {
         let (state, message) = job.error.as_ref()?;
         let is_shown =
@@ -122,7 +124,8 @@ impl<'a> Rights<'a> {
             || cube.is_some_and(|it| self.sees(&it.object()))
     }
 
-    /// The catalog for listings. It has no table's files but where the user reads all, and must not be planned on.
+    /// Returns the catalog as the user may see it, for listings. It has a table's files only if the user reads the
+    /// whole table, so it must not be planned on.
     pub fn visible(&self) -> Arc<Catalog> {
         if self.who.is_administrator {
             return self.catalog.clone();
@@ -139,7 +142,7 @@ impl<'a> Rights<'a> {
             return table.clone();
         }
         let readable = Vec::from_iter(self.readable_columns(table).into_iter().cloned());
-        // Then the user can only insert.
+        // A user who can read no column can only insert, and is shown all columns.
         let columns = if readable.is_empty() { table.columns.clone() } else { readable };
         let place_of = |column: &Column| columns.iter().position(|shown| shown == column);
         let partitioned_by = table.partition_columns().filter_map(place_of).collect();
@@ -159,7 +162,7 @@ impl<'a> Rights<'a> {
         shown.into()
     }
 
-    /// Its hints name only what the user sees.
+    /// Fails unless the object exists and the user sees it. The error's hints name only what the user sees.
     pub fn require_visible(&self, object: &Object) -> Result<()> {
         if self.catalog.id_of(object).is_some() && self.sees(object) {
             return Ok(());

@@ -11,7 +11,8 @@ use cubegate_protocol::Directory;
 
 use crate::catalog::{Access, Catalog, CatalogLog, Change, Grant, Grantee};
 
-/// `catalog` is one that the statement has just read. Returns whether it is out of date by now.
+/// Renames what removed users have left under names that were given out again. `catalog` is one that the statement has
+/// just read. Returns whether that catalog is out of date afterwards.
 pub fn retire_predecessors(directory: &Directory, log: &CatalogLog, catalog: &Catalog) -> Result<bool> {
     let successions = directory.successions().map_err(wrap)?;
     let pending = |catalog: &Catalog| {

@@ -1,4 +1,4 @@
-//! What the catalog stores of who may use an object. These types are a stored format.
+//! Declares the grants and row filters that say who may use an object. These types are a stored format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,7 +12,7 @@ use super::names::Name;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Object {
     Database(String),
-    /// Or a view.
+    /// A table or a view.
     Table(Name),
     Cube(Name),
     Connection(String),
@@ -21,7 +21,7 @@ pub enum Object {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Access {
     pub grants: BTreeSet<Grant>,
-    /// By their names.
+    /// The row filters, by their names.
     pub filters: BTreeMap<String, RowFilter>,
 }
 
@@ -29,7 +29,7 @@ pub struct Access {
 pub struct Grant {
     pub grantee: Grantee,
     pub privilege: Privilege,
-    /// None for all, present and future.
+    /// The column that is granted. `None` grants all columns, present and future.
     pub column: Option<String>,
 }
 
@@ -56,14 +56,14 @@ pub struct RowFilter {
     pub grantees: Vec<Grantee>,
     pub condition: String,
     pub written_in: SqlSetting,
-    /// Its subqueries have this user's rights.
+    /// The user whose rights the condition's subqueries have.
     pub author: String,
-    /// The owners of the tables that those read. Anybody else's table of such a name is an impostor.
+    /// The owners of the tables that the subqueries read. Anybody else's table of such a name is an impostor.
     pub relies_on: BTreeSet<String>,
 }
 
 impl Object {
-    /// Empty for a connection, which no database can be called.
+    /// Returns the name of the object's database. For a connection it is empty, which no database's name can be.
     pub fn database(&self) -> &str {
         match self {
             Self::Database(database)
@@ -73,7 +73,7 @@ impl Object {
         }
     }
 
-    /// Those that can be granted on it.
+    /// Returns the privileges that can be granted on the object.
     pub fn privileges(&self) -> &'static [Privilege] {
         use Privilege::*;
         match self {

@@ -1,12 +1,12 @@
-//! The cuboids that an `AGGREGATION GROUP` stands for.
+//! Expands an `AGGREGATION GROUP` into the cuboids that it stands for.
 
 use super::cubes::{AggregationGroup, ItemId};
 
-/// The ways in which some dimensions can be in a cuboid.
+/// The alternative sets in which some dimensions can be in a cuboid.
 type Choice = Vec<Vec<ItemId>>;
 
 impl AggregationGroup<ItemId> {
-    /// The dimensions that some rule is about.
+    /// Returns the dimensions that are mandatory, in a hierarchy or in a joint.
     pub fn ruled(&self) -> impl Iterator<Item = &ItemId> {
         self.mandatory.iter().chain(self.hierarchies.iter().flatten()).chain(self.joints.iter().flatten())
     }
@@ -22,12 +22,12 @@ impl AggregationGroup<ItemId> {
         [vec![self.mandatory.clone()]].into_iter().chain(hierarchies).chain(all_or_none).collect()
     }
 
-    /// It can be far beyond any integer.
+    /// Returns the number of cuboids, as a float since it can be far beyond any integer.
     pub fn count(&self) -> f64 {
         self.choices().iter().map(|choice| choice.len() as f64).product()
     }
 
-    /// Each in the order of `INCLUDE`.
+    /// Returns the group's cuboids, each with its dimensions in the order of `INCLUDE`.
     pub fn cuboids(&self) -> Vec<Vec<ItemId>> {
         let extend = |so_far: Choice, choice: &Choice| {
             so_far.iter().flat_map(|start| choice.iter().map(|more| [&start[..], more].concat())).collect()

@@ -1,3 +1,5 @@
+//! Declares the column types that the catalog stores, and converts them to and from Arrow's types.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -63,7 +65,7 @@ impl ColumnType {
         }
     }
 
-    /// The type that holds every value of `data_type`.
+    /// Returns the column type that holds every value of `data_type`.
     pub fn from_arrow(data_type: &DataType) -> Result<Self> {
         use DataType as Arrow;
         let boxed = |field: &Field| Self::from_arrow(field.data_type()).map(Box::new);
@@ -131,7 +133,7 @@ impl ColumnType {
         self.fits(wanted, false)
     }
 
-    /// The same, but its structs may lack fields.
+    /// Like [`Self::reads_as`], but the file's structs may lack fields that `wanted` has.
     pub fn reads_partly_as(&self, wanted: &Self) -> bool {
         self.fits(wanted, true)
     }
@@ -158,7 +160,7 @@ impl ColumnType {
     }
 }
 
-/// Its place. The letter case counts only if there is a field that has it.
+/// Returns the position of the field with that name. An exact match comes first, and then one in any letter case.
 pub fn field_named(fields: &[(String, ColumnType)], name: &str) -> Option<usize> {
     let in_any_case = || fields.iter().position(|(own, _)| own.to_lowercase() == name.to_lowercase());
     fields.iter().position(|(own, _)| own == name).or_else(in_any_case)

@@ -1,4 +1,4 @@
-//! What the catalog stores of connections and streams. These types are a stored format.
+//! Declares what the catalog stores of connections and streams. These types are a stored format.
 
 use std::collections::BTreeMap;
 
@@ -37,21 +37,21 @@ pub type Anchors = BTreeMap<i32, (i64, u32)>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stream {
     pub options: WrittenOptions,
-    /// The id of the table for what cannot be read.
+    /// The id of the table that takes the events which cannot be read.
     pub rejects: TableId,
     pub is_paused: bool,
-    /// Partitions that belong to the receiver of that name.
+    /// The partitions that are assigned to a particular receiver, each with that receiver's name.
     pub assigned: BTreeMap<i32, String>,
     pub progress: StreamProgress,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StreamProgress {
-    /// A partition that is missing starts at 0.
+    /// The offsets at which reading goes on. A partition that is missing starts at 0.
     pub offsets: Offsets,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub anchors: Anchors,
-    /// Those that have fragments, by their starts.
+    /// The windows that have fragments, by their start times.
     pub windows: BTreeMap<NaiveDateTime, Window>,
     /// How often the offsets were set by hand, after which the same offset can mean another event.
     pub restarts: u32,
@@ -62,14 +62,14 @@ pub struct StreamProgress {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     pub opened: DateTime<Utc>,
-    /// Where the topic ended when the window closed.
+    /// The offsets at which the topic ended when the window closed.
     pub closed_at: Option<Offsets>,
 }
 
-/// What a stream's file holds.
+/// The part of a window that one of a stream's files holds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WindowPart {
     pub start: NaiveDateTime,
-    /// Then it is still to be merged.
+    /// Whether the file is a fragment, which is still to be merged.
     pub is_fragment: bool,
 }

@@ -1,4 +1,4 @@
-//! What the catalog stores of a cube. These types are a stored format.
+//! Declares what the catalog stores of a cube. These types are a stored format.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -22,18 +22,18 @@ pub struct Cube {
     pub built: Built,
 }
 
-/// As the user wrote them.
+/// A cube's options, as the user wrote them.
 pub type CubeOptions = BTreeMap<String, String>;
 
-/// All that builds have made. In a change, it is what they add.
+/// All that a cube's builds have made. In a [`Change`](super::Change), it holds only what they add.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Built {
     pub segments: Vec<Segment>,
     /// The path of the file that says which ranges each fact file has rows in.
     pub survey: Option<String>,
-    /// For each state that counts distinct values by their numbers, the files that have those.
+    /// The files of the global dictionary of each state that counts distinct values, by the state's name.
     pub dictionaries: BTreeMap<String, Vec<DataFile>>,
-    /// The number that each of them gives next. Where it is missing, that is the count of the values.
+    /// The id that each global dictionary gives next. Where it is missing, that id is the count of the values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub next_ids: BTreeMap<String, u64>,
 }
@@ -47,24 +47,24 @@ pub struct CubeDefinition {
     pub tables: Vec<Name>,
     pub dimensions: Vec<CubeItem>,
     pub measures: Vec<CubeItem>,
-    /// They still lend their ids to the states that later measures share with them.
+    /// The measures that were dropped. They still lend their ids to the states that later measures share with them.
     pub dropped_measures: Vec<CubeItem>,
-    /// Ids are never used again.
+    /// The last id that was given to an item. Ids are never used again.
     pub last_id: ItemId,
-    /// It rises whenever segments should have other cuboids or states.
+    /// A counter that rises whenever segments should have other cuboids or states.
     pub revision: u32,
-    /// The dimension ids of each cuboid, in sort order. None leaves the choice to us.
+    /// The dimension ids of each cuboid, in sort order. `None` leaves the choice to the engine.
     pub cuboids: Option<Vec<Vec<ItemId>>>,
-    /// Each stands for further cuboids.
+    /// The aggregation groups, each of which stands for further cuboids.
     pub groups: Vec<AggregationGroup<ItemId>>,
     pub partitioning: Option<Partitioning>,
-    /// Our choice, if that is left to us and has been made.
+    /// The cuboids that the engine has chosen, if the choice is left to it and has been made.
     #[serde(default)]
     pub chosen: Option<Vec<Vec<ItemId>>>,
-    /// Whether `cuboids` has BASE, for which we are still to find a sort order.
+    /// Whether `cuboids` has BASE, for which the engine is still to find a sort order.
     #[serde(default)]
     pub is_base_unsorted: bool,
-    /// The columns of each, in sort order.
+    /// The columns of each table index, in sort order.
     #[serde(default)]
     pub table_indexes: Vec<Vec<CubeItem>>,
 }
@@ -80,9 +80,9 @@ pub struct AggregationGroup<T> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Partitioning {
     pub column: String,
-    /// A pattern of Java's, if the column is text or a number.
+    /// The Java date pattern of the column's values, if the column is text or a number.
     pub format: Option<String>,
-    /// `HOUR`, `DAY`, `MONTH` or `YEAR`.
+    /// The unit of partitioning: `HOUR`, `DAY`, `MONTH` or `YEAR`.
     pub every: String,
 }
 
@@ -97,7 +97,7 @@ pub struct CubeItem {
     pub sql: String,
 }
 
-/// Its manifest is read when it is first needed.
+/// The catalog's entry for a segment. The segment's manifest is read when it is first needed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Segment {
     pub id: SegmentId,
@@ -113,7 +113,7 @@ impl Cube {
 }
 
 impl CubeDefinition {
-    /// Such as `(d_year, c_region)`.
+    /// Returns a cuboid's name, such as `(d_year, c_region)`.
     pub fn cuboid_name(&self, dimensions: &[ItemId]) -> String {
         format!("({})", Vec::from_iter(self.names_of(dimensions)).join(", "))
     }
@@ -130,7 +130,7 @@ impl CubeDefinition {
         self.cuboids.is_none() && self.groups.is_empty()
     }
 
-    /// Each set of dimensions once.
+    /// Returns the cuboids that a build makes, with each set of dimensions only once.
     pub fn cuboids_to_build(&self) -> Vec<Vec<ItemId>> {
         if self.leaves_choice() && self.chosen.is_none() {
             return vec![self.dimensions.iter().map(|dimension| dimension.id).collect()];
@@ -160,7 +160,7 @@ impl Cube {
         CubeId(self.origin.id.0)
     }
 
-    /// Where the cube's new segments are written.
+    /// Returns the area in which the cube's new segments are written.
     pub fn area(&self) -> Area<'_> {
         Area::Cubes(self.options.get(TIER).map(String::as_str))
     }

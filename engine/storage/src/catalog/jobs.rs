@@ -1,4 +1,4 @@
-//! What the catalog stores of a job. These types are a stored format.
+//! Declares what the catalog stores of a job. These types are a stored format.
 
 use std::ops::Range;
 
@@ -17,16 +17,16 @@ pub struct Job {
     pub submitter: String,
     pub submitted: DateTime<Utc>,
     pub state: JobState,
-    /// The lease under which an engine holds it. No other may commit for it.
+    /// The lease under which an engine holds the job. No other engine may commit for the job.
     pub holder: Option<LeaseId>,
-    /// The last to have run it.
+    /// The last engine that ran the job.
     pub engine: Option<String>,
     pub attempts: u32,
-    /// The attempts that ended with their engine.
+    /// How many attempts ended because their engine was lost.
     pub losses: u32,
     pub started: Option<DateTime<Utc>>,
     pub ended: Option<DateTime<Utc>>,
-    /// The SQLSTATE and the message.
+    /// The SQLSTATE and the message of the job's error.
     pub error: Option<(String, String)>,
 }
 
@@ -35,7 +35,7 @@ pub struct Task {
     pub kind: JobKind,
     pub range: Option<Range<NaiveDateTime>>,
     pub priority: i32,
-    /// Whether the session that started it computed on the cluster.
+    /// Whether the session that started the job computed on the cluster.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_on_cluster: bool,
 }

@@ -1,7 +1,7 @@
-//! The catalog as numbered commits. Whoever creates the next number has committed; the loser looks again.
+//! Stores the catalog as numbered commits. Whoever creates the next number has committed; the loser looks again.
 //!
-//! The clean-up removes the commits up to a checkpoint, but first publishes that as the floor. A number at or below
-//! it looks free, so readers check the floor after each probe, and writers after each commit.
+//! The clean-up removes the commits up to a checkpoint, but first publishes that checkpoint's number as the floor. A
+//! number at or below the floor looks free, so readers check the floor after each probe, and writers after each commit.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,11 +20,11 @@ use crate::ids::CommitId;
 use crate::store::{self, Found, Stores};
 use crate::warehouse::{Draft, Warehouse, numbered};
 
-/// Commits between checkpoints, which bounds the files that a starting engine reads.
+/// The number of commits between checkpoints, which bounds the files that a starting engine reads.
 const CHECKPOINT_INTERVAL: u64 = 100;
-/// Each lost race is somebody else's commit, so only a flood of writers reaches this.
+/// How often a commit is tried. Each lost race is somebody else's commit, so only a flood of writers reaches this.
 const COMMIT_ATTEMPTS: usize = 1000;
-/// How old a look may be for the chores that look all the time. A server charges for each.
+/// How old the catalog may be for background tasks that poll it on S3, which charges for each request.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const UNCERTAIN: &str = "check whether the statement took effect";
 const COMMIT: &str = ".json";
@@ -33,7 +33,7 @@ const CHECKPOINT: &str = ".checkpoint.json";
 #[derive(Serialize, Deserialize)]
 struct Commit {
     changes: Vec<Change>,
-    /// A checkpoint has that of the last commit in it.
+    /// The link to the commit before. A checkpoint has the link of the last commit in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     link: Option<Link>,
 }
@@ -47,7 +47,7 @@ impl Commit {
 pub struct CatalogLog {
     warehouse: Warehouse,
     folder: PathBuf,
-    /// It has an empty file named for the floor. Rivals cannot lower it, since the greatest counts.
+    /// The folder with an empty file named for each floor. Rivals cannot lower the floor, since the greatest counts.
     floors: PathBuf,
     receipts: Receipts,
     pub reserve: Reserve,
@@ -57,7 +57,7 @@ pub struct CatalogLog {
 #[derive(Default)]
 struct Latest {
     catalog: Arc<Catalog>,
-    /// When the last look began that found no later commit.
+    /// The start time of the last check that found no later commit.
     looked: Option<Instant>,
     /// The greatest number that this engine has tried to commit.
     own: u64,
@@ -67,7 +67,7 @@ pub fn outlived_grace() -> Error {
     ErrorKind::Conflict.error("this engine stood still for longer than cleanup.grace, and lost the statement's files; nothing was written, so try again")
 }
 
-/// The greatest number, up to `most`, of the files with this ending.
+/// Returns the greatest number, up to `most`, of the files with this ending, or 0 if there is none.
 fn last(files: &[Found], ending: &str, most: u64) -> u64 {
     let numbers = files.iter().filter_map(|file| numbered(&file.path));
     numbers
@@ -78,7 +78,7 @@ fn last(files: &[Found], ending: &str, most: u64) -> u64 {
 }
 
 impl CatalogLog {
-    /// It changes nothing, and creates no folder.
+    /// Opens the log of a warehouse. This changes nothing, and creates no folder.
     pub fn open(warehouse: &Warehouse) -> Result<Self> {
         let log = Self::at(warehouse);
         let mut drafts = Vec::new();
@@ -135,7 +135,8 @@ impl CatalogLog {
         }
     }
 
-    /// Before an engine writes. A receipt for no commit tells the files of a first write from those of a lost catalog.
+    /// Prepares the warehouse before an engine writes: issues a first receipt if there is none, and fills the reserve.
+    /// A receipt for no commit tells the files of a first write from those of a lost catalog.
     pub fn vouch(&self) -> Result<()> {
         if self.receipts.last()?.is_none() {
             self.receipts.issue(self.current()?.version, None)?;
@@ -145,9 +146,10 @@ impl CatalogLog {
         Ok(())
     }
 
-    /// Its commits and checkpoints, each with whether no other could stand in for it.
+    /// Returns the log's commits and checkpoints, each with whether it is needed because no other can stand in for it.
     pub fn files(&self) -> Result<Vec<(PathBuf, bool)>> {
-        let (files, floor) = (self.warehouse.stores.list(&self.folder)?, self.floor()?);
+        let files = self.warehouse.stores.list(&self.folder)?;
+        let floor = self.floor()?;
         let checked = files.iter().filter_map(|file| {
             let is_needed = match numbered(&file.path)? {
                 (number, COMMIT) => number > floor,
@@ -186,16 +188,18 @@ impl CatalogLog {
         Ok(last(&self.warehouse.stores.list(&self.floors)?, "", u64::MAX))
     }
 
-    /// The empty catalog if there is none of that version.
+    /// Reads the checkpoint of that version. Returns the empty catalog if there is no such checkpoint.
     fn checkpoint(&self, version: u64) -> Result<Catalog> {
-        let (mut catalog, path) = (Catalog::default(), self.path(version, CHECKPOINT));
+        let mut catalog = Catalog::default();
+        let path = self.path(version, CHECKPOINT);
         if let Some(commit) = self.warehouse.stores.read_json(&path)? {
             apply(&mut catalog, commit, version, &path)?;
         }
         Ok(catalog)
     }
 
-    /// The last up to `most` that can be read. The commits after an earlier one stand in for one that is damaged.
+    /// Returns the last readable checkpoint up to `most`. An earlier checkpoint and the commits after it stand in for
+    /// one that is damaged.
     fn last_checkpoint(&self, files: &[Found], most: u64) -> Result<Catalog> {
         let version = last(files, CHECKPOINT, most);
         match self.checkpoint(version) {
@@ -207,10 +211,11 @@ impl CatalogLog {
         }
     }
 
-    /// Applies the commits that follow, up to `most`. `hear` gets each first.
+    /// Applies the commits that follow `catalog`, up to `most`. `hear` gets the changes of each before they apply.
     fn replay(&self, catalog: &mut Catalog, most: u64, mut hear: impl FnMut(&[Change])) -> Result<()> {
         while catalog.version < most {
-            let (version, path) = (catalog.version + 1, self.path(catalog.version + 1, COMMIT));
+            let version = catalog.version + 1;
+            let path = self.path(catalog.version + 1, COMMIT);
             let Some(commit) = self.warehouse.stores.read_json::<Commit>(&path)? else { break };
             hear(&commit.changes);
             apply(catalog, commit, version, &path)?;
@@ -218,10 +223,11 @@ impl CatalogLog {
         Ok(())
     }
 
-    /// The catalog with everything that any engine has committed.
+    /// Returns the catalog with everything that any engine has committed.
     pub fn current(&self) -> Result<Arc<Catalog>> {
-        let (began, mut catalog) = (Instant::now(), Catalog::clone(&self.latest.lock().catalog));
-        // A server charges for each look, so there only a starting engine and the clean-up ask.
+        let began = Instant::now();
+        let mut catalog = Catalog::clone(&self.latest.lock().catalog);
+        // S3 charges for each request, so there only a starting engine and the clean-up read the receipts.
         let receipt = if store::is_on_s3(&self.folder) { None } else { self.receipts.last()? };
         loop {
             let from = catalog.version;
@@ -252,7 +258,7 @@ impl CatalogLog {
         Ok(latest.catalog.clone())
     }
 
-    /// On S3, it may lack what other engines have committed within `age`.
+    /// Like [`Self::current`], but on S3 the catalog may lack what other engines have committed within `age`.
     pub fn recent(&self, age: Duration) -> Result<Arc<Catalog>> {
         if store::is_on_s3(&self.folder) {
             let Latest { catalog, looked, own } = &*self.latest.lock();
@@ -263,12 +269,12 @@ impl CatalogLog {
         self.current()
     }
 
-    /// The pause between two looks that would be `on_disk` for a folder.
+    /// Returns the pause between two polls of the catalog: `on_disk` for a folder, and at least `POLL_INTERVAL` on S3.
     pub fn pace(&self, on_disk: Duration) -> Duration {
         if store::is_on_s3(&self.folder) { on_disk.max(POLL_INTERVAL) } else { on_disk }
     }
 
-    /// For chores.
+    /// Returns a catalog that is recent enough for background tasks that poll.
     pub fn polled(&self) -> Result<Arc<Catalog>> {
         self.recent(POLL_INTERVAL)
     }
@@ -360,10 +366,11 @@ impl CatalogLog {
             .and_then(|()| self.warehouse.stores.sync_folder(&self.folder))
     }
 
-    /// The version that was current that long ago, or a lower one.
+    /// Returns the version that was current `age` ago, or a lower one.
     pub fn version_before(&self, age: Duration) -> Result<u64> {
-        let (floor, current, mut files) =
-            (self.floor()?, self.current()?.version, self.warehouse.stores.list(&self.folder)?);
+        let floor = self.floor()?;
+        let current = self.current()?.version;
+        let mut files = self.warehouse.stores.list(&self.folder)?;
         files.retain(|file| file.is_older_than(age));
         Ok(last(&files, COMMIT, current).max(floor))
     }
@@ -393,7 +400,7 @@ impl CatalogLog {
         );
         let mut floor = self.floor()?;
         if last(&files, CHECKPOINT, version) > floor {
-            // It is read first, since the commits that could stand in for it are about to go.
+            // The checkpoint is read first, since the commits that could stand in for it are about to go.
             let readable = self.last_checkpoint(&files, version)?.version;
             if readable > floor {
                 self.publish_floor(readable)?;
@@ -402,7 +409,7 @@ impl CatalogLog {
         }
         let is_spare = |file: &Found| match numbered(&file.path) {
             Some((number, ending)) => number < floor || number == floor && ending == COMMIT,
-            // A writer died before it could give this its name.
+            // A file without a number is left by a writer that died before it could rename it.
             None => !file.is_folder && file.is_older_than(grace),
         };
         let receipts = self.receipts.before(self.receipts.last()?.map_or(0, |receipt| receipt.version))?;

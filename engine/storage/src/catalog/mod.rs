@@ -1,4 +1,4 @@
-//! Databases, tables, views and cubes, shared by all engines through a log in the warehouse.
+//! Holds the catalog of databases, tables, views and cubes, which all engines share through a log in the warehouse.
 
 mod access;
 mod aggregation_groups;
@@ -35,7 +35,7 @@ pub use writes::{still_there, writing};
 pub const DEFAULT_DATABASE: &str = "default";
 pub const SYSTEM_DATABASE: &str = "system";
 pub const INFORMATION_SCHEMA: &str = "information_schema";
-/// They always exist. All but the first are read-only.
+/// The databases that always exist. All but the first are read-only.
 pub const BUILT_IN_DATABASES: [&str; 3] = [DEFAULT_DATABASE, INFORMATION_SCHEMA, SYSTEM_DATABASE];
 
 pub fn require_changeable(database: &str) -> datafusion::error::Result<()> {

@@ -1,4 +1,4 @@
-//! How the catalog names its objects. These types are a stored format.
+//! Declares how the catalog names and identifies its objects. These types are a stored format.
 
 use std::fmt;
 
@@ -21,13 +21,13 @@ impl fmt::Display for Name {
 }
 
 impl Name {
-    /// The name as SQL, with backticks where a part needs them.
+    /// Returns the name as SQL, with backticks where a part needs them.
     pub fn sql(&self) -> String {
         format!("{}.{}", quote_name(&self.database), quote_name(&self.name))
     }
 }
 
-/// What every object has. The id tells it from an earlier or later object of the same name.
+/// An object's id, owner and time of creation. The id tells it from an earlier or later object of the same name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub id: ObjectId,

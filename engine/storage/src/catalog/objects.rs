@@ -1,4 +1,5 @@
-//! What the catalog stores. These types are a stored format: see docs/storage.md before changing one.
+//! Declares what the catalog stores of databases, tables and views. These types are a stored format: see
+//! docs/storage.md before changing one.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use crate::warehouse::DataFile;
 pub struct Database {
     pub name: String,
     pub origin: Origin,
-    /// It has a table for each of that database's.
+    /// The remote database that this one mirrors, with a table for each of the remote tables.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mirrors: Option<Remote>,
 }
@@ -32,7 +33,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub comment: Option<String>,
     pub content: Content,
-    /// The places of these columns. An external table has their values in its folders' names, and has them last.
+    /// The positions of the partition columns. An external table has these columns last, and their values in its
+    /// folders' names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partitioned_by: Vec<usize>,
 }
@@ -43,10 +45,10 @@ pub struct Column {
     #[serde(rename = "type")]
     pub column_type: ColumnType,
     pub comment: Option<String>,
-    /// Its name in a managed table's files, if that is another.
+    /// The column's name in a managed table's files, if that differs from `name`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stored_as: Option<String>,
-    /// Set if it was declared as `CHAR(n)`.
+    /// The length `n`, if the column was declared as `CHAR(n)`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub char_length: Option<u64>,
 }
@@ -61,7 +63,7 @@ pub enum Content {
         location: PathBuf,
         format: FileFormat,
     },
-    /// `table` is its name on the server.
+    /// A table on a connection's server, where its name is `table`.
     Connected {
         remote: Remote,
         table: String,
@@ -85,10 +87,10 @@ pub struct TableFile {
     /// The values of the table's partition columns, as text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partition: Vec<Option<String>>,
-    /// The file that now holds them, and the number of their first row there.
+    /// The file that the rows have moved to, if any, and the number of their first row there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<(DataFile, u64)>,
-    /// Set in a stream.
+    /// The part of a window that the file holds, if the table is a stream.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub window: Option<WindowPart>,
 }
@@ -104,7 +106,7 @@ pub enum FileFormat {
     Delta,
 }
 
-/// Where one is missing, the format's default holds.
+/// The options of a text format. Where one is missing, the format's default holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TextOptions {
@@ -123,7 +125,7 @@ pub struct TextOptions {
     pub timestamp_format: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub thousands_comma: bool,
-    /// Those whose type is not to be guessed. It matters only while a table is made.
+    /// The columns that stay text, and whose type is not to be guessed. This matters only while a table is created.
     #[serde(skip)]
     pub text_columns: Vec<String>,
 }
@@ -145,14 +147,14 @@ impl Table {
         matches!(self.content, Content::Managed { .. })
     }
 
-    /// Set if others write the column, and may pad it with spaces to that length.
+    /// Returns the length of a `CHAR(n)` column that other systems write, since they may pad its values with spaces.
     pub fn padding_of(&self, column: &Column) -> Option<u64> {
         column
             .char_length
             .filter(|_| matches!(self.content, Content::External { .. } | Content::Connected { .. }))
     }
 
-    /// Those in the warehouse.
+    /// Returns the table's files in the warehouse. Only managed tables and streams have any.
     pub fn files(&self) -> &[TableFile] {
         if let Content::Managed { files } | Content::Stream { files, .. } = &self.content {
             files
@@ -169,7 +171,7 @@ impl Table {
         self.stream().ok_or_else(|| failure!(Invalid, "{} is not a stream", self.name))
     }
 
-    /// Its database and name on a connection's server.
+    /// Returns the table's database and name on a connection's server.
     pub fn remote(&self) -> Option<(&Remote, &str)> {
         if let Content::Connected { remote, table } = &self.content { Some((remote, table)) } else { None }
     }
@@ -179,7 +181,8 @@ impl Table {
         self.remote().map(|(remote, _)| remote.connection.clone()).or_else(of_stream)
     }
 
-    /// Whether `columns`, of which the last are partition columns, differ from its own only by some added at the end.
+    /// Whether `columns` differ from the table's own only by some added at the end, before the partition columns. The
+    /// last `partition_count` of them are partition columns.
     pub fn has_grown_to(&self, columns: &[Column], partition_count: usize) -> bool {
         let shape = |columns: &[Column]| {
             Vec::from_iter(columns.iter().map(|it| (it.name.clone(), it.column_type.clone(), it.char_length)))
@@ -193,7 +196,7 @@ impl Table {
         self.partitioned_by.iter().map(|place| &self.columns[*place])
     }
 
-    /// With the names that its files have for them.
+    /// Returns the columns under the names that the table's files have for them.
     pub fn stored_columns(&self) -> Vec<Column> {
         let stored =
             |it: &Column| Column::new(it.stored_as.as_ref().unwrap_or(&it.name), it.column_type.clone());

@@ -1,4 +1,4 @@
-//! Proof of the last commit, kept apart from the catalog. This is a stored format.
+//! Keeps a receipt, which proves the last commit, apart from the catalog. This is a stored format.
 //!
 //! A catalog that has lost its last commits, or all of them, looks like an earlier one. Going on from it would drop
 //! rows that were acknowledged, and the clean-up would then delete their files.
@@ -45,7 +45,8 @@ impl Receipts {
         Ok(self.stores.list(&self.folder)?.into_iter().filter_map(receipt).max_by_key(|it| it.version))
     }
 
-    /// For a commit that is synced. On a server the earlier ones are left to the clean-up, so that nobody waits.
+    /// Writes the receipt of a commit that is synced, and removes earlier receipts. On S3 those are left to the
+    /// clean-up, so that nobody waits.
     pub fn issue(&self, version: u64, checksum: Option<&str>) -> Result<()> {
         let path = self.folder.join(checksum.map_or(version.to_string(), |it| format!("{version}-{it}")));
         self.stores.of(&path).overwrite(&path, Default::default())?;

@@ -1,4 +1,4 @@
-//! A file that holds disk space for the commits which free some. Without it a full disk could never be emptied.
+//! Keeps a file that holds disk space for the commits which free some. Without it a full disk could never be emptied.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -8,10 +8,10 @@ use super::snapshot::Change;
 use crate::warehouse::Warehouse;
 
 const BYTES: u64 = 1 << 20;
-/// Enough for a commit and its receipt, as a rule.
+/// The bytes that are given up at a time, which as a rule are enough for a commit and its receipt.
 const STEP: u64 = 16 << 10;
 
-/// None on S3.
+/// The path of the reserve file. A warehouse on S3 has none.
 pub struct Reserve(Option<PathBuf>);
 
 impl Reserve {
@@ -19,7 +19,7 @@ impl Reserve {
         Self((!warehouse.is_on_s3()).then(|| warehouse.path("reserve")))
     }
 
-    /// As far as there is room.
+    /// Grows the file to its full size, as far as the disk has room.
     pub fn fill(&self) {
         let Some(path) = &self.0 else { return };
         let missing = BYTES.saturating_sub(fs::metadata(path).map_or(0, |found| found.len()));
@@ -31,7 +31,7 @@ impl Reserve {
         }
     }
 
-    /// Gives up some of it if these changes let files go. Returns whether it did.
+    /// Gives up some of the reserve if these changes let files go. Returns whether it did.
     pub fn yield_to(&self, changes: &[Change]) -> bool {
         let shrink = |path| {
             let file = File::options().write(true).open(path).ok()?;

@@ -1,3 +1,5 @@
+//! Holds the catalog as of one commit in memory, and applies the changes that lead from one commit to the next.
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -16,20 +18,20 @@ use super::objects::{Content, Database, Table, TableFile};
 use super::{BUILT_IN_DATABASES, DEFAULT_DATABASE};
 use crate::ids::{CommitId, JobId, ObjectId, SegmentId, WarehouseId};
 
-/// The catalog as of one commit. It shares with its neighbours whatever that did not change.
+/// The catalog as of one commit. It shares with earlier and later snapshots whatever has not changed between them.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     pub version: u64,
     /// Files that were written for an earlier version than this, and not committed, may be gone.
     pub swept: u64,
-    /// Of its last commit. Those of formats 1 and 2 have none, and nor has a backup.
+    /// The link of the last commit. Commits of formats 1 and 2 have none, and nor has a backup.
     pub(super) link: Option<Link>,
     databases: Arc<BTreeMap<String, Database>>,
     tables: Arc<BTreeMap<Name, Arc<Table>>>,
     cubes: Arc<BTreeMap<Name, Arc<Cube>>>,
     jobs: Arc<BTreeMap<JobId, Arc<Job>>>,
     connections: Arc<BTreeMap<String, Connection>>,
-    /// By the object's id. What belongs to dropped objects goes at the next checkpoint.
+    /// The grants and row filters of each object, by its id. Those of dropped objects go at the next checkpoint.
     access: Arc<BTreeMap<ObjectId, Arc<Access>>>,
     successions: Successions,
 }
@@ -125,7 +127,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// The changes that make this catalog from an empty one.
+    /// Returns the changes that make this catalog from an empty one.
     pub fn as_changes(&self) -> Vec<Change> {
         let databases = self.databases.values().cloned().map(Change::PutDatabase);
         let tables = self.tables().cloned().map(Change::PutTable);
@@ -144,7 +146,7 @@ impl Catalog {
             .collect()
     }
 
-    /// With only the objects and jobs that are kept, and each table as `shown`.
+    /// Returns a copy with only the objects and jobs that are kept, and with each table as `shown` gives it.
     pub fn narrowed(
         &self,
         keeps: impl Fn(&Object) -> bool,
@@ -171,7 +173,7 @@ impl Catalog {
             .chain(self.connections.keys().cloned().map(Object::Connection))
     }
 
-    /// A database that always exists has none.
+    /// Returns the object's origin. A built-in database has none.
     pub fn origin_of(&self, object: &Object) -> Option<&Origin> {
         match object {
             Object::Database(name) => self.databases.get(name).map(|database| &database.origin),
@@ -181,7 +183,7 @@ impl Catalog {
         }
     }
 
-    /// That of the database `default` is all zeros.
+    /// Returns the object's id. The id of the database `default` is all zeros.
     pub fn id_of(&self, object: &Object) -> Option<ObjectId> {
         let is_default = matches!(object, Object::Database(name) if name == DEFAULT_DATABASE);
         self.origin_of(object).map(|origin| origin.id).or(is_default.then_some(ObjectId(Uuid::nil())))
@@ -226,12 +228,12 @@ impl Catalog {
             .is_some_and(|(remote, name)| Some(remote) == mirrored && name.to_lowercase() == table.name.name)
     }
 
-    /// Without those that always exist.
+    /// Returns the databases, without the built-in ones.
     pub fn databases(&self) -> impl Iterator<Item = &Database> {
         self.databases.values()
     }
 
-    /// In order, with those that always exist.
+    /// Returns the names of all databases in order, including the built-in ones.
     pub fn database_names(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.databases.keys().map(String::as_str).chain(BUILT_IN_DATABASES).collect();
         names.sort_unstable();

@@ -1,4 +1,4 @@
-//! Copies of pieces of files that never change, in a folder that a machine's engines share.
+//! Caches pieces of remote files that never change, in a folder that a machine's engines share.
 
 use std::fs::{self, File};
 use std::io;
@@ -17,7 +17,7 @@ use super::disk::{Disk, draft};
 use super::opened::Opened;
 
 const PIECE_BYTES: u64 = 4 << 20;
-/// Listing the folder makes this share of it free, so it need not be listed for each piece.
+/// Each listing of the folder frees the limit divided by this, so the folder need not be listed for each piece.
 const SHARES: u64 = 16;
 /// A piece's time of modification says when it was last read, to within this.
 const RECENT: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ const RECENT: Duration = Duration::from_secs(1);
 pub struct DiskCache {
     folder: PathBuf,
     limit: u64,
-    /// What this process may still add before it lists the folder again.
+    /// The bytes that this process may still add before it lists the folder again.
     allowance: Mutex<u64>,
 }
 
@@ -34,15 +34,16 @@ impl DiskCache {
         Self { folder, limit, allowance: Mutex::default() }
     }
 
-    /// `name` stands for one content only.
+    /// Opens a file through the cache, which calls `fetch` for missing pieces. `name` must stand for one content only.
     pub fn open(
         &'static self,
         name: &str,
         size: u64,
         fetch: impl Fn(Range<u64>) -> Result<Bytes> + Send + Sync + 'static,
     ) -> Opened {
-        // The piece that was last fetched, since the folder may have no room for it.
-        let (stem, last) = (digest(name), Mutex::new((u64::MAX, Bytes::new())));
+        let stem = digest(name);
+        // The piece that was last fetched stays in memory, since the folder may have no room for it.
+        let last = Mutex::new((u64::MAX, Bytes::new()));
         Opened::new(size, move |mut buffer, mut offset| {
             while !buffer.is_empty() {
                 let (number, within) = (offset / PIECE_BYTES, offset % PIECE_BYTES);
@@ -67,7 +68,7 @@ impl DiskCache {
         })
     }
 
-    /// The next reader then fetches them again.
+    /// Removes a file's pieces from the cache, so that the next reader fetches them again.
     pub fn drop_pieces(&self, name: &str, size: u64) {
         let stem = digest(name);
         for number in 0..size.div_ceil(PIECE_BYTES) {
@@ -76,7 +77,8 @@ impl DiskCache {
     }
 
     fn keep(&self, path: &Path, piece: &[u8]) -> Result<()> {
-        let (bytes, mut allowance) = (piece.len() as u64, self.allowance.lock());
+        let bytes = piece.len() as u64;
+        let mut allowance = self.allowance.lock();
         if bytes > self.limit {
             return Ok(());
         }
@@ -91,7 +93,8 @@ impl DiskCache {
     }
 
     fn shrink_to(&self, most: u64) -> Result<()> {
-        let (mut pieces, mut total) = (Disk.list(&self.folder)?, 0);
+        let mut pieces = Disk.list(&self.folder)?;
+        let mut total = 0;
         pieces.sort_by_key(|piece| std::cmp::Reverse(piece.modified));
         for piece in pieces {
             total += piece.size;

@@ -1,7 +1,7 @@
-//! A store for DataFusion's reader that gives a file's bytes only if they are those that the plan was made for.
+//! Gives DataFusion's reader a store that returns a file's bytes only if they are those that the plan was made for.
 //!
-//! What is expected of a file is the first part of its location, and the store's scheme starts with `checked+`. So it
-//! also holds on a cluster, whose executors get nothing of a file but its address.
+//! What is expected of a file is the first part of its location, and the store's scheme starts with `checked+`. So the
+//! check also works on a cluster, whose executors get nothing of a file but its address.
 
 use std::fs::File;
 use std::io;
@@ -30,13 +30,14 @@ pub(super) const SCHEME: &str = "checked+";
 
 #[derive(Clone, Copy)]
 pub enum Expected {
-    /// Of a file of the warehouse.
+    /// A file of the warehouse must match its checksums.
     Checksums(Seal),
-    /// Of a user's file, which may be replaced at any time.
+    /// A user's file, which may be replaced at any time, must still have this stamp.
     Stamp(Stamp),
 }
 
-/// The address of a store, and the file's location in it.
+/// Returns the address of the store that checks a file, and the file's location in it. If nothing is expected of the
+/// file, that is its plain store.
 pub fn checked_address(path: &Path, expected: Option<Expected>) -> Result<(String, ObjectPath)> {
     let (origin, location) = (server_of(path).unwrap_or("file://"), object_path(path)?);
     let first = match expected {
@@ -49,7 +50,7 @@ pub fn checked_address(path: &Path, expected: Option<Expected>) -> Result<(Strin
 
 #[derive(Debug)]
 pub(super) struct Checked {
-    /// Its origin and its store. None for local files.
+    /// The origin and the store of the files' server, or `None` for local files.
     pub server: Option<(String, Arc<dyn ObjectStore>)>,
 }
 
@@ -126,7 +127,7 @@ fn read_locally(path: &Path, stamp: Option<Stamp>, ranges: Vec<Range<u64>>) -> i
     stamp.map_or(Ok(()), |stamp| stamp.require_of(path, &file)).and(read)
 }
 
-/// Each answer says which version of the object it is from.
+/// Reads a range of an object, and fails if the version that the server's answer names does not fit `stamp`.
 pub async fn read_object(
     store: &dyn ObjectStore,
     (path, location): (&Path, &ObjectPath),

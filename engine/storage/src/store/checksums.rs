@@ -1,6 +1,6 @@
-//! Checksums within a Parquet file. This is a stored format.
+//! Writes and verifies the checksums within a Parquet file. This is a stored format.
 //!
-//! They stand between its body and its footer, where no reader looks, so it stays plain Parquet:
+//! The checksums stand between the file's body and its footer, where no reader looks, so the file stays plain Parquet:
 //!
 //! ```text
 //! body | a CRC-32 for each 16 KiB of it | the body's length | the CRC-32 of all else after the body | footer
@@ -19,11 +19,11 @@ use cubegate_base::cache::{Weighed, WeighedCache, weighed_cache};
 use super::DAMAGED;
 
 const BLOCK_BYTES: u64 = 16 << 10;
-/// The footer's length and `PAR1`.
+/// A Parquet file ends with this many bytes: the footer's length and `PAR1`.
 const ENDING_BYTES: u64 = 8;
-/// The body's length and the last checksum.
+/// The bytes that the body's length and the last checksum take.
 const TRAILER_BYTES: u64 = 12;
-/// Most files have less after their body, so that one request gets it all.
+/// Most files have less than this after their body, so that one request gets it all.
 const LIKELY_TAIL_BYTES: u64 = 16 << 10;
 
 static KNOWN: LazyLock<WeighedCache<(PathBuf, Seal), Checksums>> = LazyLock::new(|| weighed_cache(16 << 20));
@@ -32,14 +32,14 @@ static KNOWN: LazyLock<WeighedCache<(PathBuf, Seal), Checksums>> = LazyLock::new
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Seal {
     pub size: u64,
-    /// The last of its checksums.
+    /// The last of the file's checksums, which covers the others.
     pub checksum: u32,
 }
 
 #[derive(Clone)]
 pub struct Checksums {
     body: u64,
-    /// All that follows the body. It has been checked.
+    /// The bytes that follow the body, which have been checked.
     tail: Bytes,
 }
 
@@ -69,7 +69,7 @@ fn checksum_of(before: &[u8], after: &[u8]) -> [u8; 4] {
     hasher.finalize().to_le_bytes()
 }
 
-/// To a file that has just been written. Returns the last of them.
+/// Adds the checksums to a Parquet file that has just been written, and returns the last of them.
 pub fn add_checksums(file: &File) -> io::Result<u32> {
     let read = |range: Range<u64>| {
         let mut bytes = vec![0; (range.end - range.start) as usize];
@@ -77,7 +77,9 @@ pub fn add_checksums(file: &File) -> io::Result<u32> {
     };
     let size = file.metadata()?.len();
     let body = size - footer_bytes(&read(size - ENDING_BYTES..size)?).ok_or(io::ErrorKind::UnexpectedEof)?;
-    let (footer, mut tail, step) = (read(body..size)?, Vec::new(), 16 * BLOCK_BYTES);
+    let footer = read(body..size)?;
+    let mut tail = Vec::new();
+    let step = 16 * BLOCK_BYTES;
     for start in (0..body).step_by(step as usize) {
         let blocks = read(start..body.min(start + step))?;
         tail.extend(blocks.chunks(BLOCK_BYTES as usize).flat_map(|block| checksum_of(block, &[])));
@@ -90,13 +92,14 @@ pub fn add_checksums(file: &File) -> io::Result<u32> {
 }
 
 impl Checksums {
-    /// They are kept for the next reader, since the file never changes.
+    /// Reads and verifies a file's checksums. They are cached for the next reader, since the file never changes.
     pub async fn of<F: Future<Output = io::Result<Bytes>>>(
         path: &Path,
         seal: Seal,
         read: impl Fn(Range<u64>) -> F,
     ) -> io::Result<Self> {
-        let (key, size) = ((path.to_owned(), seal), seal.size);
+        let key = (path.to_owned(), seal);
+        let size = seal.size;
         if let Some(known) = KNOWN.get(&key) {
             return Ok(known);
         }
@@ -127,12 +130,12 @@ impl Checksums {
         Ok(checksums)
     }
 
-    /// The next reader then checks the file's footer again.
+    /// Drops a file's cached checksums, so that the next reader checks the file's footer again.
     pub fn forget(path: &Path, seal: Seal) {
         KNOWN.remove(&(path.to_owned(), seal));
     }
 
-    /// The whole blocks that must be read for a range.
+    /// Returns the bytes of the whole blocks that must be read for a range.
     pub fn blocks_of(&self, range: &Range<u64>) -> Range<u64> {
         if range.start >= self.body.min(range.end) {
             return 0..0;
@@ -141,7 +144,7 @@ impl Checksums {
             ..range.end.min(self.body).next_multiple_of(BLOCK_BYTES).min(self.body)
     }
 
-    /// The bytes of a range, from what was read for [`Self::blocks_of`] it.
+    /// Checks `blocks`, which were read as [`Self::blocks_of`] says, and returns the bytes of the range.
     pub fn checked(&self, path: &Path, range: &Range<u64>, blocks: Bytes) -> io::Result<Bytes> {
         let wanted = self.blocks_of(range);
         let mut numbered = blocks.chunks(BLOCK_BYTES as usize).zip(wanted.start / BLOCK_BYTES..);
@@ -172,7 +175,8 @@ mod tests {
     use super::*;
 
     fn read_all(bytes: &Bytes, checksum: u32, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
-        let (path, seal) = (Path::new("checked"), Seal { size: bytes.len() as u64, checksum });
+        let path = Path::new("checked");
+        let seal = Seal { size: bytes.len() as u64, checksum };
         let read = |range: Range<u64>| bytes.slice(range.start as usize..range.end as usize);
         Checksums::forget(path, seal);
         let checksums = Checksums::of(path, seal, |range| ready(Ok(read(range)))).now_or_never().unwrap()?;

@@ -1,4 +1,4 @@
-//! The client of each server. A process has one, which all its statements share.
+//! Keeps one client for each server, which all statements of the process share.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -17,7 +17,7 @@ use super::checked;
 use super::checked::Checked;
 use super::s3_client::connect_to_s3;
 
-/// By origin.
+/// The client of each server, by the server's origin, such as `s3://bucket`.
 static SERVERS: LazyLock<DashMap<String, Arc<dyn ObjectStore>>> = LazyLock::new(DashMap::new);
 
 pub fn object_store(path: &Path) -> Result<Arc<dyn ObjectStore>> {
@@ -33,7 +33,7 @@ pub fn object_store(path: &Path) -> Result<Arc<dyn ObjectStore>> {
     Ok(SERVERS.entry(origin.to_owned()).or_try_insert_with(connect)?.clone())
 }
 
-/// For DataFusion, which then needs no server registered beforehand.
+/// A registry for DataFusion that connects on demand, so that no server needs to be registered beforehand.
 #[derive(Debug)]
 pub struct ObjectStores;
 

@@ -1,4 +1,4 @@
-//! A local or shared file system.
+//! Implements [`Store`] on a local or shared file system.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};
@@ -22,7 +22,7 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// A synced file beside `path`, under a name of its own.
+/// Writes and syncs a temporary file beside `path`, under a name of its own.
 pub(super) fn draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
     let subject_to_umask = fs::Permissions::from_mode(0o666);
     let mut draft =

@@ -1,4 +1,4 @@
-//! A file whose parts can be read from several threads, as Parquet's reader does.
+//! Provides an open file whose parts can be read from several threads, as Parquet's reader does.
 
 use std::io::{self, BufReader, Read};
 use std::ops::Range;

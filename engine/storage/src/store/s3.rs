@@ -1,4 +1,4 @@
-//! S3, and the servers that speak its protocol.
+//! Implements [`Store`] on S3, and on the servers that speak its protocol.
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
@@ -23,12 +23,12 @@ use super::opened::Opened;
 use super::s3_client::{Setup, setup};
 use super::{Found, Store};
 
-/// Of a creation whose outcome is open.
+/// How often a creation is tried while its outcome is open: the server refuses it, yet has no such object.
 const CREATE_ATTEMPTS: usize = 5;
 /// The store rounds times down to this, and nothing must look older than it is.
 const TIME_STEP: Duration = Duration::from_secs(1);
 const PART_BYTES: usize = 8 << 20;
-/// S3 takes no more for one object.
+/// S3 takes no more parts than this for one object.
 const MOST_PARTS: u64 = 10_000;
 const PARALLEL_PARTS: usize = 4;
 const REMEMBERED_SIZES: usize = 200_000;
@@ -46,14 +46,15 @@ pub struct S3;
 
 fn outage(action: &str, path: &Path, error: &(dyn std::error::Error + 'static)) -> DataFusionError {
     // The library's words leave out what the system said, such as that a connection was refused.
-    let (mut text, root) = (error.to_string(), std::iter::successors(Some(error), |it| it.source()).last());
+    let mut text = error.to_string();
+    let root = std::iter::successors(Some(error), |it| it.source()).last();
     if let Some(root) = root.map(ToString::to_string).filter(|root| !text.contains(root)) {
         text = format!("{text}: {root}");
     }
     DataFusionError::External(Box::new(Outage(format!("cannot {action} {}: {text}", path.display()))))
 }
 
-/// The outer error is ours, and the inner one the request's.
+/// Sends a request and waits for it. The outer error is ours, and any error within `T` is the request's.
 fn send<T>(path: &Path, request: impl AsyncFnOnce(Arc<dyn ObjectStore>, ObjectPath) -> T) -> Result<T> {
     Ok(network::wait_for(request(object_store(path)?, object_path(path)?)))
 }
@@ -73,7 +74,7 @@ fn unless_missing<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     }
 }
 
-/// The objects below `location`, or else the one at it.
+/// Lists the objects below `location`, or else the one at it.
 pub fn list_objects(location: &Path) -> Result<Vec<ObjectMeta>> {
     ask("list", location, async |store, name| {
         let mut objects: Vec<_> = store.list(Some(&name)).try_collect().await?;
@@ -166,7 +167,7 @@ impl Store for S3 {
         Ok(object.map(|object| file(path, object)))
     }
 
-    /// The files beside it will be asked for too.
+    /// Lists the whole folder and remembers all sizes, since the files beside this one will be asked for too.
     fn size(&self, path: &Path) -> Result<Option<u64>> {
         let mut size = SIZES.get(path);
         if size.is_none() {

@@ -21,7 +21,7 @@ pub struct Setup {
 
 pub static SETUP: OnceLock<Setup> = OnceLock::new();
 
-/// For the whole process. Only the first call counts.
+/// Sets the S3 settings and the disk cache for the whole process. Only the first call counts.
 pub fn configure_s3(home: &Home, settings: &Settings) {
     let cache = DiskCache::new(home.cache(), settings.get(&keys::S3_CACHE_SIZE).as_u64());
     let _ = SETUP.set(Setup { settings: settings.clone(), scratch: home.scratch(), cache });
@@ -35,7 +35,8 @@ pub fn connect_to_s3(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
     {
         bail!(Invalid, "'{bucket}' is not the name of a bucket");
     }
-    let (timeout, endpoint) = (settings.get(&keys::S3_TIMEOUT).0, settings.get(&keys::S3_ENDPOINT));
+    let timeout = settings.get(&keys::S3_TIMEOUT).0;
+    let endpoint = settings.get(&keys::S3_ENDPOINT);
     let backoff = BackoffConfig { max_backoff: LONGEST_PAUSE, ..BackoffConfig::default() };
     let mut builder = AmazonS3Builder::new()
         .with_bucket_name(bucket)

@@ -1,4 +1,4 @@
-//! What tells one version of a user's file from the next.
+//! Tells one version of a user's file from the next, by a stamp of its size, change time and identity.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -13,9 +13,9 @@ use super::CHANGED;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Stamp {
     pub size: u64,
-    /// In nanoseconds. On a disk it is the inode's change time, which cannot be set back.
+    /// The time of the last change, in nanoseconds. On a disk it is the inode's change time, which cannot be set back.
     pub changed: i64,
-    /// On a server, a digest of the ETag, or 0 if there is none.
+    /// The inode's number on a disk. On a server it is a digest of the ETag, or 0 if there is none.
     pub inode: u64,
 }
 
@@ -39,7 +39,7 @@ impl Stamp {
         Self { size: found.size, changed, inode: found.e_tag.as_deref().map_or(0, digest) }
     }
 
-    /// A listing may give an ETag without its quotes.
+    /// Whether the object has this stamp's ETag, or has none. A listing may give an ETag without its quotes.
     pub fn fits(self, found: &ObjectMeta) -> bool {
         let is_own = |e_tag: &str| [e_tag, e_tag.trim_matches('"')].map(digest).contains(&self.inode);
         found.e_tag.as_deref().is_none_or(is_own)
@@ -50,7 +50,7 @@ impl Stamp {
             .map_err(|cause| if cause.kind() == io::ErrorKind::NotFound { changed(path) } else { cause })
     }
 
-    /// It is asked after reading, so that it also tells of a write meanwhile.
+    /// Fails unless the open file has this stamp. It is called after reading, so it also notices a write meanwhile.
     pub fn require_of(self, path: &Path, file: &File) -> io::Result<()> {
         if self == Self::of_file(&file.metadata()?) { Ok(()) } else { Err(changed(path)) }
     }

@@ -1,4 +1,4 @@
-//! The warehouse. Its files are written once, synced, and only then named by a commit.
+//! Manages the warehouse's folders and files. A file is written once, synced, and only then named by a commit.
 
 mod data_file;
 mod parquet;
@@ -26,7 +26,7 @@ use self::stored::Marks;
 use crate::ids::WarehouseId;
 use crate::store::{self, Stores};
 
-/// Below it are the tiers' names, and below those the ids of the warehouses that wrote there.
+/// The folder of the tiers. Below it are the tiers' names, and below those the ids of the warehouses that wrote there.
 const TIERS: &str = "tiers";
 const PROBE: &str = "conditional-write-probe";
 
@@ -38,7 +38,8 @@ pub struct Warehouse {
     pub stores: Stores,
 }
 
-/// The paths that start with `prefix` are in `folder`. A copy of the warehouse with another id has them within itself.
+/// A storage tier: the paths that start with `prefix` are in `folder`. A copy of the warehouse with another id has
+/// those files within itself.
 #[derive(Debug)]
 struct Tier {
     prefix: String,
@@ -47,20 +48,20 @@ struct Tier {
 
 /// A new folder of the warehouse, removed again unless a commit keeps it.
 pub struct Draft {
-    /// From the warehouse's root.
+    /// The folder's path from the warehouse's root.
     relative: String,
-    /// The version of the catalog that it is written for. Its name starts with this, for the clean-up.
+    /// The catalog version that the draft is written for. The folder's name starts with it, for the clean-up.
     pub base: u64,
     path: PathBuf,
     kept: bool,
     stores: Stores,
 }
 
-/// Where drafts are made.
+/// The part of the warehouse in which a draft is made.
 #[derive(Clone, Copy)]
 pub enum Area<'a> {
     Tables,
-    /// In a tier, or in the warehouse itself.
+    /// Cubes are in the tier of that name, or else in the warehouse itself.
     Cubes(Option<&'a str>),
 }
 
@@ -105,7 +106,7 @@ impl Warehouse {
         store::is_on_s3(&self.root)
     }
 
-    /// Without them, one commit could replace another.
+    /// Fails if the store on S3 lacks conditional writes, without which one commit could replace another.
     pub fn require_conditional_writes(&self) -> Result<()> {
         let path = self.path(PROBE);
         let create = || self.stores.create_json(&path, &Uuid::new_v4());
@@ -119,7 +120,7 @@ impl Warehouse {
         Ok(())
     }
 
-    /// The first to ask makes it.
+    /// Returns the warehouse's id, which the first caller creates.
     pub fn id(&self) -> Result<WarehouseId> {
         #[derive(Serialize, Deserialize)]
         struct Identity {
@@ -136,12 +137,13 @@ impl Warehouse {
         }
     }
 
-    /// Says which file is gone, is marked, has another size or cannot be reached, if one is. A server is asked once for each.
+    /// Says which file is gone, is marked as damaged, has another size or cannot be reached, if any is. A server is
+    /// asked only once for each file.
     pub fn damage<'a>(&self, files: impl IntoIterator<Item = &'a DataFile>) -> Option<String> {
         self.find_damage(files).unwrap_or_else(|error| Some(for_client(&error).message))
     }
 
-    /// The same for jobs, which must not take an outage for damage.
+    /// Like [`Self::damage`], but asks afresh and fails on an outage, which jobs must not take for damage.
     pub fn damage_now<'a>(&self, files: impl IntoIterator<Item = &'a DataFile>) -> Result<Option<String>> {
         let files = Vec::from_iter(files);
         files.iter().map(|file| self.path(&file.path)).for_each(|path| self.stores.of(&path).forget(&path));
@@ -210,7 +212,7 @@ impl Warehouse {
         })
     }
 
-    /// The folders that have drafts in them.
+    /// Returns the folders that have drafts in them.
     pub fn areas(&self) -> Result<Vec<PathBuf>> {
         let mut parents = vec![self.root.clone()];
         parents.extend(self.tiers.values().map(|tier| tier.folder.clone()));
@@ -226,7 +228,7 @@ impl Draft {
         self.stores.sync_folder(&self.path)
     }
 
-    /// From the warehouse's root.
+    /// Returns the path, from the warehouse's root, of a file in the draft.
     pub fn file(&self, name: impl std::fmt::Display) -> String {
         format!("{}/{name}", self.relative)
     }
@@ -237,7 +239,7 @@ impl Draft {
 }
 
 impl Drop for Draft {
-    /// What is on a server is left to the clean-up, so that nobody waits for it.
+    /// Removes a draft that was not kept. One on a server is left to the clean-up, so that nobody waits for it.
     fn drop(&mut self) {
         if !self.kept && !store::is_on_s3(&self.path) {
             let _ = std::fs::remove_dir_all(&self.path);
@@ -245,7 +247,7 @@ impl Drop for Draft {
     }
 }
 
-/// Any other address has been taken for a folder's name.
+/// Refuses an address that is not on S3, unless it has already been taken for a folder's name and that folder exists.
 fn require_known_store(place: &Path) -> Result<()> {
     if place.to_string_lossy().contains("://") && !store::is_on_s3(place) && !place.exists() {
         bail!(
@@ -257,7 +259,7 @@ fn require_known_store(place: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The number that a name starts with, and the rest of it.
+/// Returns the number that a file's name starts with, and the rest of the name.
 pub fn numbered(path: &Path) -> Option<(u64, &str)> {
     let name = path.file_name()?.to_str()?;
     let (digits, rest) = name.split_at(name.find(|c: char| !c.is_ascii_digit()).unwrap_or(name.len()));

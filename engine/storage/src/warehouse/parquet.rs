@@ -1,3 +1,5 @@
+//! Writes batches of rows to Parquet files in the warehouse, and adds the files' checksums.
+
 use std::fs::File;
 use std::path::PathBuf;
 
@@ -22,7 +24,8 @@ use crate::store::{self, Stores};
 /// A row group is buffered whole, so wide rows close one early.
 const LARGEST_ROW_GROUP_BYTES: usize = 64 << 20;
 
-/// Each column has a dictionary and a page under way, which take several times their size. So wide tables get small ones.
+/// The bytes that all columns of a file share for their open dictionaries and pages, which take several times their
+/// size in memory. So wide tables get small ones.
 const OPEN_PAGES_BYTES: usize = 16 << 20;
 
 const ROW_GROUP_ROWS: usize = 256 << 10;
@@ -31,7 +34,7 @@ const MOST_PARTITIONS: usize = 10_000;
 pub trait FileWriter {
     fn append(&mut self, batch: &RecordBatch) -> Result<()>;
 
-    /// Also syncs it.
+    /// Completes the file and syncs it.
     fn finish(self) -> Result<DataFile>;
 }
 
@@ -51,7 +54,7 @@ impl ParquetFile {
             .set_max_row_group_bytes(Some(LARGEST_ROW_GROUP_BYTES))
     }
 
-    /// At a path from the warehouse's root.
+    /// Creates a file at a path from the warehouse's root.
     pub fn create(warehouse: &Warehouse, relative: String, schema: SchemaRef) -> Result<Self> {
         let column_bytes = OPEN_PAGES_BYTES / schema.fields().len().max(1);
         let properties = Self::properties()
@@ -74,7 +77,7 @@ impl ParquetFile {
     }
 }
 
-/// A sorted input never pauses by itself, and the statement must stay cancellable.
+/// Appends a batch and yields, since a sorted input never pauses by itself and the statement must stay cancellable.
 pub async fn append_and_yield(file: &mut impl FileWriter, batch: &RecordBatch) -> Result<()> {
     file.append(batch)?;
     tokio::task::yield_now().await;
@@ -125,7 +128,8 @@ pub async fn write_split_with<W: FileWriter>(
     mut batches: SendableRecordBatchStream,
     keys: &[usize],
 ) -> Result<Vec<(Vec<ScalarValue>, DataFile)>> {
-    let (mut written, mut open) = (Vec::new(), None::<(Vec<ScalarValue>, W)>);
+    let mut written = Vec::new();
+    let mut open = None::<(Vec<ScalarValue>, W)>;
     while let Some(batch) = batches.try_next().await? {
         let columns = Vec::from_iter(keys.iter().map(|key| batch.column(*key).clone()));
         let runs = if keys.is_empty() {

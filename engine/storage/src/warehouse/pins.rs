@@ -20,7 +20,7 @@ pub struct Pins {
     folder: PathBuf,
     /// How many statements read each version.
     readers: Arc<Mutex<BTreeMap<u64, usize>>>,
-    /// An empty file whose name starts with the version.
+    /// The path of this engine's pin, which is an empty file whose name starts with the version.
     published: Mutex<Option<PathBuf>>,
 }
 
@@ -48,14 +48,14 @@ impl Pins {
         if let Some(pin) = &pin {
             self.stores.of(pin).overwrite(pin, Default::default())?;
         }
-        // The one before is left to expire, since a listing that runs just now could miss both.
+        // The previous pin is left to expire, since a listing that runs at this moment could miss both.
         if let Some(last) = std::mem::replace(&mut *published, pin).filter(|_| oldest.is_none()) {
             let _ = self.stores.remove(&last);
         }
         Ok(())
     }
 
-    /// Of all engines. It removes the pins that have expired.
+    /// Returns the oldest version that any engine has pinned, and removes the pins that have expired.
     pub fn oldest(&self, grace: Duration) -> Result<Option<u64>> {
         let (expired, live): (Vec<_>, Vec<_>) =
             self.stores.list(&self.folder)?.into_iter().partition(|pin| pin.is_older_than(grace));

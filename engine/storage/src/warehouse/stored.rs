@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::{self, Checksums, DAMAGED, Opened, Seal, Stores};
 
-/// An empty file for each damaged one, by which other engines and later builds know of it.
+/// The marks of damaged files. Each is an empty file, by which other engines and later builds know of the damage.
 #[derive(Debug)]
 pub struct Marks {
     stores: Stores,
@@ -31,7 +31,7 @@ impl Marks {
         Self { stores, folder, known: RwLock::default() }
     }
 
-    /// It is named for the file's draft and the file.
+    /// Returns the path of a file's mark, which is named for the file's draft and the file.
     pub fn of(&self, file: &Path) -> PathBuf {
         let [name, draft] =
             [Some(file), file.parent()].map(|it| it.and_then(Path::file_name).unwrap_or_default());
@@ -43,7 +43,7 @@ impl Marks {
         !known.is_empty() && known.contains(&self.of(file))
     }
 
-    /// If the mark cannot be written, the next reader finds the damage for itself.
+    /// Marks a file as damaged. If the mark cannot be written, the next reader finds the damage for itself.
     pub fn add(&self, file: &Path) {
         let mark = self.of(file);
         if self.known.write().insert(mark.clone()) {
@@ -68,12 +68,12 @@ impl Marks {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredFile {
-    /// Absolute.
+    /// The file's absolute path.
     pub path: PathBuf,
     pub size: u64,
     pub rows: u64,
     pub checksum: Option<u32>,
-    /// None on a cluster's executor.
+    /// The warehouse's marks of damaged files. A cluster's executor has none.
     #[serde(skip)]
     pub(super) marks: Option<Arc<Marks>>,
     #[serde(skip)]
@@ -94,7 +94,8 @@ impl StoredFile {
         let Some(seal) = self.seal() else { return Ok(plain) };
         let file = self.clone();
         Ok(Opened::new(self.size, move |buffer, offset| {
-            let (range, store) = (offset..offset + buffer.len() as u64, file.stores.of(&file.path));
+            let range = offset..offset + buffer.len() as u64;
+            let store = file.stores.of(&file.path);
             let is_damage = |cause: &io::Error| cause.kind() == io::ErrorKind::InvalidData;
             let mut read = file.read_checked(seal, &plain, range.clone());
             // The damage may be only in a cache's copy.
@@ -121,8 +122,8 @@ impl StoredFile {
         checksums.checked(&self.path, &range, plain.read(checksums.blocks_of(&range))?)
     }
 
-    /// For what Parquet's reader has said of it. Without checksums that is all there is to go by, and on a server it
-    /// may tell of an outage.
+    /// Makes the error for a complaint of Parquet's reader. A local file without checksums is also marked as damaged,
+    /// since the complaint is all there is to go by. On a server the complaint may tell of an outage instead.
     pub fn unreadable(&self, cause: impl std::fmt::Display) -> DataFusionError {
         if self.checksum.is_some() || store::is_on_s3(&self.path) {
             return failure!(Storage, "cannot read {} as Parquet: {cause}", self.path.display());
@@ -131,9 +132,10 @@ impl StoredFile {
         failure!(Storage, "{} {DAMAGED}: cannot read it as Parquet: {cause}", self.path.display())
     }
 
-    /// Reads all of it, and says what is wrong with it, if anything. An error means that this could not be told.
+    /// Reads the whole file, and says what is wrong with it, if anything. An error means that this could not be told.
     pub fn verify(&self) -> Result<Option<String>> {
-        let (path, store) = (&self.path, self.stores.of(&self.path));
+        let path = &self.path;
+        let store = self.stores.of(&self.path);
         store.forget(path);
         store.drop_copy(path, self.size);
         self.seal().into_iter().for_each(|seal| Checksums::forget(path, seal));

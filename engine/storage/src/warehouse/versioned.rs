@@ -1,4 +1,4 @@
-//! JSON files that carry the version of their format, and a checksum.
+//! Reads and writes JSON files that carry the version of their format, and a checksum.
 
 use std::path::Path;
 
@@ -11,15 +11,17 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::store::Stores;
 
-/// Raise it when older code would misread what is written, and keep reading the older numbers.
+/// The version of the stored format. Raise it when older code would misread what is written, and keep reading the older
+/// versions.
 const FORMAT: u32 = 3;
 
-/// All but `format` is optional, so that a later format is named as such whatever else it has.
+/// The envelope of a file's content. All but `format` is optional, so that a later format is named as such whatever
+/// else it has.
 #[derive(Serialize, Deserialize)]
 struct Versioned<'a> {
     format: u32,
     checksum: Option<serde_json::Value>,
-    /// The names of its folder and itself, so that no other file can stand in its place.
+    /// The names of the file's folder and of the file, so that no other file can stand in its place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     place: Option<String>,
     #[serde(borrow)]
@@ -59,12 +61,12 @@ fn encode(path: &Path, place: Option<String>, content: &impl Serialize) -> Resul
 }
 
 impl Stores {
-    /// Returns none if there is no such file.
+    /// Reads and checks a JSON file. Returns `None` if there is no such file.
     pub fn read_json<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
         self.of(path).read(path)?.map(|bytes| decode_json(path, &bytes)).transpose()
     }
 
-    /// What the file gives as the checksum of its content. None if it is missing, or does not say.
+    /// Returns the checksum that the file states for its content, or `None` if the file is missing or states none.
     pub fn stated_checksum(&self, path: &Path) -> Result<Option<String>> {
         let stated = |bytes: Bytes| {
             Some(serde_json::from_slice::<Versioned>(&bytes).ok()?.checksum?.as_str()?.to_owned())
@@ -77,12 +79,12 @@ impl Stores {
         self.of(path).create(path, encode(path, None, content)?)
     }
 
-    /// The same for a file that answers depend on. It is refused under any other name.
+    /// Like [`Self::create_json`], for a file that queries' answers depend on. Readers refuse it under any other name.
     pub fn create_in_place(&self, path: &Path, content: &impl Serialize) -> Result<bool> {
         self.of(path).create(path, encode(path, Some(place_of(path)), content)?)
     }
 
-    /// A reader finds either the old content or the new.
+    /// Replaces the file atomically: a reader finds either the old content or the new.
     pub fn replace_json(&self, path: &Path, content: &impl Serialize) -> Result<()> {
         self.of(path).replace(path, encode(path, None, content)?)
     }

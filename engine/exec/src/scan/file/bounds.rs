@@ -1,4 +1,4 @@
-//! The least and the greatest value of each page of a column, in the form that DataFusion's pruning asks for.
+//! Reads the least and the greatest value of each page of a column, in the form that DataFusion's pruning asks for.
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
@@ -13,7 +13,7 @@ use super::OpenFile;
 
 pub type LazyBounds = OnceLock<Option<PageBounds>>;
 
-/// Of one column, with a place for each page.
+/// The statistics of one column. Each array has an element for each page.
 pub struct PageBounds {
     pub least: ArrayRef,
     pub greatest: ArrayRef,
@@ -23,7 +23,8 @@ pub struct PageBounds {
 
 impl PageBounds {
     pub fn of(file: &OpenFile, name: &str) -> Option<Self> {
-        let (footer, groups) = (file.footer.metadata(), Vec::from_iter(0..file.group_starts.len() - 1));
+        let footer = file.footer.metadata();
+        let groups = Vec::from_iter(0..file.group_starts.len() - 1);
         let (values, places) = (footer.column_index()?, footer.offset_index()?);
         let column =
             StatisticsConverter::try_new(name, file.footer.schema(), file.footer.parquet_schema()).ok()?;

@@ -1,4 +1,4 @@
-//! One Parquet file with its footer and indexes at hand.
+//! Keeps the footer and indexes of one Parquet file at hand, and reads the file's blocks.
 
 mod bounds;
 
@@ -23,7 +23,7 @@ use super::inverted::InvertedIndex;
 use super::{BLOCK_ROWS, inverted};
 
 pub struct OpenFile {
-    /// No other has had it.
+    /// A number that no other `OpenFile` of this process has had.
     pub number: u64,
     stored: StoredFile,
     pub size: u64,
@@ -31,7 +31,7 @@ pub struct OpenFile {
     pub footer: ArrowReaderMetadata,
     /// The first row of each row group, and then the number of rows.
     pub group_starts: Vec<usize>,
-    /// By column.
+    /// The inverted index of each column that has one, by the column's position.
     pub inverted: Vec<Option<InvertedIndex>>,
     pub bounds: Vec<LazyBounds>,
 }
@@ -81,12 +81,12 @@ impl OpenFile {
         block as usize * BLOCK_ROWS..self.rows.min((block as usize + 1) * BLOCK_ROWS)
     }
 
-    /// It is not kept open, so that a deleted file frees its space.
+    /// Opens the file for reading. The handle is not cached, so that a deleted file frees its space.
     pub fn handle(&self) -> Result<Opened> {
         self.stored.open()
     }
 
-    /// An array for each of the blocks, which ascend.
+    /// Reads one column, and returns an array for each of `blocks`, which must ascend.
     pub fn read(&self, handle: &Opened, column: usize, blocks: &[u32]) -> Result<Vec<ArrayRef>> {
         let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { return Ok(Vec::new()) };
         let group_of = |row: usize| self.group_starts.partition_point(|start| *start <= row) - 1;
@@ -112,7 +112,7 @@ impl OpenFile {
 }
 
 impl Weighed for OpenFile {
-    /// The pages' bounds come to be held twice.
+    /// Counts the footer twice, since the pages' bounds are copied out of it when they are first used.
     fn bytes(&self) -> usize {
         2 * self.footer.metadata().memory_size()
             + self.inverted.iter().flatten().map(Weighed::bytes).sum::<usize>()
