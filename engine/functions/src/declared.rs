@@ -12,6 +12,7 @@ use crate::measure::{Plain, measure_properties};
 use crate::operator::{Checked, Coalesce, Divide, IntervalOf, Negative};
 use crate::property::{Declares, Properties, Property, of_stock_aggregate, of_stock_scalar, of_stock_window};
 
+/// Gives the declared properties of a scalar, aggregate or window function, whether it is ours or a library's.
 pub trait HasProperties {
     fn properties(&self) -> Properties;
 
@@ -67,7 +68,7 @@ impl HasProperties for WindowUDF {
     }
 }
 
-/// The aggregate with help for DISTINCT, or None if it needs none.
+/// Wraps the aggregate so that it carries out DISTINCT. Returns `None` if the aggregate needs no such help.
 pub fn honouring_distinct(function: &Arc<AggregateUDF>) -> Option<Arc<AggregateUDF>> {
     (!function.has(Property::HandlesDistinct)).then(|| deduplicating(function.clone()))
 }

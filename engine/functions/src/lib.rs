@@ -1,6 +1,6 @@
-//! The functions, operators and casts of our SQL, and the measures of cubes.
+//! This crate holds the functions, operators and casts of our SQL, and the measures of cubes.
 //!
-//! Many replace one of DataFusion's, which would answer wrongly without an error.
+//! Many of them replace one of DataFusion's, which would answer wrongly without an error.
 
 pub mod aggregate;
 pub mod analysis;

@@ -1,4 +1,4 @@
-//! Functions that plans hold and users cannot call.
+//! Defines the markers: internal functions that plans hold and users cannot call.
 
 use std::sync::{Arc, LazyLock};
 
@@ -41,12 +41,12 @@ pub static MARKERS: LazyLock<[Arc<ScalarUDF>; 5]> = LazyLock::new(|| {
     .map(marker)
 });
 
-/// TRUE, or an error if a scalar subquery has that many rows.
+/// Returns an expression that is TRUE, and fails if `count`, the number of a scalar subquery's rows, is more than one.
 pub fn require_one_row(count: Expr) -> Expr {
     MARKERS[MarkerKind::OneRow as usize].call(vec![count])
 }
 
-/// A float with one form for 0, and one for NaN.
+/// Gives a float one form for 0 and one for NaN, so that equal values have equal bits.
 pub fn comparable(float: Expr) -> Result<Expr> {
     match float {
         Expr::Literal(value, _) => {
@@ -56,29 +56,29 @@ pub fn comparable(float: Expr) -> Result<Expr> {
     }
 }
 
-/// Bytes that sort as an array or a struct does, with a NULL within it as the least. DataFusion's frames and
-/// `NULLS LAST` would each put that elsewhere.
+/// Encodes an array or a struct as bytes that sort as it does, with a NULL within it as the least value. DataFusion's
+/// frames and `NULLS LAST` would each put that NULL elsewhere.
 pub fn sort_bytes(nested: Expr) -> Expr {
     MARKERS[MarkerKind::SortBytes as usize].call(vec![nested])
 }
 
-/// It returns its argument, and no rule knows that.
+/// Returns an identity function that no rule sees through, so that a column's bounds say nothing of its result.
 pub fn unbounded() -> Arc<ScalarUDF> {
     MARKERS[MarkerKind::Unbounded as usize].clone()
 }
 
-/// A volatile call. Its copies have the same name, and so can be told from other calls.
+/// Marks a volatile call with a name. Copies of the call keep the name, and so can be told from other calls.
 pub fn one_draw(call: Expr, name: String) -> Expr {
     MARKERS[MarkerKind::Draw as usize].call(vec![call, lit(name)])
 }
 
-/// The call within [`one_draw`].
+/// Returns the volatile call that [`one_draw`] has marked, if the expression is such a marker.
 pub fn drawn_by(expression: &Expr) -> Option<&Expr> {
     let Expr::ScalarFunction(call) = expression else { return None };
     call.args.first().filter(|_| call.func == MARKERS[MarkerKind::Draw as usize])
 }
 
-/// Whether it is a float, or has one within it.
+/// Whether the type is a float, or has one nested within it.
 pub fn holds_floats(data_type: &DataType) -> bool {
     match data_type {
         DataType::List(item)
@@ -90,7 +90,7 @@ pub fn holds_floats(data_type: &DataType) -> bool {
     }
 }
 
-/// Other types stay as they are.
+/// Gives floats, nested ones too, one bit pattern for 0 and one for NaN. Values of other types stay as they are.
 pub fn with_comparable_bits(values: &ArrayRef) -> ArrayRef {
     macro_rules! unified {
         ($arrow:ty, $native:ty) => {{

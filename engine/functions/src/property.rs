@@ -1,4 +1,4 @@
-//! What a function can declare about itself. Rules ask for these, and never know a function by its name.
+//! Defines the properties that a function can declare. Rules ask for these, and never know a function by its name.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -11,53 +11,55 @@ use datafusion::logical_expr::{AggregateUDF, Operator, ScalarUDF, WindowUDF};
 
 use self::Property::*;
 
-/// Leaving a property out is always safe, except for those whose comment says that it is needed.
+/// A fact about a function that rules may rely on.
+///
+/// Leaving a property out is always safe, except for those marked "Needed", which a function must declare if they hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Property {
-    /// It is written as this operator.
+    /// The function is written as this operator.
     Infix(Operator),
     Commutative,
-    /// No rule drops one of its arguments.
+    /// No rule drops one of the function's arguments.
     NeedsAllArguments,
-    /// It changes at most the sign of its argument.
+    /// The function changes at most the sign of its argument.
     KeepsMagnitude,
-    /// It gives equal results for 0 and -0.
+    /// The function gives equal results for 0 and -0.
     IgnoresSignOfZero,
 
-    /// It fails for no arguments that are not nested.
+    /// The function never fails, as long as none of its arguments is nested.
     NeverFails,
-    /// It fails only for times that no calendar has, which a query could make up but a column does not hold.
+    /// The function fails only for times that no calendar has, which a query could make up but a column does not hold.
     NeverFailsOnStoredTimes,
-    /// Needed: it fails if its second argument is zero.
+    /// Needed: the function fails if its second argument is zero.
     FailsOnZeroDivisor,
-    /// Needed: its purpose is to fail for some rows.
+    /// Needed: the function's purpose is to fail for some rows.
     Asserts,
 
-    /// Its result is the same for all times within this unit, such as "month".
+    /// The result is the same for all times within this unit, such as "month".
     PartOfTime(&'static str),
-    /// It gives the start of a unit. These are the places of the time and of the unit's name among its arguments.
+    /// The function gives the start of a unit. The fields are the argument positions of the time and the unit's name.
     TruncatesTime {
         time: usize,
         unit: usize,
     },
-    /// Its result never falls as its time rises.
+    /// The result never falls as the time argument rises.
     Monotone,
 
-    /// Needed: it evaluates an argument only where those before it are NULL.
+    /// Needed: the function evaluates an argument only where those before it are NULL.
     FirstNotNull,
-    /// Needed: it compares its arguments with each other, or an aggregate's values.
+    /// Needed: the function compares its arguments with each other or, if it is an aggregate, its values.
     ComparesValues,
-    /// Needed: it encodes its arguments, so that equal ones must have equal bits.
+    /// Needed: the function encodes its arguments, so equal ones must have equal bits.
     EncodesValues,
-    /// Needed: it returns or holds its arguments from this place on, which must then have one type.
+    /// Needed: the function returns or holds its arguments from this position on, so they must have one type.
     ReturnsArguments(usize),
-    /// Needed: it compares the items of an array.
+    /// Needed: the function compares the items of an array.
     ComparesItems,
-    /// Needed: it gives the field of a time that its first argument names.
+    /// Needed: the function gives the field of a time that its first argument names.
     ExtractsField,
-    /// It makes an interval from a unit's name and a count.
+    /// The function makes an interval from a unit's name and a count.
     MakesInterval,
-    /// With such arguments it gives the values that it gave in the first release.
+    /// With such arguments, the function gives the values that it gave in the first release.
     Unchanged(Arguments),
 
     /// The aggregate carries out DISTINCT itself, or repeated values mean nothing to it.
@@ -72,7 +74,7 @@ pub enum Property {
     NullForNoRows,
     /// The aggregate counts the values that occur with each of the conditions after its first argument.
     Intersects,
-    /// Users write the aggregate so. `{}` stands for its arguments.
+    /// Users write the aggregate as this text, in which `{}` stands for its arguments.
     WrittenAs(&'static str),
 
     /// Needed: the window function gives all peers the same value.
@@ -92,7 +94,7 @@ pub enum Arguments {
     /// Texts and integers.
     Texts,
     OneText,
-    /// The name of a unit that it knew then, and a time.
+    /// The name of a unit that the function knew in the first release, and a time.
     UnitAndTime,
     TimeAndDateUnit,
     TimeAndPattern,
@@ -102,12 +104,13 @@ pub enum Arguments {
 
 pub type Properties = &'static [Property];
 
-/// One of our functions that is a type of its own, and not a row in a table of [`crate::builtin::Builtin`]s.
+/// Declares the properties of a function that has a Rust type of its own, and no row in a table of
+/// [`crate::builtin::Builtin`]s.
 pub trait Declares: Any {
     fn properties(&self) -> Properties;
 }
 
-/// A library's functions, which cannot declare their own properties.
+/// A table of the properties of a library's functions, which cannot declare their own.
 type Stock<F> = &'static [(fn() -> Arc<F>, Properties)];
 
 pub fn of_stock_scalar(function: &ScalarUDF) -> Properties {

@@ -1,4 +1,4 @@
-//! The list of all functions that are ours, or that replace one of DataFusion's.
+//! Lists all functions that are ours, or that replace one of DataFusion's.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
 
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let mut functions = vec![size(), negative(), Arc::new(Coalesce::default().into())];
-    // It lets tests show that a panic fails one operation and no more.
+    // `debug_panic()` lets tests show that a panic fails one operation and no more.
     if cfg!(debug_assertions) {
         let panics = Arc::new(|_: &[ColumnarValue]| panic!("debug_panic() was called"));
         functions.push(Arc::new(create_udf(

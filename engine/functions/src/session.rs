@@ -1,4 +1,4 @@
-//! Functions without arguments whose values hold for one statement: its time, its session, its variables.
+//! Defines the functions without arguments that are constant for one statement: its time, its session, its variables.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use datafusion::scalar::ScalarValue;
 
 use crate::time::Zone;
 
-/// What the functions tell of a statement and its session.
+/// The facts about a statement and its session that the session functions return.
 pub struct SessionFacts<'a> {
     pub database: &'a str,
     pub user: &'a str,
@@ -35,7 +35,8 @@ fn date(clock: NaiveDateTime) -> Option<ScalarValue> {
 
 const USER: &[&str] = &["current_user", "session_user", "system_user", "user"];
 
-/// Each gets the statement's start on the clock of the SQL's zone.
+/// The names of each session function, and the supplier of its value. A supplier's last argument is the statement's
+/// start, as local time in the SQL's time zone.
 const SUPPLIERS: &[(&[&str], Supplier)] = &[
     (&["current_database", "current_schema", "database", "schema"], |session, _, _| {
         Some(session.database.into())
@@ -69,7 +70,8 @@ pub fn session_function_names() -> impl Iterator<Item = &'static str> {
     SUPPLIERS.iter().flat_map(|(names, _)| names.iter().copied())
 }
 
-/// In a row filter the user is its `viewer`, in any dialect.
+/// Returns the session function of this name, if there is one. In a row filter, the functions that name the user give
+/// `viewer`, in any dialect.
 pub fn session_function(
     name: &str,
     session: &SessionFacts,
@@ -85,14 +87,14 @@ pub fn session_function(
     Some(session_constant(name, value))
 }
 
-/// A function that gives this value. A variable is such a function too, named with its `@`.
+/// Makes a function that always gives this value. A variable is such a function too, named with its `@`.
 pub fn session_constant(name: &str, value: ScalarValue) -> Arc<ScalarUDF> {
     Arc::new(
         Constant { name: name.to_owned(), value, signature: Signature::nullary(Volatility::Stable) }.into(),
     )
 }
 
-/// Two calls of such a function are equal only if their values are.
+/// Whether [`session_constant`] made the function. Two calls of such a function are equal only if their values are.
 pub fn is_session_constant(function: &ScalarUDF) -> bool {
     (function.inner().as_ref() as &dyn std::any::Any).is::<Constant>()
 }

@@ -1,4 +1,5 @@
-//! Aggregates with what DataFusion's lack: DISTINCT for any of them, and frames that slide without leaving traces.
+//! Wraps aggregates to add what DataFusion's lack: DISTINCT for any of them, and sliding window frames in which a row
+//! that has left no longer affects the result.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, LazyLock};
@@ -27,7 +28,8 @@ pub fn is<T: 'static>(function: &AggregateUDF) -> bool {
     (function.inner().as_ref() as &dyn std::any::Any).is::<T>()
 }
 
-/// DataFusion also cannot run it backwards, which would reverse a list. The keys of `order` follow its arguments.
+/// Adapts an aggregate for use over a window. DataFusion cannot run the adapted one backwards, which would reverse a
+/// list. The sort keys that `order` describes follow the aggregate's own arguments.
 pub fn for_windows(function: Arc<AggregateUDF>, order: Vec<SortOptions>) -> Arc<AggregateUDF> {
     Arc::new(Adapted { inner: function, deduplicates: false, order }.into())
 }
@@ -36,17 +38,18 @@ pub fn for_windows(function: Arc<AggregateUDF>, order: Vec<SortOptions>) -> Arc<
 pub struct Adapted {
     pub inner: Arc<AggregateUDF>,
     deduplicates: bool,
-    /// As in `array_agg(x ORDER BY y) OVER w`. DataFusion's windows have no place for it but the arguments.
+    /// The direction of each sort key, as in `array_agg(x ORDER BY y) OVER w`. The keys are passed as the last
+    /// arguments, since DataFusion's windows have no other place for them.
     order: Vec<SortOptions>,
 }
 
 impl Adapted {
-    /// The arguments, and the keys of the order.
+    /// Splits a call's arguments into the aggregate's own and the sort keys.
     fn split<'a, T>(&self, all: &'a [T]) -> (&'a [T], &'a [T]) {
         all.split_at(all.len() - self.order.len())
     }
 
-    /// What makes more accumulators like the one that is asked for.
+    /// Builds the physical aggregate that makes more accumulators like the one that is asked for.
     fn recipe(&self, asked: &AccumulatorArgs, is_distinct: bool) -> Result<AggregateFunctionExpr> {
         let (arguments, keys) = self.split(asked.exprs);
         let order = keys.iter().zip(&self.order).map(|(key, it)| PhysicalSortExpr::new(key.clone(), *it));
@@ -128,13 +131,14 @@ impl AggregateUDFImpl for Adapted {
     }
 }
 
-/// A window evaluates it for each row of a partition before it makes a batch, and each time may read the whole frame.
+/// Adds checkpoints and a memory check to an accumulator. A window evaluates the accumulator for each row of a
+/// partition before it makes a batch, and each time may read the whole frame.
 #[derive(Debug)]
 struct InWindow {
     inner: Box<dyn Accumulator>,
-    /// Since the last result. Each of them may get a copy of the next.
+    /// The number of rows added since the last result. Each of them may get a copy of the next result.
     new_rows: usize,
-    /// Of the large results of about one batch, which are held together and then copied.
+    /// `rows` and `bytes` measure the large results of about one batch, which are held together and then copied.
     rows: usize,
     bytes: usize,
 }
@@ -243,12 +247,12 @@ impl Accumulator for DistinctRows {
 
 type State = Vec<ArrayRef>;
 
-/// A frame as two stacks, so that a row that leaves is forgotten and never subtracted. Each row is merged a fixed
-/// number of times, however long the frame is.
+/// A sliding frame kept as two stacks, so that a row that leaves is forgotten and never subtracted. Each row is merged
+/// a fixed number of times, however long the frame is.
 #[derive(Debug)]
 struct Queue {
     recipe: AggregateFunctionExpr,
-    /// The last is the state of all of the older rows, the one before it lacks the oldest, and so on.
+    /// A stack of states. The last covers all of the older rows, the one before it lacks the oldest row, and so on.
     older: Vec<State>,
     newer: VecDeque<Vec<ArrayRef>>,
     newer_state: Option<State>,

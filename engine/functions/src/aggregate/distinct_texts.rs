@@ -1,5 +1,5 @@
-//! `COUNT(DISTINCT text)` for many groups. DataFusion's gives each group a table of several kilobytes, and counts
-//! those only after it has made thousands.
+//! Computes `COUNT(DISTINCT text)` for many groups in one hash set. DataFusion's gives each group a table of several
+//! kilobytes, and counts their memory only after it has made thousands.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
 
 const GROUP_BYTES: usize = size_of::<usize>();
 
-/// Only for a grouping with keys.
+/// Returns the aggregate, which works only in a grouping that has keys.
 pub fn count_distinct_texts() -> Arc<AggregateUDF> {
     Arc::new(CountDistinctTexts(Signature::any(1, Volatility::Immutable)).into())
 }
@@ -67,10 +67,10 @@ impl AggregateUDFImpl for CountDistinctTexts {
 
 #[derive(Default)]
 struct Pairs {
-    /// Each is a group's number, counted from the first that ever was, and then a text.
+    /// Each entry is a group's number followed by a text. The numbers count the groups that were handed out too.
     seen: HashSet<Box<[u8]>, foldhash::fast::RandomState>,
     bytes: usize,
-    /// For each group that has not been handed out.
+    /// The distinct count of each group that has not been handed out.
     counts: Vec<i64>,
     handed_out: usize,
     key: Vec<u8>,
@@ -80,7 +80,7 @@ fn group_of(pair: &[u8]) -> usize {
     usize::from_be_bytes(std::array::from_fn(|byte| pair[byte]))
 }
 
-/// The texts that count, with their rows.
+/// Returns the texts that are not NULL and pass the filter, each with its row number.
 fn counted<'a>(
     values: &'a ArrayRef,
     filter: Option<&'a BooleanArray>,
@@ -110,7 +110,7 @@ impl Pairs {
         }
     }
 
-    /// The counts of those groups, and their pairs.
+    /// Removes the groups to emit, and returns their counts and their pairs.
     fn take(&mut self, groups: EmitTo) -> (Vec<i64>, Vec<Box<[u8]>>) {
         let counts = groups.take_needed(&mut self.counts);
         self.handed_out += counts.len();
@@ -156,12 +156,13 @@ impl GroupsAccumulator for Pairs {
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
-        let (texts, mut lengths) = (cast(&values[0], &DataType::Utf8View)?, vec![0; values[0].len()]);
+        let texts = cast(&values[0], &DataType::Utf8View)?;
+        let mut lengths = vec![0; values[0].len()];
         counted(&texts, filter).for_each(|(row, _)| lengths[row] = 1);
         lists(lengths, counted(&texts, filter).map(|(_, text)| text))
     }
 
-    /// Handing the texts out makes a second copy.
+    /// The texts count twice, since handing them out makes a second copy.
     fn size(&self) -> usize {
         2 * (self.bytes + self.seen.capacity() * size_of::<Box<[u8]>>()) + size_of_val(&self.counts[..])
     }

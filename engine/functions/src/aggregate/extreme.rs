@@ -1,5 +1,5 @@
-//! MIN and MAX. DataFusion's grouped ones lose infinities, and keep or lose NaN by the order of the rows.
-//! Within a struct they pass over NULL, and within an array they take it for the greatest.
+//! Implements MIN and MAX. DataFusion's grouped ones lose infinities, and keep or lose NaN by the order of the rows.
+//! DataFusion's also pass over a NULL within a struct, and take one within an array for the greatest value.
 
 use std::sync::Arc;
 
@@ -108,7 +108,7 @@ impl AggregateUDFImpl for Extreme {
 #[derive(Debug)]
 struct OfNested {
     is_max: bool,
-    /// One value.
+    /// The least or greatest value so far, as an array of length one.
     best: ArrayRef,
 }
 

@@ -1,4 +1,4 @@
-//! The aggregates and window functions that are ours, or that we adapt.
+//! Holds the aggregates and window functions that are ours, and our wrappers of DataFusion's.
 
 mod adapted;
 mod distinct_texts;

@@ -1,4 +1,4 @@
-//! Lets a statement stop within a window function. With `IGNORE NULLS` one may search its whole frame for each row.
+//! Lets a statement stop within a window function, which with `IGNORE NULLS` may search its whole frame for each row.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::scalar::ScalarValue;
 
-/// The functions without arguments only count rows.
+/// Wraps a window function so that it can be stopped. One without arguments only counts rows, and needs no wrapper.
 pub fn stoppable_window(function: &Arc<WindowUDF>) -> Arc<WindowUDF> {
     match function.signature().type_signature {
         TypeSignature::Nullary => function.clone(),

@@ -1,4 +1,11 @@
 //! Gives equal expressions one form, so that a query can be compared with a cube.
+//!
+//! ```sql
+//! -- before
+//! WHERE 1 < b * a AND CAST(CAST(c AS BIGINT) AS BIGINT) = 2
+//! -- after
+//! WHERE a * b > 1 AND CAST(c AS BIGINT) = 2
+//! ```
 
 use cubegate_base::expressions::is_comparison;
 use datafusion::arrow::datatypes::DataType;

@@ -1,8 +1,8 @@
-//! Whether an expression can fail. Every rule that moves or guards an expression asks here.
+//! Decides whether an expression can fail. Every rule that moves or guards an expression asks here.
 //!
-//! There are two questions. [`may_fail`] is for the optimizer: does it fail on ordinary values? Overflow does not count,
-//! or hardly a condition could be tested before a join. [`cannot_fail`] is for rows that the query must not see at all,
-//! such as those behind a row filter: is it certain not to?
+//! There are two tests. [`may_fail`] is for the optimizer, and tells whether the expression fails on ordinary values.
+//! Overflow does not count, or hardly a condition could be tested before a join. [`cannot_fail`] is for rows that the
+//! query must not see at all, such as those behind a security barrier, and tells whether it is certain not to fail.
 
 use cubegate_base::expressions::{constant, has_part, is_comparison, is_widening};
 use cubegate_base::plans::{has_expression, has_node, has_one_row_at_most};
@@ -72,7 +72,7 @@ fn may_be_zero(divisor: &Expr) -> bool {
     }
 }
 
-/// A far longer pattern can be too large to compile.
+/// The longest LIKE pattern that counts as infallible. A far longer one can be too large to compile.
 const LONGEST_PATTERN: usize = 1000;
 
 /// Whether the expression cannot fail, given that its operands do not.
@@ -119,7 +119,7 @@ pub fn is_infallible(expression: &Expr, schema: &DFSchema) -> bool {
     }
 }
 
-/// For a caller that has no schema: whether the expression could fail for operands of some type.
+/// Whether the expression could fail for operands of some type. This test is for callers that have no schema.
 pub fn computes_anything(expression: &Expr) -> bool {
     let is_risky = |part: &Expr| match part {
         Expr::BinaryExpr(binary) => matches!(binary.op, Operator::Divide | Operator::Modulo),

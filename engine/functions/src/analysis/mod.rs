@@ -1,4 +1,5 @@
-//! What can be told of an expression from the properties of its functions.
+//! Analyzes expressions by the properties of their functions: their canonical form, whether they can fail, and whether
+//! their values differ between releases.
 
 mod canonical;
 mod fallibility;

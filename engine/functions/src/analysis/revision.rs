@@ -1,6 +1,6 @@
-//! Tells the expressions whose values are the same as in the first release, and so in any segment that has them.
+//! Recognizes the expressions whose values are the same as in the first release, and so in any segment that has them.
 //!
-//! It lists what is known to be unchanged. Whatever it does not know counts as changed, which only costs a build.
+//! This module lists what is known to be unchanged. Anything else counts as changed, which only costs a build.
 
 use cubegate_base::expressions::{has_part, is_comparison, is_widening};
 use cubegate_base::plans::has_node;
@@ -15,14 +15,15 @@ use crate::declared::HasProperties;
 use crate::property::{Arguments, Property};
 use crate::time::{DatePattern, Unit, is_interval};
 
-/// Raise it when a function, a cast or an operator comes to give other values, and take away its `Property::Unchanged` or its case in this file.
+/// The revision of what expressions mean. When a function, a cast or an operator comes to give other values, raise this
+/// number, and take away the function's `Property::Unchanged` or the case for it in this file.
 pub const MEANING: u32 = 1;
 
 pub fn is_unchanged(expression: &Expr, schema: &DFSchema) -> bool {
     !has_part(expression, |part| !Operands(schema).leave_unchanged(part))
 }
 
-/// Of a view's plan.
+/// Whether a view's plan is known to give the same rows as in the first release.
 pub fn has_unchanged_rows(plan: &LogicalPlan) -> bool {
     use LogicalPlan::*;
     let is_known = |node: &LogicalPlan| {
@@ -40,7 +41,7 @@ fn is_time(found: &DataType) -> bool {
 struct Operands<'a>(&'a DFSchema);
 
 impl Operands<'_> {
-    /// Given that its operands are unchanged.
+    /// Whether the expression is unchanged, given that its operands are.
     fn leave_unchanged(&self, expression: &Expr) -> bool {
         match expression {
             Expr::Column(_) | Expr::Literal(..) | Expr::Alias(_) | Expr::Not(_) | Expr::Like(_) => true,
@@ -54,7 +55,7 @@ impl Operands<'_> {
                     || is_time(from) && is_time(to)
             }),
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
-                // Two lists for one value were made one, which lost its NULL.
+                // The first release merged two IN lists for one value into one, which lost its NULL.
                 Operator::And | Operator::Or => {
                     ![left, right].iter().all(|side| has_part(side, |part| matches!(part, Expr::InList(_))))
                 }
@@ -76,7 +77,7 @@ impl Operands<'_> {
         let all = |test: fn(&DataType) -> bool| call.args.iter().all(|it| self.is(it, test));
         let text = |place: usize| call.args.get(place)?.as_literal()?.try_as_str()?;
         let is_of_time = |place: usize| call.args.get(place).is_some_and(|it| self.is(it, is_time));
-        // A longer text can name a zone, or have digits that a comparison now leaves out.
+        // A longer text can name a zone, or have digits that a comparison leaves out, unlike in the first release.
         if let Some(to) = converted_type(&call.func) {
             return is_time(to)
                 && (is_of_time(0) || text(0).is_some_and(|it| it.len() <= "2024-02-29 13:04:05".len()));
@@ -115,7 +116,8 @@ impl Operands<'_> {
             || !self.is(call, is_interval)
     }
 
-    /// NaN had no one place among floats, and a cast that loses something was dropped from a comparison.
+    /// Whether comparisons of the operand are unchanged. In the first release NaN had no one place among floats, and a
+    /// cast that loses something was dropped from a comparison.
     fn compares_exactly(&self, operand: &Expr) -> bool {
         self.is(operand, |it| !it.is_floating() && !it.is_nested() && !is_interval(it))
             && match operand {

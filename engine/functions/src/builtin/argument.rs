@@ -1,4 +1,5 @@
-//! Converts arguments. The dialects write floats and booleans differently, and MySQL rounds a count that Spark cuts.
+//! Converts the arguments of built-in functions to the types that they take. The dialects write floats and booleans
+//! differently, and MySQL rounds a count that Spark truncates.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use super::kind::{array_of, item_type};
 use super::returns::{BIGINT, FIRST};
 use crate::cast::{convert, converted};
 
-/// Each gives its argument, which has been converted by then.
+/// Internal functions that only convert. Each body returns its argument, which has been converted before it runs.
 pub static CONVERSIONS: &[Builtin] = &[
     Builtin::columns(&["argument_as_text"], &[TextOrTexts], FIRST, |it, _| Ok(it[0].clone())).unlisted(),
     Builtin::columns(&["argument_as_integer"], &[BigInt], BIGINT, |it, _| Ok(it[0].clone())).unlisted(),
@@ -33,7 +34,7 @@ pub fn depends_on_dialect(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// A cast would give a number's own bytes, not those of its text.
+/// Whether a value becomes text before it becomes bytes. A cast would give a number's own bytes, not those of its text.
 fn goes_through_text(from: &DataType, to: &DataType) -> bool {
     to.is_binary() && !is_written(from) && !from.is_null()
 }
@@ -72,7 +73,7 @@ pub fn adapt(values: &ArrayRef, to: &DataType, dialect: SqlDialect) -> Result<Ar
     convert(&step, to)
 }
 
-/// The expression that does what [`adapt`] does.
+/// Returns the expression that does what [`adapt`] does.
 pub fn adapted(value: Expr, from: &DataType, to: &DataType, dialect: SqlDialect) -> Expr {
     let through = |function: &'static Builtin, value| function.bind(dialect, "UTC").call(vec![value]);
     if to.is_integer() && depends_on_dialect(from, to) && dialect == Mysql {
@@ -86,7 +87,7 @@ pub fn adapted(value: Expr, from: &DataType, to: &DataType, dialect: SqlDialect)
     }
 }
 
-/// A float as the dialect writes it, from Rust's `-1.25e3`.
+/// Respells a float from Rust's scientific form, such as `-1.25e3`, as the dialect writes it.
 fn respelled(scientific: &str, dialect: SqlDialect) -> String {
     let Some((mantissa, exponent)) = scientific.split_once('e') else {
         return scientific.replace("inf", "Infinity");

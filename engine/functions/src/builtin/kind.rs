@@ -1,4 +1,4 @@
-//! What a function takes in each place, and the type in which it gets that.
+//! Defines the kinds of arguments: what a built-in function accepts in each position, and the type that it converts to.
 
 use cubegate_base::dialect::SqlDialect;
 use cubegate_base::rows::TIMESTAMP;
@@ -9,7 +9,7 @@ use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 pub enum Kind {
     /// Any simple value, as text. MySQL never reads bytes as text, so there they are refused.
     Text,
-    /// The same, but never bytes, for a function that in Spark too works on them as bytes.
+    /// Like `Text`, but never bytes. It is for a function that in Spark, too, would work on them as bytes.
     Characters,
     /// A text, for a library that needs it as a `Utf8View`.
     Viewed,
@@ -17,7 +17,7 @@ pub enum Kind {
     Packed,
     /// Bytes as they are, and any other simple value as text.
     TextOrBytes,
-    /// Those of a text too, and in MySQL those of any simple value's text.
+    /// Bytes, or the bytes of a text. In MySQL any other simple value gives the bytes of its text.
     Bytes,
     /// An array of simple values, as texts.
     Texts,
@@ -27,9 +27,9 @@ pub enum Kind {
     /// Only an integer, where a text would mean something else.
     Whole,
     Double,
-    /// With all its digits, if it is exact.
+    /// A number as a decimal, which keeps all its digits if it is exact.
     Number,
-    /// In its own type.
+    /// A number in its own type.
     Numeric,
     /// A number, in the type that it shares with the other operands.
     Operand,
@@ -37,7 +37,7 @@ pub enum Kind {
     Date,
     /// A date or a timestamp, on the session's clock.
     Clock,
-    /// The same, but one that has a zone keeps it.
+    /// Like `Clock`, but a timestamp that has a zone keeps it.
     Moment,
     /// An array of its own type.
     Sequence,
@@ -45,18 +45,18 @@ pub enum Kind {
     Sequences,
     /// An array whose items share a type with the call's other items.
     Items,
-    /// A map whose keys do.
+    /// A map whose keys share a type with the call's other items.
     Keyed,
     Item,
     /// The names of the result's fields, which the user does not write.
     Names,
-    /// As it is, but no array, map or struct.
+    /// Any value but an array, a map or a struct, unconverted.
     Simple,
-    /// As it is. A library checks it.
+    /// Any value, unconverted. The library's function checks its type.
     Any,
 }
 
-/// None unless it is an array.
+/// Returns the type of an array's items, or `None` if the type is not an array.
 pub fn item_type(given: &DataType) -> Option<&DataType> {
     use DataType::*;
     match given {
@@ -71,14 +71,14 @@ pub fn array_of(item: DataType) -> DataType {
     DataType::new_list(item, true)
 }
 
-/// Of a key and of a value.
+/// Returns the types of a map's keys and values, or `None` if the type is not a map.
 pub fn entry_types(given: &DataType) -> Option<(&DataType, &DataType)> {
     let DataType::Map(entries, _) = given else { return None };
     let DataType::Struct(parts) = entries.data_type() else { return None };
     Some((parts.first()?.data_type(), parts.get(1)?.data_type()))
 }
 
-/// The type that holds the values of both. Nothing becomes text for it.
+/// Returns the type that holds the values of both types, if there is one. It never turns another type into text.
 pub fn shared_type(first: &DataType, second: &DataType) -> Option<DataType> {
     use DataType::*;
     let both = |test: fn(&DataType) -> bool| test(first) && test(second);
@@ -106,7 +106,7 @@ pub fn shared_type(first: &DataType, second: &DataType) -> Option<DataType> {
 }
 
 impl Kind {
-    /// What an argument brings to the type that it shares with others.
+    /// Returns the type that an argument of this kind contributes to the type that it shares with other arguments.
     pub fn share_of(self, given: &DataType) -> Option<DataType> {
         match self {
             Self::Items => item_type(given).cloned(),

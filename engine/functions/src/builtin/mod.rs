@@ -1,5 +1,5 @@
-//! The functions that analysts bring from other products. Each is one line of a table: its names, the kinds of
-//! its arguments, and a body that is ours or a library's.
+//! Defines [`Builtin`], which describes a function that analysts bring from other products. Each is one row of a table:
+//! its names, the kinds of its arguments, and a body that is ours or a library's.
 
 mod argument;
 mod kind;
@@ -36,22 +36,22 @@ use crate::property::{Declares, Properties};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Body {
-    /// NULL if any argument is.
+    /// A function of one row. The result is NULL if any argument is.
     Rows(Returns, fn(&Row) -> Result<Value>),
     Columns(Returns, Kernel),
     Library(fn() -> Arc<ScalarUDF>),
 }
 
-/// It gets whole columns, with their NULLs, and the type to which its result will be cast.
+/// A body that gets whole columns, with their NULLs, and the type to which its result will be cast.
 type Kernel = fn(&[ArrayRef], &DataType) -> Result<ArrayRef>;
 
-/// From the arguments' types, and the first one's text if it is a literal. A kernel's gets them as they are
-/// converted, except for those of the kinds `Double` and `BigInt`.
+/// Computes the result type from the arguments' types, and the first argument's text if that is a literal. For a kernel
+/// it gets the converted types, except for arguments of the kinds `Double` and `BigInt`.
 pub type Returns = fn(&[DataType], Option<&str>) -> DataType;
 
 #[derive(Debug)]
 pub struct Builtin {
-    /// The first is the one in plans.
+    /// The names by which SQL calls the function. Plans show the first.
     pub names: &'static [&'static str],
     kinds: &'static [Kind],
     body: Body,
@@ -69,7 +69,7 @@ type Test = fn(&DataType) -> bool;
 #[derive(Clone, Copy, Debug)]
 struct Exception {
     test: Test,
-    /// How many of the first arguments must pass it.
+    /// How many of the first arguments must pass the test.
     tested: usize,
     other: &'static Builtin,
 }
@@ -128,7 +128,7 @@ impl Builtin {
         Self { only_in: Some(SqlDialect::Mysql), ..self }
     }
 
-    /// That many of the last arguments may be left out.
+    /// Lets a call leave out this many of the last arguments.
     pub const fn optional(self, optional: usize) -> Self {
         Self { optional, ..self }
     }
@@ -137,22 +137,23 @@ impl Builtin {
         Self { repeats_last: true, ..self }
     }
 
-    /// Calls from different zones are then different, so a cube does not answer one with another.
+    /// Marks the function as using the session's time zone. Calls from different zones then differ, so a cube does not
+    /// answer one with another.
     pub const fn zoned(self) -> Self {
         Self { uses_zone: true, ..self }
     }
 
-    /// Only our own rewriting calls it.
+    /// Marks the function as internal: only our own rewrites call it.
     pub const fn unlisted(self) -> Self {
         Self { is_listed: false, ..self }
     }
 
-    /// `other` takes the calls of its dialect whose first argument passes the test. The first that fits is used.
+    /// Hands `other` the calls of its dialect whose first argument passes the test. The first exception that fits wins.
     pub const fn unless(self, test: Test, other: &'static Self) -> Self {
         self.with_exception(Exception { test, tested: 1, other })
     }
 
-    /// The same, if all arguments pass it.
+    /// Works like [`Self::unless`], but all arguments must pass the test.
     pub const fn unless_all(self, test: Test, other: &'static Self) -> Self {
         self.with_exception(Exception { test, tested: usize::MAX, other })
     }
@@ -170,7 +171,7 @@ impl Builtin {
         self.only_in.is_none_or(|only| only == dialect)
     }
 
-    /// What runs for these arguments, and the types to which they are converted for it.
+    /// Returns the built-in that runs for these argument types, and the types to which the arguments are converted.
     fn fit(&self, given: &[DataType], dialect: SqlDialect) -> Result<(&Self, Vec<DataType>)> {
         let applies = |it: &&Exception| {
             it.other.is_in(dialect) && !given.is_empty() && given.iter().take(it.tested).all(it.test)
@@ -187,7 +188,7 @@ impl Builtin {
         Arc::new(Bound { builtin: self, dialect, zone, signature }.into())
     }
 
-    /// Whether [`Self::share_between_dialects`] could change a call of it.
+    /// Whether [`Self::share_between_dialects`] could change a call of the function.
     pub fn may_be_shared(function: &ScalarUDF) -> bool {
         Bound::in_both_dialects(function).is_some()
     }
@@ -211,8 +212,10 @@ impl Builtin {
     }
 
     fn argument_types(&self, given: &[DataType], dialect: SqlDialect) -> Result<Vec<DataType>> {
-        let (name, unwritten) = (self.names[0], usize::from(self.kinds.first() == Some(&Kind::Names)));
-        let (most, written) = (self.kinds.len() - unwritten, given.len().saturating_sub(unwritten));
+        let name = self.names[0];
+        let unwritten = usize::from(self.kinds.first() == Some(&Kind::Names));
+        let most = self.kinds.len() - unwritten;
+        let written = given.len().saturating_sub(unwritten);
         if written < most - self.optional || written > most && !self.repeats_last {
             let count = match (most - self.optional, self.repeats_last) {
                 (least, true) => format!("{least} or more"),
@@ -251,6 +254,7 @@ impl Builtin {
     }
 }
 
+/// A [`Builtin`] bound to a dialect and a time zone, as DataFusion calls it.
 #[derive(Debug)]
 pub struct Bound {
     builtin: &'static Builtin,
@@ -264,7 +268,7 @@ impl Bound {
         (self.name(), self.dialect, &self.zone)
     }
 
-    /// If it is MySQL's call of a function that Hive has too.
+    /// Returns the function as a `Bound`, if it is in MySQL's dialect and Hive's has it too.
     fn in_both_dialects(function: &ScalarUDF) -> Option<&Self> {
         let bound = (function.inner().as_ref() as &dyn std::any::Any).downcast_ref::<Self>()?;
         (bound.dialect == SqlDialect::Mysql && bound.builtin.only_in.is_none()).then_some(bound)

@@ -1,4 +1,4 @@
-//! The usual result types of a [`super::Builtin`].
+//! Names the usual result types of a [`super::Builtin`].
 
 use datafusion::arrow::array::{Array, MapBuilder, MapFieldNames, StringBuilder};
 use datafusion::arrow::datatypes::DataType;
@@ -13,7 +13,7 @@ pub const TEXT: Returns = |_, _| DataType::Utf8View;
 pub const TEXTS: Returns = |_, _| DataType::new_list(DataType::Utf8View, true);
 pub const PAIRS: Returns = |_, _| pairs_builder().finish().data_type().clone();
 pub const FIRST: Returns = |types, _| types[0].clone();
-/// A FLOAT stays one.
+/// The result is a FLOAT if the first argument is one, and a DOUBLE otherwise.
 pub const FLOATS: Returns =
     |types, _| if types[0] == DataType::Float32 { DataType::Float32 } else { DataType::Float64 };
 pub const DATE: Returns = |_, _| DataType::Date32;

@@ -73,7 +73,7 @@ enum Values {
 struct Argument {
     values: Values,
     is_constant: bool,
-    /// What was last made of its text.
+    /// The last text that [`Row::compiled`] compiled for this argument, with the result.
     compiled: RefCell<Option<(String, Rc<dyn Any>)>>,
 }
 
@@ -131,13 +131,13 @@ impl Row {
         if self.has(place) { self.integer(place) } else { default }
     }
 
-    /// Its digits, and how many of them follow the point.
+    /// Returns a decimal's digits, and how many of them follow the point.
     pub fn number(&self, place: usize) -> (i128, u32) {
         let (Values::Number(values), index) = self.at(place) else { unreachable!("not a number") };
         (values.value(index), values.scale().unsigned_abs().into())
     }
 
-    /// The number times ten to the power of `scale`, rounded half away from zero.
+    /// Returns the number times ten to the power of `scale`, rounded half away from zero.
     pub fn scaled(&self, place: usize, scale: u32) -> Result<i128> {
         let (digits, own_scale) = self.number(place);
         let factor = 10_i128.checked_pow(scale.abs_diff(own_scale));
@@ -160,7 +160,7 @@ impl Row {
         Ok(instant_at(ticks.value(index), *unit)?.naive_utc())
     }
 
-    /// One without a zone is in the session's.
+    /// Returns a timestamp with its offset. A timestamp without a zone is read in the session's zone.
     pub fn moment(&self, place: usize) -> Result<DateTime<FixedOffset>> {
         match self.at(place) {
             (Values::Moment(ticks, unit, Some(zone)), index) => {
@@ -175,13 +175,14 @@ impl Row {
         values.as_primitive::<Float64Type>().value(index)
     }
 
-    /// What `compile` makes of a text argument. It runs again only when the text changes.
+    /// Returns what `compile` makes of a text argument. `compile` runs again only when the text changes.
     pub fn compiled<T: 'static>(
         &self,
         place: usize,
         compile: impl FnOnce(&str) -> Result<T>,
     ) -> Result<Rc<T>> {
-        let (text, mut last) = (self.text(place), self.arguments[place].compiled.borrow_mut());
+        let text = self.text(place);
+        let mut last = self.arguments[place].compiled.borrow_mut();
         if let Some((_, compiled)) = last.as_ref().filter(|(source, _)| source == text)
             && let Ok(compiled) = compiled.clone().downcast()
         {
@@ -201,7 +202,9 @@ pub fn evaluate(
     zone: &str,
     body: fn(&Row) -> Result<Value>,
 ) -> Result<ArrayRef> {
-    let (mut arguments, mut nulls, mut row_bytes) = (Vec::new(), None, 0);
+    let mut arguments = Vec::new();
+    let mut nulls = None;
+    let mut row_bytes = 0;
     for (given, wanted) in call.args.iter().zip(types) {
         let is_constant = matches!(given, ColumnarValue::Scalar(_));
         let array = adapt(&given.to_array(1)?, wanted, dialect)?;
@@ -214,7 +217,8 @@ pub fn evaluate(
         arguments.push(Argument { values: Values::new(array)?, is_constant, compiled: None.into() });
     }
     let mut row = Row { arguments, index: 0, zone: Zone::named(zone)? };
-    let (given_bytes, mut made_bytes) = (row_bytes * call.number_rows, 0);
+    let given_bytes = row_bytes * call.number_rows;
+    let mut made_bytes = 0;
     let values = (0..call.number_rows).map(|index| {
         row.index = index;
         if row_bytes > LONG_ROW_BYTES || (index + 1) % ROWS_BETWEEN_CHECKS == 0 {

@@ -1,5 +1,5 @@
-//! Casts of dates, times, intervals and booleans. Arrow's would show a `T` in a timestamp, forget its zone, read only
-//! texts with all their digits, and take any number for a count of days or microseconds.
+//! Casts dates, times, intervals and booleans. Arrow's casts would show a `T` in a timestamp, forget its zone, read
+//! only texts with all their digits, and take any number for a count of days or microseconds.
 
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ fn is_ours(from: &DataType, to: &DataType) -> bool {
         _ if have_other_names(from, to) => true,
         _ if is_interval(from) || is_interval(to) => from != to && !from.is_null(),
         (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => **zone != *STORED_ZONE,
-        // These keep no order, yet DataFusion would cast a block's least and greatest value, and skip it by them.
+        // These casts keep no order, yet DataFusion would cast a block's least and greatest value, and skip the block
+        // by them.
         (DataType::Timestamp(..), DataType::Time32(_) | DataType::Time64(_)) => true,
         (from, DataType::Boolean) => from.is_numeric(),
         (DataType::Timestamp(..), to) => to.is_string() || to.is_numeric(),
@@ -37,7 +38,7 @@ fn is_ours(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// Refuses what Spark refuses, and Arrow would answer with what it stores.
+/// Refuses the casts that Spark refuses, some of which Arrow would answer with a value's stored representation.
 pub fn require_cast(from: &DataType, to: &DataType) -> Result<()> {
     if is_interval(from) || is_interval(to) {
         return require_interval_cast(from, to);
@@ -51,7 +52,7 @@ pub fn require_cast(from: &DataType, to: &DataType) -> Result<()> {
     Ok(())
 }
 
-/// A value that does not fit is an error.
+/// Casts the values to a type, and fails if one does not fit.
 pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     convert_with(values, to, false)
 }
@@ -103,14 +104,14 @@ fn convert_with(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Res
             cast(&cast(values, &DataType::Int64)?, &DataType::Timestamp(*unit, None))?
         }
         (DataType::Boolean, _) => cast(values, &DataType::Int8)?,
-        // As in 20240229.
+        // A number is read as a date by its digits, as in 20240229.
         (_, DataType::Date32) => cast(values, &DataType::Utf8)?,
         _ => cast(values, &DataType::Timestamp(TimeUnit::Second, Some(STORED_ZONE.into())))?,
     };
     Ok(cast(&step, to)?)
 }
 
-/// A client gets three, six or nine digits of a second.
+/// Drops the trailing zeros of a second's fraction, which is written for clients with three, six or nine digits.
 fn without_last_zeros(mut time: String) -> String {
     if time.contains('.') {
         time.truncate(time.trim_end_matches('0').len());
@@ -118,7 +119,7 @@ fn without_last_zeros(mut time: String) -> String {
     time
 }
 
-/// The expression that does what [`convert`] does.
+/// Returns the expression that does what [`convert`] does.
 pub fn converted(value: Expr, from: &DataType, to: &DataType) -> Expr {
     match is_ours(from, to) {
         true => Convert::call(value, to, false),
@@ -127,7 +128,7 @@ pub fn converted(value: Expr, from: &DataType, to: &DataType) -> Expr {
     }
 }
 
-/// What a function casts to, if it is such a cast.
+/// Returns the target type if the function is a [`Convert`] that fails on values that do not fit.
 pub fn converted_type(function: &ScalarUDF) -> Option<&DataType> {
     let function: &dyn std::any::Any = function.inner().as_ref();
     function.downcast_ref::<Convert>().filter(|cast| !cast.misfits_are_null).map(|cast| &cast.to)
@@ -185,7 +186,7 @@ pub fn with_own_casts(expression: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(rewritten?.data)
 }
 
-/// A cast that DataFusion does not know for one.
+/// Makes a cast that DataFusion does not recognize as one, so that its rules leave it alone.
 pub fn opaque_cast(value: Expr, to: &DataType, misfits_are_null: bool) -> Expr {
     Convert::call(value, to, misfits_are_null)
 }

@@ -1,4 +1,4 @@
-//! The casts in which Arrow's own would lose something.
+//! Implements the casts in which Arrow's own would lose something.
 
 mod convert;
 mod structs;

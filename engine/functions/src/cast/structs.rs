@@ -1,4 +1,5 @@
-//! Structs whose fields have other names. They meet by position, as in Spark, where DataFusion would go by name.
+//! Matches structs whose fields have different names. Fields pair up by position, as in Spark, where DataFusion would
+//! go by name.
 
 use std::sync::Arc;
 
@@ -27,14 +28,15 @@ pub fn have_other_names(one: &DataType, other: &DataType) -> bool {
     any_pair(one, other, |one, other| !have_same_names(one, other))
 }
 
-/// Whether they have the same names in another order. A cast then goes by name.
+/// Whether two structs within the types have the same field names in another order. A cast then goes by name.
 pub fn are_shuffled(one: &DataType, other: &DataType) -> bool {
     any_pair(one, other, |one, other| {
         have_same_names(one, other) && one.iter().zip(other).any(|(one, other)| one.name() != other.name())
     })
 }
 
-/// With the names of `model` where it has a struct too, and else with names that no other type has.
+/// Renames the struct fields within a type. They get the names of `model` where that has a struct too, and otherwise
+/// names that no other type has.
 pub fn renamed(data_type: &DataType, model: &DataType) -> DataType {
     match (data_type, model) {
         (DataType::List(item), _) => {

@@ -1,4 +1,11 @@
-//! Shows an interval from the field in which it was written, which its type does not tell.
+//! Casts an interval to a text that starts with the field in which it was written, which its type does not tell.
+//!
+//! ```sql
+//! -- before
+//! CAST(interval_of('hour', 26) AS STRING)
+//! -- after: INTERVAL '26' HOUR, and not INTERVAL '1 02' DAY TO HOUR
+//! CAST(interval_text('HOUR', interval_of('hour', 26)) AS STRING)
+//! ```
 
 use std::sync::Arc;
 
@@ -15,7 +22,7 @@ use crate::operator::{TWO_ARGUMENTS, units_named};
 use crate::property::Property;
 use crate::time::{IntervalField, Unit, lengths, texts};
 
-/// The first field in which the expression's interval was written, where that shows.
+/// Returns the first field in which the interval was written, if the expression shows it.
 fn first_field(interval: &Expr) -> Option<IntervalField> {
     let Expr::ScalarFunction(call) = interval else { return None };
     let has = |property| call.func.has(property);
@@ -31,7 +38,7 @@ fn first_field(interval: &Expr) -> Option<IntervalField> {
     }
 }
 
-/// The interval as text, if that starts with a field which its type does not tell.
+/// Returns an expression for the interval's text, if that text starts with a field which the type does not tell.
 pub fn as_written(interval: &Expr) -> Option<Expr> {
     let first = first_field(interval).filter(|first| *first != first.largest())?;
     Some(ScalarUDF::from(IntervalText).call(vec![lit(first.name()), interval.clone()]))

@@ -1,4 +1,4 @@
-//! The common type of values that meet, where DataFusion's choice would lose something.
+//! Casts values that are compared or combined to a common type, where DataFusion's choice would lose something.
 //!
 //! - A decimal beside a float becomes a double, as in Spark. Since `0.5` is a decimal here, `ratio > 0.5` would
 //!   otherwise fail on NaN and on large values, and take small ones for zero.
@@ -7,6 +7,13 @@
 //! - Intervals get the finest of their types, and those of months do not meet those of days.
 //! - A text that is compared with a decimal keeps all its digits. One that is a result beside a number stays text.
 //! - A boolean beside a number is 0 or 1.
+//!
+//! ```sql
+//! -- before: ratio is a DOUBLE, and day is a DATE
+//! WHERE ratio > 0.5 AND day < '2024-02-29 13:00:00'
+//! -- after
+//! WHERE ratio > CAST(0.5 AS DOUBLE) AND CAST(day AS TIMESTAMP) < CAST('2024-02-29 13:00:00' AS TIMESTAMP)
+//! ```
 
 mod interval_text;
 
@@ -116,8 +123,9 @@ fn align_operands(expression: &mut Expr, schema: &DFSchema) -> Result<()> {
     }
 }
 
-/// The fields of an interval that Spark has do not come here. DataFusion would drop the fraction from `EPOCH`, and give
-/// the whole interval for such a field as `MILLISECOND`.
+/// Turns the `EPOCH` of an interval into its length in seconds, and refuses other fields. Those that Spark has never
+/// come here. DataFusion would drop the fraction from `EPOCH`, and give the whole interval for such a field as
+/// `MILLISECOND`.
 fn take_epoch_of_interval(date_part: &mut Expr, schema: &DFSchema) -> Result<()> {
     if let Expr::ScalarFunction(call) = date_part
         && let [field, value] = &mut call.args[..]
@@ -133,12 +141,12 @@ fn take_epoch_of_interval(date_part: &mut Expr, schema: &DFSchema) -> Result<()>
     Ok(())
 }
 
-/// Whether a comparison with this text can have another type than with most.
+/// Whether a comparison with this text can get another common type than a comparison with most other texts.
 pub fn decides_common_type(text: &str) -> bool {
     read_clock(text).is_some_and(|moment| has_time_of_day(moment) || is_far_off(moment))
 }
 
-/// Midnight does not count, so that such a comparison stays one of dates, by which scans skip files.
+/// Midnight is no time of day here, so that a comparison with it stays one of dates, by which scans skip files.
 fn has_time_of_day(moment: NaiveDateTime) -> bool {
     moment.time() != NaiveTime::MIN
 }
@@ -147,7 +155,7 @@ fn is_far_off(moment: NaiveDateTime) -> bool {
     ticks_of(moment, TimeUnit::Nanosecond).is_none()
 }
 
-/// Of a text, cast or not, and of a date or a timestamp that is a parameter.
+/// Returns the time that a constant names. The constant is a text, cast or not, or a date or timestamp parameter.
 fn moment_in(expression: &Expr) -> Option<NaiveDateTime> {
     match expression {
         Expr::Cast(Cast { expr, .. }) => moment_in(expr),
@@ -219,9 +227,11 @@ fn align<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -
     let mut typed = typed(peers, schema)?;
     count_days(&mut typed, schema);
     let any = |test: fn(&DataType) -> bool| typed.iter().any(|(found, _)| test(found));
-    let (has_float, has_number) = (any(DataType::is_floating), any(DataType::is_numeric));
+    let has_float = any(DataType::is_floating);
+    let has_number = any(DataType::is_numeric);
     let has_date = any(|found| *found == DataType::Date32);
-    let (timestamp, interval) = (common_timestamp(&typed), common_interval(&typed)?);
+    let timestamp = common_timestamp(&typed);
+    let interval = common_interval(&typed)?;
     for (found, peer) in typed {
         let common = match (&found, &timestamp, interval) {
             (found, ..) if found.is_decimal() && has_float => DataType::Float64,
@@ -239,7 +249,8 @@ fn align<'a>(peers: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -
     Ok(())
 }
 
-/// It has nanoseconds only if a peer has, and no constant lies beyond their years.
+/// Returns the timestamp type in which the peers meet, if they need one. The type has nanoseconds only if a peer has
+/// them, and no constant lies beyond the years that they can hold.
 fn common_timestamp(peers: &[(DataType, &mut Expr)]) -> Option<DataType> {
     let timestamps = Vec::from_iter(peers.iter().filter_map(|(found, _)| match found {
         DataType::Timestamp(unit, zone) => Some((*unit, zone)),

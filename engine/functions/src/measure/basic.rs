@@ -1,4 +1,4 @@
-//! SUM, COUNT, AVG, MIN and MAX.
+//! Defines the basic measures: SUM, COUNT, AVG, MIN and MAX.
 
 use std::sync::Arc;
 
@@ -87,7 +87,7 @@ impl Measure for Basic {
     }
 }
 
-/// Arrow's `*` would change a decimal's type.
+/// Multiplies each wide value by its number of rows. Arrow's `*` would change a decimal's type.
 fn times_rows(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     fn multiply<T: ArrowPrimitiveType>(
         values: &ArrayRef,

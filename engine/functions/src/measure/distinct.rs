@@ -1,4 +1,5 @@
-//! Exact `COUNT(DISTINCT x)`, as a Roaring bitmap of ids. The cube's dictionary numbers the values that are not their own ids.
+//! Stores an exact `COUNT(DISTINCT x)` as a Roaring bitmap of ids. The cube's global dictionary gives ids to the values
+//! that are not their own ids.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use crate::property::{Arguments, Property};
 pub static IDS: StateKind =
     StateKind { holds_ids: true, survives_widening: true, ..state_kind::<Ids>("ids") };
 
-/// A tree's node and a container, which even one id takes.
+/// The bytes of a tree's node and a container, which even a bitmap with one id takes.
 const LEAST_BYTES: usize = 400;
 
 pub struct DistinctCount;
@@ -48,13 +49,15 @@ impl Measure for DistinctCount {
     }
 }
 
-/// One value for each row of `COUNT(DISTINCT a, b)`, or NULL if it has one. Dictionaries store these bytes.
+/// Encodes each row of `COUNT(DISTINCT a, b)` as one value, which is NULL if any column is. Global dictionaries store
+/// these bytes.
 fn combinations(columns: &[ArrayRef]) -> Result<ArrayRef> {
     let nulls = columns
         .iter()
         .fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref()));
     let parts = columns.iter().map(lasting_bytes).collect::<Result<Vec<_>>>()?;
-    let (mut combined, mut bytes) = (BinaryBuilder::new(), Vec::new());
+    let mut combined = BinaryBuilder::new();
+    let mut bytes = Vec::new();
     for row in 0..columns[0].len() {
         bytes.clear();
         for part in parts.iter().map(|part| part.value(row)) {
@@ -66,7 +69,7 @@ fn combinations(columns: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(Arc::new(combined.finish()))
 }
 
-/// The number of ids that all the merged bitmaps have.
+/// Returns the expression that counts the ids that all the merged bitmaps have.
 pub fn count_common(bitmaps: Vec<Expr>, _: &DataType) -> Expr {
     let body = |bitmaps: &[ArrayRef]| {
         let mut columns =

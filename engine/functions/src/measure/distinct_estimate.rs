@@ -1,5 +1,5 @@
-//! `APPROX_COUNT_DISTINCT`, as a HyperLogLog sketch. Its estimate does not depend on the order of the rows, so a
-//! cube gives the source's.
+//! Computes `APPROX_COUNT_DISTINCT` with a HyperLogLog sketch. Its estimate does not depend on the order of the rows,
+//! so a cube gives the same estimate as the source.
 
 use std::any::Any;
 use std::sync::Arc;

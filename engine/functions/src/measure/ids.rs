@@ -1,4 +1,5 @@
-//! Values that fit in 64 bits are their own ids. This is a stored format.
+//! Turns values into the ids and bytes by which distinct counts tell them apart. Values that fit in 64 bits are their
+//! own ids, and this is a stored format.
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ pub fn is_own_id(data_type: &DataType) -> bool {
         || matches!(data_type, Null | Boolean | Date32 | Time64(_) | Timestamp(..) | Decimal128(..=18, _))
 }
 
-/// Of a type for which [`is_own_id`] holds. Equal values, such as 0 and -0, have equal ids.
+/// Returns the ids of values whose type passes [`is_own_id`]. Equal values, such as 0 and -0, have equal ids.
 pub fn own_ids(values: &ArrayRef) -> Result<UInt64Array> {
     Ok(match values.data_type() {
         DataType::UInt64 => values.as_primitive::<UInt64Type>().clone(),
@@ -28,7 +29,7 @@ pub fn own_ids(values: &ArrayRef) -> Result<UInt64Array> {
     })
 }
 
-/// Bytes that are equal where the values are, and the same in every release.
+/// Encodes values as bytes that are equal where the values are, and the same in every release.
 pub fn lasting_bytes(values: &ArrayRef) -> Result<BinaryArray> {
     let data_type = values.data_type();
     if is_own_id(data_type) {
@@ -42,7 +43,7 @@ pub fn lasting_bytes(values: &ArrayRef) -> Result<BinaryArray> {
     (0..values.len()).map(|row| writer.text(row).map_err(wrap)).collect()
 }
 
-/// Bytes that are equal where the rows are.
+/// Encodes rows as bytes that are equal where the rows are.
 pub fn comparable_rows(columns: &[ArrayRef]) -> Result<Rows> {
     let normal = |column: &ArrayRef| {
         Ok(if column.data_type().is_floating() { Arc::new(own_ids(column)?) } else { column.clone() })

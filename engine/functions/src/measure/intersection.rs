@@ -1,5 +1,5 @@
-//! `INTERSECT_COUNT(user, day, array(a, b))`: the users who occur with each of the days. It is planned as
-//! `count_in_all(user, day = a, day = b)`, and served by the bitmaps of `COUNT(DISTINCT user)`.
+//! Defines `INTERSECT_COUNT(user, day, array(a, b))`, which counts the users who occur with each of the days. It is
+//! planned as `count_in_all(user, day = a, day = b)`, and served by the bitmaps of `COUNT(DISTINCT user)`.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -47,7 +47,7 @@ impl Measure for Intersection {
     }
 }
 
-/// For each value, a bit for each condition that it has not yet met. It is never stored.
+/// Keeps, for each value, a bit for each condition that the value has not yet met. No cuboid stores this summary.
 struct Occurrences {
     unmet: HashMap<Box<[u8]>, u64>,
     key_bytes: usize,
@@ -68,7 +68,7 @@ impl Occurrences {
 impl Summary for Occurrences {
     const NAME: &str = "count_in_all";
     const RESULT: Option<fn(&Self) -> i64> =
-        Some(|sightings| sightings.unmet.values().filter(|unmet| **unmet == 0).count() as i64);
+        Some(|occurrences| occurrences.unmet.values().filter(|unmet| **unmet == 0).count() as i64);
     type Input = (Rows, Vec<BooleanArray>);
 
     fn new() -> Self {
@@ -110,16 +110,16 @@ impl Summary for Occurrences {
     }
 
     fn decode(mut bytes: &[u8]) -> Result<Self> {
-        let mut sightings = Self::new();
+        let mut occurrences = Self::new();
         while let Some((unmet, rest)) = bytes.split_first_chunk() {
             let value = rest
                 .split_first_chunk()
                 .and_then(|(length, rest)| rest.split_at_checked(usize::from_le_bytes(*length)));
             let (value, rest) = value.ok_or_else(|| damaged("it ends too early"))?;
-            sightings.note(value, u64::from_le_bytes(*unmet));
+            occurrences.note(value, u64::from_le_bytes(*unmet));
             bytes = rest;
         }
-        Ok(sightings)
+        Ok(occurrences)
     }
 
     fn heap_bytes(&self) -> usize {

@@ -1,4 +1,5 @@
-//! Aggregates that a cube can store. Each is kept as partial states that merge across rows, and is finished last.
+//! Defines the measures: aggregates that a cube can store. Each is kept as partial states that merge across rows, and
+//! is finished last.
 
 mod basic;
 mod distinct;
@@ -34,9 +35,9 @@ static MEASURES: &[&dyn Measure] = &[
     &value_set::ValueSet,
 ];
 
-/// It knows its functions by type, never by name.
+/// A family of aggregates that a cube can store. A measure knows its functions by type, never by name.
 trait Measure: Sync {
-    /// None if the call is not this measure's. A `FILTER` is dealt with elsewhere.
+    /// Returns the call's recipe, or `None` if the call is not this measure's. [`recipe_for`] deals with a `FILTER`.
     fn recipe(&self, call: &Call) -> Option<Recipe>;
 
     /// The kinds of state that only this measure has.
@@ -52,7 +53,7 @@ trait Measure: Sync {
         None
     }
 
-    /// The functions that it adds to SQL.
+    /// The aggregate and scalar functions that the measure adds to SQL.
     fn functions(&self) -> (Vec<Arc<AggregateUDF>>, Vec<Arc<ScalarUDF>>) {
         Default::default()
     }
@@ -67,6 +68,7 @@ struct Call<'a> {
 /// Makes a result of the given type from the merged states.
 type Finisher = Box<dyn Fn(Vec<Expr>, &DataType) -> Expr>;
 
+/// The states that answer an aggregate call, and how its result is made from them.
 pub struct Recipe {
     pub states: Vec<State>,
     pub finish: Finisher,
@@ -83,16 +85,16 @@ pub struct State {
 type Repetition = fn(Expr, Expr, &DataType) -> Expr;
 
 pub struct StateKind {
-    /// Part of stored column names.
+    /// The kind's name, which is part of stored column names.
     pub name: &'static str,
     /// Makes the state from source rows, and ignores NULL.
     pub accumulate: fn() -> Arc<AggregateUDF>,
-    /// Makes it from stored states.
+    /// Makes the state by merging stored states.
     pub merge: fn() -> Arc<AggregateUDF>,
     pub repeated: Option<Repetition>,
     /// Whether the state of a number that is cast to a wider type is the number's own state, cast.
     pub survives_widening: bool,
-    /// Whether it holds ids of its values. Those mean nothing in another column.
+    /// Whether the state holds ids of its values. Such ids mean nothing in another column.
     pub holds_ids: bool,
 }
 
@@ -131,7 +133,7 @@ impl Recipe {
         Some(Self { states, finish: Box::new(finish) })
     }
 
-    /// For a call whose one state is its result.
+    /// Makes the recipe of a call whose one state is its result.
     fn kept(state: State) -> Option<Self> {
         Self::new(vec![state], |mut merged, _| merged.swap_remove(0))
     }
@@ -147,7 +149,7 @@ impl<'a> From<&'a AggregateFunction> for Call<'a> {
     }
 }
 
-/// The value where the condition holds, and elsewhere NULL.
+/// Returns an expression that is the value where the condition holds, and NULL elsewhere.
 pub fn only_where(condition: Expr, value: Expr) -> Expr {
     Expr::Case(Case::new(None, vec![(condition.into(), value.into())], None))
 }

@@ -1,5 +1,5 @@
-//! Variance, standard deviation, covariance and correlation, from means and sums of squared deviations.
-//! Those merge without the cancellation that sums of squares suffer.
+//! Computes variance, standard deviation, covariance and correlation from means and sums of squared deviations. Those
+//! merge without the cancellation that sums of squares suffer.
 
 use std::sync::Arc;
 
@@ -56,7 +56,7 @@ impl Measure for Spread {
     }
 }
 
-/// DataFusion's, without its accumulator for groups. That one sums squares, and so is far off for large values.
+/// DataFusion's `CORR` without its accumulator for groups, which sums squares and so is far off for large values.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct SteadyCorrelation(Correlation);
 
@@ -94,7 +94,7 @@ fn read_each(moments: &[ArrayRef], read: fn(&Moments) -> Option<f64>) -> Result<
     Ok(Arc::new(each_decoded(&moments[0], |it, _| Ok(read(&it))).collect::<Result<Float64Array>>()?))
 }
 
-/// Of pairs. A single value is paired with itself.
+/// The count, means and sums of deviation products of pairs `(x, y)`. A single value is paired with itself.
 #[derive(Default)]
 struct Moments {
     count: f64,
@@ -110,7 +110,7 @@ impl Moments {
         (self.count > spent_rows).then(|| sum / (self.count - spent_rows))
     }
 
-    /// With DataFusion's answers for NaN.
+    /// Returns the correlation, with the answers that DataFusion gives for NaN.
     fn correlation(&self) -> Option<f64> {
         match (self.mean_x.is_nan(), self.mean_y.is_nan()) {
             (true, true) => Some(f64::NAN),
@@ -158,11 +158,9 @@ impl Summary for Moments {
         if self.count == 0.0 {
             *self = other;
         } else if other.count > 0.0 {
-            let (dx, dy, share) = (
-                other.mean_x - self.mean_x,
-                other.mean_y - self.mean_y,
-                other.count / (self.count + other.count),
-            );
+            let dx = other.mean_x - self.mean_x;
+            let dy = other.mean_y - self.mean_y;
+            let share = other.count / (self.count + other.count);
             let weight = self.count * share;
             *self = Self {
                 count: self.count + other.count,

@@ -1,5 +1,5 @@
-//! `PERCENTILE_APPROX`, as a UDDSketch. Unlike a t-digest it does not depend on the order of the rows, so a cube
-//! gives the source's estimate.
+//! Computes `PERCENTILE_APPROX` with a UDDSketch. Unlike a t-digest it does not depend on the order of the rows, so a
+//! cube gives the same estimate as the source.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::cast::convert;
 use crate::property::{Properties, Property};
 
 const RELATIVE_ERROR: f64 = 0.001;
-/// They hold values that span seven orders of magnitude. Beyond, the error doubles as often as needed.
+/// This many buckets hold values that span seven orders of magnitude. Beyond, the error doubles as often as needed.
 const MOST_BUCKETS: u32 = 8192;
 
 static SKETCH: StateKind = state_kind::<Sketch>("quantiles");

@@ -1,4 +1,5 @@
-//! States that are a small structure for each group, such as a bitmap or a sketch, and are stored as bytes.
+//! Builds aggregates from a [`Summary`]: a small structure for each group, such as a bitmap or a sketch, that is stored
+//! as bytes.
 
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
@@ -20,20 +21,20 @@ use super::StateKind;
 use crate::property::{Declares, Properties};
 
 pub const ENCODED: DataType = DataType::LargeBinary;
-/// What a row is taken to add to a summary, until all are next measured.
+/// The bytes that a row is assumed to add to a summary, until all summaries are next measured.
 const BYTES_PER_ROW: usize = 16;
 
 pub trait Summary: Send + Sync + Sized + 'static {
-    /// Of the aggregate that makes it from values.
+    /// The name of the aggregate that makes the summary from values.
     const NAME: &str;
-    /// If there is one, that aggregate gives this number instead of the bytes.
+    /// An optional function that reads a number from the summary. The aggregate then gives that instead of the bytes.
     const RESULT: Option<fn(&Self) -> i64> = None;
     /// A batch of arguments, ready to be added.
     type Input;
 
     fn new() -> Self;
     fn prepare(arguments: &[ArrayRef]) -> Result<Self::Input>;
-    /// Only for rows whose first argument is not NULL.
+    /// Adds one row. It is called only for rows whose first argument is not NULL.
     fn add(&mut self, input: &Self::Input, row: usize) -> Result<()>;
     fn merge(&mut self, other: Self) -> Result<()>;
     fn encode(self) -> Vec<u8>;
@@ -49,7 +50,7 @@ pub const fn state_kind<S: Summary>(name: &'static str) -> StateKind {
     StateKind::new(name, Summarize::<S>::of_values, Summarize::<S>::of_summaries)
 }
 
-/// A function of each row's summary. NULL stands for an empty one.
+/// Decodes each row's summary, and applies `read` to it. NULL stands for an empty summary.
 pub fn each_decoded<S: Summary, T>(
     encoded: &ArrayRef,
     read: impl Fn(S, usize) -> Result<T>,
@@ -157,7 +158,7 @@ impl<S: Summary> AggregateUDFImpl for Summarize<S> {
 
 struct Summaries<S> {
     merges: bool,
-    /// None until a group has a value.
+    /// The summary of each group, which is `None` until the group has a value.
     groups: Vec<Option<S>>,
     bytes: usize,
     unmeasured_rows: usize,
@@ -180,7 +181,8 @@ impl<S: Summary> Summaries<S> {
         if are_encoded {
             let encoded = arguments[0].as_binary::<i64>();
             for row in rows {
-                let (other, group) = (S::decode(encoded.value(row))?, &mut self.groups[numbers[row]]);
+                let other = S::decode(encoded.value(row))?;
+                let group = &mut self.groups[numbers[row]];
                 self.bytes += other.heap_bytes();
                 match group {
                     Some(summary) => summary.merge(other)?,
@@ -194,7 +196,7 @@ impl<S: Summary> Summaries<S> {
             }
             self.bytes += numbers.len() * BYTES_PER_ROW;
         }
-        // Measuring visits every group, so it waits for as many rows.
+        // Measuring visits every group, so it waits until a row has come for every four groups.
         self.unmeasured_rows += numbers.len();
         if self.unmeasured_rows * 4 >= self.groups.len() {
             self.measure();
@@ -240,10 +242,8 @@ impl<S: Summary> GroupsAccumulator for Summaries<S> {
         arguments: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        let (mut singly, count) = (
-            Self { merges: self.merges, groups: Vec::new(), bytes: 0, unmeasured_rows: 0 },
-            arguments[0].len(),
-        );
+        let mut singly = Self { merges: self.merges, groups: Vec::new(), bytes: 0, unmeasured_rows: 0 };
+        let count = arguments[0].len();
         singly.update_batch(arguments, &Vec::from_iter(0..count), filter, count)?;
         singly.state(EmitTo::All)
     }
@@ -270,7 +270,7 @@ impl<S> std::fmt::Debug for OneGroup<S> {
 }
 
 impl<S: Summary> OneGroup<S> {
-    /// A window goes on adding afterwards, so the summary is put back.
+    /// Encodes the summary and puts it back, since a window goes on adding to it afterwards.
     fn encoded(&mut self) -> Result<ArrayRef> {
         let encoded = self.0.emit(EmitTo::All, None);
         self.0.merge_batch(std::slice::from_ref(&encoded), &[0], 1).map(|()| encoded)
@@ -304,7 +304,7 @@ impl<S: Summary> Accumulator for OneGroup<S> {
 
 type Body = fn(&[ArrayRef]) -> Result<ArrayRef>;
 
-/// A function that takes its arguments as they come. Functions of the same name are equal.
+/// Makes a scalar function that takes its arguments unconverted. Functions of the same name are equal.
 pub fn scalar_function(name: &str, result: DataType, body: Body) -> Arc<ScalarUDF> {
     scalar_function_with(&[], name, result, body)
 }

@@ -1,4 +1,4 @@
-//! `COLLECT_SET`, whose state is its result: an array of the values.
+//! Defines the measure `COLLECT_SET`, whose state is its result: an array of the distinct values.
 
 use std::sync::Arc;
 

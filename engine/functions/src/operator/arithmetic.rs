@@ -1,5 +1,5 @@
-//! `+`, `-`, `*` and negation that fail on overflow. DataFusion wraps integers around, and lets decimals
-//! outgrow their precision.
+//! Implements `+`, `-`, `*` and negation so that they fail on overflow. DataFusion wraps integers around, and lets
+//! decimals outgrow their precision.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use datafusion::physical_expr_common::datum::apply;
 use super::time_arithmetic::TimeOperation;
 use crate::property::{Arguments, Declares, Properties, Property};
 
-/// The function that a unary minus becomes.
+/// The name of the function that a unary minus becomes.
 pub const NEGATIVE: &str = "negative";
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -1,4 +1,4 @@
-//! DataFusion's COALESCE, taking all the types that a CASE does, such as a date beside a text.
+//! Extends DataFusion's COALESCE to take all the types that a CASE does, such as a date beside a text.
 
 use cubegate_base::error::{Result, bail};
 use cubegate_protocol::text::type_name;

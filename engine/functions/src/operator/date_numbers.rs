@@ -1,4 +1,12 @@
-//! In MySQL's arithmetic a date is the number 20240107, a time 233000, and a timestamp both in one.
+//! Turns dates and times into numbers in MySQL's arithmetic, where a date is the number 20240107, a time 233000, and a
+//! timestamp both in one.
+//!
+//! ```sql
+//! -- before: day is a DATE
+//! day + 1
+//! -- after
+//! date_number(day) + 1
+//! ```
 
 use std::sync::{Arc, LazyLock};
 
@@ -20,11 +28,11 @@ use super::planner::DialectPlanner;
 use crate::cast::convert;
 use crate::time::{instant_at, is_interval};
 
-/// Other operands than those of operators are put in it before their types are known. Coercion takes it away from
-/// those that are no dates or times.
+/// The name of the function that turns a date or a time into its number. Outside binary operators, operands are wrapped
+/// in it before their types are known, and coercion unwraps those that are not dates or times.
 pub const DATE_NUMBER: &str = "date_number";
 
-/// Those of the other dialect, after one that makes the numbers.
+/// Returns the expression planners of MySQL's dialect: one that turns dates into numbers, and then those of Hive's.
 pub fn mysql_planners() -> &'static [Arc<dyn ExprPlanner>] {
     static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> = LazyLock::new(|| {
         let ours: [Arc<dyn ExprPlanner>; 2] = [Arc::new(DatesAsNumbers), Arc::new(DialectPlanner)];

@@ -1,4 +1,4 @@
-//! `/` as in Spark: it keeps the fraction, rounds decimals half up, and refuses to divide by zero.
+//! Implements `/` as in Spark: it keeps the fraction, rounds decimals half up, and refuses to divide by zero.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The functions that make intervals, and take them apart.
+//! Defines the functions that make intervals, and take them apart.
 
 use std::sync::{Arc, LazyLock};
 
@@ -14,13 +14,13 @@ use crate::cast::convert;
 use crate::property::{Arguments, Declares, Properties, Property};
 use crate::time::{IntervalField, Lengths, Unit, counts_in, is_interval, lengths, span_units, too_long};
 
-/// `INTERVAL n DAY` becomes `interval_of('day', n)`. For a span such as `day_hour`, it counts the last unit.
+/// `INTERVAL n DAY` becomes `interval_of('day', n)`. For a span such as `day_hour`, `n` counts the last unit.
 pub const INTERVAL_OF: &str = "interval_of";
 
 static ONE_ARGUMENT: LazyLock<Signature> = LazyLock::new(|| Signature::any(1, Volatility::Immutable));
 pub static TWO_ARGUMENTS: LazyLock<Signature> = LazyLock::new(|| Signature::any(2, Volatility::Immutable));
 
-/// The first and the last of a span, or one unit twice.
+/// Returns the first and the last unit of a span such as `day_hour`, or a single unit twice.
 pub fn units_named(name: &str) -> Result<(Unit, Unit)> {
     match span_units(name) {
         Some([(first, _), .., (last, _)]) => Ok((Unit::named(first)?, Unit::named(last)?)),
@@ -67,14 +67,15 @@ impl ScalarUDFImpl for IntervalOf {
         let kept = unit.decimals() as i8;
         let read = if counts.data_type().is_string() { 9 } else { kept };
         let (counts, scale) = counts_in(&convert(&counts, &DataType::Decimal128(38, read))?);
-        let (cut, one) = (10_i128.pow((read - kept) as u32), unit.length());
+        let cut = 10_i128.pow((read - kept) as u32);
+        let one = unit.length();
         let length = |count: i128| Some((count / cut * cut).checked_mul(one)? / scale);
         let lengths: Lengths = counts.try_unary(|count| length(count).ok_or_else(too_long))?;
         IntervalField::counting(unit).intervals(&lengths, false).map(ColumnarValue::Array)
     }
 }
 
-/// A constant in the one type of interval that DataFusion's table functions take.
+/// Casts a constant interval to the one interval type that DataFusion's table functions take.
 pub fn as_step(argument: Expr) -> Result<Expr> {
     match argument.as_literal().filter(|value| is_interval(&value.data_type())) {
         Some(interval) => interval.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano)).map(lit),
@@ -110,7 +111,7 @@ impl ScalarUDFImpl for Absolute {
     }
 }
 
-/// What is left of a unit when the larger ones are taken out. It has the interval's sign.
+/// Extracts one unit of an interval: what is left when the larger units are taken out, with the interval's sign.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Part(&'static str);
 
@@ -128,7 +129,8 @@ impl ScalarUDFImpl for Part {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        let (last, wanted) = (IntervalField::require_last_of(&types[0])?, Unit::named(self.0)?);
+        let last = IntervalField::require_last_of(&types[0])?;
+        let wanted = Unit::named(self.0)?;
         if last.common(IntervalField::counting(wanted)).is_err() {
             let kind = if last.is_of_months() { "years and months" } else { "days and time" };
             bail!(Invalid, "an interval of {kind} has no {}", self.0.to_uppercase());

@@ -1,4 +1,4 @@
-//! Arithmetic, and the common type of values that meet.
+//! Implements the arithmetic operators, COALESCE and the functions of intervals, and the planners that choose them.
 
 mod arithmetic;
 mod coalesce;

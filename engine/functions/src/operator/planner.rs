@@ -1,4 +1,11 @@
 //! Chooses our operators while SQL is planned, when a result's type can still change.
+//!
+//! ```sql
+//! -- before: a and b are integers, and items is an array
+//! SELECT a + b, a / b, items[a]
+//! -- after
+//! SELECT add(a, b), divide(a, b), array_element(items, CASE WHEN a >= 0 THEN a + 1 END)
+//! ```
 
 use cubegate_base::error::{Result, bail};
 use cubegate_protocol::text::type_name;
@@ -23,7 +30,7 @@ impl ExprPlanner for DialectPlanner {
         mut raw: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
-        // The type of an alias in HAVING, for one, is not known yet.
+        // A type may not be known yet, such as that of an alias in HAVING.
         let mut types = [&raw.left, &raw.right].map(|operand| operand.get_type(schema).ok());
         adapt_operands(&mut raw, &mut types, schema)?;
         let operator = match raw.op {
@@ -49,7 +56,7 @@ impl ExprPlanner for DialectPlanner {
         })
     }
 
-    /// Arrays count from 0, where DataFusion counts from 1, and from the end for a negative index.
+    /// Makes array indexes count from 0. DataFusion counts from 1, and from the end for a negative index.
     fn plan_field_access(
         &self,
         mut raw: RawFieldAccessExpr,
@@ -81,7 +88,7 @@ impl ExprPlanner for DialectPlanner {
     }
 }
 
-/// The conversions that Hive and MySQL make, and DataFusion does not.
+/// Adds the conversions of operands that Hive and MySQL make, and DataFusion does not.
 fn adapt_operands(
     raw: &mut RawBinaryExpr,
     types: &mut [Option<DataType>; 2],
@@ -140,7 +147,7 @@ fn as_short_decimal(operand: Expr) -> Expr {
     }
 }
 
-/// A difference of dates is a number of days, but beside an interval it is one too, as in Spark.
+/// Casts a difference of dates, which is a number of days, to an interval if a peer is an interval, as in Spark.
 pub fn count_days(peers: &mut [(DataType, &mut Expr)], schema: &DFSchema) {
     let is_date = |it: &Expr| it.get_type(schema).is_ok_and(|found| found == DataType::Date32);
     if peers.iter().any(|(found, _)| is_interval(found)) {

@@ -1,4 +1,4 @@
-//! `+`, `-`, `*` and `/` of dates, times and intervals, as in Spark.
+//! Implements `+`, `-`, `*` and `/` of dates, times and intervals, as in Spark.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ pub struct TimeOperation {
 }
 
 impl TimeOperation {
-    /// None unless an operand is a date, a time or an interval.
+    /// Resolves the operator for these types. Returns `None` unless an operand is a date, a time or an interval.
     pub fn of(operator: Operator, types: &[DataType]) -> Result<Option<Self>> {
         let [left, right] = types else { return Ok(None) };
         if !left.is_temporal() && !right.is_temporal() {
@@ -89,7 +89,7 @@ impl TimeOperation {
     }
 }
 
-/// The types of the operands, and of the result.
+/// Returns the types to which the two operands are converted and the result's type, if the operator takes them.
 fn signature(left: &DataType, operator: Operator, right: &DataType) -> Result<Option<[DataType; 3]>> {
     use DataType::*;
     let is_loose = |it: &DataType| it.is_null() || it.is_string();
@@ -121,7 +121,7 @@ fn signature(left: &DataType, operator: Operator, right: &DataType) -> Result<Op
         },
         _ if matches!(left, Date32 | Date64) && right.is_integer() => moving(Date32, &Int64),
         (_, Operator::Minus, _) if is_day(left) && is_day(right) => with(Date32, Date32, Int64),
-        // It is the difference of what the clock shows, also where the zone's offset changes between the two.
+        // The result is the difference of the clock times, even where the zone's offset changes between the two.
         (_, Operator::Minus, _) if is_moment(left) && is_moment(right) => {
             let is_fine = |it: &DataType| matches!(it, Timestamp(TimeUnit::Nanosecond, _));
             match is_fine(left) && is_fine(right) {
@@ -139,7 +139,7 @@ fn signature(left: &DataType, operator: Operator, right: &DataType) -> Result<Op
     })
 }
 
-/// Arrow's kernel, with our errors.
+/// Applies `operation` to each pair of values with Arrow's kernel, and passes our errors through.
 fn paired<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrimitiveType>(
     left: &PrimitiveArray<A>,
     right: &PrimitiveArray<B>,
@@ -150,7 +150,7 @@ fn paired<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrimitiveType>(
     Ok(try_binary(left, right, external)?)
 }
 
-/// A date or a number counts days, and a time counts from midnight.
+/// Converts values to lengths of intervals. A date or a number counts days, and a time counts from midnight.
 fn as_lengths(values: &ArrayRef) -> Result<Lengths> {
     let one = match values.data_type() {
         interval if is_interval(interval) => return lengths(values),
@@ -215,7 +215,7 @@ fn shifted(moments: &ArrayRef, sign: i128, by: &ArrayRef) -> Result<ArrayRef> {
     Ok(cast(&moved, moments.data_type())?)
 }
 
-/// Months and whole days leave the time that the zone's clock shows as it is.
+/// Moves a timestamp by months or whole days, which leave the time of day on the zone's clock as it is.
 fn on_calendar(ticks: i64, unit: TimeUnit, zone: Option<Zone>, by: Unit) -> Result<i64> {
     let add = |clock: NaiveDateTime| match by {
         Unit::Months(months) => Unit::Months(1).add(months, clock),

@@ -1,4 +1,5 @@
-//! Spark's functions of arrays and maps, where DataFusion's treat NULL otherwise or would compare numbers as text.
+//! Implements those of Spark's array and map functions for which DataFusion's treat NULL otherwise, or would compare
+//! numbers as text.
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ const ITEM: Returns = |types, _| {
     item.cloned().unwrap_or(DataType::Null)
 };
 
-/// The names come as a JSON array.
+/// The result type of `arrays_zip`. Its first argument has the names of the fields, as a JSON array.
 const ZIPPED: Returns = |types, names| {
     let names: Vec<String> = names.and_then(|names| serde_json::from_str(names).ok()).unwrap_or_default();
     let fields = types[1..].iter().enumerate().map(|(place, array)| {
@@ -107,8 +108,8 @@ fn sort(
     })
 }
 
-/// Each item once, in the order of first appearance. They come from all arrays, or from the first if the second
-/// must have or lack them.
+/// Keeps each item once, in the order of first appearance. The items come from all arrays or, with `is_in_second`, are
+/// those of the first array that the second has or lacks.
 fn distinct(arguments: &[ArrayRef], is_in_second: Option<bool>) -> Result<ArrayRef> {
     let (pool, keys) = with_keys(arguments)?;
     let (mut seen, mut second) = (HashSet::default(), HashSet::default());
@@ -127,12 +128,12 @@ fn distinct(arguments: &[ArrayRef], is_in_second: Option<bool>) -> Result<ArrayR
     })
 }
 
-/// The place of the second argument, unless that is NULL.
+/// Returns the place in the pool of the item that is sought, which is the second argument, unless that is NULL.
 fn sought(pool: &Pool, row: usize) -> Option<usize> {
     Some(pool.places(1, row)?.start).filter(|place| !pool.is_null(*place))
 }
 
-/// The outer option is for NULL, and the inner one for an item that is not there.
+/// Finds the sought item's position in the array. The outer `None` means NULL, and the inner one that it is absent.
 fn position(pool: &Pool, keys: &Rows, row: usize) -> Option<Option<usize>> {
     let key = keys.row(sought(pool, row)?);
     Some(pool.places(0, row)?.position(|place| keys.row(place) == key))
@@ -199,7 +200,7 @@ fn slice(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// Shorter arrays are filled up with NULL.
+/// Zips arrays into an array of structs. Shorter arrays are filled up with NULL.
 fn zip(arguments: &[ArrayRef], result: &DataType) -> Result<ArrayRef> {
     let Some(DataType::Struct(fields)) = item_type(result) else {
         bail!(Internal, "arrays_zip has no fields")
@@ -234,7 +235,8 @@ fn item_at(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
 }
 
 fn value_at(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
-    let (maps, wanted) = (arguments[0].as_map(), &arguments[1]);
+    let maps = arguments[0].as_map();
+    let wanted = &arguments[1];
     let field = Arc::new(Field::new_list_field(wanted.data_type().clone(), true));
     let map_keys = convert(maps.keys(), wanted.data_type())?;
     let map_keys = ListArray::try_new(field, maps.offsets().clone(), map_keys, maps.nulls().cloned())?;
@@ -244,13 +246,15 @@ fn value_at(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
     Ok(take(maps.values(), &UInt32Array::from_iter(places), None)?)
 }
 
-/// A third argument stands in for NULL, which is skipped otherwise.
+/// Joins each array's texts with a separator. A third argument stands in for NULL items, which are skipped otherwise.
 fn join(arguments: &[ArrayRef], of_nothing: Option<&str>) -> Result<ArrayRef> {
     let texts =
         arguments[1..].iter().map(|it| convert(it, &DataType::Utf8View)).collect::<Result<Vec<_>>>()?;
-    let (lists, mut joined, mut parts) =
-        (arguments[0].as_list::<i32>(), StringViewBuilder::new(), Vec::new());
-    let (items, mut between) = (lists.values().as_string_view(), 0);
+    let lists = arguments[0].as_list::<i32>();
+    let mut joined = StringViewBuilder::new();
+    let mut parts = Vec::new();
+    let items = lists.values().as_string_view();
+    let mut between = 0;
     for row in 0..lists.len() {
         let Some(places) = places_in(lists, row).filter(|_| texts.iter().all(|it| it.is_valid(row))) else {
             joined.append_null();

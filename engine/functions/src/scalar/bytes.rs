@@ -1,4 +1,4 @@
-//! Between text and its bytes.
+//! Defines the functions that measure, encode and hash a text or its bytes.
 
 use std::sync::Arc;
 
@@ -62,7 +62,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     ),
 ];
 
-/// As in MIME, what is not of the alphabet is skipped.
+/// Decodes base 64. As in MIME, characters outside its alphabet are skipped.
 fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
     const LENIENT: GeneralPurpose =
         GeneralPurpose::new(&base64::alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
@@ -72,7 +72,7 @@ fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
     LENIENT.decode(kept).map_err(|_| failure!(Data, "'{}' is not base 64", String::from_utf8_lossy(text)))
 }
 
-/// Each number gives up to four bytes, and NULL gives none.
+/// Implements MySQL's `CHAR`, in which each number gives up to four bytes, and NULL gives none.
 fn of_byte_values(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
     let texts = (0..arguments[0].len()).map(|row| {
         let numbers = arguments.iter().filter(|it| it.is_valid(row));

@@ -1,4 +1,4 @@
-//! Parts, sums and differences of dates and times.
+//! Defines the functions that give parts, sums and differences of dates and times.
 
 use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, Timelike, Weekday};
 use cubegate_base::error::{Result, bail, failure};
@@ -105,7 +105,8 @@ pub static FUNCTIONS: &[Builtin] = &[
             short @ 70..100 => short + 1900,
             year => year,
         };
-        let (first, later) = (NaiveDate::from_yo_opt(year, 1), u64::try_from(row.scaled(1, 0)? - 1).ok());
+        let first = NaiveDate::from_yo_opt(year, 1);
+        let later = u64::try_from(row.scaled(1, 0)? - 1).ok();
         let date = first.zip(later).and_then(|(first, later)| first.checked_add_days(Days::new(later)));
         Ok(date.filter(|date| year >= 0 && date.year() <= 9999).into())
     }),
@@ -116,7 +117,7 @@ pub static FUNCTIONS: &[Builtin] = &[
         let days = i32::try_from(row.integer(0) - DAYS_OF_YEAR_ZERO).ok().filter(|days| *days > 0);
         Ok(days.and_then(NaiveDate::from_num_days_from_ce_opt).ok_or_else(out_of_range)?.into())
     }),
-    // datafusion-spark's gives NULL for a name that it does not know.
+    // datafusion-spark's `next_day` gives NULL for a name that it does not know.
     Builtin::new(&["next_day"], &[Date, Text], DATE, |row| {
         let date = row.date(0)?;
         let later = row.compiled(1, weekday_named)?.days_since(date.weekday().succ()) + 1;
@@ -124,7 +125,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     }),
     Builtin::new(&["add_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, 1)),
     Builtin::new(&["subtract_interval"], &[Text, Number, Clock], SHIFTED, |row| shift(row, -1)),
-    // DataFusion's, on which datafusion-spark builds, ends in the year 2262.
+    // DataFusion's `date_trunc`, on which datafusion-spark builds, ends in the year 2262.
     Builtin::new(&["date_trunc"], &[Text, Clock], TIMESTAMP, |row| {
         Ok(row.compiled(0, Unit::to_truncate_to)?.start_of(row.clock(1)?)?.into())
     })
@@ -173,12 +174,12 @@ pub static FUNCTIONS: &[Builtin] = &[
     }),
 ];
 
-/// A text can be a time such as 25:00:00.
+/// Whether a value of this type can be a length of time: an interval, or a text such as 25:00:00.
 fn is_length(given: &DataType) -> bool {
     given.is_string() || is_interval(given)
 }
 
-/// A date stays one unless the unit is part of a day.
+/// The result type of adding or subtracting an interval. A date stays a date unless the unit is part of a day.
 const SHIFTED: Returns = |types, unit| match types.get(2) {
     Some(DataType::Date32)
         if unit.and_then(|unit| Unit::named(unit).ok()).is_some_and(Unit::is_whole_days) =>
@@ -190,7 +191,7 @@ const SHIFTED: Returns = |types, unit| match types.get(2) {
     _ => cubegate_base::rows::TIMESTAMP,
 };
 
-/// Whole, or as its first two or three letters.
+/// Parses a weekday's name, given in full or as its first two or three letters.
 fn weekday_named(name: &str) -> Result<Weekday> {
     let is_meant = |day: &Weekday| name.eq_ignore_ascii_case(&day.to_string()[..2]);
     let short = || (0..7).filter_map(|number| Weekday::try_from(number).ok()).find(is_meant);
@@ -202,7 +203,7 @@ fn shift(row: &Row, sign: i128) -> Result<Value> {
     Ok(unit.add(sign * row.scaled(1, unit.decimals())?, row.clock(2)?)?.into())
 }
 
-/// A text such as `1 02:03:04.5` as a number of the span's last unit. Missing fields are the first ones.
+/// Converts a text such as `1 02:03:04.5` to a number of the span's last unit. Missing fields are the first ones.
 fn span_length(row: &Row) -> Result<Value> {
     let (name, text) = (row.text(0), row.text(1).trim());
     let units = span_units(name).ok_or_else(|| failure!(Invalid, "'{name}' is no span of units"))?;
@@ -224,7 +225,7 @@ fn span_length(row: &Row) -> Result<Value> {
     Ok(format!("{sign}{length}.{fraction}").into())
 }
 
-/// As in Spark: a month has 31 days, and times count only between different days of the month.
+/// Counts months as Spark does: a month has 31 days, and times count only between different days of the month.
 fn months_between(end: NaiveDateTime, start: NaiveDateTime) -> f64 {
     let months = f64::from(month_number(end.date()) - month_number(start.date()));
     let ends_month = |moment: NaiveDateTime| moment.day() == u32::from(moment.num_days_in_month());

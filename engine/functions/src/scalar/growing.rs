@@ -1,5 +1,5 @@
-//! A library's functions whose cost can be far larger than their arguments. Each asks for room before it fills memory,
-//! or does its work in parts, between which the statement can stop.
+//! Wraps the library functions whose cost can be far larger than their arguments. Each asks for room before it fills
+//! memory, or does its work in parts, between which the statement can stop.
 
 use std::sync::Arc;
 
@@ -20,21 +20,22 @@ use datafusion::logical_expr::{
 
 use crate::time::ticks_per_second;
 
-/// Bytes or comparisons that are too few to be worth counting exactly.
+/// Fewer bytes or comparisons than this are not worth counting exactly.
 const LITTLE: usize = 1 << 25;
-/// One call takes about a second for this many, and cannot be stopped.
+/// One call takes about a second for this many comparisons, and cannot be stopped.
 const MOST_COMPARISONS: f64 = 2e9;
 
+/// How a function's cost grows with its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Growth {
-    /// The first argument, as many times as the second says.
+    /// The result holds the first argument as many times as the second says.
     Copies,
-    /// As many characters as the argument at that place says.
+    /// The result has as many characters as the argument at this position says.
     Length(usize),
     Series,
-    /// The third argument, for each time that the second is in the first.
+    /// The result holds the third argument for each time that the second is in the first.
     Replacements,
-    /// Its time grows instead: it may compare each part of the first argument with each of the second.
+    /// The time grows, and not the result: each part of the first argument may be compared with each of the second.
     Comparisons,
 }
 
@@ -66,7 +67,7 @@ growing! {
     generate_series = gen_series_udf(), Growth::Series;
 }
 
-/// Dates, timestamps and intervals are in seconds, roughly. NULL is NaN.
+/// Converts values to floats. Dates, timestamps and intervals become seconds, roughly, and NULL becomes NaN.
 fn numbers(values: &ArrayRef) -> Result<Vec<f64>> {
     let scale = match values.data_type() {
         DataType::Interval(_) if let Some(steps) = values.as_primitive_opt::<IntervalMonthDayNanoType>() => {
@@ -87,7 +88,7 @@ fn numbers(values: &ArrayRef) -> Result<Vec<f64>> {
     Ok(floats.as_primitive::<Float64Type>().iter().map(|it| it.unwrap_or(f64::NAN) * scale).collect())
 }
 
-/// Of each value. Those that are not text count alike.
+/// Returns the bytes of each value. Values that are not text all count with their average size.
 fn sizes(values: &ArrayRef) -> Result<Vec<f64>> {
     if values.data_type().is_string() {
         return numbers(&length(values)?);
@@ -95,7 +96,7 @@ fn sizes(values: &ArrayRef) -> Result<Vec<f64>> {
     Ok(vec![values.to_data().get_slice_memory_size()? as f64 / values.len().max(1) as f64; values.len()])
 }
 
-/// It searches only where the replacement is longer than what it replaces.
+/// Returns the bytes that `replace` adds to its texts. It searches only where the new text is longer than the old.
 fn replacements(arguments: &[ArrayRef]) -> Result<Vec<f64>> {
     let texts = arguments.iter().map(|it| cast(it, &DataType::Utf8View)).collect::<Result<Vec<_>, _>>()?;
     let [text, old, new] =

@@ -1,4 +1,4 @@
-//! The items of a call's arrays in one column, so that a function of arrays only has to choose among their places.
+//! Pools the items of a call's arrays in one column, so that an array function only has to choose among their places.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,12 +15,13 @@ pub type Places = Range<usize>;
 pub struct Pool {
     values: ArrayRef,
     nulls: Option<NullBuffer>,
-    /// For each argument and row. A NULL array has none, and a single item is like an array of one.
+    /// The items' places in `values`, by argument and row. A NULL array has none, and a single item is like an array of
+    /// one.
     places: Vec<Vec<Option<Places>>>,
 }
 
 impl Pool {
-    /// The first argument is an array. Each other is one of the same type, or an item.
+    /// Pools the arguments, of which the first is an array. Each other one is an array of the same type, or an item.
     pub fn new(arguments: &[ArrayRef]) -> Result<Self> {
         let (mut parts, mut places, mut start) = (Vec::new(), Vec::new(), 0);
         for argument in arguments {
@@ -54,13 +55,13 @@ impl Pool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(place))
     }
 
-    /// For each place, bytes that compare as the item does. NULL is least, and equal to itself.
+    /// Returns, for each place, bytes that compare as its item does. NULL is least, and equal to itself.
     pub fn keys(&self) -> Result<Rows> {
         let converter = RowConverter::new(vec![SortField::new(self.values.data_type().clone())])?;
         Ok(converter.convert_columns(&[comparable(&self.values)?])?)
     }
 
-    /// An array for each row, of the places that `choose` adds. It is NULL if that gives none.
+    /// Makes an array for each row from the places that `choose` adds. The array is NULL if `choose` returns `None`.
     pub fn arrays(&self, choose: impl FnMut(usize, &mut Vec<usize>) -> Option<()>) -> Result<ArrayRef> {
         arrays_from(&self.values, self.rows().len(), choose)
     }
@@ -88,7 +89,7 @@ pub fn arrays_of(items: ArrayRef, lengths: Vec<usize>, nulls: Option<NullBuffer>
     Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths(lengths), items, nulls)?))
 }
 
-/// With one zero and one NaN, since keys would tell their signs apart.
+/// Gives floats one zero and one NaN, since keys would tell their signs apart.
 fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(match values.data_type() {
         DataType::Float32 => {

@@ -1,4 +1,4 @@
-//! `get_json_object`. Values stay text, so numbers keep their digits and objects their order.
+//! Implements `get_json_object`. Values stay text, so numbers keep their digits and objects their order.
 
 use std::collections::BTreeMap;
 
@@ -19,9 +19,10 @@ enum Step {
     Every,
 }
 
-/// None if it is no path such as `$.a[0]['b c'][*]`.
+/// Parses a path such as `$.a[0]['b c'][*]` into its steps. Returns `None` if the text is no such path.
 fn steps(path: &str) -> Option<Vec<Step>> {
-    let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
+    let mut rest = path.strip_prefix('$')?;
+    let mut steps = Vec::new();
     while !rest.is_empty() {
         let step;
         (step, rest) = if let Some(quoted) = rest.strip_prefix("['") {

@@ -1,4 +1,5 @@
-//! The functions that DataFusion or datafusion-spark has. They take exact types, so each is listed with what to convert.
+//! Lists the functions that come from DataFusion or datafusion-spark. They take exact types, so each is listed with the
+//! kinds to which its arguments are converted.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions::regex::regexp_match;

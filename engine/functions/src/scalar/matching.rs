@@ -1,4 +1,4 @@
-//! The functions of regular expressions.
+//! Defines the functions that match, extract, replace and split text with regular expressions.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -13,9 +13,10 @@ use crate::builtin::Kind::*;
 use crate::builtin::returns::*;
 use crate::builtin::{Builtin, Row, Value};
 
-/// Each search may read to the end of the text, so in a long one all of them together can take hours.
+/// A text longer than this gets a checkpoint after each match. Each search may read to the end of the text, so in a
+/// long text all of them together can take hours.
 const LONG_TEXT_BYTES: usize = 1 << 10;
-/// What a part of a split text takes besides its characters, on its way into an array.
+/// The bytes that a part of a split text takes besides its characters, on its way into an array.
 const PART_BYTES: usize = 64;
 
 pub static FUNCTIONS: &[Builtin] = &[
@@ -66,7 +67,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["str_to_map"], &[Text, Text, Text], PAIRS, pairs).optional(2),
 ];
 
-/// Java also finds an empty match right after another match, which Rust's own iterator skips.
+/// Finds all matches as Java does. Java also finds an empty match right after another, which Rust's own iterator skips.
 fn matches<'a>(regex: &Regex, text: &'a str) -> impl Iterator<Item = Result<regex::Match<'a>>> {
     let mut start = Some(0);
     std::iter::from_fn(move || {
@@ -99,7 +100,7 @@ fn extract(row: &Row) -> Result<Value> {
     Ok(found.map_or(Ok(""), |found| group(&found, row.integer_or(2, 1)))?.into())
 }
 
-/// The text before the position in the fourth argument stays as it is.
+/// Replaces each match. The text before the position in the fourth argument stays as it is.
 fn replace(row: &Row, regex: &Regex) -> Result<Value> {
     let (whole, replacement) = (row.text(0), row.text(2));
     let Ok(skipped) = usize::try_from(row.integer_or(3, 1).saturating_sub(1)) else {
@@ -109,7 +110,9 @@ fn replace(row: &Row, regex: &Regex) -> Result<Value> {
     else {
         return Ok(whole.into());
     };
-    let (text, mut replaced, mut end) = (&whole[start..], whole[..start].to_owned(), 0);
+    let text = &whole[start..];
+    let mut replaced = whole[..start].to_owned();
+    let mut end = 0;
     let is_plain = !replacement.contains(['$', '\\']);
     for found in matches(regex, text) {
         let found = found?;
@@ -127,7 +130,7 @@ fn replace(row: &Row, regex: &Regex) -> Result<Value> {
     Ok((replaced + &text[end..]).into())
 }
 
-/// `$1` is a group, and a backslash makes the next character plain.
+/// Appends the replacement for one match. In it `$1` is a group, and a backslash makes the next character plain.
 fn fill_in(replacement: &str, groups: &Captures, replaced: &mut String) -> Result<()> {
     let mut characters = replacement.chars().peekable();
     while let Some(character) = characters.next() {
@@ -154,14 +157,15 @@ fn fill_in(replacement: &str, groups: &Captures, replaced: &mut String) -> Resul
     Ok(())
 }
 
-/// A limit that is not positive is none.
+/// Splits the text into at most `limit` parts. A limit that is not positive means no limit.
 fn split<'a>(text: &'a str, regex: &Regex, limit: i64) -> Result<Vec<&'a str>> {
     let most_cuts = usize::try_from(limit.saturating_sub(1)).unwrap_or(usize::MAX);
     // As in Spark, nothing is cut off at either end by matching nothing.
     let is_idle = |cut: &regex::Match| {
         cut.is_empty() && (cut.start() == 0 || regex.as_str().is_empty() && cut.end() == text.len())
     };
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for cut in matches(regex, text).filter(|cut| !cut.as_ref().is_ok_and(is_idle)).take(most_cuts) {
         let cut = cut?;
         require_room("split", parts.len() * PART_BYTES)?;
@@ -175,7 +179,9 @@ fn split<'a>(text: &'a str, regex: &Regex, limit: i64) -> Result<Vec<&'a str>> {
 fn pairs(row: &Row) -> Result<Value> {
     let given = |place| row.has(place).then(|| row.compiled(place, java)).transpose();
     let (between, within): (Option<Rc<Regex>>, _) = (given(1)?, given(2)?);
-    let (text, mut pairs, mut keys) = (row.text(0), Vec::new(), BTreeSet::new());
+    let text = row.text(0);
+    let mut pairs = Vec::new();
+    let mut keys = BTreeSet::new();
     for pair in between.map_or_else(|| Ok(text.split(',').collect()), |regex| split(text, &regex, 0))? {
         let parts = within
             .as_ref()

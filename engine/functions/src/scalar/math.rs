@@ -1,4 +1,5 @@
-//! Functions of doubles, and remainders. Outside their domains DataFusion's follow PostgreSQL.
+//! Defines the functions of doubles, and remainders. Some are ours because DataFusion's follow PostgreSQL outside their
+//! domains.
 
 use std::sync::Arc;
 
@@ -85,7 +86,7 @@ pub fn each(arguments: &[ArrayRef], function: impl Fn(f64) -> f64) -> Result<Arr
     Ok(Arc::new(doubles(&arguments[0]).unary::<_, Float64Type>(function)))
 }
 
-/// NULL outside the function's domain.
+/// Applies a function to each double, and gives NULL outside the function's domain.
 fn unless(
     arguments: &[ArrayRef],
     is_outside: impl Fn(f64) -> bool,

@@ -1,4 +1,4 @@
-//! The scalar functions, in a table for each family.
+//! Holds the built-in scalar functions, in a table for each family.
 
 mod arrays;
 mod bytes;

@@ -1,4 +1,4 @@
-//! Whole quotients, and numbers as people read them.
+//! Defines integer division, conversions to integers, and the functions that format numbers for people to read.
 
 use cubegate_base::error::{Result, bail, failure};
 
@@ -44,18 +44,18 @@ pub static FUNCTIONS: &[Builtin] = &[
     ),
 ];
 
-/// It must fit both `T` and a BIGINT.
+/// Converts a number to a BIGINT, and fails unless it fits both that and `T`.
 fn whole<T: TryFrom<i128>>(number: i128) -> Result<Value> {
     let fitting = i64::try_from(number).ok().filter(|_| T::try_from(number).is_ok());
     Ok(fitting.ok_or_else(|| failure!(OutOfRange, "overflow: {number} is out of range"))?.into())
 }
 
-/// Spark gives NULL for a negative number of them.
+/// Returns the number of decimals for `format_number`, or `None` if it is negative, for which Spark gives NULL.
 fn decimals(row: &Row) -> Option<usize> {
     row.integer(1).min(MOST_IN_SPARK).try_into().ok()
 }
 
-/// Spark rounds a half to the even digit, and keeps the sign of what it has rounded to 0.
+/// Formats an integer or a decimal. Spark rounds a half to the even digit, and keeps the sign of what it rounds to 0.
 fn of_exact(row: &Row, decimals: usize, is_spark: bool) -> Result<String> {
     let (exact, scale) = row.number(0);
     let kept = decimals.min(scale as usize);
@@ -69,7 +69,7 @@ fn of_exact(row: &Row, decimals: usize, is_spark: bool) -> Result<String> {
     Ok(with_separators(exact < 0 && (is_spark || rounded > 0), whole, fraction, decimals))
 }
 
-/// Beyond the digits that tell it from other doubles, it has zeros.
+/// Formats a double, with zeros beyond the digits that tell it from other doubles.
 fn of_double(number: f64, decimals: usize) -> String {
     if !number.is_finite() {
         return number.to_string().replace("inf", "∞");
@@ -83,7 +83,8 @@ fn of_double(number: f64, decimals: usize) -> String {
 }
 
 fn with_separators(is_negative: bool, whole: &str, fraction: &str, decimals: usize) -> String {
-    let (sign, point) = (if is_negative { "-" } else { "" }, if decimals > 0 { "." } else { "" });
+    let sign = if is_negative { "-" } else { "" };
+    let point = if decimals > 0 { "." } else { "" };
     format!("{sign}{}{point}{fraction:0<decimals$}", in_thousands(whole))
 }
 

@@ -1,4 +1,4 @@
-//! The functions between dates and text.
+//! Defines the functions that write dates and times as text, and read them from text.
 
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 use cubegate_base::error::{Result, failure};
@@ -68,12 +68,12 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["time_format"], &[Text, Text], TEXT, time_format),
 ];
 
-/// Spark has no use for a pattern beside one.
+/// Whether the type is a date or a timestamp. Spark ignores the pattern when it is given one in place of a text.
 fn is_moment(given: &DataType) -> bool {
     matches!(given, DataType::Date32 | DataType::Timestamp(..))
 }
 
-/// On the session's clock, and as an instant.
+/// Reads a text by a Java pattern, and returns it both as a time on the session's clock and as an instant.
 fn read_java(row: &Row) -> Result<(NaiveDateTime, DateTime<FixedOffset>)> {
     let mismatch = || failure!(Data, "'{}' is no date of the pattern '{}'", row.text(0), row.text(1));
     Ok(match row.compiled(1, DatePattern::java)?.read(row.text(0)).ok_or_else(mismatch)? {
@@ -85,9 +85,10 @@ fn read_java(row: &Row) -> Result<(NaiveDateTime, DateTime<FixedOffset>)> {
     })
 }
 
-/// As MySQL's `TIME`, which can be negative or longer than a day.
+/// Writes a length of time as MySQL's `TIME`, which can be negative or longer than a day.
 fn write_length(length: TimeDelta) -> String {
-    let (sign, seconds) = (if length < TimeDelta::zero() { "-" } else { "" }, length.abs().num_seconds());
+    let sign = if length < TimeDelta::zero() { "-" } else { "" };
+    let seconds = length.abs().num_seconds();
     let fraction = Some(length.abs().subsec_micros())
         .filter(|micros| *micros != 0)
         .map(|micros| format!(".{micros:06}"));
@@ -100,7 +101,7 @@ fn write_length(length: TimeDelta) -> String {
     )
 }
 
-/// Of a timestamp it reads the time.
+/// Reads a length of time such as `-25:04:05`. The text of a timestamp gives its time of day.
 pub fn read_length(text: &str) -> Result<TimeDelta> {
     // Digits alone would be a time to MySQL, and a year to Spark.
     if let Some(moment) = read_clock(text).filter(|_| text.contains('-')) {
@@ -120,7 +121,8 @@ pub fn read_length(text: &str) -> Result<TimeDelta> {
 }
 
 fn time_format(row: &Row) -> Result<Value> {
-    let (length, mut pattern) = (read_length(row.text(0))?, DatePattern::mysql(row.text(1))?);
+    let length = read_length(row.text(0))?;
+    let mut pattern = DatePattern::mysql(row.text(1))?;
     for piece in &mut pattern.pieces {
         if let Piece::Number(Part::Hour { of: 24, .. }, width) = *piece {
             *piece = Piece::Literal(format!("{:0width$}", length.abs().num_hours()));
@@ -131,7 +133,7 @@ fn time_format(row: &Row) -> Result<Value> {
     Ok((!pattern.has_date()).then(|| format!("{sign}{}", pattern.write(within_day.and_utc().into()))).into())
 }
 
-/// The first argument as an instant. `decimals` of its unit make a microsecond.
+/// Reads the first argument as an instant since the epoch. A microsecond is `decimals` digits after its point.
 pub fn epoch(row: &Row, decimals: u32) -> Result<DateTime<Utc>> {
     instant_at(row.scaled(0, decimals)?.try_into().map_err(|_| out_of_range())?, TimeUnit::Microsecond)
 }

@@ -1,4 +1,4 @@
-//! `format_string`, with the conversions of Java's formatter for texts and numbers.
+//! Implements `format_string`, with the conversions of Java's formatter for texts and numbers.
 
 use std::sync::{Arc, LazyLock};
 
@@ -19,7 +19,7 @@ pub static FUNCTIONS: &[Builtin] =
     &[Builtin::columns(&["format_string", "printf"], &[Text, Simple], TEXT, format).optional(1).repeating()];
 
 struct Conversion {
-    /// The text in front of it.
+    /// The plain text in front of the conversion.
     before: String,
     argument: usize,
     flags: String,
@@ -28,18 +28,24 @@ struct Conversion {
     letter: char,
 }
 
-/// The conversions, and the text after the last.
+/// Parses a pattern into its conversions, and the text after the last one.
 fn parse(pattern: &str) -> Result<(Vec<Conversion>, String)> {
     static SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?s)%(?:([1-9][0-9]*)\$)?([-+ 0,(<#]*)([0-9]+)?(?:\.([0-9]+))?(.?)")
             .expect("the pattern is valid")
     });
-    let (mut conversions, mut plain, mut end, mut next, mut last) = (Vec::new(), String::new(), 0, 0, 0);
+    let mut conversions = Vec::new();
+    let mut plain = String::new();
+    let mut end = 0;
+    let mut next = 0;
+    let mut last = 0;
     for found in SYNTAX.captures_iter(pattern) {
         plain.push_str(&pattern[end..found.get_match().start()]);
         end = found.get_match().end();
         let number = |group| found.get(group).map(|it| it.as_str().parse().unwrap_or(usize::MAX));
-        let (flags, width, precision) = (found[2].to_owned(), number(3).unwrap_or(0), number(4));
+        let flags = found[2].to_owned();
+        let width = number(3).unwrap_or(0);
+        let precision = number(4);
         let (allowed_flags, takes_precision) = match &found[5] {
             "%" | "n" if found[0].len() == 2 => {
                 plain.push(if &found[5] == "n" { '\n' } else { '%' });
@@ -63,7 +69,8 @@ fn parse(pattern: &str) -> Result<(Vec<Conversion>, String)> {
             next += usize::from(number(1).is_none());
             last = number(1).unwrap_or(next);
         }
-        let (before, letter) = (std::mem::take(&mut plain), found[5].chars().next().unwrap_or_default());
+        let before = std::mem::take(&mut plain);
+        let letter = found[5].chars().next().unwrap_or_default();
         conversions.push(Conversion { before, argument: last, flags, width, precision, letter });
     }
     Ok((conversions, plain + &pattern[end..]))
@@ -72,7 +79,9 @@ fn parse(pattern: &str) -> Result<(Vec<Conversion>, String)> {
 fn format(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
     let as_text = |values| adapt(values, &DataType::Utf8View, SqlDialect::Hive);
     let texts = arguments.iter().map(as_text).collect::<Result<Vec<_>>>()?;
-    let (mut results, mut known, mut parsed) = (StringViewBuilder::new(), "", (Vec::new(), String::new()));
+    let mut results = StringViewBuilder::new();
+    let mut known = "";
+    let mut parsed = (Vec::new(), String::new());
     let mut padding = 0;
     for (row, pattern) in texts[0].as_string_view().iter().enumerate() {
         let Some(pattern) = pattern else {
@@ -102,7 +111,7 @@ fn format(arguments: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
 }
 
 impl Conversion {
-    /// It works on the value's text, so that a float is rounded by its digits, as in Java.
+    /// Writes one value. It starts from the value's text, so that a float is rounded by its digits, as in Java.
     fn write(&self, text: Option<&str>, given: &DataType) -> Result<String> {
         let misfit = || {
             failure!(
@@ -158,12 +167,13 @@ impl Conversion {
         if self.flags.contains(',') { in_thousands(digits) } else { digits.to_owned() }
     }
 
-    /// `%f` or `%e`, of a number such as `0.25` or `1.5E20`.
+    /// Writes a number such as `0.25` or `1.5E20` as `%f` or `%e` does.
     fn fraction(&self, number: &str) -> String {
         let (mantissa, exponent) = number.split_once('E').unwrap_or((number, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let all = [whole, fraction].concat();
-        let (digits, decimals) = (all.trim_start_matches('0'), self.precision.unwrap_or(6));
+        let digits = all.trim_start_matches('0');
+        let decimals = self.precision.unwrap_or(6);
         // How many of the digits stand before the point.
         let point = match digits {
             "" => 1,
@@ -181,7 +191,7 @@ impl Conversion {
     }
 }
 
-/// The first `count` digits, rounded half up. A carry makes one more.
+/// Returns the first `count` digits, rounded half up. A carry out of the first digit makes one digit more.
 fn rounded(digits: &str, count: isize) -> String {
     let Ok(count) = usize::try_from(count) else { return String::new() };
     let kept = String::from_iter(digits.chars().chain(std::iter::repeat('0')).take(count));

@@ -21,13 +21,16 @@ pub fn java(pattern: &str) -> Result<Regex> {
     compile(&respell(pattern, true)?)
 }
 
-/// In Java `\d`, `\s` and `\w` are of ASCII only, `[:alpha:]` is just these characters, and a dot is no end of a line.
+/// Respells a pattern for Rust. In Java `\d`, `\s` and `\w` are of ASCII only, `[:alpha:]` is just these characters,
+/// and a dot matches no end of a line.
 fn respell(pattern: &str, is_java: bool) -> Result<String> {
     let flags =
         pattern.split("(?").skip(1).flat_map(|rest| rest.chars().take_while(char::is_ascii_alphabetic));
     let has_dot_for_all = flags.into_iter().any(|flag| flag == 's');
-    let (mut respelled, mut characters, mut classes, mut repeats) =
-        (String::new(), pattern.chars(), 0_usize, false);
+    let mut respelled = String::new();
+    let mut characters = pattern.chars();
+    let mut classes = 0_usize;
+    let mut repeats = false;
     while let Some(character) = characters.next() {
         let is_after_repeat = std::mem::replace(&mut repeats, classes == 0 && "*+?".contains(character));
         match (character, (character == '\\').then(|| characters.next()).flatten()) {
@@ -39,7 +42,7 @@ fn respell(pattern: &str, is_java: bool) -> Result<String> {
                 }
                 None => respelled.extend(['\\', escaped]),
             },
-            // Rust would read it as a second repetition, which gives back what the first has matched.
+            // Rust would read the `+` as a second repetition, which gives back what the first has matched.
             ('+', _) if is_after_repeat => {
                 bail!(Unsupported, "a possessive quantifier, such as *+, is not supported")
             }
@@ -57,7 +60,7 @@ fn respell(pattern: &str, is_java: bool) -> Result<String> {
     Ok(respelled)
 }
 
-/// The class that an escaped letter begins, and what follows it.
+/// Returns the ASCII class that an escaped letter begins, and the rest of the pattern after it.
 fn ascii_class(letter: char, rest: &str) -> Option<(String, &str)> {
     let (class, rest) = match letter.to_ascii_lowercase() {
         'd' => ("digit", rest),
@@ -69,9 +72,13 @@ fn ascii_class(letter: char, rest: &str) -> Option<(String, &str)> {
     Some((class.to_lowercase(), rest))
 }
 
-/// The pattern is for the whole text. It has `%` and `_` as LIKE does, and a dot, `^` and `$` are plain.
+/// Compiles a pattern of SIMILAR TO, which must match the whole text. It has `%` and `_` as LIKE does, and a dot, `^`
+/// and `$` are plain.
 pub fn similar(pattern: &str) -> Result<Regex> {
-    let (mut respelled, mut characters, mut classes, mut groups) = (String::new(), pattern.chars(), 0, 0);
+    let mut respelled = String::new();
+    let mut characters = pattern.chars();
+    let mut classes = 0;
+    let mut groups = 0;
     let plain = |character: char| regex::escape(character.encode_utf8(&mut [0; 4]));
     while let Some(character) = characters.next() {
         match character {

@@ -1,4 +1,5 @@
-//! Rounding and cutting numbers. Spark rounds a float's decimal digits, and MySQL its binary value.
+//! Defines the functions that round and truncate numbers. Spark rounds a float's decimal digits, and MySQL its binary
+//! value.
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,7 +17,8 @@ use crate::builtin::Kind::*;
 use crate::builtin::returns::*;
 use crate::property::Property;
 
-// datafusion-spark's overflow unnoticed: round on integers and decimals, and ceil and floor on large floats.
+// Some of datafusion-spark's functions overflow unnoticed: round on integers and decimals, and ceil and floor on large
+// floats.
 pub static FUNCTIONS: &[Builtin] = &[
     Builtin::columns(&["round"], &[Double, Int], FLOATS, |it, _| floats(it, round_digits))
         .declaring(&[Property::NeedsAllArguments, Property::IgnoresSignOfZero])
@@ -69,7 +71,7 @@ pub fn floats(arguments: &[ArrayRef], function: impl Fn(f64, i32) -> f64) -> Res
     Ok(Arc::new(binary::<_, _, _, Float64Type>(doubles(&arguments[0]), &places(arguments), function)?))
 }
 
-/// `powi` is not always the nearest double.
+/// Returns the double nearest to a power of ten, which `powi` does not always give.
 fn power_of_ten(exponent: u32) -> f64 {
     static POWERS: LazyLock<Vec<f64>> =
         LazyLock::new(|| (0..=f64::MAX_10_EXP).filter_map(|it| format!("1e{it}").parse().ok()).collect());
@@ -110,7 +112,8 @@ fn round_digits(x: f64, places: i32) -> f64 {
 
 fn round_integers(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let round = |number: i64, places: i32| {
-        let (wide, unit) = (i128::from(number), 10_i128.pow(places.clamp(-20, 0).unsigned_abs()));
+        let wide = i128::from(number);
+        let unit = 10_i128.pow(places.clamp(-20, 0).unsigned_abs());
         let rounded = (wide + wide.signum() * (unit / 2)) / unit * unit;
         i64::try_from(rounded)
             .map_err(|_| ArrowError::ArithmeticOverflow(format!("{rounded} is out of range")))

@@ -1,4 +1,4 @@
-//! Searching, cutting and joining text.
+//! Defines the functions that search, cut and join text.
 
 use cubegate_base::error::{Result, bail};
 use cubegate_base::work::checkpoint;
@@ -55,10 +55,11 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["strcmp"], &[Text, Text], INT, |row| Ok((row.text(0).cmp(row.text(1)) as i32).into())),
 ];
 
-/// A pattern of LIKE whose escape is the second argument, or none if that is empty.
+/// Respells a LIKE pattern to escape with backslashes. Its own escape is the second argument, or none if that is empty.
 fn with_backslashes(row: &Row) -> Result<Value> {
-    let (mut pattern, mut characters, mut escapes) =
-        (String::new(), row.text(0).chars(), row.text(1).chars());
+    let mut pattern = String::new();
+    let mut characters = row.text(0).chars();
+    let mut escapes = row.text(1).chars();
     let (escape, None) = (escapes.next(), escapes.next()) else {
         bail!(Invalid, "ESCAPE takes one character")
     };
@@ -72,18 +73,18 @@ fn with_backslashes(row: &Row) -> Result<Value> {
     Ok(pattern.into())
 }
 
-/// A negative one is none.
+/// Converts a number to a count, taking a negative one for 0.
 fn count(number: i64) -> usize {
     number.try_into().unwrap_or(0)
 }
 
-/// As Spark's `substring`, where a negative position counts from the end.
+/// Cuts a text as Spark's `substring` does, where a negative position counts from the end.
 fn substring(text: &str, position: i64, length: i64) -> impl Iterator<Item = char> {
     let start = if position < 0 { text.chars().count() as i64 + position } else { (position - 1).max(0) };
     text.chars().take(count(start.saturating_add(length))).skip(count(start))
 }
 
-/// Without a length, or with a negative one, it replaces as much as it puts in.
+/// Replaces a part of a text with another. Without a length, or with a negative one, it replaces as much as it puts in.
 fn overlay(row: &Row) -> Result<Value> {
     let (text, inserted, position) = (row.text(0), row.text(1), row.integer(2));
     let length = Some(row.integer_or(3, -1)).filter(|it| *it >= 0).unwrap_or(inserted.chars().count() as i64);
@@ -91,7 +92,8 @@ fn overlay(row: &Row) -> Result<Value> {
     Ok(String::from_iter(before.chain(inserted.chars()).chain(after)).into())
 }
 
-/// Spark finds `::` twice in `:::`, and MySQL only at its start.
+/// Cuts the text at one of the delimiter's `starts`. Those differ by dialect: Spark finds `::` twice in `:::`, and
+/// MySQL only at its start.
 fn substring_index(row: &Row, starts: Vec<usize>) -> Result<Value> {
     let (text, delimiter, number) = (row.text(0), row.text(1), row.integer(2));
     if delimiter.is_empty() || number == 0 {
@@ -106,7 +108,7 @@ fn substring_index(row: &Row, starts: Vec<usize>) -> Result<Value> {
     Ok(part.unwrap_or(text).into())
 }
 
-/// Spark's `split_part`, which splits from the start even if it counts from the end.
+/// Implements Spark's `split_part`, which splits from the start even if it counts from the end.
 fn overlapping_part(row: &Row) -> Result<Value> {
     let (text, delimiter) = (row.text(0), row.text(1));
     let parts = if delimiter.is_empty() { vec![text] } else { text.split(delimiter).collect() };
@@ -118,7 +120,7 @@ fn overlapping_part(row: &Row) -> Result<Value> {
     Ok(place.and_then(|place| parts.get(place)).copied().unwrap_or_default().into())
 }
 
-/// Positions count characters from 1, and 0 is nowhere.
+/// Finds the first argument in the second. Positions count characters from 1, and 0 means not found.
 fn locate(row: &Row) -> Result<Value> {
     let (wanted, text) = (row.text(0), row.text(1));
     let skipped = usize::try_from(row.integer_or(2, 1).saturating_sub(1)).ok();
@@ -128,11 +130,12 @@ fn locate(row: &Row) -> Result<Value> {
     Ok(found.map_or(0, |at| text[..at].chars().count() as i64 + 1).into())
 }
 
-/// A library's could not be stopped, and two long texts take hours.
+/// Computes the edit distance, with checkpoints. A library's version could not be stopped, and long texts take hours.
 fn levenshtein(row: &Row) -> Result<Value> {
     const CELLS_BETWEEN_CHECKS: usize = 1 << 16;
-    let (target, mut unchecked) = (Vec::from_iter(row.text(1).chars()), 0);
-    // From what has been read of the first text to each start of the second.
+    let target = Vec::from_iter(row.text(1).chars());
+    let mut unchecked = 0;
+    // These are the distances from what has been read of the first text to each prefix of the second.
     let mut distances = Vec::from_iter(0..=target.len());
     for letter in row.text(0).chars() {
         let mut diagonal = distances[0];

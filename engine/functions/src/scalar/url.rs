@@ -1,4 +1,5 @@
-//! The parts of a URL as they are written. A browser's parser would change a host's case, and drop `..` and port 80.
+//! Defines the functions of URLs. `parse_url` gives a URL's parts as they are written, where a browser's parser would
+//! change a host's case, and drop `..` and port 80.
 
 use std::sync::LazyLock;
 
@@ -27,7 +28,7 @@ static PARTS: LazyLock<Regex> = LazyLock::new(|| {
         r"(?<FILE>(?<PATH>[^?#\[\]]*)(?:\?(?<QUERY>[^#]*))?)(?:#(?<REF>.*))?$"
     ))
 });
-/// Java finds no host in any other authority, such as one with an underscore.
+/// Matches an authority that names a server. Java finds no host in any other, such as one with an underscore.
 static SERVER: LazyLock<Regex> = LazyLock::new(|| {
     let rest = "(?:[[:alnum:]-]*[[:alnum:]])?";
     let name = format!(r"(?:[[:alnum:]]{rest}\.)+[[:alpha:]]{rest}\.?|[[:alnum:]]{rest}\.?");
@@ -45,7 +46,7 @@ fn parse_url(row: &Row) -> Result<Value> {
         bail!(Data, "'{text}' is no URL")
     };
     let part = |name| parts.name(name).map(|found| found.as_str());
-    // As in mailto:ann@example.com.
+    // A URL such as mailto:ann@example.com has no path.
     let has_no_path = part("PROTOCOL").is_some_and(|protocol| !text[protocol.len()..].starts_with(":/"));
     let found = match wanted {
         "HOST" | "USERINFO" => {

@@ -1,4 +1,4 @@
-//! Units of time, and MySQL's ways to number weeks.
+//! Defines the units of time with their arithmetic, and MySQL's modes of numbering weeks.
 
 use chrono::{Datelike, Days, Months, NaiveDate, NaiveDateTime, TimeDelta, Timelike, Weekday};
 use cubegate_base::error::{Result, bail};
@@ -27,7 +27,7 @@ impl Unit {
         }
     }
 
-    /// Also in the plural, and as JDBC and Spark spell it.
+    /// Parses a unit's name, also in the plural, and as JDBC and Spark spell it.
     pub fn named(name: &str) -> Result<Self> {
         let lower = name.to_lowercase();
         let bare = lower.strip_prefix("sql_tsi_").unwrap_or(&lower);
@@ -46,7 +46,7 @@ impl Unit {
         })
     }
 
-    /// The units of Spark's `date_trunc`, which gives NULL for any other name.
+    /// Parses a unit of Spark's `date_trunc`. Any other name is refused, where Spark gives NULL.
     pub fn to_truncate_to(name: &str) -> Result<Self> {
         if name.ends_with(['s', 'S']) || name.contains('_') {
             bail!(Invalid, "'{name}' is no unit to truncate to, such as YEAR, MONTH, DAY or SECOND");
@@ -54,7 +54,7 @@ impl Unit {
         Self::named(name)
     }
 
-    /// Those of its `trunc`.
+    /// Parses a unit of Spark's `trunc`, which takes only units longer than a day.
     pub fn to_truncate_date_to(name: &str) -> Result<Self> {
         match Self::to_truncate_to(name)? {
             Self::Nanoseconds(..=DAY) => {
@@ -64,7 +64,7 @@ impl Unit {
         }
     }
 
-    /// In months or in nanoseconds.
+    /// Returns the unit's length, in months or in nanoseconds.
     pub fn length(self) -> i128 {
         let (Self::Months(length) | Self::Nanoseconds(length)) = self;
         length
@@ -79,7 +79,8 @@ impl Unit {
         if self == Self::Nanoseconds(SECOND) { 6 } else { 0 }
     }
 
-    /// `count` has [`Unit::decimals`]. A day that the month lacks becomes its last.
+    /// Adds `count` units to a time. The last [`Unit::decimals`] digits of `count` are a fraction. A day that the month
+    /// lacks becomes the month's last.
     pub fn add(self, count: i128, to: NaiveDateTime) -> Result<NaiveDateTime> {
         let sum = || match self {
             Self::Months(months) => {
@@ -94,7 +95,7 @@ impl Unit {
         sum().ok_or_else(out_of_range)
     }
 
-    /// Weeks start on Monday.
+    /// Truncates a time to the start of its unit. Weeks start on Monday.
     pub fn start_of(self, moment: NaiveDateTime) -> Result<NaiveDateTime> {
         let start = match self {
             Self::Months(months) => {
@@ -111,7 +112,7 @@ impl Unit {
         start.ok_or_else(out_of_range)
     }
 
-    /// The whole units that have passed.
+    /// Counts the whole units that pass from `start` to `end`.
     pub fn between(self, start: NaiveDateTime, end: NaiveDateTime) -> i64 {
         if end < start {
             return -self.between(end, start);
@@ -130,7 +131,7 @@ impl Unit {
         count as i64
     }
 
-    /// Java first drops an unfinished day at the end, which can leave a month unfinished.
+    /// Counts whole units as Java does. Java first drops an unfinished last day, which can leave a month unfinished.
     pub fn between_in_java(self, start: NaiveDateTime, end: NaiveDateTime) -> i64 {
         let whole_days = TimeDelta::days((end - start).num_days());
         self.between(start, if matches!(self, Self::Months(_)) { start + whole_days } else { end })
@@ -141,7 +142,8 @@ pub fn month_number(date: NaiveDate) -> i32 {
     date.year() * 12 + date.month0().cast_signed()
 }
 
-/// The units of a span such as `DAY_SECOND`, whose text is `1 02:03:04`, each with how many make the one before.
+/// Returns the units of a span such as `DAY_SECOND`, whose text is `1 02:03:04`. Each comes with how many of it make
+/// one of the unit before.
 pub fn span_units(name: &str) -> Option<&'static [(&'static str, i128)]> {
     const CALENDAR: &[(&str, i128)] = &[("year", 1), ("month", 12)];
     const CLOCK: &[(&str, i128)] =
@@ -171,7 +173,7 @@ impl WeekMode {
         earliest.checked_add_days(Days::new(starts_on.days_since(earliest.weekday()).into()))
     }
 
-    /// The year and the week. Without the bit 2, days before the year's first week are in its week 0.
+    /// Returns the date's year and week. In modes without the bit 2, days before the year's first week are in week 0.
     pub fn number(self, date: NaiveDate) -> (i32, i64) {
         let years =
             if self.0 & 2 == 2 { date.year() - 1..=date.year() + 1 } else { date.year()..=date.year() };

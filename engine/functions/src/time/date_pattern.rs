@@ -1,4 +1,4 @@
-//! Java's and MySQL's date patterns, as the same pieces.
+//! Parses Java's and MySQL's date patterns into one form, a list of [`Piece`]s.
 
 use cubegate_base::error::{Result, bail};
 
@@ -12,13 +12,13 @@ pub enum Part {
     Month,
     Day,
     DayOfYear,
-    /// Monday is 1, and Sunday has this number.
+    /// The day of the week, where Monday is 1 and Sunday is `sunday`.
     Weekday {
         sunday: i64,
     },
     Week(WeekMode),
     WeekYear(WeekMode),
-    /// On a clock of that many hours, on which the first has the number `zero`.
+    /// The hour on a clock of `of` hours, whose first hour has the number `zero`.
     Hour {
         of: i64,
         zero: i64,
@@ -30,7 +30,7 @@ pub enum Part {
 #[derive(Clone)]
 pub enum Piece {
     Literal(String),
-    /// Padded with zeros to that width.
+    /// A part as a number, padded with zeros to this width.
     Number(Part, usize),
     Fraction(usize),
     MonthName {
@@ -39,7 +39,7 @@ pub enum Piece {
     WeekdayName {
         is_full: bool,
     },
-    /// `st` in 1st.
+    /// The suffix of an ordinal number, such as `st` in 1st.
     OrdinalSuffix(Part),
     Meridiem,
     Era,
@@ -52,7 +52,7 @@ pub enum Piece {
 
 pub struct DatePattern {
     pub pieces: Vec<Piece>,
-    /// MySQL reads what it can, and takes 70 for 1970.
+    /// Whether the pattern follows MySQL, which reads what it can, and takes 70 for 1970.
     pub is_mysql: bool,
 }
 
@@ -65,7 +65,9 @@ fn literal(text: impl ToString) -> Piece {
 
 impl DatePattern {
     pub fn java(pattern: &str) -> Result<Self> {
-        let (mut pieces, mut characters, mut is_quoted) = (Vec::new(), pattern.chars().peekable(), false);
+        let mut pieces = Vec::new();
+        let mut characters = pattern.chars().peekable();
+        let mut is_quoted = false;
         while let Some(character) = characters.next() {
             match character {
                 '\'' if characters.next_if_eq(&'\'').is_some() => pieces.push(literal('\'')),
@@ -97,7 +99,8 @@ impl DatePattern {
 
     pub fn mysql(pattern: &str) -> Result<Self> {
         use Piece::*;
-        let (mut pieces, mut characters) = (Vec::new(), pattern.chars());
+        let mut pieces = Vec::new();
+        let mut characters = pattern.chars();
         while let Some(character) = characters.next() {
             let Some(letter) = (character == '%').then(|| characters.next()).flatten() else {
                 pieces.push(literal(character));
@@ -171,7 +174,7 @@ fn java_letters(letter: char, count: usize, pattern: &str) -> Result<Vec<Piece>>
         ('d', ..=2) => Number(Part::Day, count),
         ('D', ..=3) => Number(Part::DayOfYear, count),
         ('E', ..=4) => WeekdayName { is_full: count == 4 },
-        // Hive's meaning.
+        // `u` has Hive's meaning, the day of the week.
         ('u', 1) => Number(Part::Weekday { sunday: 7 }, 1),
         ('H', ..=2) => Number(HOUR, count),
         ('k', ..=2) => Number(Part::Hour { of: 24, zero: 24 }, count),

@@ -56,7 +56,8 @@ impl Part {
 
 impl DatePattern {
     pub fn write(&self, zoned: DateTime<FixedOffset>) -> String {
-        let (mut text, moment) = (String::new(), zoned.naive_local());
+        let mut text = String::new();
+        let moment = zoned.naive_local();
         let name = |name: &'static str, is_full: bool| if is_full { name } else { &name[..3] };
         for piece in &self.pieces {
             let _ = match piece {
@@ -90,7 +91,7 @@ impl DatePattern {
         text
     }
 
-    /// With the offset, if the text has one.
+    /// Reads a text by the pattern. Returns its clock time, and its offset if it has one.
     pub fn read(&self, text: &str) -> Option<(NaiveDateTime, Option<FixedOffset>)> {
         let mut reader = Fields { rest: text, ..Fields::default() };
         for piece in &self.pieces {
@@ -131,7 +132,7 @@ struct Fields<'a> {
 }
 
 impl Fields<'_> {
-    /// The number, and how many digits it has.
+    /// Reads up to `most` digits, and returns their number and how many they were.
     fn digits(&mut self, most: usize) -> Option<(u32, usize)> {
         let count = self.rest.bytes().take(most).take_while(u8::is_ascii_digit).count();
         let (digits, rest) = self.rest.split_at(count);
@@ -139,7 +140,7 @@ impl Fields<'_> {
         Some((digits.parse().ok()?, count))
     }
 
-    /// The place of the name that comes next, whole or as its first `shortest` letters.
+    /// Reads one of the names, whole or as its first `shortest` letters, and returns its position in `names`.
     fn one_of(&mut self, names: &[&str], shortest: usize) -> Option<usize> {
         let forms =
             names.iter().enumerate().flat_map(|(place, name)| [(place, *name), (place, &name[..shortest])]);
@@ -205,7 +206,7 @@ impl Fields<'_> {
         Some(())
     }
 
-    /// Java refuses fields that contradict each other.
+    /// Whether the fields that were read agree with the time. Java refuses fields that contradict each other.
     fn agrees_with(&self, moment: NaiveDateTime) -> bool {
         self.month.is_none_or(|month| month == moment.month())
             && self.day.is_none_or(|day| day == moment.day())

@@ -1,4 +1,4 @@
-//! The types of intervals. As in Spark, one counts either months or time, and the two never mix.
+//! Defines the types of intervals. As in Spark, an interval counts either months or time, and the two never mix.
 //!
 //! An interval's last field decides what it is as a number, and whether a date stays one beside it. A column has
 //! only its Arrow type to remember that by, so each last field has a type of its own.
@@ -19,12 +19,12 @@ use datafusion::error::DataFusionError;
 use super::calendar::{DAY, SECOND, Unit};
 use super::zone::ticks_per_second;
 
-/// Of intervals, in months or in nanoseconds.
+/// The lengths of intervals, in months or in nanoseconds.
 pub type Lengths = Decimal128Array;
 
 pub const LENGTH: DataType = DataType::Decimal128(38, 0);
 
-/// From the largest to the smallest.
+/// A field of an interval. The variants are ordered from the largest to the smallest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum IntervalField {
     Year,
@@ -32,9 +32,9 @@ pub enum IntervalField {
     Day,
     Hour,
     Minute,
-    /// With six digits after the point.
+    /// Seconds with six digits after the point.
     Second,
-    /// With nine, as between values of `TIMESTAMP(9)`.
+    /// Seconds with nine digits after the point, as between values of `TIMESTAMP(9)`.
     FineSecond,
 }
 
@@ -53,7 +53,7 @@ pub fn months_against_days() -> DataFusionError {
 impl IntervalField {
     pub const ALL: [Self; 7] = [Year, Month, Day, Hour, Minute, Second, FineSecond];
 
-    /// Of the intervals that end with this field.
+    /// Returns the Arrow type of the intervals that end with this field.
     pub fn data_type(self) -> DataType {
         match self {
             Year => DataType::Interval(IntervalUnit::MonthDayNano),
@@ -91,22 +91,22 @@ impl IntervalField {
         self <= Month
     }
 
-    /// The first field that such an interval can have.
+    /// Returns the largest field that an interval with this field can have.
     pub fn largest(self) -> Self {
         if self.is_of_months() { Year } else { Day }
     }
 
-    /// The last field of a product, a quotient or an average.
+    /// Returns the last field of a product, a quotient or an average of intervals that end with this field.
     pub fn finest(self) -> Self {
         if self.is_of_months() { Month } else { self.max(Second) }
     }
 
-    /// The length of one.
+    /// Returns the length of one unit of this field, in months or in nanoseconds.
     pub fn length(self) -> i128 {
         [12, 1, DAY, 3600 * SECOND, 60 * SECOND, SECOND, SECOND][self as usize]
     }
 
-    /// The least difference between two intervals that end with it.
+    /// Returns the least difference between two intervals that end with this field.
     pub fn step(self) -> i128 {
         match self {
             Second => 1000,
@@ -115,7 +115,7 @@ impl IntervalField {
         }
     }
 
-    /// The last field of the type that holds the intervals of both.
+    /// Returns the last field of the type that holds the intervals of both fields.
     pub fn common(self, other: Self) -> Result<Self> {
         if self.is_of_months() == other.is_of_months() {
             Ok(self.max(other))
@@ -124,7 +124,7 @@ impl IntervalField {
         }
     }
 
-    /// The intervals of these lengths, without what is less than a step.
+    /// Makes intervals that end with this field from lengths, dropping what is less than a step.
     pub fn intervals(self, lengths: &Lengths, misfits_are_null: bool) -> Result<ArrayRef> {
         fn made<T: ArrowPrimitiveType>(
             lengths: &Lengths,
@@ -144,7 +144,7 @@ impl IntervalField {
                 let ticks = |length: i128| (length / step * per_step).try_into().ok();
                 Ok(cast(&made::<Int64Type>(lengths, misfits_are_null, ticks)?, &self.data_type())?)
             }
-            // It keeps odd months, since DataFusion takes this type for the common one of all intervals.
+            // This type keeps months beyond whole years, since DataFusion takes it for all intervals' common type.
             _ if self == Year => made::<IntervalMonthDayNanoType>(lengths, misfits_are_null, |months| {
                 Some(IntervalMonthDayNano::new(months.try_into().ok()?, 0, 0))
             }),
@@ -157,7 +157,7 @@ impl IntervalField {
         }
     }
 
-    /// `length * factor / divisor`, rounded to a step, and half away from zero.
+    /// Returns `length * factor / divisor`, rounded to a step, half away from zero.
     pub fn scaled(self, length: i128, factor: i128, divisor: i128) -> Result<i128> {
         if divisor == 0 {
             bail!(DivisionByZero, "division by zero");

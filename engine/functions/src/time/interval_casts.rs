@@ -1,4 +1,4 @@
-//! Casts from and to intervals. As a number, an interval is the count of its last field.
+//! Casts values from and to intervals. As a number, an interval is the count of its last field.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub fn require_interval_cast(from: &DataType, to: &DataType) -> Result<()> {
     }
 }
 
-/// One of the two types is an interval.
+/// Casts values where their own type or `to` is an interval.
 pub fn cast_interval(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Result<ArrayRef> {
     require_interval_cast(values.data_type(), to)?;
     let options = CastOptions { safe: misfits_are_null, ..CastOptions::default() };
@@ -51,7 +51,7 @@ pub fn cast_interval(values: &ArrayRef, to: &DataType, misfits_are_null: bool) -
     cast(&step, to).map_err(|_| failure!(OutOfRange, "an interval does not fit {}", type_name(to)))
 }
 
-/// The digits of decimals, and what they are to be divided by.
+/// Returns the unscaled digits of decimals, and the power of ten by which they are to be divided.
 pub fn counts_in(decimals: &ArrayRef) -> (Lengths, i128) {
     let digits = decimals.as_primitive::<Decimal128Type>().clone();
     let divisor = 10_i128.pow(digits.scale().unsigned_abs().into());

@@ -1,4 +1,4 @@
-//! Intervals as Spark writes and reads them.
+//! Writes and reads intervals as text, as Spark does.
 
 use std::fmt::Write;
 
@@ -16,7 +16,7 @@ pub struct IntervalLiteral {
 }
 
 impl IntervalField {
-    /// What stands between the field before and this one.
+    /// Returns the character that stands between the field before and this one.
     fn separator(self) -> char {
         match self {
             Month => '-',
@@ -30,7 +30,7 @@ impl IntervalField {
     }
 }
 
-/// Digits times the length of one. Only seconds may have a fraction.
+/// Parses a count, and multiplies it by `one`, the length of its unit. Only seconds may have a fraction.
 fn counted(digits: &str, one: i128) -> Option<i128> {
     let (whole, fraction) = digits.split_once('.').filter(|_| one == SECOND).unwrap_or((digits, "0"));
     let is_plain = fraction.len() <= 9 && whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit());
@@ -43,9 +43,10 @@ fn signed(text: &str) -> (i128, &str) {
 }
 
 impl IntervalLiteral {
-    /// Such as `-1 02:03:04.5`, with exactly these fields.
+    /// Parses a text such as `-1 02:03:04.5`, which must have exactly the fields from `first` to `last`.
     pub fn in_fields(text: &str, first: IntervalField, last: IntervalField) -> Option<Self> {
-        let ((sign, mut rest), mut length) = (signed(text.trim()), 0);
+        let (sign, mut rest) = signed(text.trim());
+        let mut length = 0;
         let fields = Some(first.through(last)).filter(|it| !it.is_empty() && first.common(last).is_ok())?;
         for pair in fields.windows(2).rev() {
             let (before, digits) = rest.rsplit_once(pair[1].separator())?;
@@ -55,7 +56,7 @@ impl IntervalLiteral {
         Some(Self { first, last, length: sign * (length + counted(rest, first.length())?) })
     }
 
-    /// Such as `2 days -3 hours`.
+    /// Parses a text such as `2 days -3 hours`.
     pub fn in_words(text: &str) -> Result<Self> {
         let misspelled = || failure!(Invalid, "'{text}' is no interval, such as '2 days 3 hours'");
         let mut words = text.split_whitespace().peekable();
@@ -66,7 +67,8 @@ impl IntervalLiteral {
                 Some(place) => word.split_at(place),
                 None => (word, words.next().ok_or_else(misspelled)?),
             };
-            let ((sign, digits), unit) = (signed(count), Unit::named(unit)?);
+            let (sign, digits) = signed(count);
+            let unit = Unit::named(unit)?;
             let field = IntervalField::counting(unit);
             let length = sign * counted(digits, unit.length()).ok_or_else(misspelled)?;
             let before = sum.unwrap_or(Self { first: field, last: field, length: 0 });
@@ -79,7 +81,7 @@ impl IntervalLiteral {
         sum.ok_or_else(misspelled)
     }
 
-    /// What a cast takes: the fields up to `last`, or all that [`IntervalLiteral::text`] gives.
+    /// Parses the texts that a cast takes: the fields up to `last`, or anything that [`IntervalLiteral::text`] gives.
     pub fn for_cast(text: &str, last: IntervalField) -> Option<Self> {
         let upper = text.trim().to_uppercase();
         let Some(literal) = upper.strip_prefix("INTERVAL") else {
@@ -96,7 +98,7 @@ impl IntervalLiteral {
             .then_some(Self { length: sign * own.length, ..own })
     }
 
-    /// The number of the last field.
+    /// Writes the interval as a number of its last field.
     pub fn count(&self) -> String {
         let sign = if self.length < 0 { "-" } else { "" };
         format!("{sign}{}{}", self.length.abs() / self.last.length(), self.fraction())
@@ -107,9 +109,10 @@ impl IntervalLiteral {
         format!(".{nanoseconds:09}").trim_end_matches('0').trim_end_matches('.').to_owned()
     }
 
-    /// Such as `INTERVAL '1 02:03:04.5' DAY TO SECOND`.
+    /// Writes the interval as a literal, such as `INTERVAL '1 02:03:04.5' DAY TO SECOND`.
     pub fn text(&self) -> String {
-        let (mut text, mut rest) = (String::from(if self.length < 0 { "-" } else { "" }), self.length.abs());
+        let mut text = String::from(if self.length < 0 { "-" } else { "" });
+        let mut rest = self.length.abs();
         for field in self.first.through(self.last) {
             text.extend((*field > self.first).then(|| field.separator()));
             let _ = write!(text, "{:01$}", rest / field.length(), if *field > Day { 2 } else { 1 });

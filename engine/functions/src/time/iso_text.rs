@@ -30,7 +30,7 @@ impl<'a> Rest<'a> {
         self.0.bytes().take_while(u8::is_ascii_digit).count()
     }
 
-    /// There are that many digits, and at most nine.
+    /// Reads `count` digits as a number. The text must have that many, and `count` must be at most nine.
     fn take(&mut self, count: usize) -> u32 {
         let digits;
         (digits, self.0) = self.0.split_at(count);
@@ -46,7 +46,7 @@ impl<'a> Rest<'a> {
         matches!(self.0.len(), 8 | 14) && self.digits() == self.0.len()
     }
 
-    /// Only a date that names its day may be followed by more.
+    /// Reads a date. Only a date that names its day may be followed by more text.
     fn date(&mut self) -> Option<NaiveDate> {
         if self.is_compact() {
             return NaiveDate::from_ymd_opt(self.take(4).cast_signed(), self.take(2), self.take(2));
@@ -60,7 +60,7 @@ impl<'a> Rest<'a> {
         NaiveDate::from_ymd_opt(if is_negative { -year } else { year }, month, day)
     }
 
-    /// Only a time that names its second may be followed by more.
+    /// Reads a time of day. Only a time that names its second may be followed by more text.
     fn time(&mut self) -> Option<NaiveTime> {
         let hour = self.number(1..=2)?;
         let mut next =
@@ -74,7 +74,7 @@ impl<'a> Rest<'a> {
         NaiveTime::from_hms_nano_opt(hour, minute, second, nanosecond)
     }
 
-    /// Such as `Z`, `-8`, `+0530` or `GMT+05:30`.
+    /// Reads an offset such as `Z`, `-8`, `+0530` or `GMT+05:30`.
     fn offset(mut self) -> Option<FixedOffset> {
         self.0 = ["UTC", "GMT", "UT"].iter().find_map(|name| self.0.strip_prefix(name)).unwrap_or(self.0);
         if self.0.is_empty() || self.0 == "Z" {
@@ -96,17 +96,18 @@ impl<'a> Rest<'a> {
     }
 }
 
-/// Whatever follows a space or a `T` is left out.
+/// Reads a date, and ignores whatever follows a space or a `T`.
 pub fn read_date(text: &str) -> Option<NaiveDate> {
     let mut rest = Rest::new(text);
     let is_compact = rest.is_compact();
     rest.date().filter(|_| is_compact || rest.0.is_empty() || rest.0.starts_with([' ', 'T']))
 }
 
-/// The time as it is written, and its offset if it names a zone.
+/// Reads a timestamp. Returns the time as it is written, and its offset if the text names a zone.
 pub fn read_timestamp(text: &str) -> Option<(NaiveDateTime, Option<FixedOffset>)> {
     let mut rest = Rest::new(text);
-    let (is_compact, date) = (rest.is_compact(), rest.date()?);
+    let is_compact = rest.is_compact();
+    let date = rest.date()?;
     let clock = date.and_time(match rest.0 {
         "" => NaiveTime::MIN,
         _ if is_compact => NaiveTime::from_hms_opt(rest.take(2), rest.take(2), rest.take(2))?,
@@ -120,12 +121,12 @@ pub fn read_timestamp(text: &str) -> Option<(NaiveDateTime, Option<FixedOffset>)
     Some((clock, offset))
 }
 
-/// In UTC, if the text names a zone.
+/// Reads a timestamp, and converts it to UTC if the text names a zone.
 pub fn read_clock(text: &str) -> Option<NaiveDateTime> {
     read_timestamp(text).map(|(clock, offset)| offset.map_or(clock, |offset| clock - offset))
 }
 
-/// `to` is a date or a timestamp.
+/// Casts texts to `to`, which is a date or a timestamp type.
 pub fn cast_text(texts: &ArrayRef, to: &DataType, misfits_are_null: bool) -> Result<ArrayRef> {
     fn each<T, A: FromIterator<Option<T>>>(
         texts: &ArrayRef,

@@ -1,4 +1,4 @@
-//! Calendars, time zones and intervals, and all of them as text.
+//! Handles calendars, time zones and intervals, and reads and writes them as text.
 
 mod calendar;
 mod date_pattern;

@@ -1,4 +1,4 @@
-//! Between instants and the clock of a time zone.
+//! Converts between instants and the clock time of a time zone.
 
 use chrono::{DateTime, FixedOffset, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc};
 use cubegate_base::error::{Result, failure};
@@ -7,7 +7,7 @@ use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::error::DataFusionError;
 
-/// Of every column `WITH TIME ZONE`.
+/// The zone in the stored type of every column `WITH TIME ZONE`.
 pub const STORED_ZONE: &str = "+00:00";
 
 /// The most used of the short names that Java has besides those of the zone database.
@@ -46,9 +46,10 @@ pub fn instant_at(ticks: i64, unit: TimeUnit) -> Result<DateTime<Utc>> {
         .ok_or_else(out_of_range)
 }
 
-/// None if they do not fit.
+/// Converts a clock time to ticks of `unit` since the epoch. Returns `None` if they do not fit in 64 bits.
 pub fn ticks_of(clock: NaiveDateTime, unit: TimeUnit) -> Option<i64> {
-    let (instant, per_second) = (clock.and_utc(), i128::from(ticks_per_second(unit)));
+    let instant = clock.and_utc();
+    let per_second = i128::from(ticks_per_second(unit));
     let fraction = i64::from(instant.timestamp_subsec_nanos()) / (1_000_000_000 / ticks_per_second(unit));
     (i128::from(instant.timestamp()) * per_second + i128::from(fraction)).try_into().ok()
 }
@@ -75,7 +76,8 @@ impl Zone {
         instant.with_timezone(&self.0).fixed_offset()
     }
 
-    /// A time that the clock shows twice is the earlier one. One that it skips is read as if it had not yet.
+    /// Returns the instant at which the zone's clock shows this time. A time that it shows twice is the earlier one,
+    /// and a time that it skips is read with the offset from before the skip.
     pub fn read(self, clock: NaiveDateTime) -> DateTime<FixedOffset> {
         let offset = self.0.offset_from_local_datetime(&clock).earliest();
         let offset =
@@ -83,7 +85,7 @@ impl Zone {
         DateTime::from_naive_utc_and_offset(clock - offset, offset)
     }
 
-    /// In UTC. None for a time that the clock shows twice, or skips.
+    /// Converts a time on the zone's clock to UTC. Returns `None` for a time that the clock shows twice, or skips.
     pub fn read_exactly(self, clock: NaiveDateTime) -> Option<NaiveDateTime> {
         self.0.from_local_datetime(&clock).single().map(|moment| moment.naive_utc())
     }

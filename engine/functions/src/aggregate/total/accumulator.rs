@@ -1,4 +1,4 @@
-//! The accumulators behind [`super::Total`].
+//! Implements the accumulators behind [`super::Total`], with and without DISTINCT.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -41,10 +41,11 @@ impl<T: ArrowPrimitiveType> Totals<T> {
         Self { widths, groups: Vec::new() }
     }
 
-    /// The values in the wide type, NULL where the filter does not hold.
+    /// Converts the values to the wide type, with NULL where the filter does not hold.
     fn widen(&self, values: &ArrayRef, filter: Option<&BooleanArray>) -> Result<PrimitiveArray<T>> {
         let wide = Finish::Wide(self.widths.wide.clone()).apply(std::slice::from_ref(values))?;
-        let (values, nulls) = (wide.as_primitive::<T>().values().clone(), filtered_null_mask(filter, &wide));
+        let values = wide.as_primitive::<T>().values().clone();
+        let nulls = filtered_null_mask(filter, &wide);
         Ok(PrimitiveArray::new(values, nulls).with_data_type(self.widths.wide.clone()))
     }
 
@@ -56,7 +57,7 @@ impl<T: ArrowPrimitiveType> Totals<T> {
         total: usize,
     ) -> Result<()> {
         if total > self.groups.capacity() {
-            // Doubling would be charged, and spilled for, long before it was used.
+            // Doubling the capacity would charge memory, and cause spills, long before that memory was used.
             self.groups.reserve_exact(total + total / 4 - self.groups.len());
         }
         self.groups.resize(total, Default::default());

@@ -1,4 +1,4 @@
-//! SUM and AVG that never wrap around.
+//! Implements SUM and AVG so that they never wrap around.
 //!
 //! Values add up in a type so wide that the order of the rows cannot matter, and only the final result
 //! is checked against its type. Cuboids store that wide sum, so they give the source's results and errors.
@@ -54,7 +54,7 @@ impl Total {
         Arc::new(Self { kind, signature: Signature::user_defined(Volatility::Immutable), aliases }.into())
     }
 
-    /// At least four billion values fit.
+    /// Returns the type in which values add up. It is wide enough for the sum of at least four billion of them.
     fn wide_type(&self, input: &DataType) -> DataType {
         match digits(input) {
             _ if self.kind == TotalKind::Merge => input.clone(),
@@ -92,7 +92,7 @@ pub(super) fn single_total(widths: Widths) -> Box<dyn Accumulator> {
 impl AggregateUDFImpl for Total {
     fn name(&self) -> &str {
         match self.kind {
-            // Not "sum": DataFusion splits a function of that name into a sum of narrowed sums.
+            // The name is not "sum", because DataFusion splits a function of that name into a sum of narrowed sums.
             TotalKind::Sum => "SUM",
             TotalKind::Average => "avg",
             TotalKind::Partial => "wide_sum",
@@ -179,13 +179,13 @@ impl AggregateUDFImpl for Total {
 /// Turns merged states into a result. Accumulators and cube queries share it.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub enum Finish {
-    /// From a value, to the type of its wide sums.
+    /// Widens a value to this type, which is that of its wide sums.
     Wide(DataType),
-    /// From a wide sum.
+    /// Narrows a wide sum to this result type.
     Sum(DataType),
-    /// From a wide sum and a count.
+    /// Divides a wide sum by a count, giving this result type.
     Average(DataType),
-    /// From a sum of counts, which is NULL when no row qualifies.
+    /// Turns a sum of counts, which is NULL when no row qualifies, into a count.
     Count,
 }
 
