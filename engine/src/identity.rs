@@ -1,6 +1,6 @@
-//! Which engine this is.
+//! Identifies an engine by its id, and by the share level, owner and subdomain that make its key.
 
-/// The row of `system.engine`.
+/// An engine's id and key, as `system.engine` shows them.
 pub struct Identity {
     pub id: String,
     pub share_level: String,

@@ -1,4 +1,4 @@
-//! A [`cubegate_protocol::Backend`] that executes SQL and builds cubes, on DataFusion.
+//! The engine is the [`cubegate_protocol::Backend`] that executes SQL and builds cubes, on DataFusion.
 
 mod access;
 mod background;

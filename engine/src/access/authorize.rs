@@ -1,4 +1,4 @@
-//! The rights that each change needs. The planner checks those for what a statement reads.
+//! Checks the rights that each change needs. The planner checks the rights for what a statement reads.
 
 use cubegate_base::error::{Result, bail, failure};
 use cubegate_conf::keys;
@@ -12,7 +12,8 @@ use cubegate_syntax::command::{AccessChange, CubeChange, TableChange, Write};
 
 use crate::context::StatementContext;
 
-/// Returns false if there is nothing to do: the statement has IF EXISTS, and for this user there is no such object.
+/// Checks that the user may make this change. Returns false if there is nothing to do: the statement has IF EXISTS, and
+/// for this user there is no such object.
 pub fn authorize(context: &StatementContext, write: &Write) -> Result<bool> {
     let rights = context.view.rights();
     let (table, cube) = (|name: &Name| Object::Table(name.clone()), |name: &Name| Object::Cube(name.clone()));
@@ -22,7 +23,8 @@ pub fn authorize(context: &StatementContext, write: &Write) -> Result<bool> {
         let is_there = context.view.catalog.id_of(context.rely_on(&object)).is_some() && rights.sees(&object);
         if if_exists && !is_there { Ok(false) } else { rights.require_owner(&object).map(|()| true) }
     };
-    // What it removes, and how many rows, would tell of those that are hidden.
+    // Rewriting needs the right to read the whole table. What it removes, and how many rows, would otherwise tell of
+    // the hidden rows.
     let rewriting = |name: &Name| {
         require_changeable(&name.database)?;
         require(Privilege::Insert, table(name)).and_then(|()| rights.require_whole(name))
@@ -97,7 +99,7 @@ pub fn authorize(context: &StatementContext, write: &Write) -> Result<bool> {
         }
         Write::Vacuum => rights.require_administrator("run VACUUM"),
         Write::Backup(_) => rights.require_administrator("run BACKUP"),
-        // It is checked once the export has been read.
+        // The rights for an import are checked once the export has been read.
         Write::ImportCube(_) => Ok(()),
         // A view would otherwise get the rights of whomever it is given to.
         Write::Access(object, AccessChange::Owner(_)) => {
@@ -118,7 +120,7 @@ pub fn require_creator(context: &StatementContext) -> Result<()> {
     Ok(())
 }
 
-/// For a new object of this name.
+/// Checks that the user may create an object of this name.
 pub fn require_place(context: &StatementContext, name: &Name) -> Result<()> {
     require_changeable(&name.database)?;
     context.operation.notes.note_use(Object::Table(name.clone()));

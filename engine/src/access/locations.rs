@@ -1,4 +1,4 @@
-//! The files that a user may name. They are judged where they really are, behind all links.
+//! Decides which files a user may name. A path is checked where it really leads, behind all links.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use cubegate_storage::catalog::{Content, Table};
 
 use crate::context::{EngineState, StatementContext};
 
-/// The same as [`source_path`], but not on a server.
+/// Returns the path as [`source_path`] does, but refuses one on S3 or HDFS.
 pub fn local_path(context: &StatementContext, location: &str) -> Result<PathBuf> {
     match source_path(context, location)? {
         path if is_remote(&path) => {
@@ -20,10 +20,10 @@ pub fn local_path(context: &StatementContext, location: &str) -> Result<PathBuf>
     }
 }
 
-/// The path that a statement names, if its user may.
+/// Returns the path that a statement names, if its user may name it.
 pub fn source_path(context: &StatementContext, location: &str) -> Result<PathBuf> {
-    let (path, allowed) =
-        (path_in(location), context.view.services.connectors.allowed_locations(&context.view.who));
+    let path = path_in(location);
+    let allowed = context.view.services.connectors.allowed_locations(&context.view.who);
     let is_allowed = |path: &PathBuf| {
         !is_remote(path) || allowed.iter().all(|allowed| allowed.require_within(path).is_ok())
     };
@@ -56,14 +56,14 @@ pub fn source_path(context: &StatementContext, location: &str) -> Result<PathBuf
     if climbs(path) { path.canonicalize().map_err(on_file("read", path)) } else { Ok(path.clone()) }
 }
 
-/// A table leaves out the hidden folders below its own.
+/// Whether a table at `real` would read a secret file. A table leaves out the hidden folders below its own.
 fn reaches_secret(engine: &EngineState, real: &Path) -> bool {
     let is_read = |rest: &Path| !rest.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
     let mut existing = engine.secret_files.iter().filter_map(|file| file.canonicalize().ok());
     existing.any(|file| file.strip_prefix(real).is_ok_and(is_read))
 }
 
-/// The same, for a folder that is to be written.
+/// Returns the local folder that a statement is to write, if its user may name it and no external table would read it.
 pub fn target_path(context: &StatementContext, location: &str) -> Result<PathBuf> {
     let path = local_path(context, location)?;
     if tables_at(context, &path).next().is_some() {

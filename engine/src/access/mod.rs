@@ -1,4 +1,4 @@
-//! The rights that each change needs, and the files that a statement may name.
+//! Checks the rights that each change needs, and the files that a statement may name.
 
 mod authorize;
 mod locations;

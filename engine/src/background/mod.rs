@@ -1,4 +1,4 @@
-//! What an engine does besides statements, for as long as it runs.
+//! Runs the periodic tasks that an engine has besides statements, for as long as it lives.
 
 mod schedule;
 
@@ -22,13 +22,15 @@ const HISTORY_CHECK: Duration = Duration::from_secs(2);
 
 const CACHE_CHECK: Duration = Duration::from_secs(60);
 
-/// These are quick and must be punctual, so they do not belong on the workers. They run until they are dropped.
+/// Runs the quick tasks that must be punctual, and so do not belong on the workers. They run until the future is
+/// dropped.
 pub async fn keep_watch(engine: Arc<EngineState>) {
-    let (mode, grace) =
-        (engine.settings.get(&keys::ENGINE_MODE), engine.settings.get(&keys::CLEANUP_GRACE).0);
-    let (mut monitor, own) = (JobMonitor::default(), engine.clone());
+    let mode = engine.settings.get(&keys::ENGINE_MODE);
+    let grace = engine.settings.get(&keys::CLEANUP_GRACE).0;
+    let mut monitor = JobMonitor::default();
+    let own = engine.clone();
     let jobs = every(own.log.pace(JOB_CHECK), "take over jobs", async move || {
-        // An engine that waits for its turn frees the jobs in its way, but leaves them to the job engine.
+        // An engine whose job is waiting frees the orphans that block it, but leaves them to the job engine.
         if mode == EngineMode::Job || !own.jobs.is_idle() {
             monitor.free_orphans(&own).await?;
         }
@@ -45,7 +47,8 @@ pub async fn keep_watch(engine: Arc<EngineState>) {
             Ok(())
         }
     });
-    let (mut assigner, own) = (PartitionAssigner::default(), engine.clone());
+    let mut assigner = PartitionAssigner::default();
+    let own = engine.clone();
     let receivers = async move {
         if matches!(mode, EngineMode::Job | EngineMode::Receiver) {
             every(own.log.pace(JOB_CHECK), "share out the streams", async move || assigner.attend(&own).await)
@@ -63,14 +66,17 @@ pub async fn keep_watch(engine: Arc<EngineState>) {
     tokio::join!(jobs, pins, history, receivers, cache);
 }
 
-/// The job engine's, on its workers.
+/// Runs the tasks that only the job engine has. They belong on its workers.
 pub async fn do_chores(engine: Arc<EngineState>) {
-    let (mut schedules, own) = (Schedules::default(), engine.clone());
+    let mut schedules = Schedules::default();
+    let own = engine.clone();
     let builds =
         every(SCHEDULE_CHECK, "start a scheduled build", async move || schedules.start_due(&own).await);
-    let (mut maintainers, own) = (StreamMaintainers::default(), engine.clone());
+    let mut maintainers = StreamMaintainers::default();
+    let own = engine.clone();
     let streams = every(JOB_CHECK, "keep the streams", async move || maintainers.attend(&own));
-    let (interval, own) = (engine.settings.get(&keys::SOURCE_REFRESH).0, engine.clone());
+    let interval = engine.settings.get(&keys::SOURCE_REFRESH).0;
+    let own = engine.clone();
     let mirrors =
         every(interval, "refresh the tables of a connection", async move || refresh_all(&own).await);
     let interval = engine.settings.get(&keys::CLEANUP_INTERVAL).0;

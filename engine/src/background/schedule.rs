@@ -14,7 +14,7 @@ use cubegate_storage::ids::CubeId;
 use crate::context::{EngineState, StatementContext};
 use crate::job;
 
-/// When each cube was last due.
+/// The time at which each cube was last due for a build.
 #[derive(Default)]
 pub struct Schedules(HashMap<CubeId, DateTime<Utc>>);
 
@@ -44,7 +44,7 @@ impl Schedules {
 
 async fn start(engine: &Arc<EngineState>, cube: &Arc<Cube>) -> Result<()> {
     let context = StatementContext::in_background(engine, &cube.origin.owner)?;
-    // If the cube cannot even be looked at, the job is what tells its owner so.
+    // If the cube's validity cannot even be checked, the job is what tells its owner so.
     match Validity::of_all_files(&context.cubes(), cube)
         .and_then(|validity| validity.status(context.view.started))
     {

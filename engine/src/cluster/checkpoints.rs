@@ -1,4 +1,5 @@
-//! Makes a canceled task stop. Ballista only stops waiting for it, while the task that writes its rows reads on.
+//! Puts checkpoints into Ballista's tasks, so that a canceled task stops. Ballista only stops waiting for it, while the
+//! task that writes its rows reads on.
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,7 +27,7 @@ pub struct CheckpointedTasks(pub DefaultExecutionEngine);
 #[derive(Debug)]
 struct Task(Arc<dyn QueryStageExecutor>, Arc<Work>);
 
-/// The steps below it count as this work. Ballista spawns the tasks that read them, so these inherit none.
+/// Makes the steps below it count as this `Work`. Ballista spawns the tasks that read them, so those inherit none.
 #[derive(Debug)]
 struct Within(Arc<Work>);
 
@@ -43,11 +44,11 @@ impl ExecutionEngine for CheckpointedTasks {
     ) -> Result<Arc<dyn QueryStageExecutor>> {
         let work = Work::new(None);
         // The last step must remain Ballista's own.
-        let leashed = plan.map_children(|steps| {
+        let checkpointed = plan.map_children(|steps| {
             Ok(Transformed::yes(Within(work.clone()).above(with_checkpoints(steps)?)))
         })?;
         let inner =
-            self.0.create_query_stage_exec(job, stage, task, outputs, leashed.data, folder, config)?;
+            self.0.create_query_stage_exec(job, stage, task, outputs, checkpointed.data, folder, config)?;
         Ok(Arc::new(Task(inner, work)))
     }
 }
@@ -91,7 +92,8 @@ impl Role for Within {
         partition: usize,
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (work, mut rows) = (self.0.clone(), self.0.enter(|| input.execute(partition, task))?);
+        let work = self.0.clone();
+        let mut rows = self.0.enter(|| input.execute(partition, task))?;
         let rows = futures::stream::poll_fn(move |context| work.enter(|| rows.poll_next_unpin(context)));
         Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), rows)))
     }

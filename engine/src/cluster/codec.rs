@@ -1,4 +1,4 @@
-//! Our own steps and functions in Ballista's messages.
+//! Encodes and decodes our own plan steps and functions in Ballista's messages.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 
 use super::portable::Portable;
 
-/// No message of Ballista's starts with a zero.
+/// The encoding of an [`Opaque`] step. No message of Ballista's starts with a zero.
 const OPAQUE: &[u8] = b"\0opaque";
 
 #[derive(Debug, Default)]

@@ -1,5 +1,5 @@
-//! The steps that give the same rows on Ballista. Others lose a part of their meaning in its messages, as a window its
-//! `FILTER`, or are not made to be cut into tasks, as an outer join without equal keys.
+//! Tells which plan steps give the same rows on Ballista. Others lose a part of their meaning in its messages, as a
+//! window loses its `FILTER`, or are not made to be cut into tasks, such as an outer join without equal keys.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -50,8 +50,8 @@ fn is_fit(step: &Plan) -> bool {
         aggregate.aggr_expr().iter().all(|call| call.order_bys().is_empty() && !call.is_reversed())
     } else if let Some(join) = step.downcast_ref::<HashJoinExec>() {
         !join.null_aware
-    } else if let Some(dealing) = step.downcast_ref::<RepartitionExec>() {
-        matches!(dealing.partitioning(), Partitioning::Hash(..)) && !dealing.preserve_order()
+    } else if let Some(repartition) = step.downcast_ref::<RepartitionExec>() {
+        matches!(repartition.partitioning(), Partitioning::Hash(..)) && !repartition.preserve_order()
     } else if let Some(windows) = step.downcast_ref::<BoundedWindowAggExec>() {
         windows.window_expr().iter().all(only_numbers_rows)
     } else {
@@ -72,7 +72,7 @@ fn has_limit(plan: &Plan) -> bool {
     plan.fetch().is_some() || plan.is::<GlobalLimitExec>() || plan.children().into_iter().any(has_limit)
 }
 
-/// The error says why the plan stays in the engine.
+/// Checks that Ballista can run the plan. The error says why the plan stays in the engine.
 pub fn require_fit(plan: &Plan) -> Result<(), String> {
     let inputs = plan.children();
     if inputs.is_empty() {

@@ -1,5 +1,5 @@
-//! Runs plans on Apache DataFusion Ballista. The engine makes the physical plan; Ballista cuts it into stages, schedules
-//! and shuffles them, and runs again what a dead executor has lost.
+//! Runs plans on Apache DataFusion Ballista. The engine makes the physical plan; Ballista cuts it into stages,
+//! schedules and shuffles them, and runs again what a dead executor has lost.
 
 mod checkpoints;
 mod codec;
@@ -28,10 +28,10 @@ use self::shipment::Shipment;
 use self::submit::{Ending, Scheduler};
 use crate::operation::Operation;
 
-/// Of a plan whose result is lost with an executor.
+/// How often a plan is tried if its result is lost with an executor.
 const ATTEMPTS: usize = 3;
 
-/// As one statement, or one step of a job, uses it.
+/// The cluster as one statement, or one step of a job, uses it.
 struct Cluster {
     compute: Arc<Compute>,
     /// The engine's settings.
@@ -39,7 +39,7 @@ struct Cluster {
     /// `cluster.minimum.size`, as the session has it.
     least_bytes: ByteSize,
     operation: Arc<Operation>,
-    /// Set for a job's steps.
+    /// The job's journal, if the plans are a job's steps.
     journal: Option<Journal>,
 }
 
@@ -95,7 +95,8 @@ impl Executor for Cluster {
         let Some(Shipment { steps, message }) = self.ship(&plan, mode).await? else {
             return self.compute.run(plan, mode).await;
         };
-        let (scheduler, mut attempts) = (Scheduler::of(&self.settings), 1..ATTEMPTS);
+        let scheduler = Scheduler::of(&self.settings);
+        let mut attempts = 1..ATTEMPTS;
         let cause = loop {
             match scheduler.run(message.clone(), steps.schema()).await? {
                 Ending::Failed(cause) => break cause,

@@ -45,7 +45,7 @@ static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(|| {
 
 #[derive(Serialize, Deserialize)]
 pub enum Portable {
-    /// Its place among the listed functions of its name.
+    /// The function's position among the listed functions of its name.
     Listed(usize),
     Builtin {
         dialect: SqlDialect,

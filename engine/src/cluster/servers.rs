@@ -1,4 +1,4 @@
-//! Ballista's scheduler and executor, knowing our functions and stores.
+//! Runs Ballista's scheduler and executor, set up with our functions and stores.
 
 use std::fs::File;
 use std::net::SocketAddr;
@@ -23,9 +23,9 @@ use super::checkpoints::CheckpointedTasks;
 use super::codec::Codec;
 use super::submit::LARGEST_MESSAGE;
 
-/// In seconds. Executors call once in each.
+/// The shortest timeout for an executor, in seconds. Executors send a heartbeat once a second.
 const SHORTEST_TIMEOUT: u64 = 6;
-/// For the results that no engine has freed.
+/// How long executors keep the results that no engine has freed.
 const RESULT_SECONDS: u64 = 86_400;
 const CLEANUP_SECONDS: u64 = 3600;
 
@@ -37,7 +37,7 @@ fn runtime() -> RuntimeEnvBuilder {
     RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(ObjectStores))
 }
 
-/// Runs until it is dropped. Executors report to it under the name `host`.
+/// Runs the scheduler until the future is dropped. Executors report to it under the name `host`.
 pub async fn serve_scheduler(
     listener: TcpListener,
     host: &str,

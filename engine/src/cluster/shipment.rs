@@ -27,7 +27,7 @@ pub struct Shipment {
 }
 
 impl Shipment {
-    /// Or why the plan stays in the engine.
+    /// Makes the physical plan and encodes it. The error says why the plan stays in the engine.
     pub(super) async fn of(cluster: &Cluster, plan: &LogicalPlan, mode: RunMode) -> Result<Self, String> {
         if cluster.operation.notes.is_concealed() {
             return Err("a row filter or a view guards its rows".to_owned());
@@ -49,7 +49,8 @@ impl Shipment {
     }
 }
 
-/// Ballista may spread a join over many tasks, although the steps above count on one.
+/// Gathers the output of each hash join that has one partition. Ballista may spread a join over many tasks, although
+/// the steps above count on one.
 fn gather_joins(plan: Plan) -> Result<Plan> {
     let gathered = plan.transform_up(|node| {
         match node.is::<HashJoinExec>() && node.output_partitioning().partition_count() == 1 {
@@ -60,9 +61,10 @@ fn gather_joins(plan: Plan) -> Result<Plan> {
     Ok(gathered?.data)
 }
 
-/// What cannot be read back here would fail on the scheduler.
+/// Encodes the plan and decodes it again, since what cannot be read back here would fail on the scheduler.
 fn encode(cluster: &Cluster, steps: &Plan) -> Result<Vec<u8>> {
-    let (codec, mut message) = (Codec::default(), Vec::new());
+    let codec = Codec::default();
+    let mut message = Vec::new();
     PhysicalPlanNode::try_from_physical_plan(steps.clone(), &codec)?.try_encode(&mut message)?;
     let task = cluster.compute.state().task_ctx();
     if !has_same_limits(

@@ -1,4 +1,5 @@
-//! One job on the scheduler. Ballista's own client would leave it running when its statement is canceled.
+//! Submits a job to the scheduler and fetches its result. Ballista's own client would leave the job running when its
+//! statement is canceled.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -22,7 +23,7 @@ use uuid::Uuid;
 
 pub const LARGEST_MESSAGE: usize = 256 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(25);
-/// Of Ballista's account of a failure.
+/// The most characters that are kept of Ballista's account of a failure.
 const LONGEST_CAUSE: usize = 500;
 
 #[derive(Clone)]
@@ -37,7 +38,7 @@ pub enum Ending {
     Failed(String),
 }
 
-/// Dropping it cancels the job, and frees what executors hold of it.
+/// A job on the scheduler. Dropping this cancels the job, and frees what executors hold of it.
 struct Job {
     client: SchedulerGrpcClient<Channel>,
     session_id: String,
@@ -79,8 +80,8 @@ impl Scheduler {
             .map_err(|cause| format!("the scheduler cannot be reached ({cause})"))?
             .max_encoding_message_size(LARGEST_MESSAGE)
             .max_decoding_message_size(LARGEST_MESSAGE);
-        let (session_id, key) =
-            (Uuid::new_v4().to_string(), "datafusion.execution.target_partitions".to_owned());
+        let session_id = Uuid::new_v4().to_string();
+        let key = "datafusion.execution.target_partitions".to_owned();
         let mut request = tonic::Request::new(ExecuteQueryParams {
             query: Some(execute_query_params::Query::PhysicalPlan(plan)),
             settings: vec![KeyValuePair { key, value: Some(self.partitions.to_string()) }],
@@ -98,12 +99,12 @@ impl Scheduler {
 }
 
 impl Job {
-    /// The outer error is the scheduler's, and the inner one the job's.
+    /// Waits for the job to end. The outer error is the scheduler's, and the inner one the job's.
     async fn outcome(&mut self) -> Result<Result<Vec<PartitionLocation>, String>, String> {
         let mut last_known = Instant::now();
         loop {
-            let question = self.client.get_job_status(GetJobStatusParams { job_id: self.id.clone() });
-            let status = within(self.timeout, question).await?.into_inner().status.and_then(|it| it.status);
+            let request = self.client.get_job_status(GetJobStatusParams { job_id: self.id.clone() });
+            let status = within(self.timeout, request).await?.into_inner().status.and_then(|it| it.status);
             let outcome = match status {
                 Some(job_status::Status::Successful(job)) => Some(Ok(job.partition_location)),
                 Some(job_status::Status::Failed(job)) => Some(Err(job.error)),
@@ -130,8 +131,9 @@ impl Job {
         builder.spawn(async move {
             let job = self;
             for result in results {
-                let (layout, executor) = (result.layout(), result.executor_meta.unwrap_or_default());
-                // As a conflict, it makes a build start its step again.
+                let layout = result.layout();
+                let executor = result.executor_meta.unwrap_or_default();
+                // The error is a conflict, so that a build starts its step again.
                 let lost = |cause| {
                     failure!(
                         Conflict,

@@ -1,4 +1,4 @@
-//! How a statement changes the warehouse: by drafts, and then one commit.
+//! A statement changes the warehouse by writing drafts, and then making one commit.
 
 use chrono::Utc;
 use cubegate_base::error::{Result, bail};
@@ -10,7 +10,8 @@ use cubegate_storage::warehouse::{Area, Draft};
 use super::StatementContext;
 
 impl StatementContext {
-    /// The statement's commits then fail if the name has come to mean another object.
+    /// Notes that the statement was allowed because of this object. Its commits then fail if the name has come to mean
+    /// another object.
     pub fn rely_on<'a>(&self, object: &'a Object) -> &'a Object {
         self.view.notes.note_use(object);
         if !self.view.who.is_administrator {
@@ -29,7 +30,7 @@ impl StatementContext {
             .commit(drafts, |catalog| self.require_same_objects(catalog).and_then(|()| decide(catalog)))
     }
 
-    /// The same for a change to the rows of one table, which waits in the session's transaction if there is one.
+    /// Commits a change to the rows of one table, or leaves it waiting in the session's transaction if there is one.
     pub fn write(
         &self,
         table: &Table,
@@ -57,7 +58,7 @@ impl StatementContext {
         self.engine.warehouse.draft(area, self.view.catalog.version)
     }
 
-    /// For an object that this statement creates.
+    /// Returns the origin for an object that this statement creates.
     pub fn origin(&self) -> Origin {
         Origin { id: ObjectId::random(), owner: self.session.user.to_string(), created: Utc::now() }
     }

@@ -1,4 +1,4 @@
-//! The jobs that this engine holds.
+//! Keeps track of the jobs that this engine holds.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -15,13 +15,13 @@ pub struct Jobs {
     /// The runtime that serves the network. Leases are kept there, since the workers can all be busy.
     pub network: Handle,
     pub workers: Handle,
-    /// By their leases. A job that has failed has its error here until that could be committed.
+    /// The held jobs, by their leases. A job that has failed has its error here until that could be committed.
     pub held: DashMap<LeaseId, Option<Error>>,
     /// Fires when this engine has changed a job, so that nobody here waits for the next look at the catalog.
     pub news: watch::Sender<()>,
     /// Each call of the webhook holds a reference while it lasts.
     pub announcements: Arc<()>,
-    /// Set when the engine stops. Its jobs are then left for another.
+    /// Whether the engine is stopping. Its jobs are then left for another engine.
     pub is_stopping: AtomicBool,
 }
 

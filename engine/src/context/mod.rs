@@ -1,4 +1,5 @@
-//! A statement in an engine. It hands each lower layer the part of it which that layer needs.
+//! A [`StatementContext`] is all that a statement works with. It hands each lower layer the part which that layer
+//! needs.
 
 mod changes;
 mod jobs;
@@ -42,9 +43,9 @@ pub struct StatementContext {
     /// The session's state as of the statement's start, with the statement's own settings on top.
     pub state: Arc<SessionState>,
     pub view: Arc<StatementView>,
-    /// Set for a job's steps.
+    /// The job, if this context is for one of its steps.
     pub job: Option<JobId>,
-    /// Set for a statement that writes, since stale rows of a cube would then last.
+    /// Whether a cube must not answer with stale rows. A statement that writes sets this, since they would then last.
     pub needs_exact_rows: bool,
     /// The objects by which the statement was allowed, with their ids.
     relied_on: Arc<Mutex<Vec<Identified>>>,
@@ -111,7 +112,7 @@ fn sql_setting_of(state: &SessionState) -> SqlSetting {
 }
 
 impl StatementContext {
-    /// The session's state, with the statement's own settings on top.
+    /// Returns the session's state, with the statement's own settings on top.
     pub fn state_for(session: &Session, statement: &Statement) -> Result<SessionState> {
         let mut state = session.current();
         for (key, value) in &statement.settings {
@@ -124,7 +125,8 @@ impl StatementContext {
         Self::with_lifetime(engine, operation, statement, Duration::ZERO)
     }
 
-    /// For a client's statement, which may be a query. If it is not, it goes on with [`StatementContext::afresh`].
+    /// Makes the context of a client's statement, which may be a query and so may use a recent catalog and listings.
+    /// Any other statement goes on with [`StatementContext::afresh`].
     pub fn for_client(
         engine: Arc<EngineState>,
         operation: Arc<Operation>,
@@ -135,7 +137,7 @@ impl StatementContext {
         Self::with_lifetime(engine, operation, statement, lifetime)
     }
 
-    /// For work that no client waits for.
+    /// Makes a context for work that no client waits for.
     pub fn in_background(engine: &Arc<EngineState>, user: &str) -> Result<Self> {
         let session = Session::of_engine(User::new(user).map_err(wrap)?, engine.settings.clone());
         let (operation, _) = Operation::new(Uuid::new_v4(), Arc::new(session), "", None);
@@ -179,12 +181,12 @@ impl StatementContext {
         }))
     }
 
-    /// The statement as of now, or None if its catalog and listings are fresh already.
+    /// Returns the context as of now, or None if its catalog and listings are fresh already.
     pub fn afresh(&self) -> Result<Option<Self>> {
         (!self.view.listing_lifetime.is_zero()).then(|| self.renewed(|_| ())).transpose()
     }
 
-    /// The same statement as of now, once `change` has been made to its state.
+    /// Returns the statement's context as of now, once `change` has been made to its state.
     pub fn renewed(&self, change: impl FnOnce(&mut SessionState)) -> Result<Self> {
         let mut state = SessionState::clone(&self.state);
         change(&mut state);
@@ -197,7 +199,7 @@ impl StatementContext {
         Ok(self.with(state.into(), view))
     }
 
-    /// The same statement with a setting that its session does not have.
+    /// Returns the statement's context with a setting that its session does not have.
     pub fn with_setting<T: Value>(&self, key: &Setting<T>, value: &str) -> Result<Self> {
         let mut state = SessionState::clone(&self.state);
         state.settings.impose(key, value).map_err(invalid_setting)?;
@@ -205,12 +207,12 @@ impl StatementContext {
             .with(state.into(), StatementView { opened: Arc::default(), ..StatementView::clone(&self.view) }))
     }
 
-    /// Streams then have only their stored events, and no broker is asked.
+    /// Returns a context in which streams have only their stored events, so that no broker is asked.
     pub fn without_tails(&self) -> Result<Self> {
         self.with_setting(&keys::STREAM_TAIL, "false")
     }
 
-    /// The same statement's view of another catalog.
+    /// Returns the statement's context with a view of another catalog.
     pub fn with_catalog(&self, catalog: Catalog) -> Self {
         self.with(self.state.clone(), self.view.with_catalog(catalog.into()))
     }

@@ -1,4 +1,4 @@
-//! The parts of an engine that all of its statements share.
+//! [`EngineState`] holds the parts of an engine that all of its statements share.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ use crate::session::Initialization;
 pub struct EngineState {
     pub identity: Identity,
     pub started: DateTime<Utc>,
-    /// With the overlay of the engine's owner.
+    /// The settings, with the values of the engine's owner on top.
     pub settings: Settings,
     pub warehouse: Warehouse,
     pub log: Arc<CatalogLog>,
@@ -50,6 +50,6 @@ pub struct EngineState {
 
     pub secret_files: Vec<PathBuf>,
     pub admission: Admission,
-    /// Set if another server runs this engine's statements.
+    /// The other server that runs this engine's statements, if there is one.
     pub foreign: Option<ForeignServer>,
 }

@@ -1,3 +1,6 @@
+//! Implements [`Backend`] for the engine: the calls by which a gateway opens sessions, runs statements and fetches
+//! rows.
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -65,7 +68,7 @@ impl Backend for Engine {
             prepare_session(self.shared.clone(), session.clone(), request, is_first || is_starting);
         let settings = session.settings();
         if !is_starting && settings.get(&keys::SESSION_SQL).is_empty() && self.shared.foreign.is_none() {
-            // It takes no time, while the compute threads may all be busy.
+            // This initialization takes no time, so it runs here: the compute threads may all be busy.
             initialization.await;
         } else {
             self.threads_of(&session).spawn(initialization);
@@ -117,8 +120,10 @@ impl Backend for Engine {
         );
         producer.max_rows = statement.max_rows.map_or(u64::MAX, |rows| rows.max(1));
         self.sessions.add_operation(operation.clone())?;
-        let (shared, clock, threads) = (self.shared.clone(), Instant::now(), self.threads_of(&session));
-        // At this level, so that warnings keep the ids whatever log.level is.
+        let shared = self.shared.clone();
+        let clock = Instant::now();
+        let threads = self.threads_of(&session);
+        // The span has the error level, so that warnings keep the ids whatever log.level is.
         let ids = tracing::error_span!("statement", operation = %handle.id, session = %session.id);
         let run = async move {
             operation.record_start(&shared.audit, &statement.sql);

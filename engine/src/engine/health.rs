@@ -1,4 +1,4 @@
-//! What a gateway's readiness probe asks of the storage.
+//! Checks the storage for a gateway's readiness probe.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use cubegate_storage::store::{Stores, is_on_s3};
 use cubegate_storage::warehouse::Warehouse;
 use nix::sys::statvfs::statvfs;
 
-/// With less, hardly any write succeeds.
+/// The fewest free bytes that a disk must have. With less, hardly any write succeeds.
 const LEAST_ROOM: u64 = 1 << 20;
 
 /// Reads the catalog as a starting engine would. Its errors name no path, since anybody may see them.

@@ -50,22 +50,22 @@ const EXPIRY_CHECK: Duration = Duration::from_millis(500);
 pub struct EngineSetup {
     pub identity: Identity,
     pub secret: Secret,
-    /// With the owner's values on top. Each session has its own user's instead.
+    /// The settings, with the owner's values on top. Each session has its own user's values instead.
     pub settings: Settings,
     pub warehouse: PathBuf,
     /// The storage tiers' locations, by name.
     pub tiers: BTreeMap<String, PathBuf>,
-    /// For the leases of jobs.
+    /// The registry that holds the leases of jobs.
     pub registry: Arc<dyn Registry>,
-    /// For spilling. It is locked while the engine runs, and removed when it stops.
+    /// The folder for spilling. It is locked while the engine runs, and removed when it stops.
     pub scratch: PathBuf,
     pub directory: Arc<Directory>,
     pub audit: Audit,
-    /// What only administrators may name.
+    /// The paths that only administrators may name.
     pub private_paths: Vec<PathBuf>,
-    /// What nobody may name.
+    /// The files that nobody may name.
     pub secret_files: Vec<PathBuf>,
-    /// Set if another server is to run its statements.
+    /// The other server that is to run the engine's statements, if there is one.
     pub foreign: Option<ForeignServer>,
 }
 
@@ -80,8 +80,8 @@ pub struct Engine {
     _scratch_lock: File,
 }
 
-/// The id that tells a warehouse from all others. Asking creates the warehouse if it is missing, and fails if its
-/// store is not fit for one.
+/// Returns the id that tells a warehouse from all others. Asking creates the warehouse if it is missing, and fails if
+/// its store is not fit for one.
 pub fn warehouse_id(root: &Path) -> Result<String> {
     Warehouse::open(root, Stores::default())
         .and_then(|warehouse| warehouse.require_conditional_writes().and_then(|()| warehouse.id()))
@@ -90,7 +90,7 @@ pub fn warehouse_id(root: &Path) -> Result<String> {
 }
 
 impl Engine {
-    /// It returns without waiting for the initial SQL.
+    /// Starts the engine, and returns without waiting for the initial SQL.
     pub fn open(setup: EngineSetup) -> Result<Self> {
         Self::assemble(setup).map_err(|error| for_client(&error))
     }
@@ -122,7 +122,8 @@ impl Engine {
         let folder = std::fs::create_dir_all(&scratch).and_then(|()| File::open(&scratch));
         let _scratch_lock =
             folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(on_file("create", &scratch))?;
-        let (memory, scratch_size) = (settings.get(&keys::ENGINE_MEMORY), settings.get(&keys::SCRATCH_SIZE));
+        let memory = settings.get(&keys::ENGINE_MEMORY);
+        let scratch_size = settings.get(&keys::SCRATCH_SIZE);
         let compute = Compute::new(memory.as_u64(), threads, (&scratch, scratch_size.as_u64()))?
             .with_cluster_partitions(settings.get(&keys::CLUSTER_PARTITIONS).get().into());
         let compute = Arc::new(compute);
@@ -178,7 +179,7 @@ impl Engine {
         });
         let initialization = prepare_engine(shared.clone(), Arc::new(own_session));
         if settings.get(&keys::ENGINE_SQL).is_empty() && shared.foreign.is_none() {
-            // It has nothing to wait for, and the first login then finds the engine ready.
+            // This initialization has nothing to wait for, and the first login then finds the engine ready.
             initialization.now_or_never();
         } else {
             runtime.spawn(initialization);
@@ -197,7 +198,7 @@ impl Engine {
         self.shared.initialization.follow(|_| ()).await
     }
 
-    /// Completes if the server that it has started ends.
+    /// Completes if the foreign server that the engine has started ends.
     pub async fn orphaned(&self) {
         match (self.started().await, &self.shared.foreign) {
             (Ok(()), Some(server)) => server.ended().await,

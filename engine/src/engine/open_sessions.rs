@@ -1,4 +1,4 @@
-//! An engine's open sessions and operations, and whether it takes more.
+//! Keeps an engine's open sessions and operations, and decides whether it takes more.
 
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU16;
@@ -22,9 +22,9 @@ pub struct Sessions(Mutex<Open>);
 struct Open {
     sessions: HashMap<Uuid, Arc<Session>>,
     operations: HashMap<Uuid, Arc<Operation>>,
-    /// Those that were closed while they ran. They are listed until they have stopped.
+    /// The operations that were closed while they ran. They are listed until they have stopped.
     stopping: Vec<Weak<Operation>>,
-    /// By the ids of both.
+    /// The ticket that counts each session and operation against its user's limit, by its id.
     tickets: HashMap<Uuid, Ticket<(User, &'static str)>>,
     tally: Tally<(User, &'static str)>,
     is_draining: bool,
@@ -60,7 +60,9 @@ impl Open {
         what: &'static str,
         limit: &Setting<NonZeroU16>,
     ) -> Result<()> {
-        let (user, key, most) = (&session.user, limit.declared.key, session.settings().get(limit));
+        let user = &session.user;
+        let key = limit.declared.key;
+        let most = session.settings().get(limit);
         let full =
             || ErrorKind::Exhausted.error(format!("user {user} has too many open {what}: {key} is {most}"));
         self.tickets.insert(id, self.tally.take(&(user.clone(), what), most.get().into()).ok_or_else(full)?);
@@ -100,7 +102,7 @@ impl Sessions {
         }))
     }
 
-    /// Returns whether it is the engine's first.
+    /// Adds a session, and returns whether it is the engine's first.
     pub(crate) fn admit(&self, session: Arc<Session>) -> Result<bool> {
         let mut open = self.0.lock();
         if open.is_draining {
@@ -111,7 +113,8 @@ impl Sessions {
         Ok(!std::mem::replace(&mut open.has_served, true))
     }
 
-    /// A signature does not show whose it is, since REST has none and its gateway signs the ids that it is given.
+    /// Finds a session of this login. A handle's signature does not show whose it is, since REST's handles have none
+    /// and the gateway signs the ids that it is given.
     pub(crate) fn session(&self, id: Uuid, login: &User) -> Result<Arc<Session>> {
         self.0
             .lock()
@@ -148,7 +151,7 @@ impl Sessions {
     }
 
     pub(crate) fn close_operation(&self, id: Uuid) {
-        // Its rows are freed after the lock.
+        // The operation's rows are freed after the lock is released.
         let _closed = self.0.lock().close_operation(id);
     }
 
@@ -194,27 +197,28 @@ impl Sessions {
         self.0.lock().operations.values().filter(|it| wanted(it)).map(|it| it.report()).collect()
     }
 
-    /// With those that are closed, but have not yet stopped.
+    /// Reports all operations, including those that are closed but have not yet stopped.
     pub(crate) fn report_all_operations(&self) -> Vec<OperationReport> {
         let open = self.0.lock();
         let stopping = open.stopping.iter().filter_map(Weak::upgrade).filter(|it| it.is_running());
         open.operations.values().cloned().chain(stopping).map(|it| it.report()).collect()
     }
 
-    /// The sessions, and the statements that run.
+    /// Counts the sessions and the running statements.
     pub(crate) fn counts(&self) -> (usize, usize) {
         let open = self.0.lock();
         (open.sessions.len(), open.operations.values().filter(|it| it.is_running()).count())
     }
 
-    /// None if there is a session, or the login that launched the engine may still come.
+    /// Returns how long the engine has been without a session. Returns None if it has one, or if the login that
+    /// launched the engine may still come.
     pub(crate) fn vacant_for(&self) -> Option<Duration> {
         let open = self.0.lock();
         let since = open.vacated.elapsed();
         (open.sessions.is_empty() && (open.has_served || since > FIRST_LOGIN_WAIT)).then_some(since)
     }
 
-    /// The ids of those that hold sessions' connections.
+    /// Returns the ids of the gateways that hold sessions' connections.
     pub fn gateways(&self) -> HashSet<String> {
         let open = self.0.lock();
         open.sessions
@@ -224,7 +228,8 @@ impl Sessions {
             .collect()
     }
 
-    /// Closes the sessions of a gateway that has ended, unless they have been called within `grace`, and so by another.
+    /// Closes the sessions of a gateway that has ended. A session that was called within `grace` has moved to another
+    /// gateway, and stays.
     pub fn close_orphans(&self, gateway: &str, grace: Duration) {
         let mut open = self.0.lock();
         let orphans = open.sessions.values().filter(|it| *it.opening.gateway.lock() == gateway);

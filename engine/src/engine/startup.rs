@@ -1,4 +1,4 @@
-//! The initial SQL of an engine and of each session. Statements wait for it, and get its log.
+//! Initializes an engine and each session by running their initial SQL. Statements wait for that, and get its log.
 
 use std::sync::Arc;
 
@@ -19,9 +19,10 @@ use crate::operation::Operation;
 use crate::session::Session;
 use crate::statement::execute;
 
-/// `session` is the engine's own, and no client's.
+/// Runs the engine's initial SQL, or starts its foreign server. `session` is the engine's own, and no client's.
 pub async fn prepare_engine(engine: Arc<EngineState>, session: Arc<Session>) {
-    let (identity, script) = (&engine.identity, session.settings().get(&keys::ENGINE_SQL));
+    let identity = &engine.identity;
+    let script = session.settings().get(&keys::ENGINE_SQL);
     let log = |line: String| {
         tracing::info!("{line}");
         engine.initialization.log(line);
@@ -53,7 +54,8 @@ pub async fn prepare_session(
     request: OpenSession,
     hears_launch: bool,
 ) {
-    let (initialization, mut heard) = (&session.initialization, 0);
+    let initialization = &session.initialization;
+    let mut heard = 0;
     let prepare = async {
         let pass_on = |lines: &[String]| {
             let news = &lines[std::mem::replace(&mut heard, lines.len())..];
@@ -67,8 +69,8 @@ pub async fn prepare_session(
                 opened.map_err(|error| for_client(&about(&format!("engine.type {}", server.name), error)))?;
             session.foreign.get_or_init(|| opened);
         } else {
-            let (who, database) =
-                (&engine.directory.principal(&session.user).await?, Object::Database(state.database));
+            let who = &engine.directory.principal(&session.user).await?;
+            let database = Object::Database(state.database);
             let is_visible =
                 |catalog: Arc<Catalog>| Rights { catalog: &catalog, who }.require_visible(&database);
             engine.log.current().and_then(is_visible).map_err(|error| for_client(&error))?;
@@ -104,7 +106,8 @@ async fn run_script(
         Ok(())
     };
     // A client's own initial SQL gets no more time than its queries.
-    let (settings, is_clients) = (session.settings(), key == keys::SESSION_SQL.declared.key);
+    let settings = session.settings();
+    let is_clients = key == keys::SESSION_SQL.declared.key;
     let cap = Some(settings.get(&keys::QUERY_TIMEOUT)).filter(|cap| is_clients && !cap.is_zero());
     let timeout = Some(settings.get(&keys::ENGINE_LAUNCH_TIMEOUT)).filter(|limit| !limit.is_zero());
     let timeout = timeout.into_iter().chain(cap).min().unwrap_or(std::time::Duration::MAX);
@@ -115,8 +118,8 @@ async fn run_script(
 }
 
 async fn run(engine: &Arc<EngineState>, session: &Arc<Session>, sql: &str) -> Result<()> {
-    let ((operation, _), clock) =
-        (Operation::new(Uuid::new_v4(), session.clone(), sql, None), std::time::Instant::now());
+    let (operation, _) = Operation::new(Uuid::new_v4(), session.clone(), sql, None);
+    let clock = std::time::Instant::now();
     operation.record_start(&engine.audit, sql);
     let work = async {
         let _permit = engine.admission.take(session, false).await?;

@@ -1,5 +1,5 @@
-//! An engine in front of another server that speaks HiveServer2. It keeps sessions, handles and limits as any engine
-//! does, and passes statements on.
+//! Lets an engine stand in front of another server that speaks HiveServer2. The engine keeps sessions, handles and
+//! limits as any engine does, and passes statements on.
 
 mod process;
 mod session;
@@ -18,11 +18,11 @@ use self::process::Process;
 use crate::identity::Identity;
 
 pub struct ForeignServer {
-    /// Of its type.
+    /// The name of the server's `engine.type`.
     pub name: String,
     address: String,
     password: String,
-    /// Empty if somebody else runs it.
+    /// The command that starts the server. It is empty if somebody else runs the server.
     command: Vec<OsString>,
     process: OnceLock<Process>,
 }
@@ -47,7 +47,7 @@ impl ForeignServer {
         Ok(Self { name: name.to_owned(), address, password, command, process: OnceLock::new() })
     }
 
-    /// Runs its command in `folder`, and waits for its port.
+    /// Runs the server's command in `folder`, and waits until its port is open.
     pub(crate) async fn start(&self, folder: &Path, timeout: std::time::Duration) -> Result<()> {
         let [program, arguments @ ..] = &self.command[..] else { return Ok(()) };
         let failed =

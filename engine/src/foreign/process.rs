@@ -1,4 +1,4 @@
-//! A server's process, which does not outlive this one.
+//! Runs a foreign server's process so that it does not outlive this one.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::process::{ChildStdin, Command};
 use tokio::sync::watch;
 
-/// It ends its whole process group once its input closes, as that does even if this process is killed.
+/// A script that ends its whole process group once its input closes. The input closes even if this process is killed.
 const GUARD: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 4; kill -KILL 0";
 const STOP_WAIT: Duration = Duration::from_secs(5);
 
@@ -42,7 +42,7 @@ impl Process {
         Ok(Self { lifeline: guard.stdin.take().into(), status })
     }
 
-    /// Says how.
+    /// Waits for the server to end, and returns its exit status as text.
     pub async fn ended(&self) -> String {
         let mut status = self.status.clone();
         status.wait_for(Option::is_some).await.ok().and_then(|it| it.clone()).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! The counterpart of one of our sessions on the other server.
+//! Passes a session's statements on to its counterpart on the foreign server.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,28 +20,28 @@ use futures::{TryStreamExt, stream};
 use super::ForeignServer;
 
 const PAGE_ROWS: usize = 10_000;
-/// For a server that answers at once whether or not the statement has ended.
+/// The pause between status calls, for a server that answers at once whether or not the statement has ended.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 const LOG_PAGE: Fetch = Fetch::next(1000);
 
-/// The server closes it when this is dropped, since its connection then ends.
+/// A session on the foreign server. The server closes it when this is dropped, since its connection then ends.
 pub struct ForeignSession {
     client: Client,
     user: User,
     handle: SessionHandle,
 }
 
-/// It is canceled and closed when this is dropped.
+/// An operation on the foreign server, which is canceled and closed when this is dropped.
 struct ForeignOperation(Arc<ForeignSession>, OperationHandle);
 
-/// The threads that compute have no sockets.
+/// Makes a call on the network threads, since the threads that compute have no sockets.
 async fn call<T: Send + 'static>(work: impl Future<Output = Result<T, Error>> + Send + 'static) -> Result<T> {
     let outcome = network::spawn(work).await.map_err(|cause| failure!(Internal, "{cause}"))?;
     outcome.map_err(|Error { kind, message }| {
         let kind = match kind {
-            // It would be taken for this engine's failure.
+            // Unavailable would be taken for this engine's failure.
             ErrorKind::Unavailable => ErrorKind::Storage,
-            // That stands for any SQLSTATE that is not ours.
+            // Internal stands for any SQLSTATE that is not ours.
             ErrorKind::Internal => ErrorKind::Invalid,
             other => other,
         };
@@ -77,7 +77,7 @@ impl ForeignSession {
     }
 
     pub async fn answer(self: &Arc<Self>, view: &StatementView, request: Request) -> Result<Outcome> {
-        let (session, own) = (self.clone(), view.notes.clone());
+        let (session, notes) = (self.clone(), view.notes.clone());
         let (operation, schema, affected_rows) = call(async move {
             let Self { client, user, handle } = &*session;
             let operation =
@@ -86,7 +86,7 @@ impl ForeignSession {
                 let status = client.status(user, operation.1, Duration::from_secs(1)).await?;
                 // A server may keep no log.
                 let lines = client.fetch_log(user, operation.1, LOG_PAGE).await.unwrap_or_default();
-                lines.into_iter().for_each(|line| own.log(line));
+                lines.into_iter().for_each(|line| notes.log(line));
                 match status.state {
                     State::Running => tokio::time::sleep(LOOK_INTERVAL).await,
                     State::Failed(error) => return Err(error),

@@ -1,4 +1,4 @@
-//! Runs what must be done again and again.
+//! Runs background work: chores that repeat, and calls that block.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ pub async fn off_the_workers<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?
 }
 
-/// A failure is logged once, for as long as it stays the same.
+/// Runs a chore for ever, with `interval` before each run. A failure is logged once, for as long as it stays the same.
 pub async fn every(interval: Duration, chore: &str, mut run: impl AsyncFnMut() -> Result<()>) {
     let mut last = None;
     loop {

@@ -1,4 +1,4 @@
-//! What statements do with jobs: submit, follow, pause, resume and cancel them.
+//! Lets statements submit, follow, pause, resume and cancel jobs.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -17,7 +17,7 @@ use crate::context::{EngineState, StatementContext};
 
 const MOST_WAITING: usize = 1000;
 
-/// A lease, unless this engine leaves its jobs to the job engine.
+/// Takes a lease for a job, unless this engine leaves its jobs to the job engine.
 pub async fn hold(engine: &Arc<EngineState>) -> Result<Option<Hold>> {
     match engine.settings.get(&keys::ENGINE_MODE) {
         EngineMode::Query | EngineMode::Receiver => Ok(None),
@@ -29,7 +29,7 @@ pub fn is_busy(catalog: &Catalog, cube: &Cube) -> bool {
     catalog.jobs().any(|job| job.cube_id == cube.id() && !job.state.has_ended())
 }
 
-/// The change that adds a job.
+/// Returns the change that adds a job.
 pub fn submission(
     catalog: &Catalog,
     cube: &Cube,
@@ -87,8 +87,10 @@ impl Drop for Waiting<'_> {
 /// Shows the job's log and progress as the statement's own, until it ends.
 pub async fn follow(context: &StatementContext, id: JobId) -> Result<()> {
     let (engine, operation) = (&context.engine, &context.operation);
-    let (journal, mut waiting) = (Journal::of(&engine.warehouse, id), Waiting(engine, Some(id)));
-    let (mut news, mut offset) = (engine.jobs.news.subscribe(), 0);
+    let journal = Journal::of(&engine.warehouse, id);
+    let mut waiting = Waiting(engine, Some(id));
+    let mut news = engine.jobs.news.subscribe();
+    let mut offset = 0;
     operation.stand_aside();
     loop {
         let job = engine.log.current()?.job(id)?.clone();
@@ -122,7 +124,7 @@ fn canceling(catalog: &Catalog, job: &Job) -> Vec<Change> {
     }
 }
 
-/// For the commit that drops or purges a cube.
+/// Returns the changes that cancel a cube's jobs, for the commit that drops or purges the cube.
 pub fn cancel_all(catalog: &Catalog, cube: &Cube) -> Vec<Change> {
     catalog.jobs().filter(|job| job.cube_id == cube.id()).flat_map(|job| canceling(catalog, job)).collect()
 }

@@ -1,4 +1,4 @@
-//! Holding one job: waiting for its turn, running it, showing signs of life, and recording its end.
+//! Holds one job under a lease: waits until it may start, runs it, shows signs of life, and records its end.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::context::EngineState;
 
 /// How often the catalog is looked at for other engines' changes.
 pub const LOOK_INTERVAL: Duration = Duration::from_millis(100);
-/// Of jobs that have ended.
+/// The most jobs that the catalog keeps after they have ended.
 const MOST_KEPT: usize = 500;
 
 /// A lease, taken before the commit that names it so that nobody takes its job for an orphan.
@@ -35,7 +35,8 @@ pub struct Hold {
 
 impl Hold {
     pub async fn take(engine: &Arc<EngineState>) -> Result<Self> {
-        let (id, registry) = (LeaseId::random(), engine.jobs.registry.clone());
+        let id = LeaseId::random();
+        let registry = engine.jobs.registry.clone();
         let register =
             async move { registry.register(&Space::Jobs, &Entry::new(id.to_string(), String::new())).await };
         let lease = AbortOnDropHandle::new(engine.jobs.network.spawn(register))
@@ -61,9 +62,10 @@ impl Hold {
         });
     }
 
-    /// Returns when the job was paused, canceled or taken over.
+    /// Shows signs of life, and returns when the job has been paused, canceled or taken over.
     async fn keep(&self, job: JobId, journal: &Journal) {
-        let (engine, mut news) = (&self.engine, self.engine.jobs.news.subscribe());
+        let engine = &self.engine;
+        let mut news = self.engine.jobs.news.subscribe();
         let interval = (engine.settings.get(&keys::JOB_LEASE).0 / 10).min(5 * engine.log.pace(LOOK_INTERVAL));
         let is_held = |catalog: Arc<Catalog>| catalog.job(job).is_ok_and(|job| job.holder == Some(self.id));
         while engine.log.current().map_or(true, is_held) {
@@ -76,7 +78,8 @@ impl Hold {
         let job = self.start(id, journal).await.map_err(|error| for_client(&error))?;
         journal
             .log(&format!("Job {id} runs in engine {}, attempt {}", self.engine.identity.id, job.attempts));
-        let (engine, work) = (self.engine.clone(), Work::new(None));
+        let engine = self.engine.clone();
+        let work = Work::new(None);
         let steps = contain_panic(async move {
             Box::pin(carry_out(engine, job)).await.map_err(|error| for_client(&error))
         });
@@ -89,7 +92,9 @@ impl Hold {
     }
 
     async fn start(&self, id: JobId, journal: &Journal) -> Result<Job> {
-        let (engine, mut news, mut told) = (&self.engine, self.engine.jobs.news.subscribe(), None);
+        let engine = &self.engine;
+        let mut news = self.engine.jobs.news.subscribe();
+        let mut told = None;
         let most = usize::from(engine.settings.get(&keys::MOST_JOBS).get());
         // One tenant's builds must not keep all others' waiting.
         let share = if engine.directory.enforces_rights { (most - 1).max(1) } else { most };
@@ -117,9 +122,10 @@ impl Hold {
         }
     }
 
-    /// It keeps trying, since the disk may be full.
+    /// Records the job's end, and keeps trying if that fails, since the disk may be full.
     async fn finish(&self, id: JobId, outcome: cubegate_protocol::Result<()>) {
-        let (engine, error) = (&self.engine, outcome.err());
+        let engine = &self.engine;
+        let error = outcome.err();
         while let Err(cause) = end(engine, id, Some(self.id), error.as_ref()) {
             let unrecorded = || {
                 ErrorKind::Storage.error(format!("the job's end cannot be recorded: {}", for_client(&cause)))
@@ -139,7 +145,7 @@ impl Drop for Hold {
     }
 }
 
-/// What a job has to wait for.
+/// Returns what a job has to wait for, or None if it may start.
 fn obstacle(
     catalog: &Catalog,
     job: &Job,
@@ -173,7 +179,7 @@ fn obstacle(
     }
 }
 
-/// The job in its last state. The oldest that have ended make room.
+/// Returns the changes that store a job in its last state. The oldest ended jobs are dropped to make room.
 pub fn ending(catalog: &Catalog, job: Job) -> Vec<Change> {
     let mut ended = Vec::from_iter(catalog.jobs().filter(|other| other.state.has_ended()));
     ended.sort_by_key(|other| Reverse(other.ended));

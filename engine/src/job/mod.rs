@@ -1,4 +1,4 @@
-//! Jobs: stored in the catalog, held by one engine at a time, and carried out in steps that each commit.
+//! A job is stored in the catalog, held by one engine at a time, and carried out in steps that each commit.
 //!
 //! A job's lease only tells others when to take it over. What keeps two engines from both finishing it is that each
 //! of its commits checks the holder in the catalog.

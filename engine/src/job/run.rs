@@ -1,4 +1,4 @@
-//! The steps of a job: survey, design, build, expire, merge and compact.
+//! Carries out the steps of a job: survey, design, build, expire, merge and compact.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use cubegate_storage::catalog::{Built, Catalog, Change, Cube, Job, JobKind};
 use crate::access::require_cube_sources;
 use crate::context::{EngineState, StatementContext};
 
-/// Of starting again because a file changed while it was read.
+/// How often a job is tried after conflicts, such as a file that changed while it was read.
 const TRIES: usize = 3;
 /// The guessed shares of the work. How much there is to merge shows only at the end.
 const SURVEY_SHARE: f64 = 0.05;
@@ -25,7 +25,7 @@ const BUILD_SHARE: f64 = 0.9;
 
 struct JobRun {
     engine: Arc<EngineState>,
-    /// As it was when this engine started it.
+    /// The job as it was when this engine started it.
     job: Job,
     steps: JobProgress,
     has_worked: bool,
@@ -33,7 +33,8 @@ struct JobRun {
 
 pub async fn carry_out(engine: Arc<EngineState>, job: Job) -> Result<()> {
     let steps = JobProgress::new(Journal::of(&engine.warehouse, job.id));
-    let (mut work, mut tries) = (JobRun { engine, job, steps, has_worked: false }, 1);
+    let mut work = JobRun { engine, job, steps, has_worked: false };
+    let mut tries = 1;
     loop {
         match work.all().await {
             Err(error) if for_client(&error).kind == ErrorKind::Conflict && tries < TRIES => {
@@ -46,7 +47,7 @@ pub async fn carry_out(engine: Arc<EngineState>, job: Job) -> Result<()> {
 }
 
 impl JobRun {
-    /// The cube and its tables as they are now.
+    /// Returns a context and the cube's validity, for the cube and its tables as they are now.
     fn look(&self) -> Result<(StatementContext, Validity)> {
         let catalog = self.engine.log.current()?;
         require_holder(&catalog, &self.job)?;
@@ -140,8 +141,8 @@ impl JobRun {
             self.engine.settings.get(&keys::STEP_ROWS),
             context.view.started,
         )?;
-        let (all_rows, mut snapshots) =
-            (passes.iter().map(|pass| pass.rows).sum::<u64>().max(1) as f64, Vec::new());
+        let all_rows = passes.iter().map(|pass| pass.rows).sum::<u64>().max(1) as f64;
+        let mut snapshots = Vec::new();
         let mut rows_left = all_rows / BUILD_SHARE;
         for pass in &passes {
             let slots = pass.cells.iter().map(|cell| validity.cells[*cell].slot);
@@ -240,7 +241,8 @@ fn span(validity: &Validity, slots: impl Iterator<Item = Slot>) -> String {
     }
 }
 
-/// The fence. `job` is as its engine started it.
+/// Fails unless the catalog still names the job's lease, which keeps a former holder from committing. `job` is as its
+/// engine started it.
 pub fn require_holder(catalog: &Catalog, job: &Job) -> Result<()> {
     if catalog.job(job.id)?.holder != job.holder {
         bail!(Canceled, "job {} was paused, canceled or taken over", job.id);

@@ -15,7 +15,7 @@ use cubegate_storage::ids::LeaseId;
 use super::holder::{Hold, end};
 use crate::context::EngineState;
 
-/// A job that kills each engine must not go round for ever.
+/// A job fails once it has lost this many engines, so that one which kills each engine does not go round for ever.
 const MOST_LOSSES: u32 = 5;
 
 /// Each holder's last sign of life, and when this engine first saw it. Hosts' clocks then need not agree.
@@ -52,7 +52,8 @@ impl JobMonitor {
 
     pub async fn adopt(engine: &Arc<EngineState>) -> Result<()> {
         let is_free = |job: &&Arc<Job>| job.state == JobState::Pending && job.holder.is_none();
-        let (catalog, mut taken) = (engine.log.polled()?, Vec::new());
+        let catalog = engine.log.polled()?;
+        let mut taken = Vec::new();
         for job in Vec::from_iter(catalog.jobs().filter(is_free)) {
             taken.push((job.id, Hold::take(engine).await?));
         }

@@ -1,4 +1,4 @@
-//! Tells the operator's address of a job's end.
+//! Posts the end of each job to the address in `job.webhook.url`.
 
 use std::time::Duration;
 
@@ -16,9 +16,10 @@ use crate::context::EngineState;
 const TRIES: u32 = 3;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// In the background.
+/// Posts the job's end in the background, if a webhook is set.
 pub fn announce(engine: &EngineState, job: &Job) {
-    let (url, journal) = (engine.settings.get(&keys::WEBHOOK).0, Journal::of(&engine.warehouse, job.id));
+    let url = engine.settings.get(&keys::WEBHOOK).0;
+    let journal = Journal::of(&engine.warehouse, job.id);
     if url.is_empty() {
         return;
     }

@@ -1,4 +1,4 @@
-//! Reading a topic's committed events from offsets that we keep, on librdkafka. Its calls block.
+//! Reads a topic's committed events with librdkafka, from offsets that we keep. The calls block.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub struct Topic {
 /// Offsets of a partition that Kafka has deleted before they were read.
 pub type Gap = (i32, Range<i64>);
 
-/// A call only times out. Why a login or a connection failed is told here.
+/// Keeps librdkafka's last error. A call only times out, and this tells why a login or a connection failed.
 #[derive(Default)]
 struct LastComplaint(Mutex<Option<String>>);
 
@@ -54,7 +54,8 @@ struct Client {
 
 impl Client {
     fn new(topic: &Topic, settings: &[(&str, &str)]) -> Result<Self> {
-        let (endpoint, mut config) = (&topic.endpoint, ClientConfig::new());
+        let endpoint = &topic.endpoint;
+        let mut config = ClientConfig::new();
         let mechanism = endpoint.option("sasl_mechanism").map(str::to_uppercase);
         let protocol = if endpoint.tls == Tls::Disabled { "plaintext" } else { "ssl" };
         let is_verified = endpoint.tls != Tls::Required;
@@ -91,7 +92,7 @@ impl Client {
             config.set(key, value);
         }
         let consumer = config.create_with_context(LastComplaint::default()).map_err(|cause| match cause {
-            // It would quote the value.
+            // The whole error would quote the setting's value.
             KafkaError::ClientConfig(_, problem, ..) => endpoint.failure(problem),
             other => endpoint.failure(other),
         });
@@ -118,7 +119,7 @@ impl Client {
     }
 }
 
-/// Closing can wait for a broker that is gone.
+/// Closes the consumer on a thread of its own, since closing can wait for a broker that is gone.
 impl Drop for Client {
     fn drop(&mut self) {
         let consumer = self.consumer.take();
@@ -126,7 +127,7 @@ impl Drop for Client {
     }
 }
 
-/// Asks where a topic's partitions start and end. A reader's connection could be held up by a fetch.
+/// Asks where a topic's partitions start and end. It has its own connection, since a fetch could hold up a reader's.
 pub struct OffsetProbe(Client);
 
 impl OffsetProbe {
@@ -138,12 +139,12 @@ impl OffsetProbe {
         self.offsets(Offset::Beginning)
     }
 
-    /// Before any transaction that is still open.
+    /// Returns where the partitions end, before any transaction that is still open.
     pub fn ends(&self) -> Result<Offsets> {
         self.offsets(Offset::End)
     }
 
-    /// It fails if the topic has less than has been read from it.
+    /// Returns where the partitions end, and fails if the topic has less than has been read from it.
     pub fn ends_after(&self, read: &Offsets) -> Result<Offsets> {
         let ends = self.ends()?;
         match read.iter().find(|(partition, offset)| offset_of(&ends, **partition) < **offset) {
@@ -155,7 +156,9 @@ impl OffsetProbe {
     }
 
     fn offsets(&self, which: Offset) -> Result<Offsets> {
-        let (Self(client), consumer, Topic { endpoint, name }) = (self, self.0.consumer(), &self.0.topic);
+        let Self(client) = self;
+        let consumer = self.0.consumer();
+        let Topic { endpoint, name } = &self.0.topic;
         let hear_complaints = || while consumer.poll(Duration::from_millis(0)).is_some() {};
         let failed = |cause: KafkaError| {
             (0..100).for_each(|_| hear_complaints());
@@ -184,14 +187,15 @@ impl OffsetProbe {
 
 pub struct Reader {
     client: Client,
-    /// All events before these have been handed out.
+    /// The next offset of each partition. All events before these have been handed out.
     pub next: Offsets,
     pub anchors: Anchors,
     pub gaps: Vec<Gap>,
 }
 
 impl Reader {
-    /// Of the partitions in `from`. It reads their anchors' events again, to see that the topic is the same.
+    /// Opens a reader of the partitions in `from`. It reads their anchors' events again, to see that the topic is the
+    /// same.
     pub fn new(topic: &Topic, from: Offsets, mut anchors: Anchors) -> Result<Self> {
         anchors.retain(|partition, (offset, _)| from.get(partition).is_some_and(|next| *offset < *next));
         let settings = [
@@ -219,7 +223,8 @@ impl Reader {
         self.client.failure(problem)
     }
 
-    /// Hands the decoder events until it is full, a partition ends, or none has come for that long.
+    /// Hands the decoder events until it is full or no more are ready. Waits up to `patience` for the first event,
+    /// unless a partition ends.
     pub fn read(&mut self, decoder: &mut Decoder, patience: Duration) -> Result<()> {
         let mut wait = patience;
         let trouble = loop {
@@ -278,8 +283,10 @@ impl Reader {
 
     fn skip_deleted(&mut self) -> Result<()> {
         let probe = OffsetProbe::new(&self.client.topic)?;
-        let (starts, _) = (probe.starts()?, probe.ends_after(&self.next)?);
-        let (mut from, mut gaps) = (self.next.clone(), std::mem::take(&mut self.gaps));
+        let starts = probe.starts()?;
+        let _ = probe.ends_after(&self.next)?;
+        let mut from = self.next.clone();
+        let mut gaps = std::mem::take(&mut self.gaps);
         for (partition, next) in &mut from {
             let start = offset_of(&starts, *partition).max(*next);
             gaps.extend(
@@ -302,7 +309,7 @@ pub fn describe_gap((partition, gap): &Gap) -> String {
 }
 
 impl Topic {
-    /// `owner` needs the right to its connection.
+    /// Finds the topic that a stream's options name. `owner` needs the right to the stream's connection.
     pub fn of(catalog: &Arc<Catalog>, owner: &Principal, options: &WrittenOptions) -> Result<Self> {
         let own =
             WrittenOptions::from_iter(options.clone().into_iter().filter(|(key, _)| is_of_connection(key)));

@@ -1,4 +1,4 @@
-//! Events as rows. Receivers and tails share this, so they agree on which events count.
+//! Decodes events into rows. Receivers and tails share this, so they agree on which events count.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,7 +15,7 @@ use super::options::StreamOptions;
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
 
-/// Both ends of each window must be times that clients can show.
+/// The years that an event's time may have. Both ends of each window must be times that clients can show.
 const YEARS: Range<i32> = 1..9999;
 
 /// A partition and an offset.
@@ -24,13 +24,13 @@ pub type EventPosition = (i32, i64);
 pub struct Rejected {
     pub origin: EventPosition,
     pub reason: String,
-    /// None for a gap.
+    /// The event's text, or None for a gap in the offsets.
     pub event: Option<String>,
 }
 
 pub struct Events {
     pub rows: RecordBatch,
-    /// One for each row.
+    /// The partition and offset of each row.
     pub origins: Vec<EventPosition>,
     pub rejected: Vec<Rejected>,
 }
@@ -81,9 +81,10 @@ impl Decoder {
         self.rejected.push(Rejected { origin: (partition, offset), reason, event: Some(event) });
     }
 
-    /// The events since the last call.
+    /// Returns the events that were pushed since the last call.
     pub fn finish(&mut self) -> Result<Events> {
-        let (mut reasons, mut columns) = (BTreeMap::new(), Vec::new());
+        let mut reasons = BTreeMap::new();
+        let mut columns = Vec::new();
         for (place, (column, builder)) in self.options.columns.iter().zip(&mut self.builders).enumerate() {
             let texts = builder.finish();
             let parsed = self.style.parse(&texts, &column.column_type)?;

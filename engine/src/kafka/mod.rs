@@ -1,4 +1,4 @@
-//! Reads Kafka's topics: the client, events as rows, and a stream as a source.
+//! Reads Kafka's topics, decodes their events into rows, and offers a stream as a source.
 
 mod client;
 mod events;
@@ -26,7 +26,7 @@ pub struct Streams {
     /// `engine.memory`, in bytes.
     memory: usize,
     pub tails: DashMap<TableId, Arc<Tail>>,
-    /// Where the topics ended, as far as this engine keeps them.
+    /// Where each stream's topic last ended, for the streams that this engine maintains.
     pub ends: DashMap<TableId, Offsets>,
 }
 
@@ -57,7 +57,7 @@ pub fn offset_of(offsets: &Offsets, partition: i32) -> i64 {
     offsets.get(&partition).copied().unwrap_or(0)
 }
 
-/// How many offsets `to` is ahead.
+/// Returns how many offsets `to` is ahead of `from`, summed over the partitions.
 pub fn distance(from: &Offsets, to: &Offsets) -> u64 {
     to.iter().map(|(partition, end)| (end - offset_of(from, *partition)).max(0).cast_unsigned()).sum()
 }

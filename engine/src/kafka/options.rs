@@ -1,4 +1,4 @@
-//! What a stream's OPTIONS mean.
+//! Parses and checks a stream's OPTIONS.
 
 use std::num::NonZeroU16;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use cubegate_cubes::model::retention;
 use cubegate_functions::time::Unit;
 use cubegate_storage::catalog::{Column, ColumnType, TextOptions, WrittenOptions};
 
-/// They cannot be altered.
+/// The options that cannot be altered.
 pub const FIXED: [&str; 5] = ["format", "start", "timestamp", "topic", "window"];
 const OTHERS: [&str; 7] =
     ["commit_interval", "connection", "date_format", "grace", "receivers", "retention", "timestamp_format"];
@@ -20,7 +20,7 @@ pub const LONGEST_TOPIC: usize = 249;
 #[derive(Clone, PartialEq)]
 pub struct StreamOptions {
     pub columns: Vec<Column>,
-    /// The place of the column with each event's time.
+    /// The position of the column with each event's time.
     pub time: usize,
     pub text: TextOptions,
     pub starts_at_end: bool,

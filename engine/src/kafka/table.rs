@@ -1,4 +1,4 @@
-//! A stream as a source. Its last part is the tail, if that has any offsets.
+//! Offers a stream as a source. Its parts are its stored files, and last the tail, if that has any offsets.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -24,13 +24,13 @@ use super::options::StreamOptions;
 use super::tail::{Span, Tail, TailScan};
 use super::{Streams, distance, offset_of};
 
-/// Of `engine.memory`, for each stream's tail.
+/// Each stream's tail may keep `engine.memory` divided by this.
 const KEPT_SHARE: usize = 16;
 
-/// Cached plans hold it, so it must not keep the engine or the statement alive.
+/// A stream's connector. Cached plans hold it, so it must not keep the engine or the statement alive.
 pub struct StreamTable {
     stored: Managed,
-    /// None if the tail is left out.
+    /// The topic to read the tail from, or None if the tail is left out.
     topic: Option<Topic>,
     streams: Weak<Streams>,
     notes: Weak<Notes>,
@@ -61,8 +61,8 @@ impl StreamTable {
 }
 
 pub fn tail_of(streams: &Streams, table: &Table, topic: &Topic) -> Result<Arc<Tail>> {
-    let (options, tails) =
-        (StreamOptions::of(&table.columns, &table.require_stream()?.options)?, &streams.tails);
+    let options = StreamOptions::of(&table.columns, &table.require_stream()?.options)?;
+    let tails = &streams.tails;
     let restarts = table.require_stream()?.progress.restarts;
     tails.remove_if(&table.id(), |_, tail| {
         (&tail.topic, &tail.options, tail.restarts) != (topic, &options, restarts)
@@ -76,7 +76,8 @@ pub fn tail_of(streams: &Streams, table: &Table, topic: &Topic) -> Result<Arc<Ta
 #[async_trait]
 impl Connector for StreamTable {
     fn list(&self, table: &Table) -> Result<Arc<Listing>> {
-        let (files, stream) = (table.files(), table.require_stream()?);
+        let files = table.files();
+        let stream = table.require_stream()?;
         let mut versions = Vec::from_iter(files.iter().map(|file| FileVersion::from(&file.written)));
         let mut transient = Vec::from_iter((0..files.len()).filter(|place| files[*place].is_fragment()));
         if let Some(tail) = self.tail(table)? {
@@ -105,17 +106,21 @@ impl Connector for StreamTable {
     }
 
     async fn scan(&self, source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
-        let (table, stored) = (&source.table, scan_files(source, request).await?);
+        let table = &source.table;
+        let stored = scan_files(source, request).await?;
         let span = self
             .span
             .get()
             .filter(|_| source.chosen().is_ok_and(|chosen| chosen.contains(&table.files().len())));
         let Some((span, tail)) = span.cloned().zip(self.tail(table)?) else { return Ok(stored) };
-        let (columns, notes, events) =
-            (request.columns.to_vec(), self.notes.clone(), distance(&span.0, &span.1));
-        let (name, schema) = (&table.name, table.schema().project(&columns)?.into());
+        let columns = request.columns.to_vec();
+        let notes = self.notes.clone();
+        let events = distance(&span.0, &span.1);
+        let name = &table.name;
+        let schema = table.schema().project(&columns)?.into();
         let label = format!("the last {events} offsets of topic {}", tail.topic.name);
-        let (subject, anchors) = (format!("stream {name}"), table.require_stream()?.progress.anchors.clone());
+        let subject = format!("stream {name}");
+        let anchors = table.require_stream()?.progress.anchors.clone();
         let feed = Feed::plan((name, schema), label, (events, 1), move |_| {
             let (tail, span, columns, notes) = (tail.clone(), span.clone(), columns.clone(), notes.clone());
             let (mut scan, subject, anchors) = (None::<TailScan>, subject.clone(), anchors.clone());

@@ -1,4 +1,5 @@
-//! The events that no receiver has stored yet. An engine keeps those that it has read, so each query reads only the new.
+//! Reads a stream's tail, which is the events that no receiver has stored yet. An engine keeps those that it has read,
+//! so each query reads only the new ones.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,10 +18,10 @@ use super::{distance, offset_of};
 
 const UNUSED_FOR: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(5);
-/// Of stored events that a reader goes through rather than being started anew beyond them.
+/// The most stored events that a reader goes through, rather than being started anew beyond them.
 const MOST_SKIPPED: u64 = 20_000;
 
-/// From the first offsets up to the second. Both have all partitions.
+/// A range of events, from the first offsets up to the second. Both have all partitions.
 pub type Span = (Offsets, Offsets);
 
 pub struct Tail {
@@ -48,12 +49,12 @@ struct TailPosition {
 struct Kept {
     cursor: TailPosition,
     start: Offsets,
-    /// The last stored offsets that were asked from. Statements that began before them may still come.
+    /// The latest stored offsets that a scan has started from. Statements that began before them may still come.
     stored: Offsets,
     chunks: VecDeque<Arc<Chunk>>,
 }
 
-/// One scan: what is kept, and then the rest with a cursor of its own.
+/// One scan of a tail. It gives the kept events, and then reads the rest with a cursor of its own.
 pub struct TailScan {
     tail: Arc<Tail>,
     span: Span,
@@ -68,9 +69,10 @@ impl TailPosition {
         Ok(Self { reader, decoder, timeout: tail.topic.endpoint.timeout })
     }
 
-    /// None once it has reached `end`.
+    /// Reads the next events, or returns None once the reader has reached `end`.
     fn next_chunk(&mut self, end: &Offsets) -> Result<Option<Chunk>> {
-        let (from, asked) = (self.reader.next.clone(), Instant::now());
+        let from = self.reader.next.clone();
+        let asked = Instant::now();
         if distance(&from, end) == 0 {
             return Ok(None);
         }
@@ -129,7 +131,8 @@ impl Tail {
     }
 
     pub fn scan(self: Arc<Self>, span: Span, anchors: Anchors) -> Result<TailScan> {
-        let ((from, to), mut place) = (&span, self.kept.lock());
+        let (from, to) = &span;
+        let mut place = self.kept.lock();
         let is_of_use = |kept: &Kept| {
             let next = &kept.cursor.reader.next;
             next.keys().eq(from.keys())

@@ -1,4 +1,4 @@
-//! BACKUP and EXPORT. Each writes a warehouse of its own, with all or some of the catalog's objects.
+//! Carries out BACKUP and EXPORT. Each writes a warehouse of its own, with all or some of the catalog's objects.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -22,7 +22,7 @@ pub async fn backup(context: &StatementContext, target: &Path) -> Result<()> {
 }
 
 pub async fn export(context: &StatementContext, name: &Name, target: &Path) -> Result<()> {
-    // Binding opens its tables, and those behind its views.
+    // Binding opens the cube's tables, and those behind its views.
     Model::bind(&context.view, &context.view.catalog.cube(name)?.definition)?;
     if let Some((stream, _)) = context.view.catalog.streams().find(|(table, _)| context.view.has_read(table))
     {
@@ -43,13 +43,14 @@ pub async fn export(context: &StatementContext, name: &Name, target: &Path) -> R
     write_warehouse(context, target, is_wanted).await
 }
 
-/// Returns the copy's size.
+/// Copies a file off the workers, and returns the copy's size.
 pub async fn copy_file(stores: &Stores, from: &Path, to: &Path) -> Result<u64> {
     let (stores, from, to) = (stores.clone(), from.to_owned(), to.to_owned());
     off_the_workers(move || stores.copy(&from, &to)).await
 }
 
-/// A cube can be built again, but a table's rows must be in the copy.
+/// Leaves out damaged segments, and fails on a damaged table: a cube can be built again, but a table's rows must be in
+/// the copy.
 async fn leave_out_damage(context: &StatementContext, changes: &mut [Change]) -> Result<()> {
     let mut inspector = Inspector::new(&context.engine.warehouse)?;
     for change in changes {
@@ -83,7 +84,8 @@ async fn write_warehouse(
     target: &Path,
     is_wanted: impl Fn(&Change) -> bool,
 ) -> Result<()> {
-    let (source, parent) = (&context.engine.warehouse, target.parent().unwrap_or(target));
+    let source = &context.engine.warehouse;
+    let parent = target.parent().unwrap_or(target);
     if target.symlink_metadata().is_ok() {
         bail!(AlreadyExists, "{} exists already; name a new folder", target.display());
     }
@@ -94,10 +96,8 @@ async fn write_warehouse(
     }
     let unfinished =
         tempfile::TempDir::with_prefix_in(".unfinished-", parent).map_err(on_file("write to", parent))?;
-    let (copy, mut changes) = (
-        Warehouse::open(unfinished.path(), source.stores.clone())?,
-        Vec::from_iter(context.view.catalog.as_changes().into_iter().filter(is_wanted)),
-    );
+    let copy = Warehouse::open(unfinished.path(), source.stores.clone())?;
+    let mut changes = Vec::from_iter(context.view.catalog.as_changes().into_iter().filter(is_wanted));
     leave_out_damage(context, &mut changes).await?;
     for file in Named::by(&changes).all_files(source)? {
         let folder = copy.create_folder(file.rsplit_once('/').unwrap_or_default().0)?;

@@ -1,4 +1,4 @@
-//! CHECK WAREHOUSE: reads all that the catalog names, and says what mends each file that is not as it was written.
+//! Carries out CHECK WAREHOUSE, which reads all that the catalog names and says how to fix each damaged file.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -23,11 +23,11 @@ pub struct Damage {
     pub problem: String,
 }
 
-/// It reads each file once, however many objects share it.
+/// Finds damaged files. It reads each file once, however many objects share it.
 pub struct Inspector<'a> {
     warehouse: &'a Warehouse,
     verdicts: HashMap<String, Option<String>>,
-    /// What it has found since this was last taken.
+    /// The damage that has been found since the caller last emptied this.
     pub found: Vec<Damage>,
 }
 
@@ -41,7 +41,8 @@ impl<'a> Inspector<'a> {
         for file in files {
             if !self.verdicts.contains_key(&file.path) {
                 let stored = self.warehouse.locate(file);
-                let (path, problem) = (stored.path.clone(), off_the_workers(move || stored.verify()).await?);
+                let path = stored.path.clone();
+                let problem = off_the_workers(move || stored.verify()).await?;
                 self.found.extend(problem.clone().map(|problem| Damage { file: path, problem }));
                 self.verdicts.insert(file.path.clone(), problem);
             }
@@ -50,7 +51,7 @@ impl<'a> Inspector<'a> {
         Ok(are_whole)
     }
 
-    /// None if it is damaged.
+    /// Reads a JSON file. If it is damaged or missing, notes that and returns None.
     fn document<T: DeserializeOwned>(&mut self, file: PathBuf) -> Result<Option<T>> {
         let problem =
             match self.warehouse.stores.of(&file).read(&file)?.map(|bytes| decode_json(&file, &bytes)) {
@@ -66,7 +67,7 @@ impl<'a> Inspector<'a> {
         self.are_whole(table.files().iter().map(|file| file.holder()).collect()).await.map(drop)
     }
 
-    /// What is whole of all that was built.
+    /// Checks a cube's files, and returns the undamaged part of what was built.
     pub async fn cube(&mut self, cube: &Cube) -> Result<Built> {
         let mut built = Built { segments: Vec::new(), ..cube.built.clone() };
         let mut is_usable = self.are_whole(cube.built.dictionaries.values().flatten().collect()).await?;
@@ -85,7 +86,8 @@ impl<'a> Inspector<'a> {
 
 pub async fn check(context: &StatementContext) -> Result<RecordBatch> {
     let (warehouse, catalog) = (&context.engine.warehouse, &context.view.catalog);
-    let (mut inspector, mut rows) = (Inspector::new(warehouse)?, Vec::new());
+    let mut inspector = Inspector::new(warehouse)?;
+    let mut rows = Vec::new();
     let mut report = |inspector: &mut Inspector, object: String, remedy: &str| {
         for Damage { file, problem } in inspector.found.drain(..) {
             rows.push(row![object.as_str(), file.display().to_string(), problem, remedy]);
@@ -100,7 +102,7 @@ pub async fn check(context: &StatementContext) -> Result<RecordBatch> {
     report(&mut inspector, "the warehouse".to_owned(), remedy);
     for (file, is_needed) in context.engine.log.files()? {
         inspector.document::<IgnoredAny>(file.clone())?;
-        // The clean-up may have removed it meanwhile.
+        // The clean-up may have removed the file meanwhile.
         if warehouse.stores.of(&file).find(&file)?.is_none() {
             inspector.found.clear();
         }

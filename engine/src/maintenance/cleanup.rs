@@ -1,7 +1,7 @@
 //! Removes the files and log entries that no commit or running statement needs.
 //!
-//! It first commits the version below which it sweeps. A writer that began before that version can then no longer
-//! commit, so a file that is not named by then never will be.
+//! The clean-up first commits the version below which it sweeps. A writer that began before that version can then no
+//! longer commit, so a file that is not named by then never will be.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use cubegate_storage::warehouse::{Warehouse, numbered};
 use crate::context::EngineState;
 use crate::job::off_the_workers;
 
-/// The files that changes name, from the warehouse's root.
+/// The files that changes name, as paths from the warehouse's root.
 #[derive(Default)]
 pub struct Named {
     files: HashSet<String>,
@@ -66,7 +66,8 @@ impl Named {
             .extend(dictionaries.values().flatten().map(|file| file.path.clone()).chain(survey.clone()));
     }
 
-    /// With those that the manifests name. If one cannot be read, it is not known what is needed.
+    /// Returns the named files, with those that the manifests name. Fails if a manifest cannot be read, since it is
+    /// then not known what is needed.
     pub fn all_files(mut self, warehouse: &Warehouse) -> Result<HashSet<String>> {
         for path in self.manifests {
             self.files
@@ -79,9 +80,9 @@ impl Named {
 
 /// A draft's folder, or a file in it.
 struct Drafted {
-    /// The version that it was written for.
+    /// The catalog's version that the draft was written for.
     base: u64,
-    /// From its area. Whole paths would not do, since two tiers can be one folder under two names.
+    /// The path within its area. Whole paths would not do, since two tiers can be one folder under two names.
     name: PathBuf,
     is_of_table: bool,
     found: Found,
@@ -105,7 +106,7 @@ fn drafted(warehouse: &Warehouse) -> Result<Vec<Drafted>> {
     Ok(all)
 }
 
-/// Leaves the files that are not needed, and the folders that have only such.
+/// Keeps in `drafted` only the files that are not needed, and the folders that have no needed file.
 fn retain_spare(drafted: &mut Vec<Drafted>, warehouse: &Warehouse, named: Named) {
     let plain = named.files.clone();
     let needed = match named.all_files(warehouse) {
@@ -126,7 +127,7 @@ fn retain_spare(drafted: &mut Vec<Drafted>, warehouse: &Warehouse, named: Named)
     drafted.retain(|it| !names.contains(&it.name));
 }
 
-/// Returns how many files it has removed, and their bytes.
+/// Runs the clean-up, and returns how many files it has removed, and their bytes.
 pub async fn clean_up(engine: &Arc<EngineState>) -> Result<(u64, u64)> {
     let engine = engine.clone();
     off_the_workers(move || {
@@ -138,17 +139,18 @@ pub async fn clean_up(engine: &Arc<EngineState>) -> Result<(u64, u64)> {
 }
 
 fn sweep(engine: &EngineState) -> Result<(u64, u64)> {
-    let (EngineState { warehouse, log, pins, .. }, grace) =
-        (engine, engine.settings.get(&keys::CLEANUP_GRACE).0);
-    let (settled, journals) =
-        (log.version_before(grace)?, warehouse.stores.list(&warehouse.path(Journal::FOLDER))?);
-    let (oldest, catalog) =
-        (pins.oldest(grace)?.map_or(settled, |pinned| pinned.min(settled)), log.current()?);
+    let EngineState { warehouse, log, pins, .. } = engine;
+    let grace = engine.settings.get(&keys::CLEANUP_GRACE).0;
+    let before_grace = log.version_before(grace)?;
+    let journals = warehouse.stores.list(&warehouse.path(Journal::FOLDER))?;
+    let oldest = pins.oldest(grace)?.map_or(before_grace, |pinned| pinned.min(before_grace));
+    let catalog = log.current()?;
     if let Some(reason) = log.foreignness()? {
         bail!(Storage, "nothing is cleaned up, since the catalog may be another's: {reason}");
     }
     let mut doomed = Vec::new();
-    let (marks, mut spare) = (warehouse.stores.list(&warehouse.marks.folder)?, drafted(warehouse)?);
+    let marks = warehouse.stores.list(&warehouse.marks.folder)?;
+    let mut spare = drafted(warehouse)?;
     log.require_whole(
         spare.iter().filter(|it| it.found.path.starts_with(warehouse.path(""))).map(|it| it.base).max(),
     )?;

@@ -1,4 +1,4 @@
-//! What keeps a warehouse in order: backups, checks and the clean-up.
+//! Keeps a warehouse in order with backups, checks and the clean-up.
 
 mod backup;
 mod check;

@@ -19,7 +19,7 @@ pub struct Admission {
 }
 
 impl Admission {
-    /// A statement that `has_begun` waits however long the queue is.
+    /// Waits for an admission permit. A statement that `has_begun` waits however long the queue is.
     pub async fn take(&self, session: &Session, has_begun: bool) -> Result<AdmissionPermit> {
         let (user, new) = (&session.user, || {
             Arc::new(Semaphore::new(session.settings().get(&keys::MOST_RUNNING).get().into()))

@@ -15,7 +15,7 @@ const REWINDABLE_BYTES: usize = 16 << 20;
 pub struct ResultCursor {
     incoming: Receiver<RecordBatch>,
     ready: VecDeque<RecordBatch>,
-    /// None once there were too many to keep.
+    /// The batches that were served, kept for a rewind. This is None once there were too many to keep.
     served: Option<Vec<RecordBatch>>,
     served_bytes: usize,
     drained: bool,
@@ -34,8 +34,8 @@ impl ResultCursor {
         Self { incoming, ready: VecDeque::new(), served: Some(Vec::new()), served_bytes: 0, drained: false }
     }
 
-    /// The next page, and whether the stream has ended. Waits only for the page's first row, so it is
-    /// safe to cancel.
+    /// Returns the next page, and whether the stream has ended. Waits only for the page's first row, so it is safe to
+    /// cancel.
     pub async fn next_page(&mut self, fetch: Fetch) -> Result<(Vec<RecordBatch>, bool)> {
         if fetch.rewind {
             self.rewind()?;

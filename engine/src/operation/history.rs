@@ -1,4 +1,4 @@
-//! What an engine remembers of statements: the latest queries, and the timings of all.
+//! Remembers an engine's latest queries, and the timings of all its statements.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -30,7 +30,7 @@ impl History {
         timings.counts[DURATIONS.partition_point(|bound| *bound < seconds)] += 1;
     }
 
-    /// Of one user or of all, newest first.
+    /// Returns the latest queries of one user or of all, newest first.
     pub fn latest(&self, user: Option<&str>, most: usize) -> Vec<Query> {
         let is_wanted = |query: &&Query| user.is_none_or(|user| query.user == user);
         self.queries.lock().iter().rev().filter(is_wanted).take(most).cloned().collect()

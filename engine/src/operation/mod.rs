@@ -1,4 +1,4 @@
-//! One running statement: its state, its log, and the rows on their way to the client.
+//! An operation is one run of a statement, with its state, its log, and the rows on their way to the client.
 
 mod admission;
 mod cursor;
@@ -32,7 +32,7 @@ use self::cursor::ResultCursor;
 use self::producer::Producer;
 use crate::session::{Activity, Session, excerpt};
 
-/// Batches computed ahead of the client. A result that fits is complete before the operation is finished.
+/// How many batches are computed ahead of the client. A result that fits is complete before the operation is finished.
 const READ_AHEAD: usize = 4;
 /// How long a cancel waits to see the work stop.
 const CANCEL_WAIT: Duration = Duration::from_secs(5);
@@ -44,11 +44,11 @@ pub struct Operation {
     pub id: Uuid,
     pub session: Arc<Session>,
     pub activity: Activity,
-    /// As listings show it.
+    /// The statement's text as listings show it.
     pub statement: String,
     pub started: DateTime<Utc>,
     pub ended: OnceLock<DateTime<Utc>>,
-    /// Set by statements that run a query.
+    /// The route of the statement's query, if it runs one.
     route: Mutex<Option<Arc<RouteReport>>>,
     status: watch::Sender<Status>,
     schema: OnceLock<SchemaRef>,
@@ -58,13 +58,13 @@ pub struct Operation {
     /// Says where the last plan was sent, if it was meant for the cluster.
     pub placement: Mutex<Option<String>>,
     cursor: tokio::sync::Mutex<ResultCursor>,
-    /// Who has the last page, until it is known to have arrived.
+    /// The fetcher that has the last page, until the page is known to have arrived.
     fetcher: watch::Sender<Option<i64>>,
     has_lost_page: AtomicBool,
     pub cancellation: Cancellation,
     work: Arc<Work>,
     stopped: CancellationToken,
-    /// It keeps the files that the statement reads, until the last row is computed.
+    /// The pin that keeps the files which the statement reads, until the last row is computed.
     pin: Mutex<Option<Pin>>,
     permit: Mutex<Option<AdmissionPermit>>,
 }
@@ -106,7 +106,7 @@ impl Operation {
         *self.pin.lock() = Some(pin);
     }
 
-    /// For a statement that from now on only waits for work elsewhere.
+    /// Gives up the pin and the admission permit, for a statement that from here on only waits for work elsewhere.
     pub fn stand_aside(&self) {
         self.pin.lock().take();
         self.permit.lock().take();
@@ -116,7 +116,7 @@ impl Operation {
         self.route.lock().clone()
     }
 
-    /// Returns that of the statement's first query.
+    /// Notes a query's route unless one is noted already, and returns the route of the statement's first query.
     pub fn note_route(&self, report: RouteReport) -> Arc<RouteReport> {
         self.route.lock().get_or_insert_with(|| report.into()).clone()
     }
@@ -129,7 +129,7 @@ impl Operation {
         self.status.send_modify(|status| status.progress = Some(progress));
     }
 
-    async fn settled(&self) {
+    async fn wait_while_running(&self) {
         let _ = self.status.subscribe().wait_for(|status| status.state != State::Running).await;
     }
 
@@ -155,7 +155,7 @@ impl Operation {
     }
 
     pub async fn status(&self, wait: Duration) -> Status {
-        let _ = tokio::time::timeout(wait, self.settled()).await;
+        let _ = tokio::time::timeout(wait, self.wait_while_running()).await;
         Status { session: Some(self.session.status()), ..self.current_status() }
     }
 
@@ -178,7 +178,7 @@ impl Operation {
     }
 
     pub async fn schema(&self) -> Result<SchemaRef> {
-        self.settled().await;
+        self.wait_while_running().await;
         self.failure()?;
         Ok(self.schema.get().cloned().unwrap_or_else(|| Arc::new(Schema::empty())))
     }
@@ -225,7 +225,8 @@ impl Operation {
         self.cancellation.token.cancel();
     }
 
-    /// Only the producer sets the state, so a write that has committed is never reported as canceled.
+    /// Stops the work, and waits a while for it to end. Only the producer sets the state, so a write that has committed
+    /// is never reported as canceled.
     pub async fn cancel(&self) {
         self.abandon();
         let _ = tokio::time::timeout(CANCEL_WAIT, self.stopped.cancelled()).await;

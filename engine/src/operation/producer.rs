@@ -1,4 +1,4 @@
-//! The working side of an operation.
+//! Does an operation's work, and queues its rows for the client.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ use super::admission::Admission;
 pub struct Producer {
     pub(super) operation: Arc<Operation>,
     pub(super) batches: mpsc::Sender<RecordBatch>,
-    /// Time spent waiting for the client to fetch does not count.
+    /// The time that counts towards the timeout. Waiting for the client to fetch does not count.
     pub(super) computed_for: Duration,
     pub max_rows: u64,
 }
@@ -62,7 +62,7 @@ impl Producer {
         let outcome = outcome.map_err(|error| operation.notes.redact(error));
         operation.status.send_modify(|status| {
             status.state = outcome.map_or_else(State::Failed, |_| State::Finished);
-            // Within the change, so whoever sees the stream end also sees why.
+            // The stream ends within this change of the status, so whoever sees it end also sees why.
             drop(self.batches);
         });
         operation.stopped.cancel();

@@ -1,4 +1,4 @@
-//! What an operation leaves in the audit log, the process's log and the history.
+//! Records an operation in the audit log, the process's log and the history.
 
 use std::time::Duration;
 
@@ -34,8 +34,10 @@ impl Operation {
         duration: Duration,
         outcome: Result<u64, Error>,
     ) {
-        let (user, route) = (self.session.user.name(), self.route().as_deref().map(RouteReport::name));
-        let (milliseconds, rows) = (duration.as_micros() as f64 / 1000.0, outcome.as_ref().ok().copied());
+        let user = self.session.user.name();
+        let route = self.route().as_deref().map(RouteReport::name);
+        let milliseconds = duration.as_micros() as f64 / 1000.0;
+        let rows = outcome.as_ref().ok().copied();
         let facts = json!({
             "id": self.id,
             "user": user,

@@ -1,3 +1,5 @@
+//! Tracks how long a session or an operation has been idle.
+
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -22,7 +24,7 @@ impl Activity {
         if calls > 0 { Duration::ZERO } else { last.elapsed() }
     }
 
-    /// A limit of zero is none.
+    /// Whether the idle time is longer than `limit`. Zero means that there is no limit.
     pub fn has_outlasted(&self, limit: Duration) -> bool {
         !limit.is_zero() && self.idle_for() > limit
     }

@@ -1,4 +1,4 @@
-//! How far the initial SQL of an engine or a session has come. Statements wait for it, and get its log.
+//! Tracks how far the initial SQL of an engine or a session has come. Statements wait for it, and get its log.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -10,7 +10,7 @@ use tokio::sync::watch;
 pub struct Initialization {
     /// The log, and the outcome once there is one.
     state: watch::Sender<(Vec<String>, Option<Result<()>>)>,
-    /// The lines that some statement's log has had.
+    /// How many lines have been passed to some statement's log.
     reported: AtomicUsize,
 }
 

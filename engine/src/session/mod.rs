@@ -1,3 +1,5 @@
+//! A session holds what lasts between a client's statements: its user, database, settings, variables and transaction.
+
 mod activity;
 mod initialization;
 mod variables;
@@ -27,14 +29,14 @@ use self::variables::Variables;
 use self::workers::Threads;
 use crate::foreign::ForeignSession;
 
-/// Of all names and values together.
+/// The most bytes that the names and values of a session's variables may have together.
 const VARIABLE_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct SessionState {
     pub database: String,
     pub settings: Settings,
-    /// For `${name}`.
+    /// The values that are substituted for `${name}`.
     pub variables: BTreeMap<String, String>,
     pub mysql: Variables,
     pub transaction: Option<Arc<Transaction>>,
@@ -46,7 +48,7 @@ pub struct Opening {
     pub time: DateTime<Utc>,
     pub front: String,
     pub address: String,
-    /// The id of the gateway that has its connection. Empty if it depends on none.
+    /// The id of the gateway that has the session's connection. It is empty if the session depends on no gateway.
     pub gateway: Mutex<String>,
     pub settings: BTreeMap<String, String>,
 }
@@ -54,18 +56,18 @@ pub struct Opening {
 pub struct Session {
     pub id: Uuid,
     pub user: User,
-    /// Who holds its handle. It is another if that one acts as the user.
+    /// The user who logged in and holds the handle. This differs from `user` if the one acts as the other.
     pub login: User,
     pub opening: Opening,
-    /// When its user took over the name of a removed one.
+    /// When the session's user took over the name of a removed user.
     pub succession: Option<DateTime<Utc>>,
     pub started_statements: AtomicU64,
-    /// None for the engine's own sessions.
+    /// The threads that run the session's statements, or None for the engine's own sessions.
     pub threads: Option<Arc<Threads>>,
     pub activity: Activity,
     pub initialization: Initialization,
     pub closed: CancellationToken,
-    /// Set in front of another kind of server.
+    /// The session's counterpart on the foreign server, if the engine has one.
     pub foreign: OnceLock<Arc<ForeignSession>>,
     opened_with: Mutex<SessionState>,
     current: Mutex<SessionState>,
@@ -76,7 +78,7 @@ impl SessionState {
         Self { database, settings, variables, mysql: Variables::default(), transaction: None }
     }
 
-    /// With the writes of its transaction.
+    /// Returns the catalog with the writes of the session's transaction laid over it.
     pub fn view(&self, committed: Arc<Catalog>) -> Result<Arc<Catalog>> {
         match &self.transaction {
             Some(open) => open.view(committed),
@@ -92,7 +94,7 @@ impl SessionState {
         Ok(())
     }
 
-    /// Returns a warning, if there is one.
+    /// Sets a setting or a `hivevar:` variable. Returns a warning, if there is one.
     pub fn set(&mut self, key: &str, value: &str) -> Result<Option<String>> {
         if let Some(name) = key.strip_prefix("hivevar:") {
             self.variables.insert(name.to_owned(), value.to_owned());
@@ -133,7 +135,7 @@ impl Session {
         state.require_room().map(|()| Self { login, opening, ..Self::with_state(id, user, state) })
     }
 
-    /// The one in which an engine runs its initial SQL.
+    /// Makes a session of the engine's own, for its initial SQL or for background work.
     pub fn of_engine(owner: User, settings: Settings) -> Self {
         Self::with_state(
             Uuid::new_v4(),
@@ -181,7 +183,7 @@ impl Session {
         }
     }
 
-    /// If `change` fails, the state stays as it was.
+    /// Changes the session's state. If `change` fails, the state stays as it was.
     pub fn change<T>(&self, change: impl FnOnce(&mut SessionState) -> Result<T>) -> Result<T> {
         let mut current = self.current.lock();
         let mut changed = current.clone();
@@ -204,7 +206,7 @@ impl Session {
 
 const KEPT_STATEMENT_BYTES: usize = 8 << 10;
 
-/// A statement or an error as listings show it.
+/// Returns a statement or an error as listings show it: shortened, and without secrets.
 pub fn excerpt(statement: &str) -> String {
     without_secrets(&statement[..statement.floor_char_boundary(KEPT_STATEMENT_BYTES)]).into_owned()
 }

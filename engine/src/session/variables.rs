@@ -1,4 +1,4 @@
-//! The system variables, `@@name`, and the user's own, `@name`.
+//! Holds MySQL's system variables, `@@name`, and the user's own variables, `@name`.
 
 use std::collections::BTreeMap;
 
@@ -14,24 +14,25 @@ use super::SessionState;
 /// What setting a variable does.
 #[derive(Clone, Copy, PartialEq)]
 enum Rule {
-    /// It says how the server is, so only its own value is taken.
+    /// The variable describes the server, so it can be set only to the value that it has.
     Fixed,
-    /// On or off.
+    /// The variable is ON or OFF.
     Switch,
     Count,
     CharacterSet,
     Collation,
     Isolation,
     Modes,
-    /// It is the setting `sql.time.zone`.
+    /// The variable is the setting `sql.time.zone`.
     TimeZone,
 }
 
 const ON: &str = "ON";
 const OFF: &str = "OFF";
 
-/// Those that Cubegate acts on are read through the methods of [`Variables`]. The other switches and counts are
-/// about things that it does not have, such as foreign keys, so any value is true of it.
+/// The system variables, with their rules and defaults. Those that Cubegate acts on are read through the methods of
+/// [`Variables`]. The other switches and counts are about things that it lacks, such as foreign keys, so any value is
+/// true of it.
 const SYSTEM: &[(&str, Rule, &str)] = &[
     ("auto_increment_increment", Count, "1"),
     ("auto_increment_offset", Count, "1"),
@@ -108,12 +109,12 @@ const SYSTEM: &[(&str, Rule, &str)] = &[
 
 #[derive(Clone, Default)]
 pub struct Variables {
-    /// Those that were set.
+    /// The system variables that were set.
     system: BTreeMap<&'static str, String>,
     users: BTreeMap<String, ScalarValue>,
 }
 
-/// The older `tx_` names are the same variables.
+/// Finds a system variable's declaration. The older `tx_` names are the same variables as the `transaction_` ones.
 fn declared(name: &str) -> Result<(&'static str, Rule, &'static str)> {
     let name = name.strip_prefix("tx_").map_or(name.to_owned(), |rest| format!("transaction_{rest}"));
     SYSTEM.iter().find(|(known, ..)| *known == name).copied().ok_or_else(|| {
@@ -125,7 +126,7 @@ fn declared(name: &str) -> Result<(&'static str, Rule, &'static str)> {
     })
 }
 
-/// The name of a system variable without its `@@` and scope, and whether that is `global`.
+/// Returns the name of a system variable without its `@@` and scope, and whether that scope is `global`.
 fn unscoped(name: &str) -> Option<(&str, bool)> {
     let name = name.strip_prefix("@@")?;
     Some(match name.split_once('.') {
@@ -189,12 +190,13 @@ impl SessionState {
         })
     }
 
-    /// As SHOW VARIABLES lists them.
+    /// Returns the system variables as SHOW VARIABLES lists them.
     pub fn system_variables(&self, is_global: bool) -> impl Iterator<Item = (&'static str, String)> {
         SYSTEM.iter().filter_map(move |(name, ..)| Some((*name, self.system_variable(name, is_global).ok()?)))
     }
 
-    /// `name` is in lower case, with its `@`. Our own settings are variables too, as in `@@cube.routing`.
+    /// Returns a variable's value. `name` is in lower case, with its `@`. Our own settings are variables too, as in
+    /// `@@cube.routing`.
     pub fn variable(&self, name: &str) -> Result<ScalarValue> {
         let Some((name, is_global)) = unscoped(name) else {
             return Ok(self.mysql.users.get(name).cloned().unwrap_or(ScalarValue::Null));
@@ -211,7 +213,7 @@ impl SessionState {
         })
     }
 
-    /// No value restores the default. Returns a warning, if there is one.
+    /// Sets a variable, or restores its default if `value` is None. Returns a warning, if there is one.
     pub fn assign(&mut self, name: &str, value: Option<ScalarValue>) -> Result<Option<String>> {
         let Some((name, _)) = unscoped(name) else {
             self.mysql.users.insert(name.to_owned(), value.unwrap_or(ScalarValue::Null));
@@ -230,9 +232,9 @@ impl SessionState {
                 Ok(None)
             };
         };
-        let (upper, wrong) = (text.to_uppercase(), |why: &str| {
-            failure!(Invalid, "Variable '{name}' can't be set to the value of '{text}': {why}")
-        });
+        let upper = text.to_uppercase();
+        let wrong =
+            |why: &str| failure!(Invalid, "Variable '{name}' can't be set to the value of '{text}': {why}");
         let as_switch = match upper.as_str() {
             "1" | ON | "TRUE" => Some(ON),
             "0" | OFF | "FALSE" => Some(OFF),
@@ -249,7 +251,7 @@ impl SessionState {
             }
             CharacterSet => return Err(wrong("all text is utf8mb4")),
             Collation if upper.ends_with("_BIN") => return Ok(None),
-            // Drivers send one unasked, so it cannot be an error.
+            // Drivers send a collation unasked, so it cannot be an error.
             Collation if upper.starts_with("UTF8") => {
                 return Ok(Some(format!("the collation stays {COLLATION}: strings compare by their bytes")));
             }
@@ -277,7 +279,8 @@ impl SessionState {
     }
 }
 
-/// Only `ANSI_QUOTES` changes anything. Cubegate is always as strict as the others can ask for.
+/// Checks a value of `sql_mode`. Only `ANSI_QUOTES` changes anything: Cubegate is always as strict as the other modes
+/// can ask for.
 fn modes(list: &str) -> Result<String> {
     const KNOWN: &str = "ALLOW_INVALID_DATES ANSI ANSI_QUOTES ERROR_FOR_DIVISION_BY_ZERO IGNORE_SPACE NO_AUTO_CREATE_USER \
         NO_AUTO_VALUE_ON_ZERO NO_DIR_IN_CREATE NO_ENGINE_SUBSTITUTION NO_UNSIGNED_SUBTRACTION NO_ZERO_DATE NO_ZERO_IN_DATE \
@@ -298,5 +301,5 @@ fn modes(list: &str) -> Result<String> {
 
 pub const CHARACTER_SET: &str = "utf8mb4";
 
-/// Strings compare by their bytes.
+/// The only collation of text, by which strings compare by their bytes.
 pub const COLLATION: &str = "utf8mb4_bin";

@@ -1,4 +1,4 @@
-//! The threads that compute. Statements have their own, so that a busy engine still hears a cancel.
+//! Provides the threads that compute. They are not the network's, so that a busy engine still hears a cancel.
 //!
 //! One call of a function can run for minutes without yielding. So where strangers share an engine, each has threads
 //! of their own, between which the operating system divides the time.
@@ -12,19 +12,19 @@ use cubegate_protocol::User;
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
 
-/// Plans are walked recursively. Only the pages that are touched take memory.
+/// Stacks are large because plans are walked recursively. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;
 /// How long stopping waits for statements to remove what they have half written.
 const STOP_WAIT: Duration = Duration::from_secs(2);
 
-/// They end when this is dropped.
+/// A pool of compute threads, which end when this is dropped.
 pub struct Threads {
     pub handle: Handle,
     runtime: Mutex<Option<Runtime>>,
 }
 
 pub struct Workers {
-    /// For jobs and chores, and for all statements unless users are kept apart.
+    /// The threads for jobs and chores, and for all statements unless users are kept apart.
     pub common: Arc<Threads>,
     count: usize,
     of_users: Option<Mutex<HashMap<User, Weak<Threads>>>>,

@@ -1,4 +1,4 @@
-//! ALTER TABLE. No file is rewritten, and no cube may be left broken.
+//! Carries out ALTER TABLE. No file is rewritten, and no cube may be left broken.
 
 use std::sync::Arc;
 
@@ -79,7 +79,7 @@ fn has_word(word: &str, sql: &str) -> bool {
         .any(|(at, _)| !sql[..at].ends_with(is_letter) && !sql[at + word.len()..].starts_with(is_letter))
 }
 
-/// Grants follow their column.
+/// Returns the change that makes a renamed column's grants follow it, if it has any.
 fn with_renamed_column(catalog: &Catalog, table: &Table, change: &TableChange) -> Option<Change> {
     let TableChange::RenameColumn { from, to } = change else { return None };
     let mut access = catalog.access(&table.object()).clone();
@@ -88,7 +88,7 @@ fn with_renamed_column(catalog: &Catalog, table: &Table, change: &TableChange) -
     (!renamed.is_empty()).then(|| Change::PutAccess(table.origin.id, access.into()))
 }
 
-/// The cube as it must be after the change to one of its tables, if it must be another.
+/// Returns the cube as it must be after the change to one of its tables, or None if it can stay as it is.
 fn following(cube: &Cube, table: &Name, change: &TableChange) -> Result<Option<Cube>> {
     let mut definition = CubeDefinition::clone(&cube.definition);
     match change {

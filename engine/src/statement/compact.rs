@@ -1,4 +1,5 @@
-//! OPTIMIZE TABLE. Each write keeps its name and learns its place in the new file, so no segment becomes stale.
+//! Carries out OPTIMIZE TABLE, which packs small files into larger ones. Each write keeps its name and learns its place
+//! in the new file, so no segment becomes stale.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ use crate::context::StatementContext;
 const SMALL_BYTES: u64 = 32_000_000;
 const PACKED_BYTES: u64 = 128_000_000;
 
-/// The places of the writes that go into each new file.
+/// Returns, for each new file, the positions of the writes that go into it.
 fn packs(files: &[TableFile]) -> Vec<Vec<usize>> {
     let mut by_holder = BTreeMap::<_, Vec<usize>>::new();
     for (place, file) in files.iter().enumerate() {
@@ -23,8 +24,9 @@ fn packs(files: &[TableFile]) -> Vec<Vec<usize>> {
     let live_rows = |places: &[usize]| places.iter().map(|place| files[*place].written.rows).sum::<u64>();
     let mut packs = Vec::<(u64, Vec<usize>)>::new();
     for places in by_holder.into_values() {
-        let (first, holder) = (&files[places[0]], files[places[0]].holder());
-        // One that still holds deleted rows is written again, whatever its size.
+        let first = &files[places[0]];
+        let holder = files[places[0]].holder();
+        // A file that still holds deleted rows is written again, whatever its size.
         if holder.size < SMALL_BYTES || live_rows(&places) < holder.rows {
             match packs.last_mut().filter(|(bytes, pack)| {
                 files[pack[0]].partition == first.partition && bytes + holder.size <= PACKED_BYTES
@@ -45,12 +47,13 @@ fn packs(files: &[TableFile]) -> Vec<Vec<usize>> {
 }
 
 pub async fn compact(context: &StatementContext, name: &Name) -> Result<()> {
-    let (table, source) = (managed(&context.view.catalog, name)?, context.view.source(name)?);
+    let table = managed(&context.view.catalog, name)?;
+    let source = context.view.source(name)?;
     let (draft, mut moved, packs) = (context.draft(Area::Tables)?, Vec::new(), packs(table.files()));
     for (number, mut pack) in packs.iter().cloned().enumerate() {
         pack.sort_unstable();
-        let (path, schema) =
-            (draft.file(format!("rows-{number}.parquet")), schema_of(&table.stored_columns()));
+        let path = draft.file(format!("rows-{number}.parquet"));
+        let schema = schema_of(&table.stored_columns());
         let mut file = ParquetFile::create(&context.engine.warehouse, path, schema)?;
         for place in &pack {
             let mut rows = rows_in_order(context, &source, *place).await?;
@@ -58,7 +61,8 @@ pub async fn compact(context: &StatementContext, name: &Name) -> Result<()> {
                 append_and_yield(&mut file, &batch).await?;
             }
         }
-        let (packed, mut first) = (file.finish()?, 0);
+        let packed = file.finish()?;
+        let mut first = 0;
         for write in pack.iter().map(|place| &table.files()[*place]) {
             moved.push(TableFile { moved_to: Some((packed.clone(), first)), ..write.clone() });
             first += write.written.rows;

@@ -1,4 +1,4 @@
-//! CREATE, DROP and SHOW for connections.
+//! Carries out CREATE, DROP and SHOW for connections.
 
 use cubegate_base::dialect::options_sql;
 use cubegate_base::error::{Result, about, bail};
@@ -24,7 +24,7 @@ fn user_of(catalog: &Catalog, connection: &str) -> Option<Object> {
     database.map(|database| Object::Database(database.name.clone())).or_else(table)
 }
 
-/// One that replaces another keeps its grants.
+/// Creates a connection. A connection that replaces another keeps that one's grants.
 pub fn create(context: &StatementContext, statement: &CreateConnection) -> Result<()> {
     let CreateConnection { name, kind, options, .. } = statement;
     check_name(name)?;
@@ -57,7 +57,7 @@ pub fn drop(context: &StatementContext, name: &str, if_exists: bool) -> Result<(
     })
 }
 
-/// As a clause, with a space before it.
+/// Writes the options as a clause with a space before it, and with the password masked.
 pub fn without_password(options: &WrittenOptions) -> String {
     options_sql(
         options.iter().map(|(key, value)| (key.as_str(), if key == "password" { "***" } else { value })),

@@ -1,4 +1,4 @@
-//! CREATE DATABASE, TABLE, VIEW and CUBE.
+//! Carries out CREATE DATABASE, TABLE, VIEW and CUBE.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -64,7 +64,8 @@ pub async fn table(context: &StatementContext, statement: CreateTable) -> Result
     let content = Content::Managed { files: Vec::new() };
     let mut table =
         Table { name, origin: context.origin(), columns, comment, content, partitioned_by: Vec::new() };
-    let (mut draft, mut outcome) = (None, DONE);
+    let mut draft = None;
+    let mut outcome = DONE;
     check_columns(&table.columns)?;
     match rows {
         InitialRows::None if table.columns.is_empty() => {
@@ -107,7 +108,7 @@ pub async fn table(context: &StatementContext, statement: CreateTable) -> Result
     Ok(outcome)
 }
 
-/// Puts these columns last.
+/// Makes these columns the table's partition columns, and puts them last.
 fn partition(table: &mut Table, columns: &[(String, Option<Column>)]) -> Result<()> {
     for (name, column) in columns {
         let listed = table.columns.extract_if(.., |it| column.is_none() && it.name == *name).next();
@@ -140,7 +141,7 @@ pub fn check_columns(columns: &[Column]) -> Result<()> {
     }
 }
 
-/// The columns that hold a query's result, under `names` if there are any.
+/// Returns the columns that hold a query's result, under `names` if there are any.
 fn columns_of(plan: &LogicalPlan, query: &Query, names: &[String]) -> Result<Vec<Column>> {
     let fields = plan.schema().fields();
     if !names.is_empty() && names.len() != fields.len() {
@@ -195,8 +196,8 @@ pub fn cube(context: &StatementContext, statement: &CreateCube) -> Result<()> {
         return Ok(());
     }
     let define = || {
-        let (definition, (options, is_disabled, built)) =
-            (define(&context.view, statement)?.into(), Default::default());
+        let definition = define(&context.view, statement)?.into();
+        let (options, is_disabled, built) = Default::default();
         let mut cube =
             Cube { name: name.clone(), origin: context.origin(), definition, options, is_disabled, built };
         set_options(&mut cube, &statement.options)?;

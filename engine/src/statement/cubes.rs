@@ -1,4 +1,4 @@
-//! BUILD, REFRESH, MERGE, ALTER, OPTIMIZE and PURGE CUBE.
+//! Carries out BUILD, REFRESH, MERGE, ALTER, OPTIMIZE and PURGE CUBE.
 
 use cubegate_base::error::{Result, about, bail};
 use cubegate_cubes::definition::altered_cube;
@@ -34,7 +34,7 @@ pub async fn start_job(context: &StatementContext, name: &Name, task: Task) -> R
     job::submit(context, cube, Task { is_on_cluster: context.runner().is_on_cluster(), ..task }).await
 }
 
-/// Returns the job that it has started, if any.
+/// Alters a cube, and returns the backfill job that this has started, if any.
 pub async fn alter(context: &StatementContext, name: &Name, change: &CubeChange) -> Result<Option<JobId>> {
     let is_of_shape = !matches!(change, CubeChange::Enable(_) | CubeChange::SetOptions(_));
     let (id, hold) = (JobId::random(), if is_of_shape { job::hold(&context.engine).await? } else { None });

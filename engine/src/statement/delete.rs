@@ -1,4 +1,5 @@
-//! DELETE and TRUNCATE. Files without such rows stay as they are, and so do the segments that were built from them.
+//! Carries out DELETE and TRUNCATE. Files that lose no rows stay as they are, and so do the segments that were built
+//! from them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -44,7 +45,8 @@ pub async fn truncate(context: &StatementContext, name: &Name, spec: &PartitionS
 }
 
 pub async fn delete(context: &StatementContext, name: &Name, query: &Query) -> Result<Outcome> {
-    let (table, source) = (managed(&context.view.catalog, name)?, context.view.source(name)?);
+    let table = managed(&context.view.catalog, name)?;
+    let source = context.view.source(name)?;
     let plan = Planner::new(&context.view).plan(query)?;
     let has_condition = query.ast.body.as_select().is_none_or(|select| select.selection.is_some());
     let filter = match plan.inputs()[..] {
@@ -52,8 +54,10 @@ pub async fn delete(context: &StatementContext, name: &Name, query: &Query) -> R
         [LogicalPlan::Filter(filter)] => Some(filter),
         _ => bail!(Invalid, "the WHERE of DELETE must be a condition on one row"),
     };
-    let (draft, mut removed, mut added, mut count) =
-        (context.draft(Area::Tables)?, Vec::new(), Vec::new(), 0);
+    let draft = context.draft(Area::Tables)?;
+    let mut removed = Vec::new();
+    let mut added = Vec::new();
+    let mut count = 0;
     for (place, file) in table.files().iter().enumerate() {
         let doomed = match filter {
             Some(filter) => Some(matching_rows(context, filter, source.only(vec![place])?).await?),
@@ -79,7 +83,7 @@ pub async fn delete(context: &StatementContext, name: &Name, query: &Query) -> R
     Ok(Outcome::Done { affected_rows: Some(count) })
 }
 
-/// It fails if another statement has removed one of them first.
+/// Replaces some of a table's files. Fails if another statement has removed one of them first.
 pub fn replace_files(
     context: &StatementContext,
     table: &Table,
@@ -98,7 +102,7 @@ pub fn replace_files(
     })
 }
 
-/// Those of the file at a place in the listing, as they would be stored now.
+/// Reads the rows of the file at `place` in the listing, in order and with the columns that would be stored now.
 pub async fn rows_in_order(
     context: &StatementContext,
     source: &Source,
@@ -108,7 +112,7 @@ pub async fn rows_in_order(
     Ok(cast_stream(rows, schema_of(&source.table.stored_columns()), context))
 }
 
-/// Their numbers in one file, from 1. Subqueries still see the whole table.
+/// Returns the numbers, from 1, of the rows in one file that pass the filter. Subqueries still see the whole table.
 async fn matching_rows(
     context: &StatementContext,
     filter: &Filter,
@@ -122,8 +126,8 @@ async fn matching_rows(
     });
     let numbered = LogicalPlanBuilder::from(rows?.data).window([row_number().alias("Number")])?;
     let plan = numbered.filter(filter.predicate.clone())?.project([ident("Number")])?.build()?;
-    let (mut batches, mut numbers) =
-        (context.runner().run(plan, RunMode::Ordered).await?, RoaringTreemap::new());
+    let mut batches = context.runner().run(plan, RunMode::Ordered).await?;
+    let mut numbers = RoaringTreemap::new();
     while let Some(batch) = batches.try_next().await? {
         numbers.extend(batch.column(0).as_primitive::<UInt64Type>().values());
     }
@@ -131,7 +135,8 @@ async fn matching_rows(
 }
 
 fn without(rows: SendableRecordBatchStream, doomed: RoaringTreemap) -> SendableRecordBatchStream {
-    let (schema, mut numbers) = (rows.schema(), 1..);
+    let schema = rows.schema();
+    let mut numbers = 1..;
     let keep = move |batch: Result<RecordBatch>| {
         let batch = batch?;
         let stays =

@@ -1,4 +1,4 @@
-//! DROP DATABASE, TABLE, VIEW and CUBE. A cube never outlives its tables.
+//! Carries out DROP DATABASE, TABLE, VIEW and CUBE. A cube never outlives its tables.
 
 use std::sync::Arc;
 
@@ -33,7 +33,8 @@ fn require_no_stream_needs(catalog: &Catalog, is_dropped: impl Fn(&Name) -> bool
     Ok(())
 }
 
-/// A stream's row filters hide what it has rejected. That must stay hidden when they go with the stream.
+/// Returns the changes that keep a dropped stream's rejected events hidden. The stream's row filters hide them, and
+/// those go with the stream.
 fn hiding_rejects(
     context: &StatementContext,
     catalog: &Catalog,

@@ -1,4 +1,4 @@
-//! The columns of a table on a user's files.
+//! Finds and checks the columns of an external table, whose rows are in a user's files.
 
 use cubegate_base::error::{Result, bail, failure};
 use cubegate_connectors::delta::DeltaTable;
@@ -73,13 +73,11 @@ pub async fn attach(
     Ok(in_folders)
 }
 
-/// That its files have these further columns.
+/// Checks that an external table's files have the columns that are to be added.
 pub async fn require_columns(context: &StatementContext, table: &Table, added: &[Column]) -> Result<()> {
     let Content::External { location, format } = &table.content else { return Ok(()) };
-    let (source, in_files) = (
-        context.view.source(&table.name)?,
-        &table.columns[..table.columns.len() - table.partitioned_by.len()],
-    );
+    let source = context.view.source(&table.name)?;
+    let in_files = &table.columns[..table.columns.len() - table.partitioned_by.len()];
     let files = source.listing()?;
     if *format == FileFormat::Delta {
         return DeltaTable {

@@ -1,4 +1,4 @@
-//! GRANT, REVOKE, row filters, owners and SHOW GRANTS.
+//! Carries out GRANT, REVOKE and SHOW GRANTS, and the statements that change row filters and owners.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -49,7 +49,7 @@ pub fn change(context: &StatementContext, object: &Object, change: &AccessChange
     Ok(())
 }
 
-/// Only administrators may learn which users exist.
+/// Checks the grantees' names, and warns of unknown users. Only administrators may learn which users exist.
 fn warn_of_strangers<'a>(
     context: &StatementContext,
     grantees: impl Iterator<Item = &'a Grantee>,
@@ -107,7 +107,7 @@ fn edit(
             let table = table.filter(|table| !table.is_view());
             let table = table
                 .ok_or_else(|| failure!(Invalid, "a view takes no row filter; put it on the view's table"))?;
-            // So that it means the same rows to every session.
+            // The zone is fixed, so that the filter means the same rows to every session.
             let written_in = SqlSetting { time_zone: "UTC".to_owned(), ..context.view.sql_setting.clone() };
             let (grantees, condition, author) =
                 (grantees.clone(), condition.clone(), context.view.who.user.to_string());
@@ -162,13 +162,16 @@ fn grantee_sql(grantee: &Grantee) -> String {
     }
 }
 
-/// As the statements that made them. An owner sees all of an object's, and anybody else those that apply to them.
+/// Lists grants as the statements that made them. An owner sees all of an object's grants, and anybody else those that
+/// apply to them.
 pub fn show(
     context: &StatementContext,
     grantee: Option<Grantee>,
     only: Option<Object>,
 ) -> Result<RecordBatch> {
-    let (rights, user, mut lines) = (context.view.rights(), &context.view.who.user, Vec::new());
+    let rights = context.view.rights();
+    let user = &context.view.who.user;
+    let mut lines = Vec::new();
     only.as_ref().map(|object| rights.require_visible(object)).transpose()?;
     let is_about_self = grantee.is_none() && only.is_none();
     if is_about_self && context.view.who.is_administrator {
@@ -180,7 +183,8 @@ pub fn show(
         .objects()
         .filter(|it| only.as_ref().is_none_or(|only| only == it) && rights.sees(it))
     {
-        let (access, is_owner) = (context.view.catalog.access(&object), rights.owns(&object));
+        let access = context.view.catalog.access(&object);
+        let is_owner = rights.owns(&object);
         let name = match &object {
             Object::Database(name) => format!("DATABASE {}", quote_name(name)),
             Object::Table(name) => format!("TABLE {}", name.sql()),

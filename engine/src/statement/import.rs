@@ -1,4 +1,4 @@
-//! IMPORT CUBE: copies an export's files into drafts, and commits its objects under new ids.
+//! Carries out IMPORT CUBE, which copies an export's files into drafts and commits its objects under new ids.
 
 use std::collections::HashMap;
 use std::path::{Component, Path};
@@ -28,7 +28,7 @@ struct Mover<'a> {
     moved: HashMap<String, String>,
 }
 
-/// An export is a user's file, and must not name any outside its folder.
+/// Checks that `path` stays in the export's folder. An export is a user's file, and must not name any outside it.
 fn inside<'a>(export: &Warehouse, path: &'a str) -> Result<&'a str> {
     if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
         || !stays_in(&export.path(""), &export.path(path))
@@ -77,7 +77,7 @@ impl Mover<'_> {
     async fn table(&mut self, table: &Table) -> Result<Table> {
         let mut table = Table { origin: self.context.origin(), ..table.clone() };
         if let Content::Managed { files } = &mut table.content {
-            // The segments know them by the paths under which they were written.
+            // The segments know the table's files by the paths under which they were written.
             for file in files {
                 self.move_file(&mut file.moved_to.get_or_insert((file.written.clone(), 0)).0).await?;
             }
@@ -116,7 +116,7 @@ impl Mover<'_> {
     }
 }
 
-/// Whether the same files would give the same rows in both.
+/// Whether the same files would give the same rows in both tables.
 fn reads_alike(present: &Table, exported: &Table) -> bool {
     let shape = |table: &Table| {
         let format = match &table.content {
@@ -134,7 +134,7 @@ fn reads_alike(present: &Table, exported: &Table) -> bool {
     shape(present) == shape(exported)
 }
 
-/// Every user's listings and schedules rely on what CREATE has checked.
+/// Checks an export's objects as CREATE would, since every user's listings and schedules rely on those checks.
 fn require_well_formed(exported: &Catalog, cube: &Cube) -> Result<()> {
     for table in exported.tables() {
         check_columns(&table.columns)?;
@@ -248,7 +248,8 @@ pub async fn import(context: &StatementContext, folder: &Path) -> Result<()> {
         if !model.tables().eq(&definition.tables) {
             bail!(Storage, "the export is damaged: its cube lists other tables than it reads");
         }
-        // Nothing proves that its cuboids hold what the table does, and they would answer everybody.
+        // Only the fact table's owner may import: nothing proves that the cuboids hold what the table does, and they
+        // would answer everybody.
         after.view.rights().require_owner(&Object::Table(model.fact))?;
         Ok(changes)
     })

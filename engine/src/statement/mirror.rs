@@ -1,4 +1,4 @@
-//! Databases and tables whose definitions come from a connection's server.
+//! Creates and refreshes the databases and tables whose definitions come from a connection's server.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,8 +49,8 @@ async fn one_table(
     remote: &Remote,
     table: &str,
 ) -> Result<Table> {
-    let (mut found, subject) =
-        (definitions(context, owner, remote, Some(table)).await?, format!("{}.{table}", remote.database));
+    let mut found = definitions(context, owner, remote, Some(table)).await?;
+    let subject = format!("{}.{table}", remote.database);
     let place = match found.iter().position(|definition| definition.name == table) {
         Some(place) => place,
         None if found.len() == 1 => 0,
@@ -67,7 +67,8 @@ async fn one_table(
     table_from(name.clone(), owner, remote, found.swap_remove(place)).map_err(|error| about(&subject, error))
 }
 
-/// What gives a table the columns that its server now has. Segments would not know that they were of other columns.
+/// Returns the changes that give a table the columns that its server now has. Unless the table has only grown, its
+/// cubes are purged, since their segments would not know that they were of other columns.
 fn updating(catalog: &Catalog, old: &Table, new: &Table) -> Vec<Change> {
     if (&old.columns, &old.partitioned_by) == (&new.columns, &new.partitioned_by) {
         return Vec::new();
@@ -100,7 +101,7 @@ pub async fn create_table(
     })
 }
 
-/// Any other table is only listed afresh.
+/// Refreshes a connected table's columns from its server. Any other table is only listed afresh.
 pub async fn refresh_table(context: &StatementContext, name: &Name) -> Result<()> {
     let old = context.view.catalog.table(name)?;
     context.view.services.connectors.forget_listing(old);
@@ -130,9 +131,10 @@ pub async fn refresh_database(context: &StatementContext, name: &str) -> Result<
     }
 }
 
-/// One server's failure holds up no other's database.
+/// Refreshes every database that comes from a connection. One server's failure holds up no other's database.
 pub async fn refresh_all(engine: &Arc<EngineState>) -> Result<()> {
-    let (catalog, mut outcome) = (engine.log.current()?, Ok(()));
+    let catalog = engine.log.current()?;
+    let mut outcome = Ok(());
     for database in Vec::from_iter(catalog.databases().filter(|database| database.mirrors.is_some())) {
         let refresh = async {
             refresh_database(
@@ -154,7 +156,8 @@ async fn mirror(context: &StatementContext, database: &Database, is_new: bool) -
     let leave_out = |table: &str, reason: String| {
         context.operation.notes.warn(ErrorKind::Warning.error(format!("table {table} is left out: {reason}")))
     };
-    let (mut found, mut tables) = (definitions(context, &origin.owner, remote, None).await?, BTreeMap::new());
+    let mut found = definitions(context, &origin.owner, remote, None).await?;
+    let mut tables = BTreeMap::new();
     // Of names that differ only in their letter case, the one in lower case comes first.
     found.sort_by(|one, other| other.name.cmp(&one.name));
     let present = Vec::from_iter(found.iter().map(|definition| definition.name.clone()));

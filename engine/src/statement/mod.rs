@@ -1,4 +1,4 @@
-//! Carries out statements.
+//! Parses a statement, and hands it to the module that carries it out.
 
 mod alter;
 mod compact;
@@ -49,7 +49,8 @@ pub async fn execute(context: &StatementContext, sql: &str) -> Result<Outcome> {
     if let Some(foreign) = context.session.foreign.get() {
         return foreign.execute(&context.view, sql).await;
     }
-    let (mut again, mut retries) = (None, 0..retry::MOST_RETRIES);
+    let mut again = None;
+    let mut retries = 0..retry::MOST_RETRIES;
     loop {
         let context = again.as_ref().unwrap_or(context);
         match attempt(context, sql).await {

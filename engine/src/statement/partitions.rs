@@ -1,4 +1,4 @@
-//! Naming a table's partitions.
+//! Evaluates PARTITION clauses, and lists the names of a table's partitions.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,17 +18,17 @@ use futures::TryStreamExt;
 use super::query::{cast_stream, plan_rows};
 use crate::context::StatementContext;
 
-/// What a PARTITION clause says. Without one, it has all files.
+/// The partitions that a PARTITION clause selects. Without a clause, all files are selected.
 pub struct Selection {
-    /// By the columns' places in the table.
+    /// The values that the clause gives, with their columns' positions in the table.
     pub fixed: Vec<(usize, ScalarValue)>,
-    /// By their places among the partition columns.
+    /// The same values as text, with their columns' positions among the partition columns.
     texts: Vec<(usize, Option<String>)>,
-    /// Whether it leaves some values to the rows.
+    /// Whether the clause leaves some partition values to the rows.
     pub is_open: bool,
 }
 
-/// As a table's files store it.
+/// Returns a partition value as the text that is stored with a table's files.
 pub fn text_of(value: &ScalarValue) -> Result<Option<String>> {
     CellWriter::new(&value.to_array()?).and_then(|writer| writer.text(0)).map_err(wrap)
 }
@@ -56,9 +56,11 @@ impl Selection {
     }
 }
 
-/// A value that had to be rounded would name another partition than the user wrote.
+/// Evaluates a partition value, and refuses one that has to be rounded: it would name another partition than the user
+/// wrote.
 async fn exact_value(context: &StatementContext, query: &Query, column: &Column) -> Result<ScalarValue> {
-    let (plan, name) = (plan_rows(context, query, std::slice::from_ref(column))?, &column.name);
+    let plan = plan_rows(context, query, std::slice::from_ref(column))?;
+    let name = &column.name;
     let value_as = async |data_type: DataType| {
         let schema = Arc::new(Schema::new(vec![Field::new(name, data_type, true)]));
         let mut rows =
@@ -81,7 +83,7 @@ async fn exact_value(context: &StatementContext, query: &Query, column: &Column)
     Ok(value)
 }
 
-/// Such as `year=2024/month=1`.
+/// Returns the names of a table's partitions, such as `year=2024/month=1`.
 pub fn names(context: &StatementContext, table: &Table) -> Result<BTreeSet<String>> {
     let columns = Vec::from_iter(table.partition_columns().cloned());
     let partitions = match table.content {

@@ -1,4 +1,4 @@
-//! SELECT and EXPLAIN.
+//! Carries out SELECT and EXPLAIN.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -28,7 +28,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::context::StatementContext;
 
-/// `length` is that of its text. `default_limit` holds unless the query has a LIMIT.
+/// Answers a query. `length` is the length of its text. `default_limit` holds unless the query has a LIMIT.
 pub async fn select(
     context: &StatementContext,
     query: &Query,
@@ -43,10 +43,10 @@ pub async fn select(
     if context.view.describe_only {
         return Ok(RecordBatch::new_empty(schema).into());
     }
-    let (results, key) =
-        (&context.engine.results, ResultKey::of(&context.view, &context.state.settings, &plan, &schema));
+    let results = &context.engine.results;
+    let key = ResultKey::of(&context.view, &context.state.settings, &plan, &schema);
     let Routed { plan, mode, mut report } = route(&context.cubes(), plan)?;
-    // Such rows depend on the cube, and not only on the tables.
+    // Rows that are served as built depend on the cube, and not only on the tables, so they are not cached.
     let key = key.filter(|_| !report.is_as_built);
     let kept = key.as_ref().and_then(|key| results.get(key));
     report.is_cached = kept.is_some();
@@ -93,12 +93,13 @@ fn admit(context: &StatementContext, report: RouteReport) -> Result<()> {
     Ok(())
 }
 
-/// The type in which a result leaves the engine. Views would take their whole buffers along with each page.
+/// Returns the type in which a result leaves the engine. Arrow's view types would take their whole buffers along with
+/// each page.
 pub fn client_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Utf8View | DataType::LargeUtf8 => DataType::Utf8,
         DataType::BinaryView | DataType::LargeBinary => DataType::Binary,
-        // Of ROW_NUMBER and the like.
+        // ROW_NUMBER and the like give this type.
         DataType::UInt64 => DataType::Int64,
         // Arrow for Python has neither of these two.
         DataType::Interval(IntervalUnit::DayTime) => DataType::Duration(TimeUnit::Second),
@@ -151,7 +152,7 @@ pub fn cast_stream(
     Box::pin(RecordBatchStreamAdapter::new(schema, batches.map(cast)))
 }
 
-/// Under `require` it still explains, since that is when the reasons are wanted.
+/// Explains a query, even under `cube.routing = require`, since that is when the reasons are wanted.
 pub async fn explain(context: &StatementContext, query: &Query, analyze: bool) -> Result<RecordBatch> {
     let Routed { plan, mode, report } = route(&context.cubes(), Planner::new(&context.view).plan(query)?)?;
     let steps = if report.is_concealed {
@@ -168,7 +169,8 @@ pub async fn explain(context: &StatementContext, query: &Query, analyze: bool) -
         let physical = context.runner().steps(plan, mode).await?;
         without_checkpoints(physical.as_ref(), |step| DisplayableExecutionPlan::new(step))
     };
-    let (mut lines, lifetime) = (report.lines(), context.view.listing_lifetime);
+    let mut lines = report.lines();
+    let lifetime = context.view.listing_lifetime;
     lines.extend((!lifetime.is_zero()).then(|| format!("Listings from S3 may be up to {lifetime:?} old")));
     lines.extend(context.operation.placement.lock().take());
     text_column("plan", lines.iter().map(String::as_str).chain([""]).chain(steps.iter().map(String::as_str)))

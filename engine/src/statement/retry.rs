@@ -1,4 +1,4 @@
-//! The failures after which a statement runs again. They come before it has given a row or committed anything.
+//! Decides after which failures a statement runs again. They come before it has given a row or committed anything.
 
 use cubegate_base::error::{Result, for_client};
 use cubegate_conf::{Routing, keys};
@@ -10,10 +10,12 @@ use crate::context::StatementContext;
 
 pub const MOST_RETRIES: usize = 4;
 
-/// What the next try works with. It goes by the message, since readers and executors pass on nothing else.
+/// Returns the context for the next try, or None if there is to be none. It goes by the error's message, since readers
+/// and executors pass on nothing else.
 pub fn after(context: &StatementContext, error: &DataFusionError) -> Result<Option<StatementContext>> {
-    let (Error { kind, message }, settings) = (for_client(error), &context.state.settings);
-    // A COMMIT that has lost would find nothing to commit, and so succeed.
+    let Error { kind, message } = for_client(error);
+    let settings = &context.state.settings;
+    // A COMMIT that has lost a conflict would find nothing to commit on a second try, and so succeed.
     if kind == ErrorKind::Conflict {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! SET, in all its forms.
+//! Carries out SET, in all its forms.
 
 use cubegate_base::error::Result;
 use cubegate_planner::plan::Planner;
@@ -19,7 +19,7 @@ pub fn set(context: &StatementContext, key: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
-/// All take effect, or none.
+/// Makes the assignments of one SET. All of them take effect, or none.
 pub async fn assign(context: &StatementContext, assignments: Vec<Assignment>) -> Result<()> {
     let mut values = Vec::new();
     for Assignment { name, value } in assignments {

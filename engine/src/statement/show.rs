@@ -1,4 +1,4 @@
-//! SHOW, DESCRIBE and SET without a value, in Hive's layouts.
+//! Answers SHOW, DESCRIBE and SET without a value, in Hive's layouts.
 
 use cubegate_base::dialect::{SqlDialect, options_sql, quote_name};
 use cubegate_base::error::{Result, about, failure};
@@ -152,7 +152,7 @@ pub fn show(context: &StatementContext, show: Show) -> Result<RecordBatch> {
     }
 }
 
-/// In the words that dbt looks for.
+/// Returns a table's details, in the words that dbt looks for.
 fn details(table: &Listed) -> Vec<(&'static str, String)> {
     let mut details = vec![("Database", table.database.clone()), ("Table", table.name.clone())];
     if let Some(stored) = &table.stored {

@@ -1,4 +1,4 @@
-//! CREATE STREAM and ALTER STREAM.
+//! Carries out CREATE STREAM and ALTER STREAM.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -54,7 +54,7 @@ pub fn create(context: &StatementContext, statement: CreateStream) -> Result<()>
         content: Content::Managed { files: Vec::new() },
         partitioned_by: vec![reject_columns().len() - 1],
     });
-    // An earlier stream of this name has left its table.
+    // An earlier stream of this name may have left its table of rejected events, which is then used again.
     let is_left = |catalog: &Catalog, old: &Table| {
         old.is_managed()
             && (&old.columns, &old.partitioned_by, &old.origin.owner)
@@ -96,7 +96,8 @@ pub fn create(context: &StatementContext, statement: CreateStream) -> Result<()>
 
 pub fn alter(context: &StatementContext, name: &Name, change: &StreamChange) -> Result<()> {
     let table = context.view.catalog.table(name)?;
-    let (before, owner) = (table.require_stream()?, context.view.principal(&table.origin.owner)?);
+    let before = table.require_stream()?;
+    let owner = context.view.principal(&table.origin.owner)?;
     let topic = |options| Topic::of(&context.view.catalog, &owner, options);
     let found = match change {
         StreamChange::Restart { at_end } => offsets(&topic(&before.options)?, *at_end)?,

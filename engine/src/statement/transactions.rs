@@ -1,4 +1,4 @@
-//! Where transactions begin and end.
+//! Begins, commits and rolls back a session's transaction.
 
 use std::sync::Arc;
 
@@ -28,7 +28,8 @@ pub fn step(context: &StatementContext, step: TransactionStep) -> Result<()> {
     }
 }
 
-/// Begins or commits a transaction, as the write needs. If so, the statement goes on in the context that is returned.
+/// Begins or commits a transaction, as the write needs. If it does either, it returns the context in which the
+/// statement goes on.
 pub fn before(context: &StatementContext, write: &Write) -> Result<Option<StatementContext>> {
     let (mysql, open) = (&context.state.mysql, &context.state.transaction);
     if mysql.is_read_only() || open.as_ref().is_some_and(|open| open.is_read_only) {

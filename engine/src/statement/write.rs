@@ -20,7 +20,7 @@ use super::query::{cast_stream, plan_rows, run_routed};
 use crate::context::StatementContext;
 
 pub struct WrittenRows {
-    /// None if there were no rows.
+    /// The draft that holds the files, or None if there were no rows.
     pub draft: Option<Draft>,
     pub files: Vec<TableFile>,
 }
@@ -49,8 +49,8 @@ pub async fn insert(context: &StatementContext, insert: Insert) -> Result<Outcom
     let written =
         write_rows(context, table, plan_rows(context, &insert.query, &given)?, &given, &selection.fixed)
             .await?;
-    let (outcome, touched) =
-        (written.outcome(), HashSet::<_>::from_iter(written.files.iter().map(|file| file.partition.clone())));
+    let outcome = written.outcome();
+    let touched = HashSet::<_>::from_iter(written.files.iter().map(|file| file.partition.clone()));
     let is_replaced = insert.overwrite.then(|| -> Claim {
         Arc::new(
             move |file| {

@@ -1,4 +1,4 @@
-//! Which receiver reads which partitions. Each works that out alike, from the leases in the registry.
+//! Assigns a stream's partitions to receivers. Each engine works out the same shares, from the leases in the registry.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -34,9 +34,9 @@ pub struct ReceiverStatus {
 #[derive(Default)]
 pub struct PartitionAssigner {
     lease: Option<Box<dyn Lease>>,
-    /// As the registry last had them.
+    /// The receivers as the registry last listed them.
     peers: Vec<Entry>,
-    /// Each one's last sign of life, and when this engine first saw it. Hosts' clocks then need not agree.
+    /// Each peer's last sign of life, and when this engine first saw it. Hosts' clocks then need not agree.
     signs: HashMap<String, (Option<SystemTime>, Instant)>,
     receivers: HashMap<TableId, Receiver>,
     published: Option<(ReceiverStatus, Instant)>,
@@ -46,12 +46,10 @@ fn receiver_status_path(engine: &EngineState, id: &str) -> PathBuf {
     engine.warehouse.path(FOLDER).join(format!("{id}.json"))
 }
 
-/// Those of the receivers that seem alive, the newest first.
+/// Returns the statuses of the receivers that seem alive, the newest first.
 pub fn statuses(engine: &EngineState) -> Vec<ReceiverStatus> {
-    let (mut files, lease) = (
-        engine.warehouse.stores.list(&engine.warehouse.path(FOLDER)).unwrap_or_default(),
-        engine.settings.get(&keys::JOB_LEASE).0,
-    );
+    let mut files = engine.warehouse.stores.list(&engine.warehouse.path(FOLDER)).unwrap_or_default();
+    let lease = engine.settings.get(&keys::JOB_LEASE).0;
     files.retain(|file| file.is_json() && !file.is_older_than(lease));
     files.sort_by_key(|file| std::cmp::Reverse(file.modified));
     files.iter().filter_map(|file| engine.warehouse.stores.read_json(&file.path).ok()?).collect()
@@ -60,7 +58,8 @@ pub fn statuses(engine: &EngineState) -> Vec<ReceiverStatus> {
 impl PartitionAssigner {
     /// Starts and stops this engine's receivers.
     pub async fn attend(&mut self, engine: &Arc<EngineState>) -> Result<()> {
-        let (catalog, id) = (engine.log.polled()?, &engine.identity.id);
+        let catalog = engine.log.polled()?;
+        let id = &engine.identity.id;
         if catalog.streams().next().is_none() {
             if std::mem::take(self).published.is_some() {
                 let _ = engine.warehouse.stores.remove(&receiver_status_path(engine, id));
@@ -72,8 +71,9 @@ impl PartitionAssigner {
             .unwrap_or_else(|| id.clone());
         let files = engine.warehouse.stores.list(&engine.warehouse.path(FOLDER))?;
         let listed = tokio::time::timeout(REGISTRY_WAIT, self.list(engine, &name, &files)).await;
-        let (alive, mut running, mut streams) =
-            (self.alive(engine, &files), std::mem::take(&mut self.receivers), BTreeMap::new());
+        let alive = self.alive(engine, &files);
+        let mut running = std::mem::take(&mut self.receivers);
+        let mut streams = BTreeMap::new();
         for (table, stream) in catalog.streams().filter(|(_, stream)| !stream.is_paused) {
             let id = table.id();
             let started = orders(engine, &catalog, (table, stream), &alive).await.and_then(|orders| {
@@ -114,9 +114,11 @@ impl PartitionAssigner {
         Ok(())
     }
 
-    /// A frozen process keeps its lease in the local registry.
+    /// Returns the peers that show signs of life. A lease is not enough, since a frozen process keeps it in the local
+    /// registry.
     fn alive(&mut self, engine: &EngineState, files: &[Found]) -> Vec<Entry> {
-        let (known, lease) = (std::mem::take(&mut self.signs), engine.settings.get(&keys::JOB_LEASE).0);
+        let known = std::mem::take(&mut self.signs);
+        let lease = engine.settings.get(&keys::JOB_LEASE).0;
         let is_alive = |peer: &&Entry| {
             let path = receiver_status_path(engine, &peer.id);
             let sign = files.iter().find(|file| file.path == path).and_then(|file| file.modified);
@@ -145,15 +147,15 @@ impl PartitionAssigner {
     }
 }
 
-/// None if this engine stands by.
+/// Returns what this engine is to read of a stream, or None if it stands by.
 async fn orders(
     engine: &EngineState,
     catalog: &Arc<Catalog>,
     (table, stream): (&Table, &Stream),
     alive: &[Entry],
 ) -> Result<Option<Orders>> {
-    let (options, is_own) =
-        (StreamOptions::of(&table.columns, &stream.options)?, |peer: &Entry| peer.id == engine.identity.id);
+    let options = StreamOptions::of(&table.columns, &stream.options)?;
+    let is_own = |peer: &Entry| peer.id == engine.identity.id;
     let sharing = &alive[..alive.len().min(options.receivers)];
     let mut share =
         Share { turn: sharing.iter().position(is_own).map(|own| (own, sharing.len())), ..Share::default() };

@@ -20,7 +20,7 @@ use crate::kafka::{Rejected, StreamOptions};
 
 /// A file of this size is not merged again.
 const LARGE_BYTES: u64 = 64_000_000;
-/// So many files of about one size become one. A row is then written again once for each such step.
+/// This many files of about one size are merged into one. A row is then written again once for each such step.
 pub const FAN_IN: usize = 8;
 
 pub fn reject_columns() -> Vec<Column> {
@@ -40,7 +40,7 @@ fn write(warehouse: &Warehouse, path: String, rows: &RecordBatch) -> Result<Data
     file.append(rows).and_then(|()| file.finish())
 }
 
-/// A fragment for each window.
+/// Writes the events as one fragment for each window.
 pub fn write_events(
     warehouse: &Warehouse,
     draft: &Draft,
@@ -76,7 +76,8 @@ pub fn write_events(
 }
 
 pub fn write_rejected(warehouse: &Warehouse, draft: &Draft, rejected: &[Rejected]) -> Result<TableFile> {
-    let (columns, today) = (reject_columns(), Utc::now().date_naive().to_string());
+    let columns = reject_columns();
+    let today = Utc::now().date_naive().to_string();
     let rows = rejected.iter().map(|Rejected { origin: (partition, offset), reason, event }| {
         row![
             *partition,
@@ -92,7 +93,7 @@ pub fn write_rejected(warehouse: &Warehouse, draft: &Draft, rejected: &[Rejected
     Ok(TableFile { written, partition: vec![Some(today)], moved_to: None, window: None })
 }
 
-/// Of a file of rejected events.
+/// Returns the day on which a file of rejected events was written.
 pub fn day_of(file: &TableFile) -> Option<NaiveDate> {
     file.partition.first()?.as_ref()?.parse().ok()
 }
@@ -101,7 +102,7 @@ pub fn is_small(file: &TableFile) -> bool {
     file.written.size < LARGE_BYTES
 }
 
-/// Groups of files that belong together and are of about one size, where there are enough of them.
+/// Returns the groups of small files that have the same key and about one size, where there are enough to merge.
 pub fn crowds<K: Ord>(files: &[TableFile], key: impl Fn(&TableFile) -> Option<K>) -> Vec<Vec<usize>> {
     let mut groups = std::collections::BTreeMap::<_, Vec<usize>>::new();
     for (place, file) in files.iter().enumerate().filter(|(_, file)| is_small(file)) {
@@ -112,7 +113,7 @@ pub fn crowds<K: Ord>(files: &[TableFile], key: impl Fn(&TableFile) -> Option<K>
     groups.into_values().filter(|group| group.len() >= FAN_IN).collect()
 }
 
-/// The rows of the files at these places, as a new write that is otherwise like the first.
+/// Merges the files at these positions into a new write that is otherwise like the first.
 pub async fn merge(
     context: &StatementContext,
     table: &Arc<Table>,
@@ -120,15 +121,16 @@ pub async fn merge(
     path: String,
 ) -> Result<TableFile> {
     use futures::TryStreamExt;
-    let (warehouse, schema) = (&context.engine.warehouse, schema_of(&table.stored_columns()));
+    let warehouse = &context.engine.warehouse;
+    let schema = schema_of(&table.stored_columns());
     let source = Source::new(table.clone(), Arc::new(Managed(warehouse.clone()))).only(places.to_vec())?;
     let mut rows = context.runner().run(source.plan()?.build()?, RunMode::Ordered).await?;
     let mut file = ParquetFile::create(warehouse, path, schema.clone())?;
     while let Some(batch) = rows.try_next().await? {
         append_and_yield(&mut file, &RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?).await?;
     }
-    let (written, expected) =
-        (file.finish()?, places.iter().map(|place| table.files()[*place].written.rows).sum::<u64>());
+    let written = file.finish()?;
+    let expected = places.iter().map(|place| table.files()[*place].written.rows).sum::<u64>();
     if written.rows != expected {
         bail!(
             Storage,

@@ -1,4 +1,4 @@
-//! The job engine's care for each stream: it moves windows on, merges and drops files, and has cubes built.
+//! Maintains each stream in the job engine: moves its windows on, merges and drops its files, and has its cubes built.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,7 +21,8 @@ use crate::job::{self, every, off_the_workers};
 use crate::kafka::{StreamOptions, Topic, tail_of};
 
 const TICK: Duration = Duration::from_millis(250);
-/// How soon a cube is looked at again although its stream has the same files: a lookup may have changed, or a build failed.
+/// How soon a cube is checked again although its stream has the same files: a lookup may have changed, or a build
+/// failed.
 const CUBE_CHECK: Duration = Duration::from_secs(30);
 
 /// A task for each stream, so that one whose brokers are down holds up no other.
@@ -36,29 +37,31 @@ impl StreamMaintainers {
         for id in catalog.streams().map(|(table, _)| table.id()) {
             self.0
                 .entry(id)
-                .or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(keep(engine.clone(), id))));
+                .or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(maintain(engine.clone(), id))));
         }
         Ok(())
     }
 }
 
-async fn keep(engine: Arc<EngineState>, id: TableId) {
-    let (own, tick) = (engine.clone(), engine.log.pace(TICK));
+async fn maintain(engine: Arc<EngineState>, id: TableId) {
+    let own = engine.clone();
+    let tick = engine.log.pace(TICK);
     let closing = every(tick, "ask where a stream's topic ends", async move || {
         let engine = own.clone();
         off_the_workers(move || close(&engine, id)).await
     });
     let own = engine.clone();
     let merging = every(tick, "merge a stream's files", async move || tidy(&own, id).await);
-    let mut looks = HashMap::new();
+    let mut last_checks = HashMap::new();
     let building =
-        every(tick, "build a cube on a stream", async move || build(&engine, id, &mut looks).await);
+        every(tick, "build a cube on a stream", async move || build(&engine, id, &mut last_checks).await);
     tokio::join!(closing, merging, building);
 }
 
 fn close(engine: &Arc<EngineState>, id: TableId) -> Result<()> {
     let catalog = engine.log.current()?;
-    let ((table, stream), asked) = (find(&catalog, id)?, Utc::now());
+    let (table, stream) = find(&catalog, id)?;
+    let asked = Utc::now();
     let ends = StatementContext::in_background(engine, &table.origin.owner)
         .and_then(|context| Topic::of(&catalog, &context.view.who, &stream.options))
         .and_then(|topic| {
@@ -86,30 +89,32 @@ async fn tidy(engine: &Arc<EngineState>, id: TableId) -> Result<()> {
     Ok(())
 }
 
-/// `looks` has for each cube what it was last looked at with, and when.
+/// Starts the builds that a stream's cubes need. `last_checks` has, for each cube, what it was last checked with, and
+/// when.
 async fn build(
     engine: &Arc<EngineState>,
     id: TableId,
-    looks: &mut HashMap<CubeId, (String, Instant)>,
+    last_checks: &mut HashMap<CubeId, (String, Instant)>,
 ) -> Result<()> {
-    let (catalog, mut outcome) = (engine.log.polled()?, Ok(()));
+    let catalog = engine.log.polled()?;
+    let mut outcome = Ok(());
     let (table, _) = find(&catalog, id)?;
     let cubes = Vec::from_iter(
         catalog.cubes().filter(|cube| !cube.is_disabled && cube.definition.tables[0] == table.name),
     );
-    looks.retain(|id, _| cubes.iter().any(|cube| cube.id() == *id));
+    last_checks.retain(|id, _| cubes.iter().any(|cube| cube.id() == *id));
     let Some(files) = persisted(table).filter(|_| !cubes.is_empty()) else { return Ok(()) };
     for cube in cubes.into_iter().filter(|cube| !job::is_busy(&catalog, cube)) {
         let seen = format!("{files} {}", cube.built.survey.is_some());
-        if looks.get(&cube.id()).is_none_or(|(last, at)| *last != seen || at.elapsed() > CUBE_CHECK) {
-            looks.insert(cube.id(), (seen, Instant::now()));
+        if last_checks.get(&cube.id()).is_none_or(|(last, at)| *last != seen || at.elapsed() > CUBE_CHECK) {
+            last_checks.insert(cube.id(), (seen, Instant::now()));
             outcome = build_if_owed(engine, &catalog, cube).await.and(outcome);
         }
     }
     outcome
 }
 
-/// A digest of the files that cubes are built from, if there are any.
+/// Returns a digest of the files that cubes are built from, if there are any.
 fn persisted(table: &Table) -> Option<String> {
     let paths = String::from_iter(
         table.files().iter().filter(|file| !file.is_fragment()).map(|file| file.written.path.as_str()),

@@ -1,4 +1,4 @@
-//! Streams: tables of a Kafka topic's events. A stream is its stored files, and the topic's tail beyond their offsets.
+//! A stream is a table of a Kafka topic's events: its stored files, and the topic's tail beyond their offsets.
 //!
 //! A receiver's lease only shares out the work. What stores each event once is that a commit has both the files and
 //! the offsets, and goes through only if it continues from the offsets in the catalog.
@@ -21,7 +21,7 @@ pub use fragments::reject_columns;
 pub use maintenance::StreamMaintainers;
 pub use windows::unready_windows;
 
-/// It may have been renamed.
+/// Finds a stream by its id, since it may have been renamed.
 fn find(catalog: &Catalog, id: TableId) -> Result<(&Arc<Table>, &Stream)> {
     catalog
         .streams()

@@ -1,4 +1,4 @@
-//! Reads some of a stream's partitions, and commits their events with their offsets. It has a thread of its own.
+//! A receiver reads some of a stream's partitions on a thread of its own, and commits their events with their offsets.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::kafka::{
 
 const POLL: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_millis(500);
-/// How often it looks for new partitions, and so also learns of an outage.
+/// How often a receiver looks for new partitions, and so also learns of an outage.
 const TOPIC_CHECK: Duration = Duration::from_secs(3);
 const MOST_EVENTS: usize = 500_000;
 const MOST_BYTES: usize = 64_000_000;
@@ -30,13 +30,13 @@ const MOST_BYTES: usize = 64_000_000;
 /// The partitions that fall to one receiver.
 #[derive(Clone, Default, PartialEq)]
 pub struct Share {
-    /// Its number among those that divide the partitions, and how many they are.
+    /// The receiver's number among those that divide the partitions, and how many they are.
     pub turn: Option<(usize, usize)>,
     pub assigned: BTreeSet<i32>,
     pub assigned_elsewhere: BTreeSet<i32>,
 }
 
-/// All that a receiver's work depends on. It starts again if that changes.
+/// All that a receiver's work depends on. The receiver starts again if this changes.
 #[derive(Clone, PartialEq)]
 pub struct Orders {
     pub stream: TableId,
@@ -46,14 +46,14 @@ pub struct Orders {
     pub share: Share,
 }
 
-/// This is a stored format, though one that can be lost.
+/// What a receiver reports of one stream. This is a stored format, though one that can be lost.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub partitions: Vec<i32>,
     pub error: Option<String>,
 }
 
-/// Its thread ends when this is dropped.
+/// A running receiver, whose thread ends when this is dropped.
 pub struct Receiver(pub Arc<Consumption>);
 
 pub struct Consumption {
@@ -100,7 +100,7 @@ impl Drop for Receiver {
 }
 
 impl Consumption {
-    /// Whatever goes wrong, it starts again from the offsets in the catalog.
+    /// Receives events until it is stopped. Whatever goes wrong, it starts again from the offsets in the catalog.
     fn run(&self) {
         while !self.is_stopped.load(Ordering::Relaxed) {
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.receive()));
@@ -118,10 +118,11 @@ impl Consumption {
         }
     }
 
-    /// Returns when it is stopped, or the topic has other partitions.
+    /// Reads and commits events until the receiver is stopped, or the topic has other partitions.
     fn receive(&self) -> Result<()> {
         let Orders { stream, topic, options, share, .. } = &self.orders;
-        let (probe, catalog) = (OffsetProbe::new(topic)?, self.engine.log.current()?);
+        let probe = OffsetProbe::new(topic)?;
+        let catalog = self.engine.log.current()?;
         let StreamProgress { offsets: stored, anchors, .. } = &find(&catalog, *stream)?.1.progress;
         let own = |ends: Offsets| Vec::from_iter(ends.into_keys().filter(|partition| share.has(*partition)));
         let partitions = own(probe.ends_after(stored)?);
@@ -131,7 +132,9 @@ impl Consumption {
         self.report.lock().partitions = partitions.clone();
         let (mut reader, mut decoder) =
             (Reader::new(topic, from.clone(), anchors.clone())?, Decoder::new(options)?);
-        let (mut pending, mut committed, mut checked) = (Pending::default(), Instant::now(), Instant::now());
+        let mut pending = Pending::default();
+        let mut committed = Instant::now();
+        let mut checked = Instant::now();
         while !self.is_stopped.load(Ordering::Relaxed) {
             reader.read(&mut decoder, POLL)?;
             let is_due = committed.elapsed() >= options.commit_interval && reader.next != from;
@@ -169,10 +172,10 @@ impl Consumption {
         gaps: Vec<Gap>,
         (from, reader): (&Offsets, &Reader),
     ) -> Result<()> {
-        let (EngineState { warehouse, log, .. }, Orders { stream, options, restarts, .. }) =
-            (&*self.engine, &self.orders);
-        let (unreadable, lost) =
-            (rejected.len() as u64, gaps.iter().map(|(_, gap)| gap.start.abs_diff(gap.end)).sum::<u64>());
+        let EngineState { warehouse, log, .. } = &*self.engine;
+        let Orders { stream, options, restarts, .. } = &self.orders;
+        let unreadable = rejected.len() as u64;
+        let lost = gaps.iter().map(|(_, gap)| gap.start.abs_diff(gap.end)).sum::<u64>();
         rejected.extend(gaps.iter().map(|gap| Rejected {
             origin: (gap.0, gap.1.start),
             reason: describe_gap(gap),

@@ -26,10 +26,8 @@ pub fn expire(engine: &EngineState, table: &Table) -> Result<()> {
             return Ok(Vec::new());
         };
         let is_past = |start: NaiveDateTime| options.window.add(1, start).is_ok_and(|end| end <= horizon);
-        let (rejects, expired) = (
-            rejects_of(catalog, stream)?,
-            paths(table, |file| file.window.is_some_and(|part| is_past(part.start))),
-        );
+        let rejects = rejects_of(catalog, stream)?;
+        let expired = paths(table, |file| file.window.is_some_and(|part| is_past(part.start)));
         let mut changes = writing(
             rejects,
             paths(rejects, |file| day_of(file).is_some_and(|day| day < horizon.date())),
@@ -38,8 +36,8 @@ pub fn expire(engine: &EngineState, table: &Table) -> Result<()> {
         if expired.is_empty() {
             return Ok(changes);
         }
-        let (gone, mut progress) =
-            (HashSet::<_>::from_iter(expired.iter().map(Path::new)), stream.progress.clone());
+        let gone = HashSet::<_>::from_iter(expired.iter().map(Path::new));
+        let mut progress = stream.progress.clone();
         for cube in catalog.cubes().filter(|cube| cube.definition.tables[0] == table.name) {
             let covers_gone = |manifest: Manifest| {
                 manifest.covers.iter().any(|(file, _)| gone.contains(file.path.as_path()))

@@ -1,4 +1,4 @@
-//! The states of a stream's windows, and the steps from each to the next.
+//! Moves a stream's windows from state to state: closes them, and merges their fragments into persisted files.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use super::fragments::{FAN_IN, crowds, is_small, merge};
 use crate::context::{EngineState, StatementContext};
 use crate::kafka::{StreamOptions, distance};
 
-/// In one commit.
+/// The most windows, and the most groups of other fragments, that one commit merges.
 const MOST_MERGES: usize = 200;
 
 /// Closes the windows that were due when the topic had these ends.
@@ -29,7 +29,7 @@ pub fn close(
     (ends, asked): (&Offsets, DateTime<Utc>),
 ) -> Result<()> {
     let is_due = |start: NaiveDateTime, window: &Window| {
-        // One that is dated ahead would otherwise stay open, and in each commit, for years.
+        // A window that is dated ahead would otherwise stay open, and in each commit, for years.
         let is_ahead = start.and_utc() > asked;
         let quiet_since = options
             .window
@@ -61,7 +61,8 @@ pub struct Merge {
     pub persists: bool,
 }
 
-/// A persisted file is merged again only if late events have made many, since that makes its segments stale.
+/// Chooses the merges that a stream is due. A persisted file is merged again only if late events have made many, since
+/// that makes its segments stale.
 pub fn merges(table: &Table, Stream { progress, .. }: &Stream) -> Vec<Merge> {
     let is_complete = |window: &Window| {
         window.closed_at.as_ref().is_some_and(|ends| distance(&progress.offsets, ends) == 0)
@@ -91,9 +92,10 @@ pub fn merges(table: &Table, Stream { progress, .. }: &Stream) -> Vec<Merge> {
     merges
 }
 
-/// `table` is a stream, or holds its rejected events.
+/// Carries out the merges in one commit. `table` is a stream, or holds a stream's rejected events.
 pub async fn carry_out(context: &StatementContext, table: &Arc<Table>, merges: &[Merge]) -> Result<()> {
-    let (draft, mut added) = (context.draft(Area::Tables)?, Vec::new());
+    let draft = context.draft(Area::Tables)?;
+    let mut added = Vec::new();
     for (number, Merge { places, persists }) in merges.iter().enumerate() {
         let file = match places[..] {
             [only] => table.files()[only].clone(),
@@ -112,7 +114,8 @@ pub async fn carry_out(context: &StatementContext, table: &Arc<Table>, merges: &
     );
     let has_written = merges.iter().any(|merge| merge.places.len() > 1);
     context.engine.log.commit(Some(draft).filter(|_| has_written), |catalog: &Catalog| {
-        let (now, removed_paths) = (still_there(catalog, table)?, HashSet::<_>::from_iter(&removed));
+        let now = still_there(catalog, table)?;
+        let removed_paths = HashSet::<_>::from_iter(&removed);
         let (gone, staying): (Vec<_>, Vec<_>) =
             now.files().iter().partition(|file| removed_paths.contains(&file.written.path));
         if gone.len() != removed.len() {
@@ -122,7 +125,7 @@ pub async fn carry_out(context: &StatementContext, table: &Arc<Table>, merges: &
         if let Some(stream) = now.stream().filter(|_| !persisted.is_empty()) {
             let mut progress = stream.progress.clone();
             progress.windows.retain(|start, _| !persisted.contains(start));
-            // Those that have come meanwhile are late.
+            // The fragments that have come meanwhile are late, and open their windows again.
             for part in staying.iter().filter_map(|file| file.window).filter(|part| part.is_fragment) {
                 progress.windows.entry(part.start).or_insert(Window { opened: Utc::now(), closed_at: None });
             }
@@ -132,7 +135,7 @@ pub async fn carry_out(context: &StatementContext, table: &Arc<Table>, merges: &
     })
 }
 
-/// The events of a cube's stream that no valid segment holds, by window and state. `validity` has no tail.
+/// Sums up the events of a cube's stream that no valid segment holds, by window and state. `validity` has no tail.
 pub fn unready_windows(table: &Table, validity: Option<&Validity>) -> Vec<StreamWindow> {
     let Some(Stream { options, progress: StreamProgress { windows, .. }, .. }) = table.stream() else {
         return Vec::new();
@@ -146,7 +149,8 @@ pub fn unready_windows(table: &Table, validity: Option<&Validity>) -> Vec<Stream
             .chain(it.unsurveyed.clone())
             .collect()
     };
-    let (unbuilt, mut sizes) = (validity.map::<HashSet<_>, _>(unheld), BTreeMap::<_, (u64, u64)>::new());
+    let unbuilt = validity.map::<HashSet<_>, _>(unheld);
+    let mut sizes = BTreeMap::<_, (u64, u64)>::new();
     for (place, file) in table.files().iter().enumerate() {
         let Some(WindowPart { start, is_fragment }) = file.window else { continue };
         let state = match windows.get(&start).filter(|_| is_fragment) {

@@ -1,4 +1,4 @@
-//! The system tables about cubes.
+//! Defines the system tables about cubes: `cubes`, `cuboids`, `workload` and `segments`.
 
 use std::collections::HashMap;
 

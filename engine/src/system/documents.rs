@@ -1,4 +1,4 @@
-//! How cubes stand, for the system tables and for the REST API.
+//! Describes cubes and the validity of their segments, for the system tables and for the REST API.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -19,10 +19,10 @@ use super::{jobs, model, span};
 use crate::context::StatementContext;
 use crate::stream::unready_windows;
 
-/// Or why it cannot be told.
+/// A cube's validity, or the reason why it cannot be told.
 type Judgement = std::result::Result<Validity, String>;
 
-/// As JSON.
+/// Returns the documents on a subject that the user may see, each as JSON.
 pub fn documents_on(context: &StatementContext, subject: Subject) -> Result<Vec<String>> {
     fn texts(documents: impl IntoIterator<Item = impl Serialize>) -> Vec<String> {
         documents.into_iter().map(|document| json!(document).to_string()).collect()
@@ -52,7 +52,8 @@ pub fn documents_on(context: &StatementContext, subject: Subject) -> Result<Vec<
 }
 
 fn describe(context: &StatementContext, cube: &Arc<Cube>) -> documents::Cube {
-    let (definition, validity) = (&cube.definition, validity_of(context, cube));
+    let definition = &cube.definition;
+    let validity = validity_of(context, cube);
     let (status, reason) = status(context, cube, &validity);
     let (tables, dimensions) =
         model::outline(definition, context.engine.cubes.cache.model(&context.view, cube).ok().as_deref());
@@ -103,7 +104,7 @@ pub fn windows(context: &StatementContext, cube: &Cube, validity: &Judgement) ->
     fact.map(|fact| unready_windows(fact, validity.as_ref().ok())).unwrap_or_default()
 }
 
-/// With what the cube lacks.
+/// Returns a cube's status, with what it lacks if it is not ready.
 pub fn status(
     context: &StatementContext,
     cube: &Cube,
@@ -118,7 +119,7 @@ pub fn status(
     (if cube.is_disabled { "disabled" } else { status }, reason)
 }
 
-/// Each once, since segments share their snapshots.
+/// Sums the sizes of files. Each counts once, since segments share their snapshots.
 fn bytes<'a>(files: impl Iterator<Item = &'a DataFile>) -> u64 {
     HashSet::<_>::from_iter(files.map(|file| (&file.path, file.size))).into_iter().map(|(_, size)| size).sum()
 }
@@ -133,7 +134,7 @@ pub fn stored_bytes(context: &StatementContext, cube: &Cube) -> u64 {
     )
 }
 
-/// In the order of their ranges.
+/// Describes a cube's segments, in the order of their ranges.
 pub fn segments(cube: &Cube, validity: &Judgement) -> Vec<Segment> {
     let segments = cube.built.segments.iter().enumerate().map(|(place, segment)| {
         let checked = validity.as_ref().map(|validity| &validity.segments[place]);
@@ -157,9 +158,10 @@ pub fn segments(cube: &Cube, validity: &Judgement) -> Vec<Segment> {
     segments
 }
 
-/// Those that touch are one.
+/// Returns the ranges with rows that no valid segment holds. Ranges that touch are joined.
 fn holes(validity: &Validity) -> Vec<Hole> {
-    let (mut unbuilt, mut holes) = (BTreeMap::<_, u64>::new(), Vec::<Hole>::new());
+    let mut unbuilt = BTreeMap::<_, u64>::new();
+    let mut holes = Vec::<Hole>::new();
     for cell in validity.cells.iter().filter(|cell| cell.holder.is_none()) {
         *unbuilt.entry(cell.slot).or_default() += cell.rows;
     }
@@ -173,10 +175,10 @@ fn holes(validity: &Validity) -> Vec<Hole> {
     holes
 }
 
-/// The table indexes come last.
+/// Describes a cube's cuboids, and after them its table indexes.
 pub fn cuboids(context: &StatementContext, cube: &Cube) -> Vec<Cuboid> {
-    let (definition, manifests) =
-        (&cube.definition, context.engine.cubes.cache.manifests(&context.engine.warehouse, cube));
+    let definition = &cube.definition;
+    let manifests = context.engine.cubes.cache.manifests(&context.engine.warehouse, cube);
     let describe = |ids: &[ItemId], is_table_index, parts: Vec<&BuiltCuboid>| {
         let total = |size: fn(&BuiltCuboid) -> u64| {
             parts.iter().map(|part| size(part)).reduce(|sum, next| sum + next)

@@ -1,4 +1,4 @@
-//! The tables of `information_schema`, with MySQL's columns. Those about things that Cubegate lacks are empty.
+//! Defines the tables of `information_schema`, with MySQL's columns. Those about things that Cubegate lacks are empty.
 
 use chrono::Utc;
 use cubegate_base::rows::{BIGINT, NULL, Row, TEXT, TIMESTAMP, row};
@@ -18,7 +18,7 @@ use crate::session::{CHARACTER_SET, COLLATION};
 
 const CATALOG: &str = "def";
 
-/// Columns are text unless they have a type.
+/// Declares a table by its name, columns and rows. Columns are text unless they have a type.
 macro_rules! table {
     ($name:ident($($column:ident $(: $type:ident)?)+) $rows:expr) => {
         &SystemTable::new(INFORMATION_SCHEMA, stringify!($name), &[$((stringify!($column), table!(@type $($type)?))),+], $rows)
@@ -153,7 +153,7 @@ fn column_rows(table: &Listed) -> Vec<Row> {
     table.columns.iter().zip(1..).map(row_of).collect()
 }
 
-/// From `character_maximum_length` to `collation_name`.
+/// Returns a type's values for the columns from `character_maximum_length` to `collation_name`.
 fn measures(column_type: &ColumnType) -> Row {
     let number =
         |precision: ScalarValue, scale: ScalarValue| row![NULL, NULL, precision, scale, NULL, NULL, NULL];

@@ -1,4 +1,4 @@
-//! Jobs as a user sees them.
+//! Describes jobs as a user may see them, for `system.jobs` and for the REST API.
 
 use cubegate_base::rows::{BIGINT, DOUBLE, TEXT, TIMESTAMP, row};
 use cubegate_cubes::journal::Journal;
@@ -8,7 +8,7 @@ use cubegate_storage::catalog::{Job, JobState, SYSTEM_DATABASE};
 use super::{Rows, SystemTable, micros, span};
 use crate::context::StatementContext;
 
-/// Oldest first.
+/// Describes the `wanted` jobs that the user may see, oldest first.
 pub fn visible(
     context: &StatementContext,
     wanted: impl Fn(&Job) -> bool,
@@ -16,8 +16,8 @@ pub fn visible(
 ) -> Vec<documents::Job> {
     let rights = context.view.rights();
     let jobs = context.view.catalog.jobs().filter(|job| wanted(job) && rights.sees_job(job)).map(|job| {
-        let (journal, is_done) =
-            (Journal::of(&context.engine.warehouse, job.id), job.state == JobState::Finished);
+        let journal = Journal::of(&context.engine.warehouse, job.id);
+        let is_done = job.state == JobState::Finished;
         let progress = if is_done { None } else { journal.progress() };
         documents::Job {
             id: job.id.0,

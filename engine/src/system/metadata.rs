@@ -1,4 +1,4 @@
-//! JDBC's catalog questions, answered in JDBC's layouts.
+//! Answers JDBC's metadata calls, in JDBC's layouts.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub struct Listed {
     pub kind: &'static str,
     pub comment: Option<String>,
     pub columns: Vec<Column>,
-    /// None for a system table.
+    /// The table in the catalog, or None for a system table.
     pub stored: Option<Arc<Table>>,
 }
 
@@ -58,7 +58,7 @@ impl From<&SystemTable> for Listed {
     }
 }
 
-/// The tables whose database and name are `wanted`, in order.
+/// Lists the visible tables whose database and name are `wanted`, in order.
 pub fn list_tables(context: &StatementContext, wanted: impl Fn(&str, &str) -> bool) -> Vec<Listed> {
     let visible = context.view.rights().visible();
     let stored = visible.tables().filter(|table| wanted(&table.name.database, &table.name.name));
@@ -141,7 +141,7 @@ fn layout(columns: &str) -> Vec<(&str, DataType)> {
     columns.collect()
 }
 
-/// The code in `java.sql.Types`, the size, and the digits after the point.
+/// Returns a type's code in `java.sql.Types`, its size, and its digits after the point.
 fn jdbc_type(column_type: &ColumnType) -> (i32, Option<i32>, Option<i32>) {
     match column_type {
         ColumnType::Boolean => (16, Some(1), None),
@@ -233,7 +233,8 @@ fn type_info() -> Result<RecordBatch> {
                 column_type.to_string().chars().take_while(char::is_ascii_alphabetic).collect();
             let quote = matches!(column_type, String | Date | Timestamp { .. }).then_some("'");
             let parameters = matches!(column_type, Decimal(..)).then_some("precision,scale");
-            let (is_text, searchable) = (column_type == String, if size.is_some() { 3 } else { 0 });
+            let is_text = column_type == String;
+            let searchable = if size.is_some() { 3 } else { 0 };
             let naming = row![name.to_uppercase(), code, size, quote, quote, parameters];
             let rest = row![
                 1,

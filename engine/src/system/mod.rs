@@ -1,4 +1,4 @@
-//! The tables of the `system` database. SHOW statements about cubes show the same rows.
+//! Provides the tables of `system` and `information_schema`. SHOW statements about cubes show the same rows.
 
 mod cubes;
 mod documents;
@@ -118,7 +118,8 @@ static ENGINE: SystemTable = SystemTable {
         ("started", TIMESTAMP),
     ],
     rows: Rows::OfEngine(|context| {
-        let (identity, started) = (&context.engine.identity, context.engine.started.timestamp_micros());
+        let identity = &context.engine.identity;
+        let started = context.engine.started.timestamp_micros();
         let (id, owner) = (identity.id.as_str(), identity.owner.as_str());
         vec![row![
             id,

@@ -1,4 +1,4 @@
-//! A cube's joins and dimensions in its tables' names.
+//! Describes a cube's joins and dimensions in the names of its tables, for the REST API.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,8 @@ use cubegate_storage::catalog::CubeDefinition;
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 
-/// Without a model, which a cube has only while it fits its tables, they are bare lists.
+/// Lists a cube's tables and dimensions. The lists are bare without a model, which a cube has only while it fits its
+/// tables.
 pub fn outline(definition: &CubeDefinition, model: Option<&Model>) -> (Vec<CubeTable>, Vec<Dimension>) {
     let mut taken = HashSet::new();
     let mut tables = Vec::from_iter(definition.tables.iter().map(|table| {

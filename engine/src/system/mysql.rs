@@ -1,4 +1,4 @@
-//! Types, tables and rights in MySQL's words.
+//! Spells types, tables and rights in MySQL's words.
 
 use cubegate_base::error::Result;
 use cubegate_base::rows::{TEXT, row, table};
@@ -10,10 +10,11 @@ use super::metadata::find_listed;
 use crate::context::StatementContext;
 use crate::session::{CHARACTER_SET, COLLATION};
 
-/// Strings have no limit. Tools treat a longer type as one that cannot be grouped by.
+/// The length that is reported for strings, which have no limit. Tools treat a longer type as one that cannot be
+/// grouped by.
 pub const STRING_LENGTH: i64 = 16_383;
 
-/// It agrees with the types that results have on the wire.
+/// Returns MySQL's name for a type. It agrees with the types that results have on the wire.
 pub fn mysql_type(column_type: &ColumnType) -> String {
     match column_type {
         ColumnType::Boolean => "tinyint(1)".to_owned(),
@@ -36,7 +37,7 @@ fn quoted_text(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''").replace('\n', "\\n").replace('\r', "\\r"))
 }
 
-/// SQLAlchemy parses this layout line by line.
+/// Answers SHOW CREATE TABLE in MySQL's layout, which SQLAlchemy parses line by line.
 pub fn create_table(context: &StatementContext, name: &Name) -> Result<RecordBatch> {
     let listed = find_listed(context, name)?;
     let comment = |lead: &str, comment: &Option<String>| {

@@ -1,4 +1,4 @@
-//! The name patterns of SHOW and of the metadata calls.
+//! Matches names against the patterns of SHOW and of the metadata calls.
 
 use cubegate_base::error::{Result, failure};
 use regex::{Regex, RegexBuilder};

@@ -1,4 +1,4 @@
-//! SHOW STREAMS, and SHOW PARTITIONS of a stream.
+//! Answers SHOW STREAMS and SHOW PARTITIONS of a stream, and defines `system.streams`.
 
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ fn tail(context: &StatementContext, table: &Table) -> Result<Arc<Tail>> {
     tail_of(&context.engine.streams, table, &topic)
 }
 
-/// All are asked at once, so that an outage costs one timeout.
+/// Asks where the streams' topics end. All are asked at once, so that an outage costs one timeout.
 fn ends(context: &StatementContext, streams: &[(&Arc<Table>, &Stream)]) -> Vec<Result<Offsets>> {
     let tails = Vec::from_iter(
         streams.iter().map(|(table, stream)| (tail(context, table), &stream.progress.offsets)),
