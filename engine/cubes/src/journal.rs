@@ -1,4 +1,4 @@
-//! A job's log and progress. They change too often for the catalog, and losing them harms nothing.
+//! Keeps a job's log and progress in files. They change too often for the catalog, and losing them harms nothing.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -9,16 +9,16 @@ use cubegate_storage::ids::JobId;
 use cubegate_storage::store::{Store, Stores};
 use cubegate_storage::warehouse::Warehouse;
 
-/// Into which the progress is divided.
+/// The number of parts into which a job's progress is divided.
 const PARTS: u32 = 1000;
-/// Between two showings of it, each of which can be a request to a server.
+/// The least time between two writes of the progress, each of which can be a request to a server.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Journal {
     stores: Stores,
     log: PathBuf,
-    /// Its time of modification is the holder's sign of life.
+    /// The file with the job's progress. Its time of modification shows that the job's holder is alive.
     progress: PathBuf,
 }
 
@@ -38,7 +38,7 @@ impl Journal {
         let _ = self.store().append(&self.log, format!("{line}\n").as_bytes());
     }
 
-    /// The whole lines after `offset`, which it moves past them.
+    /// Returns the log's whole lines after `offset`, and moves `offset` past them.
     pub fn read_log(&self, offset: &mut u64) -> String {
         let all = self.store().read(&self.log).ok().flatten().unwrap_or_default();
         let news = all.get(*offset as usize..).unwrap_or_default();
@@ -76,7 +76,7 @@ pub struct JobProgress {
     shown: Instant,
     /// The parts at which this step starts and ends.
     span: (u32, u32),
-    /// Rows or files, seen and expected in this step.
+    /// How many rows or files this step has seen, and how many it expects.
     work: (u64, u64),
 }
 
@@ -86,7 +86,7 @@ impl JobProgress {
         Self { journal, number: 0, step: String::new(), began: now, shown: now, span: (0, 0), work: (0, 0) }
     }
 
-    /// `share` is its part of the work that is left.
+    /// Starts a step. `share` is the step's part of the work that is left.
     pub fn begin(&mut self, step: String, share: f64) {
         self.number += 1;
         self.log(&format!("Step {}: {step}", self.number));

@@ -1,4 +1,5 @@
-//! Cubes: their models, segments and validity; routing queries to them; building and designing them.
+//! This crate holds the cubes: it binds their models, checks their segments, routes queries to them, and builds and
+//! designs them.
 
 pub mod build;
 pub mod context;

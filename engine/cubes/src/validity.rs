@@ -1,4 +1,5 @@
-//! Which of a cube's segments are valid, and which fact rows they hold. It is checked anew for each statement.
+//! A validity says which of a cube's segments are valid, and which fact rows they hold. It is checked anew for each
+//! statement.
 //!
 //! The unit is the cell: the rows that one fact file has in one slot. At most one valid segment holds each.
 
@@ -26,13 +27,13 @@ pub struct Validity {
     pub parts: Arc<ModelParts>,
     /// The listing of the fact table.
     pub files: Arc<[FileVersion]>,
-    /// Of each join's lookup.
+    /// The version of each join's lookup.
     pub versions: Vec<String>,
     pub segments: Vec<CheckedSegment>,
     pub cells: Vec<Cell>,
     /// The files that no build has seen.
     pub unsurveyed: Vec<usize>,
-    /// Those of them that builds leave alone.
+    /// The unsurveyed files that builds leave alone, such as a stream's fragments and tail.
     pub transient: Vec<usize>,
     /// Whether a table could have changed without showing it.
     pub lacks_versions: bool,
@@ -47,7 +48,7 @@ pub struct Cell {
     pub file: usize,
     pub slot: Slot,
     pub rows: u64,
-    /// The valid segment.
+    /// The place of the valid segment that holds the cell, if one does.
     pub holder: Option<usize>,
 }
 
@@ -99,7 +100,7 @@ impl Validity {
         Ok(())
     }
 
-    /// The copies of the lookup at a position as it is now, each with the segment that has it.
+    /// Returns the snapshots of the present version of the lookup at a position, each with the segment that has it.
     pub fn snapshots(&self, position: usize) -> impl Iterator<Item = (&Segment, &DataFile)> {
         self.segments.iter().flat_map(move |checked| {
             let seen = checked.manifest.iter().flat_map(|manifest| &manifest.lookups);
@@ -108,13 +109,13 @@ impl Validity {
         })
     }
 
-    /// None if no slot has a time.
+    /// Returns the range of time that the slots span, or `None` if no slot has a time.
     pub fn range_of(&self, slots: &BTreeSet<Slot>) -> Option<Range<NaiveDateTime>> {
         let (first, last) = (*slots.iter().flatten().next()?, (*slots.last()?)?);
         Some(first..self.model.partition.as_ref()?.unit.add(1, last).ok()?)
     }
 
-    /// Slots that start before this have expired.
+    /// Returns the retention's horizon: slots that start before it have expired.
     pub fn horizon(&self, now: DateTime<Utc>) -> Result<Option<NaiveDateTime>> {
         let Some((Some(newest), partition)) = self.bounds.keys().last().zip(self.model.partition.as_ref())
         else {
@@ -125,8 +126,8 @@ impl Validity {
     }
 
     pub fn status(&self, now: DateTime<Utc>) -> Result<CubeStatus> {
-        let (worst, horizon) =
-            (self.segments.iter().map(|checked| &checked.verdict).max(), self.horizon(now)?);
+        let worst = self.segments.iter().map(|checked| &checked.verdict).max();
+        let horizon = self.horizon(now)?;
         let is_owed = |cell: &Cell| cell.holder.is_none() && (cell.slot.is_none() || cell.slot >= horizon);
         let is_whole = self.cube.built.survey.is_some()
             && self.to_survey().next().is_none()
@@ -139,8 +140,8 @@ impl Validity {
         })
     }
 
-    /// The fact rows of the `whole` files and of the `wanted` cells. They may come with others, but with none of a
-    /// cell that is `barred`.
+    /// Plans a scan of the fact rows of the `whole` files and of the `wanted` cells. The scan may give other rows too,
+    /// but none of a cell that is `barred`.
     pub fn fact_rows(
         &self,
         view: &StatementView,
@@ -160,7 +161,8 @@ impl Validity {
                 .or_default()
                 .push(cells[0].file);
         }
-        let (source, mut all) = (view.source(&self.model.fact)?, None::<LogicalPlanBuilder>);
+        let source = view.source(&self.model.fact)?;
+        let mut all = None::<LogicalPlanBuilder>;
         for (slots, files) in by_slots {
             let mut rows = source.only(files)?.plan()?;
             if let Some(condition) = slots.and_then(|slots| self.is_in(&slots)) {

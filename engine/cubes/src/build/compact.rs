@@ -1,4 +1,4 @@
-//! Merges the files of a distinct count's dictionary, and drops the values that no segment has any longer.
+//! Merges the files of a global dictionary, and drops the values that no segment has any longer.
 
 use std::sync::Arc;
 
@@ -24,13 +24,13 @@ use crate::segment::{DictionaryFile, DictionaryFiles};
 use crate::validity::Validity;
 
 const LEAST_FILES: usize = 4;
-/// Each row of a cuboid can have a large bitmap.
+/// Bitmaps are read in small batches, as each row of a cuboid can have a large one.
 const BITMAPS_AT_ONCE: usize = 64;
 
-/// The first of the files that should become one: the first that has no more values than those after it. So a value is
-/// written again only when the dictionary has doubled, and the number of files is a logarithm.
+/// Returns the first of the files that should become one: the first that has no more values than those after it. So a
+/// value is written again only when the dictionary has doubled, and the number of files is a logarithm.
 pub fn first_to_compact(files: &[DataFile]) -> Option<usize> {
-    // Those have no ids either, so no value is found without reading them all.
+    // Files without a checksum have no ids either, so no value is found without reading them whole.
     if files.iter().any(|file| file.checksum.is_none()) {
         return Some(0);
     }
@@ -39,7 +39,7 @@ pub fn first_to_compact(files: &[DataFile]) -> Option<usize> {
     (0..(files.len() + 1).saturating_sub(LEAST_FILES)).find(is_outweighed)
 }
 
-/// Gives the files that stand for those from the `first` on.
+/// Writes the files that replace those from the `first` on, and returns them.
 pub async fn compact(
     context: &CubeContext,
     validity: &Validity,
@@ -49,8 +49,8 @@ pub async fn compact(
     let warehouse = &context.store.warehouse;
     // A segment that cannot be read may yet be restored, and its values must then have their ids.
     let live = if first == 0 { live_ids(context, validity, state).await.ok().map(Arc::new) } else { None };
-    let (files, mut written) =
-        (DictionaryFiles::of(warehouse, &validity.cube.built, state).open()?, Vec::new());
+    let files = DictionaryFiles::of(warehouse, &validity.cube.built, state).open()?;
+    let mut written = Vec::new();
     for (number, files) in
         files[first..].chunk_by(|one, next| one.data_type() == next.data_type()).enumerate()
     {
@@ -67,7 +67,7 @@ pub async fn compact(
     Ok(written)
 }
 
-/// Those of stale segments too, which can become valid again.
+/// Returns the ids that the segments use. Stale segments count too, since they can become valid again.
 async fn live_ids(context: &CubeContext, validity: &Validity, state: &str) -> Result<RoaringTreemap> {
     let mut ids = RoaringTreemap::new();
     for checked in &validity.segments {
@@ -94,7 +94,7 @@ async fn live_ids(context: &CubeContext, validity: &Validity, state: &str) -> Re
 struct LiveValues {
     schema: SchemaRef,
     files: Vec<DictionaryFile>,
-    /// None keeps all.
+    /// The ids to keep. `None` keeps all.
     live: Option<Arc<RoaringTreemap>>,
 }
 
@@ -126,7 +126,8 @@ mod tests {
     #[test]
     fn many_small_builds_leave_few_files_and_write_each_value_seldom() {
         let file = |rows| DataFile { path: String::new(), size: 0, rows, checksum: Some(0), index: None };
-        let (mut files, mut rewritten) = (vec![file(1_000_000)], 0);
+        let mut files = vec![file(1_000_000)];
+        let mut rewritten = 0;
         for _ in 0..10_000 {
             files.push(file(10));
             if let Some(first) = first_to_compact(&files) {

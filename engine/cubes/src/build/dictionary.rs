@@ -1,4 +1,4 @@
-//! The values of a dimension, numbered in their order. A dictionary lasts for one step of a job.
+//! A dictionary numbers the values of one dimension in their order. It lasts for one step of a job.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use crate::context::CubeContext;
 
 /// A dimension with more values than `engine.memory` has kilobytes goes without a dictionary.
 const MEMORY_PER_VALUE: usize = 1024;
-/// Beside the value itself.
+/// The bytes that an entry takes besides its value.
 const ENTRY_BYTES: usize = 64;
 /// Integers that span no more than this are looked up by position.
 const WIDEST_SPAN: u64 = 1 << 20;
@@ -29,7 +29,7 @@ const UNKNOWN: u32 = u32::MAX;
 
 #[derive(Debug)]
 pub struct Dictionary {
-    /// By id. 0 is NULL.
+    /// The values, by their ids. The id 0 is NULL.
     pub values: ArrayRef,
     index: Index,
     _memory: MemoryReservation,
@@ -42,7 +42,7 @@ enum Index {
 }
 
 impl Dictionary {
-    /// Of the values of `expression` over `rows`. None if they do not fit in memory.
+    /// Collects the values of `expression` over `rows`. Returns `None` if they do not fit in memory.
     pub async fn collect(
         context: &CubeContext,
         rows: LogicalPlanBuilder,
@@ -53,7 +53,8 @@ impl Dictionary {
         let plan = rows.project([expression.alias("value")])?.filter(ident("value").is_not_null())?;
         let plan = plan.distinct()?.limit(0, Some(most + 1))?.build()?;
         let mut batches = context.runner.run(plan, RunMode::Parallel).await?;
-        let (memory, mut count) = (compute.reserve("a dictionary", false), 0);
+        let memory = compute.reserve("a dictionary", false);
+        let mut count = 0;
         let mut parts = vec![new_null_array(batches.schema().field(0).data_type(), 1)];
         while let Some(batch) = batches.try_next().await? {
             let part = batch.column(0).clone();

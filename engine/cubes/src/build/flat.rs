@@ -1,4 +1,4 @@
-//! The fact table joined to some of the model's lookups.
+//! Plans the flat table, which is the fact table joined to some of the model's lookups.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,10 +10,10 @@ use crate::segment::GlobalDictionary;
 
 /// What one pass reads.
 pub struct FlatTable {
-    /// By position.
+    /// The rows of each table, by its position in the model.
     pub tables: Vec<LogicalPlanBuilder>,
     pub proofs: Vec<JoinProof>,
-    /// By the names of the states whose values are not their own ids.
+    /// The global dictionary of each state whose values are not their own ids, by the state's name.
     pub global_dictionaries: BTreeMap<String, GlobalDictionary>,
 }
 

@@ -1,4 +1,4 @@
-//! One cuboid's groups and their states, which spill to disk in sorted runs when memory is short.
+//! Holds one cuboid's groups and their states, and spills them to disk in sorted runs when memory is short.
 //!
 //! Batches come and go in one shape: a column of ids for each dimension, then a column for each state.
 
@@ -28,12 +28,12 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 pub type Aggregates = Vec<Arc<AggregateFunctionExpr>>;
 
 pub struct Shape {
-    /// Of each dimension's ids.
+    /// The width in bits of each dimension's ids.
     pub bits: Vec<u32>,
     pub schema: SchemaRef,
-    /// What makes the states from the rows that are added.
+    /// The aggregates that make the states from the rows that are added.
     pub accumulate: Aggregates,
-    /// What makes them from other states.
+    /// The aggregates that make the states from other states.
     pub merge: Aggregates,
     pub scratch: PathBuf,
 }
@@ -95,7 +95,7 @@ impl Resident {
     }
 }
 
-/// Each batch of a run would otherwise be written with the strings of all.
+/// Drops the strings that the column does not use. Each batch of a run would otherwise be written with those of all.
 fn compact(column: ArrayRef) -> ArrayRef {
     column.as_string_view_opt().map_or(column.clone(), |texts| Arc::new(texts.gc()))
 }
@@ -148,7 +148,8 @@ impl Groups {
         }
         self.spill()?;
         let open = |file| Ok(Run { reader: StreamReader::try_new_buffered(file, None)?, head: None });
-        let (mut runs, shape) = (self.runs.into_iter().map(open).collect::<Result<Vec<_>>>()?, self.shape);
+        let mut runs = self.runs.into_iter().map(open).collect::<Result<Vec<_>>>()?;
+        let shape = self.shape;
         let stretches = std::iter::from_fn(move || merge_stretch(&shape, &mut runs).transpose());
         Ok(Box::new(
             stretches.flat_map(|stretch| stretch.unwrap_or_else(|error| Box::new([Err(error)].into_iter()))),

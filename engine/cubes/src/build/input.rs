@@ -1,4 +1,4 @@
-//! The rows that cuboids are computed from: the joined source, or a cuboid that contains them.
+//! Plans the rows that cuboids are computed from: the joined source, or a parent cuboid.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::model::{
 };
 use crate::segment::BuiltCuboid;
 
-/// Of a table index. Sorting by more would take longer, and let no more blocks be skipped.
+/// How many columns a table index is sorted by. More would take longer, and let no more blocks be skipped.
 const SORTED_COLUMNS: usize = 3;
 
 pub type Dictionaries = BTreeMap<ItemId, Arc<Dictionary>>;
@@ -41,7 +41,7 @@ pub enum InputRows<'a> {
     Cuboid(&'a BuiltCuboid),
 }
 
-/// The position and the name of a table's column as it stands.
+/// Returns the table's position and the column's name, if the expression is a bare column.
 fn plain_column(expression: &Expr) -> Option<(usize, &str)> {
     let Expr::Column(column) = expression else { return None };
     Some((position_of(column)?, &column.name))
@@ -70,8 +70,8 @@ impl Input<'_> {
         )
     }
 
-    /// The source joins only the lookups that are read, or that change which fact rows there are.
-    /// `added` gives further columns for the lookup at a position.
+    /// Plans the input's rows. The source joins only the lookups that are read, or that change which fact rows there
+    /// are. `added` gives further columns for the lookup at a position.
     fn rows(&self, read: &[Expr], added: impl Fn(usize) -> Vec<Expr>) -> Result<LogicalPlanBuilder> {
         let (model, flat) = match self.origin {
             InputRows::Source(flat) => (self.model, flat),
@@ -98,12 +98,12 @@ impl Input<'_> {
         self.rows(&[values.as_slice(), &states].concat(), |_| Vec::new())?.aggregate(values, states)
     }
 
-    /// One cuboid by DataFusion alone, for dimensions that cannot be packed.
+    /// Plans one cuboid with DataFusion's own grouping, for dimensions that cannot be packed.
     pub fn grouped(&self, dimensions: &[ItemId]) -> Result<LogicalPlan> {
         sorted(self.group(dimensions)?, dimensions)
     }
 
-    /// The values of these dimensions in each row, and a row count of 1.
+    /// Plans the values of these dimensions in each row, with a row count of 1.
     pub fn ungrouped(&self, dimensions: &[ItemId]) -> Result<LogicalPlanBuilder> {
         let values =
             self.model.dimensions_of(dimensions).map(|key| self.value_of(key).alias(key.field.name()));
@@ -123,12 +123,14 @@ impl Input<'_> {
         sorted(self.ungrouped(columns)?, &columns[..keys.min(columns.len())])
     }
 
-    /// For each combination of the other dimensions, the keys with the greatest sums, and all that tie with the last.
+    /// Plans a `TOP_N` cuboid. For each combination of the other dimensions, it has the keys with the greatest sums,
+    /// and all that tie with the last.
     pub fn ranked(&self, dimensions: &[ItemId], ranking: &TopN) -> Result<LogicalPlan> {
-        let (within, sum) = (&dimensions[..dimensions.len() - 1], self.model.stored(&ranking.sum));
-        let by_sum = |global_dictionary: Expr, is_ascending| {
+        let within = &dimensions[..dimensions.len() - 1];
+        let sum = self.model.stored(&ranking.sum);
+        let by_sum = |function: Expr, is_ascending| {
             let order = Vec::from_iter(sum.map(|sum| ident(sum.field.name()).sort(is_ascending, false)));
-            global_dictionary
+            function
                 .partition_by(within.iter().map(|id| ident(dimension_column(*id))).collect())
                 .order_by(order)
                 .build()
@@ -143,7 +145,7 @@ impl Input<'_> {
         sorted(greatest.project(columns)?, dimensions)
     }
 
-    /// The ids of `dimensions`, then each state's argument. A lookup's columns get their ids before the join.
+    /// Plans the ids of `dimensions`, then each state's argument. A lookup's columns get their ids before the join.
     pub fn encoded(&self, dimensions: &[ItemId], dictionaries: &Dictionaries) -> Result<LogicalPlan> {
         let keys = || self.model.dimensions_of(dimensions);
         fn lookup_column(key: &Dimension) -> Option<(usize, &str)> {
@@ -172,7 +174,7 @@ impl Input<'_> {
         self.rows(&columns, added)?.project(named)?.build()
     }
 
-    /// Of a dimension's values, if it can have one.
+    /// Collects the dictionary of a dimension's values, if the dimension can have one.
     pub async fn dictionary(&self, id: ItemId) -> Result<Option<Arc<Dictionary>>> {
         // Finding distinct floats merges 0 and -0, which a lookup would then tell apart.
         let dimension =

@@ -6,7 +6,7 @@ use datafusion::arrow::array::UInt32Array;
 
 pub const WIDEST_KEY: u32 = u128::BITS;
 const FIRST_SLOTS: usize = 1024;
-/// Few enough that their slots stay in the nearest cache from being touched until they are used.
+/// How many keys are looked up together: few enough that their slots stay in the nearest cache until they are used.
 const LOOKAHEAD: usize = 128;
 
 pub trait Key:
@@ -26,7 +26,7 @@ pub trait Key:
 impl Key for u64 {}
 impl Key for u128 {}
 
-/// One key for each of `rows`, from a column of ids and its width in bits for each dimension.
+/// Packs one key for each of `rows`, from a column of ids and its width in bits for each dimension.
 pub fn pack<K: Key>(ids: &[&[u32]], bits: &[u32], rows: usize) -> Vec<K> {
     let mut keys = vec![K::default(); rows];
     for (ids, bits) in ids.iter().zip(bits) {
@@ -37,13 +37,13 @@ pub fn pack<K: Key>(ids: &[&[u32]], bits: &[u32], rows: usize) -> Vec<K> {
 
 /// Some groups in the order of their keys.
 pub struct SortedGroups {
-    /// A column for each dimension.
+    /// A column of ids for each dimension.
     pub ids: Vec<UInt32Array>,
     pub numbers: UInt32Array,
 }
 
 pub trait GroupNumbers: Send {
-    /// The number of each row's group. New groups get the next ones.
+    /// Returns the number of each row's group. New groups get the next numbers.
     fn number(&mut self, ids: &[&[u32]], rows: usize) -> Vec<usize>;
 
     fn count(&self) -> usize;
@@ -60,10 +60,10 @@ pub fn group_numbers(bits: &[u32]) -> Box<dyn GroupNumbers> {
     }
 }
 
-/// Open addressing, so that a lookup costs one cache miss, and those of many rows can overlap.
+/// A hash table with open addressing, so that a lookup costs one cache miss, and those of many rows can overlap.
 struct Table<K> {
     bits: Vec<u32>,
-    /// A key and its group's number plus one, or 0 in a free slot. Their count is a power of two.
+    /// A slot has a key and its group's number plus one, or 0 if it is free. The number of slots is a power of two.
     slots: Vec<(K, u32)>,
     count: usize,
 }
@@ -103,7 +103,8 @@ impl<K: Key> Table<K> {
 
 impl<K: Key> GroupNumbers for Table<K> {
     fn number(&mut self, ids: &[&[u32]], rows: usize) -> Vec<usize> {
-        let (mut numbers, mut homes) = (Vec::with_capacity(rows), [0; LOOKAHEAD]);
+        let mut numbers = Vec::with_capacity(rows);
+        let mut homes = [0; LOOKAHEAD];
         for keys in pack::<K>(ids, &self.bits, rows).chunks(LOOKAHEAD) {
             self.make_room();
             homes.iter_mut().zip(keys).for_each(|(home, key)| *home = self.home(*key));
@@ -136,7 +137,8 @@ impl<K: Key> GroupNumbers for Table<K> {
         slots.retain(|slot| slot.1 != 0);
         slots.sort_unstable_by_key(|slot| slot.0);
         Box::new((0..count).step_by(batch_rows).map(move |start| {
-            let (slots, mut below) = (&slots[start..count.min(start + batch_rows)], bits.iter().sum::<u32>());
+            let slots = &slots[start..count.min(start + batch_rows)];
+            let mut below = bits.iter().sum::<u32>();
             let ids = bits.iter().map(|&width| {
                 below -= width;
                 // A dimension of no width has only NULL, and may stand above the key's last bit.
@@ -164,8 +166,10 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for bits in [&[][..], &[0, 32, 32], &[3, 0, 9], &[32, 1, 32], &[0, 32, 32, 32, 32]] {
             let column = |width: &u32| Vec::from_iter((0..5000).map(|_| random.u64(..1 << width) as u32));
-            let (columns, mut table) = (Vec::from_iter(bits.iter().map(column)), group_numbers(bits));
-            let (ids, mut expected) = (Vec::from_iter(columns.iter().map(Vec::as_slice)), BTreeMap::new());
+            let columns = Vec::from_iter(bits.iter().map(column));
+            let mut table = group_numbers(bits);
+            let ids = Vec::from_iter(columns.iter().map(Vec::as_slice));
+            let mut expected = BTreeMap::new();
             for _ in 0..2 {
                 for (row, number) in table.number(&ids, 5000).into_iter().enumerate() {
                     let next = expected.len();

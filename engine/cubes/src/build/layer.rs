@@ -27,7 +27,7 @@ use crate::validity::Validity;
 /// More cuboids than this would leave each too little memory, so their input is read again.
 const CUBOIDS_PER_SCAN: usize = 32;
 
-/// For each `TOP_N` measure, one beside each cuboid that lacks its key, which comes last.
+/// Returns the cuboids of each `TOP_N` measure: one for each cuboid that lacks the measure's key, with that key last.
 pub fn ranked_cuboids<'a>(model: &'a Model, definition: &CubeDefinition) -> Vec<(&'a TopN, Cuboid)> {
     let beside = |ranking: &'a TopN| {
         let cuboids =
@@ -82,11 +82,11 @@ pub struct Builder<'a> {
     pub context: &'a CubeContext,
     pub validity: &'a Validity,
     pub draft: &'a Draft,
-    /// With the number of its facts. None for a merge.
+    /// The joined source and the number of its facts. A merge has none.
     pub flat: Option<(&'a FlatTable, u64)>,
     /// For a merge, the files from which each cuboid can be made.
     pub roots: Vec<BuiltCuboid>,
-    /// And those of each table index.
+    /// For a merge, the files from which each table index can be made.
     pub index_roots: Vec<BuiltCuboid>,
     /// Whether the rows have several slots. Sorted by those first, all segments come from one scan.
     pub is_sliced: bool,
@@ -100,12 +100,16 @@ pub struct Made {
 
 impl Builder<'_> {
     pub async fn build_all(&self, steps: &mut JobProgress) -> Result<Made> {
-        let (context, draft, model) = (self.context, self.draft, &self.validity.model);
-        let led = |cuboid: &Cuboid| {
+        let context = self.context;
+        let draft = self.draft;
+        let model = &self.validity.model;
+        let with_slot_first = |cuboid: &Cuboid| {
             Vec::from_iter(self.is_sliced.then_some(SEGMENT).into_iter().chain(cuboid.clone()))
         };
-        let cuboids = Vec::from_iter(model.cuboids.iter().map(led));
-        let (mut dictionaries, mut built, mut rankings) = (Dictionaries::new(), Vec::new(), Vec::new());
+        let cuboids = Vec::from_iter(model.cuboids.iter().map(with_slot_first));
+        let mut dictionaries = Dictionaries::new();
+        let mut built = Vec::new();
+        let mut rankings = Vec::new();
         // Packed keys are grouped in this engine's memory. Without them, each cuboid is a plan of its own.
         let packs = !context.runner.is_on_cluster();
         for id in BTreeSet::from_iter(cuboids.iter().flatten().copied().filter(|_| packs)) {
@@ -125,7 +129,7 @@ impl Builder<'_> {
             built.extend(next);
         }
         for (ranking, cuboid) in ranked_cuboids(model, &self.validity.cube.definition) {
-            let dimensions = led(&cuboid);
+            let dimensions = with_slot_first(&cuboid);
             if let Ok(input) = self.input(self.parent(&dimensions, &built), &built) {
                 let rows = context.runner.run(input.ranked(&dimensions, ranking)?, RunMode::Parallel).await?;
                 let stem = draft.file(format!("ranking-{}", rankings.len()));
@@ -141,9 +145,10 @@ impl Builder<'_> {
                 Some(root) => Input { context, model, origin: InputRows::Cuboid(root) },
                 None => self.input(None, &[])?,
             };
-            let rows = context.runner.run(input.table_index(&led(columns))?, RunMode::Parallel).await?;
+            let rows =
+                context.runner.run(input.table_index(&with_slot_first(columns))?, RunMode::Parallel).await?;
             let stem = draft.file(format!("table-index-{place}"));
-            let index = write(context.store.warehouse.clone(), stem, led(columns), rows).await?;
+            let index = write(context.store.warehouse.clone(), stem, with_slot_first(columns), rows).await?;
             steps.note(&format!("table index {}", self.describe(&index.whole, input, 0)));
             table_indexes.push(index);
         }
@@ -154,7 +159,7 @@ impl Builder<'_> {
         built.iter().map(|cuboid| &cuboid.whole).chain(&self.roots)
     }
 
-    /// The place of the smallest.
+    /// Returns the place among `parents` of the smallest one that contains the cuboid.
     fn parent(&self, cuboid: &[ItemId], built: &[Sliced]) -> Option<usize> {
         let parents = self.parents(built).enumerate().filter(|(_, parent)| parent.contains(cuboid));
         parents.min_by_key(|(_, parent)| parent.rows()).map(|(place, _)| place)
@@ -191,7 +196,8 @@ impl Builder<'_> {
                     scan::group(input, cuboids, dictionaries, |rows| steps.advance(rows as u64)).await?;
                 let writes = Vec::from_iter(grouped.into_iter().zip(cuboids.to_vec()).zip(&mut stems).map(
                     |((grouped, cuboid), stem)| {
-                        let (warehouse, spills) = (self.context.store.warehouse.clone(), grouped.spills());
+                        let warehouse = self.context.store.warehouse.clone();
+                        let spills = grouped.spills();
                         in_task(async move {
                             Ok((write(warehouse, stem, cuboid, grouped.into_rows()?).await?, spills))
                         })

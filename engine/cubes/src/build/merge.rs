@@ -49,7 +49,8 @@ pub async fn merge(
             .build_all(steps)
             .await?;
 
-    let (mut covers, mut lookups) = (HashMap::<FileVersion, Vec<Slot>>::new(), Vec::<SeenLookup>::new());
+    let mut covers = HashMap::<FileVersion, Vec<Slot>>::new();
+    let mut lookups = Vec::<SeenLookup>::new();
     for (file, slots) in manifests.iter().flat_map(|manifest| &manifest.covers) {
         covers.entry(file.clone()).or_default().extend(slots);
     }

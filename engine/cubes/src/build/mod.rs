@@ -35,7 +35,7 @@ use crate::segment::Manifest;
 #[derive(Default)]
 pub struct StepOutput {
     pub draft: Option<Draft>,
-    /// The segments that it replaces.
+    /// The segments that the step replaces.
     pub removed: Vec<SegmentId>,
     pub added: Built,
 }

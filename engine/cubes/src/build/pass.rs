@@ -25,10 +25,10 @@ use crate::model::{JoinProof, Slot};
 use crate::segment::{GlobalDictionary, Manifest, SeenLookup};
 use crate::validity::{Cell, Validity};
 
-/// Of `engine.memory`, for each batch of values that are numbered together.
+/// Values get their global ids in groups of batches, with one batch for each this many bytes of `engine.memory`.
 const MEMORY_PER_BATCH: usize = 16 << 20;
 
-/// `snapshots` holds those of the job's earlier passes.
+/// Runs one pass. `snapshots` holds the lookups' snapshots from the job's earlier passes, and gains any new ones.
 pub async fn build(
     context: &CubeContext,
     validity: &Validity,
@@ -36,18 +36,19 @@ pub async fn build(
     snapshots: &mut Vec<DataFile>,
     steps: &mut JobProgress,
 ) -> Result<StepOutput> {
-    let (model, warehouse) = (&*validity.model, &context.store.warehouse);
+    let model = &*validity.model;
+    let warehouse = &context.store.warehouse;
     let cells = Vec::from_iter(pass.cells.iter().map(|cell| &validity.cells[*cell]));
     let chosen = HashSet::<_>::from_iter(cells.iter().map(|cell| (cell.file, cell.slot)));
     let is_chosen = |cell: &Cell| chosen.contains(&(cell.file, cell.slot));
     let Some(facts) = validity.fact_rows(&context.view, &[], is_chosen, |cell| !is_chosen(cell))? else {
         return Ok(StepOutput { removed: pass.replaces.clone(), ..StepOutput::default() });
     };
-    let (draft, slots) =
-        (context.draft(validity.cube.area())?, BTreeSet::from_iter(cells.iter().map(|cell| cell.slot)));
+    let draft = context.draft(validity.cube.area())?;
+    let slots = BTreeSet::from_iter(cells.iter().map(|cell| cell.slot));
     let only_slot = slots.first().copied().filter(|_| slots.len() == 1);
 
-    // Reading the copies, it cannot be misled by a lookup that changes meanwhile.
+    // The pass reads snapshots, so it cannot be misled by a lookup that changes meanwhile.
     let mut flat =
         FlatTable { tables: vec![facts], proofs: Vec::new(), global_dictionaries: BTreeMap::new() };
     for position in 1..=model.joins.len() {
@@ -73,10 +74,11 @@ pub async fn build(
     }
 
     // Earlier passes have added to the dictionaries.
-    let (latest, mut added) =
-        (context.store.log.current()?.cube(&validity.cube.name)?.clone(), Built::default());
+    let latest = context.store.log.current()?.cube(&validity.cube.name)?.clone();
+    let mut added = Built::default();
     for stored in model.states.iter().filter(|stored| stored.state.kind.holds_ids) {
-        let (name, data_type) = (stored.field.name(), stored.state.input.get_type(&model.schema)?);
+        let name = stored.field.name();
+        let data_type = stored.state.input.get_type(&model.schema)?;
         if is_own_id(&data_type) {
             continue;
         }
@@ -155,7 +157,7 @@ pub async fn build(
     Ok(StepOutput { draft: Some(draft), removed: pass.replaces.clone(), added })
 }
 
-/// A refresh trusts no file that was there before.
+/// Reuses or writes a snapshot of the lookup at a position. A refresh trusts no file that was there before it.
 async fn snapshot(
     context: &CubeContext,
     validity: &Validity,
@@ -177,7 +179,8 @@ async fn snapshot(
     write_parquet(warehouse, draft.file(format!("lookup-{position}.parquet")), rows).await
 }
 
-/// An external file that was written while it was read may have given rows that it never held.
+/// Fails if the cells' files have changed. An external file that was written while it was read may have given rows that
+/// it never held.
 fn require_unchanged(context: &CubeContext, validity: &Validity, cells: &[&Cell]) -> Result<()> {
     let now = TableVersions::of(&context.reopened(), &validity.cube)?;
     let present = HashSet::<_>::from_iter(now.files.iter());

@@ -1,4 +1,5 @@
-//! What a job has to do, given how the cube stands. A job that starts again plans anew, and so skips what it has done.
+//! Plans what a job has to do, given the cube's validity. A job that starts again plans anew, and so skips what it has
+//! done.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,7 @@ use crate::reason::Verdict;
 use crate::segment::Manifest;
 use crate::validity::{Cell, CheckedSegment, Validity};
 
-/// Each is a file for each cuboid, which a query looks for.
+/// Segments are limited because each has a file for each cuboid, which a query looks for.
 const MOST_SEGMENTS: usize = 10_000;
 /// Segments over one range, from files that came one by one, are merged when there are this many.
 const LATE_SEGMENTS: usize = 8;
@@ -21,7 +22,7 @@ const LATE_SEGMENTS: usize = 8;
 /// One scan of the source.
 #[derive(Default)]
 pub struct Pass {
-    /// By their places in the standing.
+    /// The cells to build, by their places in the validity.
     pub cells: Vec<usize>,
     pub rows: u64,
     pub replaces: Vec<SegmentId>,
@@ -50,7 +51,7 @@ fn needs_source(validity: &Validity, checked: &CheckedSegment) -> bool {
         || ranked.iter().any(|(_, cuboid)| manifest.parent_of(cuboid).is_none())
 }
 
-/// The slots in which all that is unbuilt gets built.
+/// Returns the slots in which the task builds all that is unbuilt.
 fn scope(validity: &Validity, task: &Task, now: DateTime<Utc>) -> Result<BTreeSet<Slot>> {
     if matches!(task.kind, JobKind::Backfill | JobKind::Merge) {
         return Ok(BTreeSet::new());
@@ -70,7 +71,8 @@ fn scope(validity: &Validity, task: &Task, now: DateTime<Utc>) -> Result<BTreeSe
 }
 
 pub fn passes(validity: &Validity, job: &Job, step_rows: u64, now: DateTime<Utc>) -> Result<Vec<Pass>> {
-    let (task, scope) = (&job.task, scope(validity, &job.task, now)?);
+    let task = &job.task;
+    let scope = scope(validity, &job.task, now)?;
     let is_new = |cell: &&Cell| cell.holder.is_none() && scope.contains(&cell.slot);
     let new_slots = BTreeSet::from_iter(validity.cells.iter().filter(is_new).map(|cell| cell.slot));
     let is_replaced = |checked: &CheckedSegment| {
@@ -133,7 +135,7 @@ pub fn expired(validity: &Validity, task: &Task, now: DateTime<Utc>) -> Result<V
     Ok(validity.segments.iter().filter(has_expired).map(|checked| checked.segment.id).collect())
 }
 
-/// The segments that each become one.
+/// Returns the groups of segments that are each merged into one.
 pub fn merges<'a>(validity: &'a Validity, task: &Task) -> Result<Vec<Vec<&'a CheckedSegment>>> {
     let tiers = Options::of(&validity.cube)?.merge_tiers;
     let newest = validity.segments.iter().filter_map(|checked| *checked.slots.last()?).max();
@@ -143,7 +145,7 @@ pub fn merges<'a>(validity: &'a Validity, task: &Task) -> Result<Vec<Vec<&'a Che
             .filter_map(|tier| tier.start_of(first).and_then(|start| Ok((start, tier.add(1, start)?))).ok());
         spans.filter(|(_, end)| last < *end && Some(*end) <= newest).max_by_key(|(start, end)| *end - *start)
     };
-    // By how many it takes to merge them, and their span.
+    // A group's key is how many segments it takes to merge them, and their span.
     let mut groups = BTreeMap::<(usize, Option<(NaiveDateTime, NaiveDateTime)>), Vec<&CheckedSegment>>::new();
     for checked in
         validity.segments.iter().filter(|it| it.valid().is_some_and(|it| supplies_cuboids(validity, it)))

@@ -18,10 +18,11 @@ use crate::context::CubeContext;
 use crate::freshness::key_column;
 use crate::model::{Join, JoinKind, JoinProof, Model, SEGMENT, table_alias};
 
-/// True where a lookup had a partner, else NULL. No user's column has this name, as theirs are in lower case.
+/// The column that is true where a lookup had a partner, else NULL. No user's column has this name, as theirs are in
+/// lower case.
 const MATCHED: &str = "Matched";
 
-/// One for each join.
+/// Returns a proof for each of the model's joins.
 pub async fn prove(
     context: &CubeContext,
     model: &Model,
@@ -49,7 +50,7 @@ fn left_joined(model: &Model, flat: &FlatTable, positions: &BTreeSet<usize>) -> 
     flat::join(model, flat, positions, |_| JoinKind::Left, |_| vec![lit(true).alias(MATCHED)])
 }
 
-/// The keys for which facts found no partner, in order, and after their slot if `is_sliced`.
+/// Plans the keys for which facts found no partner, in order, and after their slot if `is_sliced`.
 pub fn unmatched_keys(model: &Model, flat: &FlatTable, join: &Join, is_sliced: bool) -> Result<LogicalPlan> {
     let slot = model
         .dimensions_of(&[SEGMENT])
@@ -64,7 +65,7 @@ pub fn unmatched_keys(model: &Model, flat: &FlatTable, join: &Join, is_sliced: b
     keys.sort([first.sort(true, true)])?.build()
 }
 
-/// All rows, and then those that each of the joined tables matched.
+/// Counts all rows of the left joins, and then the rows that each of the joined tables matched.
 async fn count_left_joined(
     context: &CubeContext,
     model: &Model,

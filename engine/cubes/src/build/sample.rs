@@ -23,22 +23,22 @@ use crate::model::{JoinProof, Model, SEGMENT};
 const SAMPLE_ROWS: f64 = 32_768.0;
 /// Joins can multiply the rows that were drawn.
 const MOST_JOINED_ROWS: usize = 1 << 18;
-/// Of a number in a cuboid's file.
+/// The bytes that a numeric state takes in a cuboid's file.
 const STATE_BYTES: f64 = 6.0;
-/// A sketch or a set grows with its facts, by about this for each.
+/// A sketch or a set grows by about this many bytes for each of its facts.
 const GROWING_STATE_BYTES: f64 = 3.0;
 const LARGEST_SKETCH: f64 = 16_384.0;
 
-/// All are estimates.
+/// Estimates of how large a cube's source and cuboids are.
 pub trait Sizes {
-    /// The joined rows.
+    /// The number of joined rows.
     fn facts(&self) -> f64;
 
     fn values(&self, dimension: ItemId) -> f64;
 
     fn rows(&self, cuboid: &[ItemId]) -> f64;
 
-    /// In files, if it has that many rows.
+    /// The bytes of the cuboid's files, if it has that many rows.
     fn bytes(&self, cuboid: &[ItemId], rows: f64) -> f64;
 }
 
@@ -52,7 +52,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// Of all rows that the model's tables have now.
+    /// Samples all rows that the model's tables have now.
     pub async fn of_source(context: &CubeContext, model: &Model) -> Result<Self> {
         let tables =
             model.tables().map(|name| context.view.source(name)?.plan()).collect::<Result<Vec<_>>>()?;
@@ -78,7 +78,8 @@ impl Sample {
         flat: &FlatTable,
         fact_rows: u64,
     ) -> Result<Self> {
-        let (share, mut tables) = ((SAMPLE_ROWS / fact_rows as f64).min(1.0), flat.tables.clone());
+        let share = (SAMPLE_ROWS / fact_rows as f64).min(1.0);
+        let mut tables = flat.tables.clone();
         tables[0] = tables[0].clone().filter(random().call(Vec::new()).lt(lit(share)))?;
         let flat = FlatTable { tables, proofs: flat.proofs.clone(), global_dictionaries: BTreeMap::new() };
         let indexed = model.table_indexes.concat();
@@ -88,23 +89,24 @@ impl Sample {
         let mut batches =
             context.runner.run(rows.limit(0, Some(MOST_JOINED_ROWS))?.build()?, RunMode::Parallel).await?;
 
-        let mut global_dictionaries = Vec::new();
+        let mut encoders = Vec::new();
         for field in &batches.schema().fields()[..dimensions.len()] {
-            global_dictionaries.push((
+            encoders.push((
                 new_group_values(Arc::new(Schema::new([field.clone()])), &GroupOrdering::None)?,
                 Vec::new(),
             ));
         }
-        let (mut length, mut numbers) = (0, Vec::new());
+        let mut length = 0;
+        let mut numbers = Vec::new();
         while let Some(batch) = batches.try_next().await? {
             length += batch.num_rows();
-            for ((values, all), column) in global_dictionaries.iter_mut().zip(batch.columns()) {
+            for ((values, all), column) in encoders.iter_mut().zip(batch.columns()) {
                 values.intern(std::slice::from_ref(column), &mut numbers)?;
                 all.extend(numbers.iter().map(|number| *number as u32));
             }
         }
         let facts = length as f64 / share;
-        let columns = global_dictionaries.into_iter().map(|(_, numbers)| {
+        let columns = encoders.into_iter().map(|(_, numbers)| {
             let values = distinct(numbers.iter().map(|number| u64::from(*number)), facts);
             (numbers, values)
         });
@@ -123,14 +125,14 @@ impl Sample {
     }
 }
 
-/// How many values `all` rows have, from the keys of some. Chao's estimator tells from those that came once and
-/// twice how many did not come, and Shen, Chao and Lin's formula how many of those the other rows bring.
+/// Estimates how many values `all` rows have, from the keys of some. Chao's estimator tells from those that came once
+/// and twice how many did not come, and Shen, Chao and Lin's formula how many of those the other rows bring.
 fn distinct(keys: impl Iterator<Item = u64>, all: f64) -> f64 {
     let mut counts = HashMap::<u64, u32, foldhash::fast::FixedState>::default();
     keys.for_each(|key| *counts.entry(key).or_default() += 1);
     let [once, twice] = [1, 2].map(|times| counts.values().filter(|count| **count == times).count() as f64);
-    let (drawn, unseen) =
-        (f64::from(counts.values().sum::<u32>()), once * (once - 1.0) / (2.0 * (twice + 1.0)));
+    let drawn = f64::from(counts.values().sum::<u32>());
+    let unseen = once * (once - 1.0) / (2.0 * (twice + 1.0));
     let met =
         if unseen > 0.0 { unseen * -(-(all - drawn) * once / (drawn * unseen + once)).exp_m1() } else { 0.0 };
     (counts.len() as f64 + met).max(1.0)
@@ -145,9 +147,10 @@ impl Sizes for Sample {
         self.columns.get(&dimension).map_or(1.0, |(_, values)| *values)
     }
 
-    /// Of all segments together.
+    /// Estimates the cuboid's rows in all segments together.
     fn rows(&self, cuboid: &[ItemId]) -> f64 {
-        let (mut keys, mut most) = (vec![0_u64; self.length], 1.0);
+        let mut keys = vec![0_u64; self.length];
+        let mut most = 1.0;
         let ids = cuboid.iter().filter(|id| **id != SEGMENT).chain([&SEGMENT]);
         for (numbers, values) in ids.filter_map(|id| self.columns.get(id)) {
             for (key, number) in keys.iter_mut().zip(numbers) {
@@ -172,7 +175,8 @@ mod tests {
 
     #[test]
     fn evenly_spread_values_are_estimated_within_a_quarter() {
-        let (mut random, all) = (fastrand::Rng::with_seed(8), 60e6);
+        let mut random = fastrand::Rng::with_seed(8);
+        let all = 60e6;
         for values in [1, 50, 20_000, 400_000, 5_000_000] {
             let estimate = distinct((0..SAMPLE_ROWS as u32).map(|_| random.u64(..values)), all);
             assert!((0.75..1.25).contains(&(estimate / values as f64)), "{estimate} for {values}");

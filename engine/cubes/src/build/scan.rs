@@ -29,7 +29,7 @@ pub fn can_pack(cuboid: &[ItemId], dictionaries: &Dictionaries) -> bool {
     bits.is_some_and(|bits| bits <= WIDEST_KEY)
 }
 
-/// Runs on another thread, and is abandoned with the statement.
+/// Runs `work` on another thread. It is abandoned when the statement is.
 pub async fn in_task<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     SpawnedTask::spawn(work)
         .join_unwind()
@@ -39,7 +39,7 @@ pub async fn in_task<T: Send + 'static>(work: impl Future<Output = Result<T>> + 
 
 /// One cuboid's share of a scan.
 struct Sink {
-    /// Its columns among the scan's.
+    /// The places of the cuboid's columns among the scan's.
     projection: Vec<usize>,
     groups: Mutex<Groups>,
 }
@@ -50,14 +50,15 @@ pub struct Grouped {
     schema: SchemaRef,
 }
 
-/// `on_rows` hears the length of each batch.
+/// Groups the input for each of the cuboids. `on_rows` is called with the length of each batch.
 pub async fn group(
     input: Input<'_>,
     cuboids: &[Vec<ItemId>],
     dictionaries: &Dictionaries,
     mut on_rows: impl FnMut(usize),
 ) -> Result<Vec<Grouped>> {
-    let (model, compute) = (input.model, &input.context.runner.compute);
+    let model = input.model;
+    let compute = &input.context.runner.compute;
     let scanned = Vec::from_iter(BTreeSet::from_iter(cuboids.iter().flatten().copied()));
     let batches = input.context.runner.run(input.encoded(&scanned, dictionaries)?, RunMode::Parallel).await?;
     let arguments = batches.schema().fields()[scanned.len()..].to_vec();
@@ -106,7 +107,7 @@ fn aggregates(
     aggregates.collect()
 }
 
-/// Takes the cuboids that are free first, so that threads seldom wait for each other.
+/// Adds a batch to each cuboid. It takes those that are not locked first, so that threads seldom wait for each other.
 fn feed(sinks: &[Sink], batch: &RecordBatch) -> Result<()> {
     let mut left = VecDeque::from_iter(sinks);
     while let Some(first) = left.front() {
@@ -123,7 +124,7 @@ impl Grouped {
         self.groups.spills()
     }
 
-    /// Sorted, with the dimensions' values in place of their ids.
+    /// Returns the cuboid's rows, sorted and with the dimensions' values in place of their ids.
     pub fn into_rows(self) -> Result<SendableRecordBatchStream> {
         let Self { groups, values, schema } = self;
         let target = schema.clone();

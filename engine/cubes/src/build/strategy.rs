@@ -7,7 +7,7 @@ use super::sample::Sizes;
 
 pub type Cuboid = Vec<ItemId>;
 
-/// With fewer, no choice would spare the time that a sample takes.
+/// With fewer facts, no choice would spare the time that a sample takes.
 const FEWEST_FACTS: u64 = 100_000;
 /// A parent with a greater share of the source's rows is slower to read than a scan is to share.
 const LARGEST_PARENT: f64 = 0.5;
@@ -18,7 +18,8 @@ fn contains(parent: &Cuboid, child: &Cuboid) -> bool {
     parent.len() > child.len() && child.iter().all(|id| parent.contains(id))
 }
 
-/// False if the numbers of the dimensions' values already show that every parent is small.
+/// Whether a sample is worth taking. It is not if the facts are few, or if the numbers of the dimensions' values
+/// already show that every parent is small.
 pub fn needs_estimates(cuboids: &[Cuboid], dictionaries: &Dictionaries, facts: u64) -> bool {
     let values = |id: &ItemId| {
         dictionaries.get(id).map_or(f64::INFINITY, |dictionary| dictionary.values.len() as f64 - 1.0)
@@ -44,7 +45,7 @@ pub fn sharing_the_scan(cuboids: &[Cuboid], sizes: &impl Sizes, mut memory: f64)
     sharing.map(|(cuboid, _)| Cuboid::clone(cuboid)).collect()
 }
 
-/// Each cuboid comes one layer after the last that contains it, unless it is `sharing` the first.
+/// Sorts cuboids into layers. Each comes one layer after the last that contains it, unless it is `sharing` the first.
 pub fn layers(mut cuboids: Vec<Cuboid>, sharing: &[Cuboid]) -> Vec<Vec<Cuboid>> {
     cuboids.sort_by_key(|cuboid| std::cmp::Reverse(cuboid.len()));
     let mut layers: Vec<Vec<Cuboid>> = Vec::new();

@@ -25,7 +25,8 @@ pub async fn survey(
     validity: &Validity,
     steps: &mut JobProgress,
 ) -> Result<StepOutput> {
-    let (Validity { cube, model, files, .. }, unsurveyed) = (validity, Vec::from_iter(validity.to_survey()));
+    let Validity { cube, model, files, .. } = validity;
+    let unsurveyed = Vec::from_iter(validity.to_survey());
     let before = cube
         .built
         .survey
@@ -34,10 +35,8 @@ pub async fn survey(
     let before = before.filter(|survey| validity.parts.fit_survey(&survey.basis));
     let present = HashSet::<_>::from_iter(files.iter());
     let kept = before.iter().flat_map(|survey| &survey.files).filter(|(file, _)| present.contains(file));
-    let (mut survey, source) = (
-        Survey { basis: validity.parts.survey_basis(), files: kept.cloned().collect() },
-        context.view.source(&model.fact)?,
-    );
+    let mut survey = Survey { basis: validity.parts.survey_basis(), files: kept.cloned().collect() };
+    let source = context.view.source(&model.fact)?;
     tokio::time::sleep(CLOCK_TICK).await;
     steps.expect(unsurveyed.len() as u64);
     for file in &unsurveyed {

@@ -1,4 +1,4 @@
-//! What an engine keeps of its cubes between statements.
+//! Caches what an engine knows of its cubes between statements: models, surveys, manifests and validities.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::model::Model;
 use crate::segment::{Manifest, Survey, read_stored};
 use crate::validity::Validity;
 
-/// With what it was bound to.
+/// A model, after the definition and the tables' schemas that it was bound to.
 type Bound = (Arc<CubeDefinition>, Vec<SchemaRef>, Arc<Model>);
 
 pub struct CubeCache {
@@ -26,7 +26,8 @@ pub struct CubeCache {
     surveys: DashMap<CubeId, (String, Arc<Survey>)>,
     manifests: WeighedCache<SegmentId, Arc<Manifest>>,
     pub(crate) validities: DashMap<CubeId, Arc<Validity>>,
-    /// The rows of the lookup that is joined by the partition column, with its version. None if it has many.
+    /// The version and the rows of the lookup that is joined by the partition column. The rows are `None` if it has too
+    /// many.
     pub calendars: DashMap<CubeId, (String, Option<RecordBatch>)>,
     /// The answers of [`CubeCache::finding`], by the digests of their questions.
     findings: WeighedCache<String, Finding>,
@@ -37,7 +38,7 @@ struct Finding(bool);
 
 impl Weighed for Finding {
     fn bytes(&self) -> usize {
-        // Its key is a digest.
+        // This counts the entry's key, which is a digest.
         64
     }
 }
@@ -49,7 +50,7 @@ impl Weighed for Manifest {
 }
 
 impl CubeCache {
-    /// `memory` is `engine.memory`. All but the manifests and findings have one entry for each cube.
+    /// `memory` is `engine.memory`, which bounds the manifests and findings. The others have one entry for each cube.
     pub fn new(memory: usize) -> Self {
         Self {
             models: DashMap::new(),
@@ -89,12 +90,12 @@ impl CubeCache {
         self.manifests.get_or_insert_with(&segment.id, read)
     }
 
-    /// Those that can be read.
+    /// Returns the manifests of the cube's segments, without those that cannot be read.
     pub fn manifests(&self, warehouse: &Warehouse, cube: &Cube) -> Vec<Arc<Manifest>> {
         cube.built.segments.iter().filter_map(|segment| self.manifest(warehouse, segment).ok()).collect()
     }
 
-    /// The answer to a question about data that never changes.
+    /// Answers a question about data that never changes, and calls `find` only if the answer is not cached.
     pub fn finding(&self, question: String, find: impl FnOnce() -> Result<bool>) -> Result<bool> {
         // Finding one answer may need others, so no entry is held meanwhile.
         let key = digest(question);

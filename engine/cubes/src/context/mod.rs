@@ -1,4 +1,4 @@
-//! What the code for cubes works with: one statement's view, a runner for its plans, and an engine's store of cubes.
+//! Holds what the code for cubes works with: a statement's view, a runner for its plans, and the engine's cube store.
 
 mod cache;
 
@@ -35,7 +35,7 @@ pub struct CubeContext {
     pub view: Arc<StatementView>,
     pub runner: Runner,
     pub store: Arc<CubeStore>,
-    /// Set for a job's steps.
+    /// The job whose step is running, if there is one.
     pub job: Option<JobId>,
     pub routing: Routing,
     pub optimizer: Optimizer,
@@ -49,7 +49,7 @@ impl CubeContext {
         Options::serves_as_built(&cube.options) && !self.needs_exact_rows && !self.view.notes.is_concealed()
     }
 
-    /// The same context, in which each table is listed anew.
+    /// Returns a copy of the context in which each table is listed anew.
     pub fn reopened(&self) -> Self {
         Self { view: self.view.with_catalog(self.view.catalog.clone()).into(), ..self.clone() }
     }

@@ -1,4 +1,4 @@
-//! ALTER CUBE. Ids stay as they are, so that older segments still mean what they did.
+//! Applies ALTER CUBE to a definition. Ids stay as they are, so that older segments still mean what they did.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,7 +13,8 @@ use crate::freshness::require_change_detection;
 use crate::model::{Model, set_options};
 
 pub fn altered_cube(context: &CubeContext, cube: &Cube, change: &CubeChange) -> Result<Cube> {
-    let (mut altered, mut definition) = (cube.clone(), CubeDefinition::clone(&cube.definition));
+    let mut altered = cube.clone();
+    let mut definition = CubeDefinition::clone(&cube.definition);
     match change {
         CubeChange::Enable(is_enabled) => return Ok(Cube { is_disabled: !is_enabled, ..altered }),
         CubeChange::SetOptions(pairs) => {
@@ -21,7 +22,8 @@ pub fn altered_cube(context: &CubeContext, cube: &Cube, change: &CubeChange) -> 
             return require_change_detection(context, &altered, pairs).map(|()| altered);
         }
         CubeChange::AddDimension(named) => {
-            let (item, others) = (new_item(&mut definition, named), definition.dimensions.len());
+            let item = new_item(&mut definition, named);
+            let others = definition.dimensions.len();
             definition
                 .cuboids
                 .iter_mut()
@@ -63,7 +65,8 @@ pub fn altered_cube(context: &CubeContext, cube: &Cube, change: &CubeChange) -> 
         CubeChange::AddCuboid(choice) | CubeChange::DropCuboid(choice) => {
             let cuboid =
                 resolve_cuboids(std::slice::from_ref(choice), &definition.dimensions)?.swap_remove(0);
-            let (mut all, name) = (definition.cuboids_to_build(), definition.cuboid_name(&cuboid));
+            let mut all = definition.cuboids_to_build();
+            let name = definition.cuboid_name(&cuboid);
             let cuboid_is_base = cuboid.len() == definition.dimensions.len();
             let place =
                 all.iter().position(|other| BTreeSet::from_iter(other) == BTreeSet::from_iter(&cuboid));
@@ -110,13 +113,13 @@ pub fn altered_cube(context: &CubeContext, cube: &Cube, change: &CubeChange) -> 
             }
         }
     }
-    // A model that no longer binds, which this may be mending, counts as another.
+    // If the old model no longer binds, which this change may be fixing, the new one counts as different.
     let before = Model::bind(&context.view, &cube.definition).map(|model| shape(&model)).ok();
     definition.revision += u32::from(Some(shape(&check(&context.view, &definition)?)) != before);
     Ok(Cube { definition: Arc::new(definition), ..altered })
 }
 
-/// What its segments store.
+/// Returns what the model's segments store, for comparison with another model.
 fn shape(model: &Model) -> impl PartialEq + use<> {
     let rankings = Vec::from_iter(model.rankings.iter().map(|it| [it.id, it.key]));
     (model.cuboids.clone(), model.state_names(), rankings, model.table_indexes.clone())

@@ -1,4 +1,4 @@
-//! Between CREATE CUBE and the stored definition.
+//! Turns CREATE CUBE into the definition that the catalog stores, and a definition back into that statement.
 
 mod alteration;
 
@@ -20,7 +20,7 @@ const MOST_CUBOIDS: usize = 4096;
 
 /// Checks the statement against the catalog. A cuboid that is listed twice is kept once.
 pub fn define(view: &StatementView, statement: &CreateCube) -> Result<CubeDefinition> {
-    // 0 is the row count that every cube has.
+    // The id 0 belongs to the row count that every cube has.
     let mut ids = (1..).map(ItemId);
     let mut number = |items: &[NamedSql]| -> Vec<CubeItem> {
         items
@@ -99,7 +99,7 @@ pub fn check(view: &StatementView, definition: &CubeDefinition) -> Result<Model>
         }
     }
     for join in &model.joins {
-        // A view may have none.
+        // Each lookup needs a version, and a view may have none.
         view.source(&join.table)?.version().map_err(|error| about("FROM", error))?;
     }
     Ok(model)
@@ -148,7 +148,8 @@ pub fn resolve_cuboids(choices: &[CuboidChoice], dimensions: &[CubeItem]) -> Res
     if !(1..=MOST_CUBOIDS).contains(&choices.len()) {
         bail!(Invalid, "CUBOIDS lists 1 to {MOST_CUBOIDS} cuboids, not {}", choices.len());
     }
-    let (mut cuboids, mut seen) = (Vec::new(), HashSet::new());
+    let mut cuboids = Vec::new();
+    let mut seen = HashSet::new();
     for choice in choices {
         let cuboid: Vec<_> = match choice {
             CuboidChoice::Base => dimensions.iter().map(|dimension| dimension.id).collect(),

@@ -10,14 +10,14 @@ use crate::build::Sizes;
 use crate::workload::DimensionUsage;
 
 type Set = BTreeSet<ItemId>;
-/// With its weight.
+/// The dimensions that some queries read, and the weight of those queries.
 pub type QueryPattern = (DimensionUsage<ItemId>, f64);
 
 const MOST_CUBOIDS: usize = 32;
 const MOST_DEMANDS: usize = 1000;
-/// A candidate grows by the dimensions of these many of the heaviest demands.
+/// A candidate may grow by the dimensions of this many of the heaviest query patterns.
 const MOST_ADDITIONS: usize = 32;
-/// After these, candidates no longer grow.
+/// After this many estimates of rows, candidates no longer grow.
 const MOST_ESTIMATES: usize = 4000;
 /// Reading fewer rows spares no time that could be noticed.
 const FEWEST_ROWS: f64 = 16_384.0;
@@ -27,7 +27,7 @@ const SOURCE_ROW: f64 = 4.0;
 const FILTER_PULL: f64 = 8.0;
 
 pub struct Chosen {
-    /// In sort order.
+    /// The cuboid's dimensions, in sort order.
     pub dimensions: Vec<ItemId>,
     pub rows: f64,
     pub bytes: f64,
@@ -36,17 +36,20 @@ pub struct Chosen {
 pub struct CuboidChooser<'a, S> {
     sizes: &'a S,
     budget: f64,
-    /// The heaviest first, each with its cost so far.
+    /// The query patterns, the heaviest first, each with its cost so far.
     demands: Vec<(QueryPattern, f64)>,
-    /// They cost less, so that the choice does not flip between near equals, and they keep their order.
+    /// The cube's present cuboids. They cost less, so that the choice does not flip between near equals, and they keep
+    /// their sort order.
     present: &'a [Vec<ItemId>],
     rows: HashMap<Set, f64>,
     chosen: Vec<Chosen>,
 }
 
-/// What is expected while nothing is known: any one, two or three dimensions, as far as those can be listed.
+/// Returns the query patterns to expect while nothing is known: any one, two or three dimensions, as far as those can
+/// be listed.
 pub fn likely_demands(dimensions: &[ItemId]) -> Vec<QueryPattern> {
-    let (mut demands, mut sets) = (Vec::new(), vec![Set::new()]);
+    let mut demands = Vec::new();
+    let mut sets = vec![Set::new()];
     for _ in 0..3 {
         let longer = |set: &Set| {
             let later = dimensions.iter().filter(|id| set.last() < Some(id));
@@ -96,7 +99,7 @@ impl<'a, S: Sizes> CuboidChooser<'a, S> {
         self.bytes(set) + self.chosen.iter().map(|it| it.bytes).sum::<f64>() <= self.budget
     }
 
-    /// Whether it fits or not.
+    /// Chooses the cuboid, whether it fits the budget or not.
     pub fn take(&mut self, set: &Set) {
         let (rows, bytes) = (self.rows(set), self.bytes(set));
         for (_, least) in self.demands.iter_mut().filter(|((usage, _), _)| usage.dimensions.is_subset(set)) {
@@ -105,7 +108,7 @@ impl<'a, S: Sizes> CuboidChooser<'a, S> {
         self.chosen.push(Chosen { dimensions: set.iter().copied().collect(), rows, bytes });
     }
 
-    /// What it gains for its price. A demand counts only if its rows are at least halved.
+    /// Returns what the cuboid gains for its price. A query pattern counts only if its rows are at least halved.
     fn worth(&mut self, set: &Set) -> f64 {
         if !self.fits(set) {
             return 0.0;
@@ -142,12 +145,13 @@ impl<'a, S: Sizes> CuboidChooser<'a, S> {
         }
     }
 
-    /// Sorts each by its dimensions with few values and frequent filters first. Those then lie in long runs, which
-    /// lets an index skip blocks for as many dimensions as can be.
+    /// Returns the chosen cuboids, each sorted first by its dimensions with few values and frequent filters. Those then
+    /// lie in long runs, which lets an index skip blocks for as many dimensions as can be.
     pub fn finish(mut self) -> Vec<Chosen> {
         let mut all = std::mem::take(&mut self.chosen);
         for chosen in &mut all {
-            let (set, own) = (Set::from_iter(chosen.dimensions.clone()), cost(chosen.rows));
+            let set = Set::from_iter(chosen.dimensions.clone());
+            let own = cost(chosen.rows);
             let served = self
                 .demands
                 .iter()

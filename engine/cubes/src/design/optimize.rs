@@ -1,4 +1,4 @@
-//! The cuboids of one cube: at its first large build, and for OPTIMIZE CUBE.
+//! Chooses the cuboids of one cube, at its first large build and for OPTIMIZE CUBE.
 
 use std::collections::BTreeSet;
 
@@ -16,9 +16,9 @@ use crate::model::{Model, Options};
 use crate::validity::Validity;
 use crate::workload::Need;
 
-/// Up to here the base cuboid alone answers about as fast as any.
+/// With fewer facts than this, the base cuboid alone answers about as fast as any.
 const FEWEST_FACTS: u64 = 100_000;
-/// Of the fact table's size.
+/// The default budget, as a multiple of the fact table's size.
 const DEFAULT_BUDGET: f64 = 2.0;
 
 pub const CHANGES: &[(&str, DataType)] = &[("action", TEXT), ("cuboid", TEXT), ("estimated_rows", BIGINT)];
@@ -57,13 +57,15 @@ fn require_some(chosen: Vec<Chosen>, budget: f64) -> Result<Vec<Chosen>> {
     Ok(chosen)
 }
 
-/// The definition with its cuboids chosen, or with its base cuboid sorted.
+/// Returns the definition with its cuboids chosen, or with its base cuboid sorted.
 pub async fn first_design(
     context: &CubeContext,
     Validity { cube, model, .. }: &Validity,
 ) -> Result<CubeDefinition> {
-    let (mut definition, base) = (CubeDefinition::clone(&cube.definition), base_of(&cube.definition));
-    let (sample, budget) = (Sample::of_source(context, model).await?, budget(context, cube, model)?);
+    let mut definition = CubeDefinition::clone(&cube.definition);
+    let base = base_of(&cube.definition);
+    let sample = Sample::of_source(context, model).await?;
+    let budget = budget(context, cube, model)?;
     let mut demands = likely_demands(&Vec::from_iter(base.iter().copied()));
     demands.extend(history_of(context, cube)?);
     let mut chooser = CuboidChooser::new(&sample, budget, demands, &[]);
@@ -87,15 +89,18 @@ pub async fn first_design(
 
 /// The cuboids that suit the history, and how they differ from the present ones.
 pub async fn optimized(context: &CubeContext, cube: &Cube) -> Result<(Vec<Vec<ItemId>>, RecordBatch)> {
-    let (definition, demands) = (&cube.definition, history_of(context, cube)?);
+    let definition = &cube.definition;
+    let demands = history_of(context, cube)?;
     if demands.is_empty() {
         bail!(Invalid, "no query in the history has asked for it, so there is nothing to go by");
     }
     let model = context.store.cache.model(&context.view, cube)?;
-    let (sample, budget) = (Sample::of_source(context, &model).await?, budget(context, cube, &model)?);
-    let (present, base) = (definition.cuboids_to_build(), base_of(definition));
+    let sample = Sample::of_source(context, &model).await?;
+    let budget = budget(context, cube, &model)?;
+    let present = definition.cuboids_to_build();
+    let base = base_of(definition);
     let mut chooser = CuboidChooser::new(&sample, budget, demands, &present);
-    // It answers whatever the history does not foresee.
+    // The base cuboid stays, since it answers whatever the history does not foresee.
     if present.iter().any(|cuboid| cuboid.len() == base.len()) && chooser.fits(&base) {
         chooser.take(&base);
     }

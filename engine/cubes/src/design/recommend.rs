@@ -1,4 +1,4 @@
-//! RECOMMEND CUBES: a cube for each set of joins that queries have made on the source.
+//! Carries out RECOMMEND CUBES, which proposes a cube for each set of joins that queries have made on the source.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -22,24 +22,24 @@ use crate::model::Model;
 use crate::route::is_answered_by_cubes;
 use crate::workload::{CubeSuggestion, DimensionUsage, Need};
 
-/// Of a fact table's size, for all the cubes on it together.
+/// The share of a fact table's size that all the cubes recommended on it may take together.
 const BUDGET: f64 = 0.75;
 /// Only the most frequent needs are looked at.
 const MOST_NEEDS: usize = 500;
 const MOST_CUBES: usize = 20;
-/// A cube takes no further need that would bring it more dimensions and measures.
+/// A cube takes no further need that would bring it more dimensions and measures than this.
 const MOST_ITEMS: usize = 100;
 
 pub const RECOMMENDATIONS: &[(&str, DataType)] =
     &[("cube_name", TEXT), ("queries", BIGINT), ("estimated_bytes", BIGINT), ("statement", TEXT)];
 
-/// With how often it arose.
+/// A suggested cube, and how often queries needed it.
 type Counted = (CubeSuggestion, u64);
 
 struct Recommender<'a> {
     context: &'a CubeContext,
     names: BTreeSet<Name>,
-    /// By fact table.
+    /// The estimated bytes of the cubes recommended so far, by fact table.
     bytes: HashMap<Name, f64>,
 }
 
@@ -50,8 +50,8 @@ pub async fn recommend(context: &CubeContext) -> Result<RecordBatch> {
     }
     let mut groups = Vec::from_iter(by_joins.into_values());
     groups.sort_by_key(|needs| Reverse(needs.iter().map(|(_, count)| count).sum::<u64>()));
-    let (mut recommender, mut rows) =
-        (Recommender { context, names: BTreeSet::new(), bytes: HashMap::new() }, Vec::new());
+    let mut recommender = Recommender { context, names: BTreeSet::new(), bytes: HashMap::new() };
+    let mut rows = Vec::new();
     for needs in groups.into_iter().take(MOST_CUBES) {
         match recommender.cube_for(&needs).await {
             Ok(row) => rows.extend(row),
@@ -68,7 +68,7 @@ pub async fn recommend(context: &CubeContext) -> Result<RecordBatch> {
     table(RECOMMENDATIONS, rows)
 }
 
-/// Those for which this user could create a cube, and which none answers by now. The most frequent come first.
+/// Returns the needs for which this user could create a cube, and which no cube answers yet, the most frequent first.
 fn open_needs(context: &CubeContext) -> Result<Vec<Counted>> {
     let mut counts = BTreeMap::<CubeSuggestion, u64>::new();
     for (need, count) in context.store.workload.all()? {
@@ -171,7 +171,8 @@ impl Recommender<'_> {
     }
 
     fn free_name(&mut self, fact: &Name) -> Name {
-        let (catalog, stem) = (&self.context.view.catalog, String::from_iter(fact.name.chars().take(48)));
+        let catalog = &self.context.view.catalog;
+        let stem = String::from_iter(fact.name.chars().take(48));
         let mut names = (1..)
             .map(|number| Name { database: fact.database.clone(), name: format!("{stem}_cube_{number}") });
         let is_free = |name: &Name| {

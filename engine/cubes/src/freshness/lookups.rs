@@ -1,4 +1,4 @@
-//! Whether a lookup that has changed would still join a segment's facts as it did when that was built.
+//! Checks whether a lookup that has changed would still join a segment's facts as it did when the segment was built.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ use crate::model::{Join, JoinKey, Model, position_of, table_alias};
 use crate::reason::Invalidation;
 use crate::segment::SeenLookup;
 
-/// Of a segment's file of unmatched keys.
+/// Names a key's column in a segment's file of unmatched keys.
 pub fn key_column(place: usize) -> String {
     format!("key{place}")
 }
@@ -38,14 +38,15 @@ pub fn columns_read(model: &Model, position: usize) -> Result<Vec<(String, Strin
     own.into_iter().map(typed).collect()
 }
 
-/// Why the segment no longer holds, if it does not. `version` is the lookup's present one.
+/// Returns why the lookup's change makes the segment stale, if it does. `version` is the lookup's present version.
 pub fn invalidation(
     context: &CubeContext,
     model: &Model,
     seen: &SeenLookup,
     version: &str,
 ) -> Result<Option<Invalidation>> {
-    let (join, alias) = (&model.joins[seen.position - 1], table_alias(seen.position));
+    let join = &model.joins[seen.position - 1];
+    let alias = table_alias(seen.position);
     let type_of =
         |name: &str| model.schema.field_with_qualified_name(&alias, name).map(|it| type_name(it.data_type()));
     let keeps_types = seen.columns.iter().all(|(name, was)| type_of(name).is_ok_and(|now| now == *was));
@@ -83,12 +84,12 @@ pub fn invalidation(
     Ok(None)
 }
 
-/// The lookup as it is now, in the model's terms.
+/// Plans a scan of the lookup as it is now, in the model's terms.
 pub fn present(context: &CubeContext, join: &Join) -> Result<LogicalPlanBuilder> {
     context.view.source(&join.table)?.plan()?.alias(table_alias(join.position))
 }
 
-/// A row for each key of the snapshot that now has other rows, or more or fewer.
+/// Plans a query with a row for each key of the snapshot that now has other rows, or more or fewer.
 fn altered_keys(
     context: &CubeContext,
     model: &Model,

@@ -19,7 +19,8 @@ use crate::reason::{Invalidation, Verdict};
 use crate::segment::{Manifest, ModelParts, Survey};
 use crate::validity::{CheckedSegment, Validity};
 
-/// What was read, or its damage. A job must not drop the segments that it only cannot reach.
+/// Turns a failed read into a message about damage. In a job an outage stays an error, since the job must not drop
+/// segments that are only out of reach.
 fn unless_outage<T>(context: &CubeContext, read: Result<T>) -> Result<Result<T, String>> {
     match read {
         Err(error) if context.job.is_some() && is_outage(&error) => Err(error),
@@ -29,7 +30,8 @@ fn unless_outage<T>(context: &CubeContext, read: Result<T>) -> Result<Result<T, 
 
 impl Validity {
     pub fn of(context: &CubeContext, cube: &Arc<Cube>) -> Result<Arc<Self>> {
-        let (cache, model) = (&context.store.cache, context.store.cache.model(&context.view, cube)?);
+        let cache = &context.store.cache;
+        let model = context.store.cache.model(&context.view, cube)?;
         let TableVersions { files, transient, versions, lacks_versions } = TableVersions::of(context, cube)?;
         let known = cache.validities.get(&cube.id()).map(|known| known.clone());
         if let Some(known) = known.filter(|known| {
@@ -57,15 +59,17 @@ impl Validity {
             bounds,
             is_provisional,
         };
-        validity.judge_all(context)?;
+        validity.check_segments(context)?;
         let validity = Arc::new(validity);
         cache.validities.insert(cube.id(), validity.clone());
         Ok(validity)
     }
 
-    /// Also looks for all of each segment's files. A query looks only for those that it reads.
+    /// Checks the cube as [`Self::of`] does, and also looks for all of each segment's files. A query looks only for
+    /// those that it reads.
     pub fn of_all_files(context: &CubeContext, cube: &Arc<Cube>) -> Result<Self> {
-        let (mut validity, warehouse) = (Self::clone(&*Self::of(context, cube)?), &context.store.warehouse);
+        let mut validity = Self::clone(&*Self::of(context, cube)?);
+        let warehouse = &context.store.warehouse;
         warehouse.marks.refresh()?;
         let of_all = warehouse.damage_now(validity.dictionary_files())?;
         // Segments of one step share a folder, which a server then lists once.
@@ -82,8 +86,10 @@ impl Validity {
         Ok(validity)
     }
 
-    fn judge_all(&mut self, context: &CubeContext) -> Result<()> {
-        let (cube, files, cache) = (self.cube.clone(), self.files.clone(), &context.store.cache);
+    fn check_segments(&mut self, context: &CubeContext) -> Result<()> {
+        let cube = self.cube.clone();
+        let files = self.files.clone();
+        let cache = &context.store.cache;
         let survey = cube
             .built
             .survey
@@ -108,18 +114,19 @@ impl Validity {
                     Verdict::Obsolete(reason)
                 }
                 _ if self.lacks_versions => Verdict::Stale(Invalidation::NoChangeQuery),
-                (_, Ok(manifest)) => self.judge(context, manifest, &places),
+                (_, Ok(manifest)) => self.check_segment(context, manifest, &places),
             };
             self.is_provisional |= manifest.is_err();
-            let (manifest, segment) = (manifest.ok(), segment.clone());
+            let manifest = manifest.ok();
+            let segment = segment.clone();
             let slots = manifest.as_deref().map(Manifest::slots).unwrap_or_default();
             self.segments.push(CheckedSegment { segment, manifest, slots, verdict });
         }
         Ok(())
     }
 
-    /// If the segment is valid, it becomes the holder of its cells.
-    fn judge(
+    /// Gives the verdict on one segment. If the segment is valid, it becomes the holder of its cells.
+    fn check_segment(
         &mut self,
         context: &CubeContext,
         manifest: &Manifest,

@@ -1,4 +1,5 @@
-//! The versions of a cube's tables as they are now. For tables that have none, checksums or its change queries stand in.
+//! Finds the present versions of a cube's tables. For tables that have none, checksums or the cube's change queries
+//! stand in.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,15 +16,15 @@ use crate::model::Options;
 pub struct TableVersions {
     /// The listing of the fact table.
     pub files: Arc<[FileVersion]>,
-    /// The places there of those that are not built from.
+    /// The places in `files` of the files that builds leave alone.
     pub transient: Vec<usize>,
-    /// Of each join's lookup.
+    /// The version of each join's lookup.
     pub versions: Vec<String>,
     /// Whether a table could have changed without showing it.
     pub lacks_versions: bool,
 }
 
-/// The cube's tables that have no version, by their connections, each with its database and its name there.
+/// Groups the cube's tables that have no version by their connections. Each comes as its remote database and name.
 fn connections_of(context: &CubeContext, cube: &Cube) -> Result<BTreeMap<String, Vec<(String, String)>>> {
     let mut connections = BTreeMap::<_, Vec<_>>::new();
     for name in &cube.definition.tables {
@@ -39,20 +40,19 @@ fn connections_of(context: &CubeContext, cube: &Cube) -> Result<BTreeMap<String,
     Ok(connections)
 }
 
-/// For each connection, what stands for its tables' versions, if that can be told.
+/// Returns, for each connection, what stands in for its tables' versions, if that can be told.
 fn marks(context: &CubeContext, cube: &Cube) -> Result<BTreeMap<String, Option<String>>> {
     let connections = connections_of(context, cube)?;
     let mark = |(connection, tables): (&String, &Vec<(String, String)>)| {
         let for_all = || cube.options.get(CHANGE_QUERY).filter(|_| connections.len() == 1);
         let given = cube.options.get(&format!("{CHANGE_QUERY}.{connection}")).or_else(for_all);
         if given.is_none() && Options::serves_as_built(&cube.options) {
-            // So each job reads the tables again, and takes them to stay as they are while it runs.
+            // With the job's id as the mark, each job reads the tables again, and takes them to stay as they are while
+            // it runs.
             return Ok((connection.clone(), context.job.map(|job| job.to_string())));
         }
-        let (owner, subject) = (
-            context.view.principal(&cube.origin.owner)?,
-            given.map_or("its tables' checksum", |_| CHANGE_QUERY),
-        );
+        let owner = context.view.principal(&cube.origin.owner)?;
+        let subject = given.map_or("its tables' checksum", |_| CHANGE_QUERY);
         let ask = async || {
             let endpoint = endpoint_of(&context.view.catalog, &owner, connection)?;
             context.view.services.connectors.change_mark(endpoint, tables, given.map(String::as_str)).await
@@ -67,7 +67,8 @@ fn marks(context: &CubeContext, cube: &Cube) -> Result<BTreeMap<String, Option<S
 
 impl TableVersions {
     pub fn of(context: &CubeContext, cube: &Cube) -> Result<Self> {
-        let (marks, mut versions) = (marks(context, cube)?, Vec::new());
+        let marks = marks(context, cube)?;
+        let mut versions = Vec::new();
         let mark_of = |tables: Vec<Arc<Table>>| {
             String::from_iter(
                 tables.iter().filter_map(|it| marks.get(&it.remote()?.0.connection)?.as_deref()),
@@ -78,7 +79,8 @@ impl TableVersions {
             versions.push(source.version()? + &mark_of(source.unversioned()));
         }
         let fact = context.view.source(&cube.definition.tables[0])?;
-        let (listing, tag) = (fact.listed()?, mark_of(fact.unversioned()));
+        let listing = fact.listed()?;
+        let tag = mark_of(fact.unversioned());
         let files = match tag.is_empty() {
             true => listing.versions.clone(),
             false => listing
@@ -96,9 +98,9 @@ impl TableVersions {
     }
 }
 
-/// That the cube can notice its tables' changes. `set` are the new ones.
+/// Checks that the cube can notice its tables' changes. `set` holds the options that are being set.
 pub fn require_change_detection(context: &CubeContext, cube: &Cube, set: &[(String, String)]) -> Result<()> {
-    // They run with the owner's right, and whoever owns the cube's database may set them too.
+    // Change queries run with the rights of the cube's owner, and whoever owns its database may set them too.
     if set.iter().any(|(key, query)| key.starts_with(CHANGE_QUERY) && !query.is_empty()) {
         for connection in connections_of(context, cube)?.keys() {
             endpoint_of(&context.view.catalog, &context.view.who, connection)?;

@@ -1,7 +1,12 @@
-//! Joins, filters and projections flattened into one form, in which a query can be compared with a model.
+//! Flattens joins, filters and projections into a query block, the form in which a query is compared with a model.
 //!
-//! Aliases, subselects, views and the order of joins disappear. A column is named by the position of its
-//! table: in `FROM sales s, dates d WHERE s.day = d.day` the condition becomes `t0.day = t1.day`.
+//! Aliases, subselects, views and the order of joins disappear. A column is named by the position of its table.
+//!
+//! ```sql
+//! SELECT s.net FROM (SELECT day, price - tax AS net FROM sales WHERE tax > 0) s JOIN dates d ON s.day = d.day
+//! -- becomes
+//! SELECT t0.price - t0.tax FROM sales t0, dates t1 WHERE t0.tax > 0 AND t0.day = t1.day
+//! ```
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,7 +28,7 @@ const LARGEST_EXPRESSION: usize = 20_000;
 #[derive(Default)]
 pub struct QueryBlock {
     pub tables: Vec<Joined>,
-    /// Of WHERE and of inner joins, which mean the same.
+    /// The conditions of WHERE and of inner joins, which mean the same.
     pub conditions: Vec<Expr>,
     /// The positions of the optional sides of outer joins, in the order in which they are joined.
     pub optional: Vec<usize>,
@@ -32,7 +37,7 @@ pub struct QueryBlock {
 /// A table, or a part of the plan that cannot be flattened and so counts as one.
 pub struct Joined {
     pub table: Result<Arc<Table>, Obstacle>,
-    /// Its columns have distinct names.
+    /// The plan that gives the table's rows. Its columns have distinct names.
     pub plan: LogicalPlan,
     /// The ON conditions, if the table is the optional side of an outer join.
     pub outer_on: Option<Vec<Expr>>,
@@ -62,7 +67,7 @@ pub fn tables_in(expression: &Expr) -> BTreeSet<usize> {
     expression.column_refs().into_iter().filter_map(position_of).collect()
 }
 
-/// Replaces each column. None if `replace` has nothing for one.
+/// Replaces each column of the expression. Returns `None` if `replace` has nothing for one of them.
 pub fn map_columns(expression: &Expr, replace: impl Fn(&Column) -> Option<Expr>) -> Option<Expr> {
     let mut complete = true;
     let mapped = expression.clone().transform_up(|part| {
@@ -81,11 +86,11 @@ impl QueryBlock {
         (block, outputs)
     }
 
-    /// `is_optional` is for the side of an outer join that gets padded.
+    /// Adds a plan to the block. `is_optional` says that it is the side of an outer join that gets padded.
     fn add<'a>(&mut self, plan: &'a LogicalPlan, is_optional: bool) -> Outputs<'a> {
         let (position, conditions) = (self.tables.len(), self.conditions.len());
         let flattened = self.take_apart(plan).and_then(|outputs| {
-            // A filter or an expression there acts before unmatched rows are padded, so it cannot be moved out.
+            // On the optional side, a filter or an expression acts before rows are padded, so it cannot be moved out.
             let is_plain = self.tables.len() == position + 1
                 && self.conditions.len() == conditions
                 && outputs.iter().all(is_stored_column);
@@ -185,7 +190,7 @@ fn with_distinct_names(plan: &LogicalPlan) -> LogicalPlan {
 }
 
 impl Outputs<'_> {
-    /// An expression over the plan's columns, in the block's terms and without aliases.
+    /// Restates an expression over the plan's columns in the block's terms, without aliases.
     pub fn resolve(&self, expression: &Expr) -> Result<Expr, Obstacle> {
         let mut obstacle = None;
         let resolved = expression.clone().transform_up(|part| {

@@ -1,5 +1,12 @@
-//! What a cuboid can tell about the source rows that each of its rows stands for: its dimensions, what is computed
-//! from them, and the columns of each lookup whose key it has.
+//! Derives what a cuboid can tell about the source rows that each of its rows stands for: its dimensions, what is
+//! computed from them, and the columns of each lookup whose key it has.
+//!
+//! ```sql
+//! -- The cuboid has the dimensions region and day, and day is the unique key of the lookup dates.
+//! SELECT upper(region), d_year FROM sales JOIN dates ON day = d_day
+//! -- becomes
+//! SELECT upper(cuboid.region), d_year FROM cuboid JOIN dates ON d_day = cuboid.day
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -34,7 +41,7 @@ impl<'a> Derivation<'a> {
         derivation
     }
 
-    /// The join keys that have the same value in each row of the cube, both ways round.
+    /// Returns the pairs of join keys that have the same value in each row of the cube, both ways round.
     pub fn twins(&self) -> Vec<(&'a Expr, &'a Expr)> {
         let keys = self
             .model
@@ -56,8 +63,8 @@ impl<'a> Derivation<'a> {
         self.known.iter().find(|(known, _)| *known == expression).map(|(_, id)| *id)
     }
 
-    /// The expression over the cuboid and its lookups. Columns of tables outside the model stay as they are.
-    /// The error is a column that is out of reach.
+    /// Restates the expression over the cuboid and its lookups. Columns of tables outside the model stay as they are.
+    /// The error is a column that cannot be derived.
     pub fn resolve(&mut self, expression: &Expr) -> Result<Expr, Column> {
         let (resolved, left_over) = self.over_dimensions(expression);
         let before = self.lookups.clone();
@@ -90,7 +97,7 @@ impl<'a> Derivation<'a> {
         (replaced.expect("replacing cannot fail").data, left_over)
     }
 
-    /// Makes the table at a position available, if it can be.
+    /// Makes the columns of the table at a position available, and returns whether that was possible.
     pub fn join(&mut self, position: usize) -> bool {
         if position > self.model.joins.len() || self.lookups.contains_key(&position) {
             return true;

@@ -1,4 +1,11 @@
-//! Gets a year, a month or a comparison from a dimension that holds a grain of the same time which is fine enough.
+//! Derives a year, a month or a comparison from a dimension that holds the same time at a grain that is fine enough.
+//!
+//! ```sql
+//! -- The cuboid has the dimension date_trunc('MONTH', sold_at) AS month.
+//! SELECT year(sold_at) FROM sales WHERE sold_at >= TIMESTAMP '2024-03-01 00:00:00'
+//! -- becomes
+//! SELECT year(month) FROM cuboid WHERE CAST(month AS TIMESTAMP) >= TIMESTAMP '2024-03-01 00:00:00'
+//! ```
 
 use chrono::NaiveDateTime;
 use cubegate_base::expressions::constant;

@@ -22,7 +22,7 @@ use super::partition::Partition;
 use super::{Dimension, Model, StoredState, TopN, dimension_column};
 use crate::reason::Obstacle;
 
-/// The dimension that holds the slot of a row. As a measure, it is the row count.
+/// The id of the dimension that holds a row's slot. Among the measures, the same id is the row count's.
 pub const SEGMENT: ItemId = ItemId(0);
 
 pub struct Binder<'a> {
@@ -47,7 +47,7 @@ impl Binder<'_> {
         }
         model.cuboids = self.definition.cuboids_to_build();
         store(model, ItemId(0), vec![State::row_count()])?;
-        // In the order in which they came, since the first to need a state gives it its name.
+        // Measures are bound in the order in which they were added, since the first to need a state names it.
         let CubeDefinition { measures, dropped_measures, .. } = self.definition;
         let mut all = Vec::from_iter(
             measures.iter().map(|it| (it, true)).chain(dropped_measures.iter().map(|it| (it, false))),
@@ -121,7 +121,7 @@ impl Binder<'_> {
         Ok(Dimension { id, expression, field: Arc::new(Field::new(dimension_column(id), data_type, true)) })
     }
 
-    /// The dimension with this name or this value. If there is none, it is added under `id`.
+    /// Returns the id of the dimension with this name or this value. If there is none, it adds one under `id`.
     fn find_or_add(&self, id: ItemId, sql: &str, model: &mut Model) -> Result<ItemId> {
         if let Some(named) =
             self.definition.dimensions.iter().find(|it| it.name == sql.trim_matches('`').to_lowercase())
@@ -135,7 +135,7 @@ impl Binder<'_> {
         Ok(same.unwrap_or(id))
     }
 
-    /// Returns its states.
+    /// Binds a measure, and returns the states that it needs.
     fn add_measure(&self, id: ItemId, sql: &str, model: &mut Model) -> Result<Vec<State>> {
         let form = |name| arguments_of_form(name, sql, &self.definition.written_in);
         if let Some(arguments) = form("EXTENDED_COLUMN")? {
@@ -146,7 +146,7 @@ impl Binder<'_> {
             if !self.definition.dimensions.iter().any(|dimension| dimension.id == key_id) {
                 bail!(Invalid, "{key} is not one of the DIMENSIONS");
             }
-            // It is grouped by like a dimension, so nothing goes wrong if a key has several attributes.
+            // The attribute is grouped by like a dimension, so nothing goes wrong if a key has several.
             let attribute = self.find_or_add(id, attribute, model)?;
             model
                 .cuboids
@@ -178,13 +178,14 @@ impl Binder<'_> {
         self.states(ranked.as_ref().and_then(|arguments| arguments.first()).map_or(sql, String::as_str))
     }
 
-    /// Of all aggregates in the expression.
+    /// Returns the states of all aggregates in the expression.
     fn states(&self, sql: &str) -> Result<Vec<State>> {
         let plan = self.select(sql)?;
         let [LogicalPlan::Aggregate(aggregate)] = plan.inputs()[..] else {
             bail!(Invalid, "a measure is an aggregate, such as SUM(x)")
         };
-        let (input, mut states) = (flattened(&aggregate.input)?, Vec::new());
+        let input = flattened(&aggregate.input)?;
+        let mut states = Vec::new();
         for call in &aggregate.aggr_expr {
             let call = canonical(input.resolve(call).map_err(unfit)?);
             require_timeless(&call)?;
@@ -197,7 +198,8 @@ impl Binder<'_> {
     }
 }
 
-/// A state's name depends on nothing but the measure, so that it never comes to mean another.
+/// Adds the states that the model lacks. A state's name depends only on its measure, so that it never comes to mean
+/// another state.
 fn store(model: &mut Model, measure: ItemId, states: Vec<State>) -> Result<()> {
     for (place, state) in states.iter().enumerate() {
         if model.stored(state).is_some() {

@@ -1,5 +1,5 @@
-//! A cube's definition bound to its tables. Expressions are in the terms of [`super::block`], with the fact
-//! table as `t0`.
+//! A model is a cube's definition bound to its tables. Its expressions are in the terms of a [`QueryBlock`], with the
+//! fact table as `t0`.
 
 mod block;
 mod derivation;
@@ -37,21 +37,21 @@ pub struct Model {
     /// `joins[i]` brings in table `i + 1`.
     pub joins: Vec<Join>,
     pub filter: Vec<Expr>,
-    /// The declared ones, and those that measures, table indexes and the partitioning add.
+    /// The declared dimensions, and those that measures, table indexes and the partitioning add.
     pub dimensions: Vec<Dimension>,
-    /// The row count comes first.
+    /// The states that each cuboid stores. The row count comes first.
     pub states: Vec<StoredState>,
-    /// The dimensions of each, with the extended columns that they bring.
+    /// The dimensions of each cuboid, with the extended columns that they bring.
     pub cuboids: Vec<Vec<ItemId>>,
     pub rankings: Vec<TopN>,
-    /// The columns of each, which are among the dimensions.
+    /// The columns of each table index, which are among the dimensions.
     pub table_indexes: Vec<Vec<ItemId>>,
     pub partition: Option<Partition>,
-    /// The columns of all its tables.
+    /// The columns of all the model's tables.
     pub schema: DFSchema,
 }
 
-/// `TOP_N(sum, key, rows)`
+/// A measure that is written `TOP_N(sum, key, rows)`.
 pub struct TopN {
     pub id: ItemId,
     pub sum: State,
@@ -73,9 +73,9 @@ pub struct Join {
 }
 
 pub struct JoinKey {
-    /// Over earlier tables.
+    /// The side of the equality that reads earlier tables.
     pub foreign: Expr,
-    /// Over the joined table.
+    /// The side of the equality that reads the joined table.
     pub own: Expr,
     /// Whether equal keys are the very same value, so that either can stand for the other.
     pub identical: bool,
@@ -93,7 +93,7 @@ pub struct StoredState {
 }
 
 impl Join {
-    /// The earlier tables that this one hangs from.
+    /// Returns the positions of the earlier tables that this join's keys read.
     pub fn parents(&self) -> BTreeSet<usize> {
         self.keys.iter().flat_map(|key| tables_in(&key.foreign)).collect()
     }
@@ -117,7 +117,8 @@ impl Model {
         }
         let mut joins = Vec::new();
         for (position, joined) in tables.iter().enumerate().skip(1) {
-            let (table, mut outer_on) = (name(position), joined.outer_on.clone());
+            let table = name(position);
+            let mut outer_on = joined.outer_on.clone();
             let keys = take_keys(outer_on.as_mut().unwrap_or(&mut filter), position, &schema)?;
             if keys.is_empty() {
                 bail!(
@@ -174,9 +175,10 @@ impl Model {
     }
 }
 
-/// The block, and the columns of all its tables.
+/// Flattens a cube's FROM and checks it. Returns the block, and the columns of all its tables.
 fn bind_from(plan: &LogicalPlan) -> Result<(QueryBlock, DFSchema)> {
-    let (block, mut schema) = (QueryBlock::flatten(plan).0, DFSchema::empty());
+    let block = QueryBlock::flatten(plan).0;
+    let mut schema = DFSchema::empty();
     for (position, joined) in block.tables.iter().enumerate() {
         let table = joined.table.as_ref().map_err(|obstacle| about("FROM", unfit(*obstacle)))?;
         if position == 0 && table.is_view() {
@@ -233,14 +235,14 @@ pub fn dimension_column(id: ItemId) -> String {
 /// How a join treated the fact rows, before any filter.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JoinProof {
-    /// No row found more than one partner.
+    /// Whether no row found more than one partner.
     pub at_most_once: bool,
-    /// Every row found one.
+    /// Whether every row found a partner.
     pub always_matched: bool,
 }
 
 impl JoinProof {
-    /// What holds where there are no rows.
+    /// The strongest proof, which holds where there are no rows.
     pub const FULL: Self = Self { at_most_once: true, always_matched: true };
 
     /// Whether the same fact rows remain without the join.
@@ -248,7 +250,7 @@ impl JoinProof {
         self.at_most_once && (self.always_matched || join.kind == JoinKind::Left)
     }
 
-    /// What holds of all these segments' rows together, for each join.
+    /// Returns, for each join, what holds of the rows of all these segments together.
     pub fn common<'a>(joins: usize, each: impl IntoIterator<Item = &'a [Self]>) -> Vec<Self> {
         let mut common = vec![Self::FULL; joins];
         for proofs in each {

@@ -1,4 +1,4 @@
-//! What a cube's OPTIONS mean.
+//! Parses and checks a cube's OPTIONS.
 
 use bytesize::ByteSize;
 use chrono::NaiveDateTime;
@@ -16,7 +16,7 @@ pub struct Options {
     pub merge_tiers: Vec<Unit>,
     retention: Option<(u16, Unit)>,
     pub schedule: Option<Cron>,
-    /// In bytes, for the cuboids that we choose.
+    /// The bytes that the cuboids may take when they are chosen automatically.
     pub budget: Option<u64>,
     pub compute: Option<ComputeMode>,
 }
@@ -42,7 +42,7 @@ impl Options {
         Ok(options)
     }
 
-    /// Each query asks, so it leaves the others unread.
+    /// Whether `freshness` is `as_built`. Each query asks this, so the other options are not parsed.
     pub fn serves_as_built(options: &CubeOptions) -> bool {
         options.get("freshness").is_some_and(|value| value.eq_ignore_ascii_case("as_built"))
     }
@@ -77,13 +77,13 @@ impl Options {
         Ok(())
     }
 
-    /// Slots that start before this have expired.
+    /// Returns the retention's horizon: slots that start before it have expired.
     pub fn horizon(&self, newest: NaiveDateTime) -> Option<NaiveDateTime> {
         self.retention.and_then(|(count, unit)| unit.add(-i128::from(count), newest).ok())
     }
 }
 
-/// An empty value restores the default.
+/// Sets options and checks them all. An empty value restores an option's default.
 pub fn set_options(cube: &mut Cube, pairs: &[(String, String)]) -> Result<()> {
     cube.options.extend(pairs.iter().cloned());
     cube.options.retain(|_, value| !value.is_empty());

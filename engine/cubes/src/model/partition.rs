@@ -1,4 +1,4 @@
-//! PARTITION BY: the slot of each fact row.
+//! Computes the slot of each fact row, which is the unit of PARTITION BY that the row falls in.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use datafusion::scalar::ScalarValue;
 use super::block::map_columns;
 
 pub struct Partition {
-    /// Of the fact table, in the model's terms.
+    /// The fact table's partition column, in the model's terms.
     pub column: Column,
     pub data_type: DataType,
     pub unit: Unit,
@@ -49,7 +49,7 @@ impl OverColumn {
 }
 
 impl Partition {
-    /// `start` gives the slot from the column.
+    /// `start` is the expression that computes a row's slot from the column.
     pub fn new(
         view: &StatementView,
         column: Column,
@@ -72,11 +72,12 @@ pub fn slot_value(slot: Slot) -> ScalarValue {
     ScalarValue::TimestampMicrosecond(slot.map(|start| start.and_utc().timestamp_micros()), None)
 }
 
-/// Parsing a date is slow and a batch has few different ones, so each is parsed once.
+/// The function that gives a row's slot. Parsing dates is slow and a batch has few different ones, so it parses each of
+/// them once.
 #[derive(Debug)]
 struct SlotOf {
     start: Arc<OverColumn>,
-    /// The same, for other processes.
+    /// The logical expression of `start`, which replaces this function in plans for other processes.
     spelled_out: Expr,
     signature: Signature,
 }
@@ -130,5 +131,5 @@ impl ScalarUDFImpl for SlotOf {
     }
 }
 
-/// The start of one unit of PARTITION BY. None is for NULL, and for all rows of a cube without the clause.
+/// The start of one unit of PARTITION BY. `None` is the slot of NULL, and of all rows of a cube without the clause.
 pub type Slot = Option<NaiveDateTime>;

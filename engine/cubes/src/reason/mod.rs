@@ -1,4 +1,5 @@
-//! Why a segment is not valid, and why a cube does not answer. Code acts on these types, and `words` alone words them.
+//! These types say why a segment is not valid, and why a cube does not answer. Code acts on the types, and only `words`
+//! turns them into text.
 
 mod words;
 
@@ -40,7 +41,7 @@ pub enum Invalidation {
     NoChangeQuery,
     /// This name may stand for another column than at the build.
     ColumnReplaced(String),
-    /// Its functions may have given other values in the release that built it.
+    /// The segment's functions may have given other values in the release that built it.
     FunctionsRevised,
     MisplacedManifest,
     /// A file is damaged, or the check itself failed with this message.
@@ -51,10 +52,10 @@ pub enum Invalidation {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Ready,
-    /// Valid, but built for an earlier definition.
+    /// The segment is valid, but was built for an earlier definition.
     Outdated,
     Stale(Invalidation),
-    /// Stale, and not even right as built: its definition has come to mean something else.
+    /// The segment is stale, and not even right as built: its definition has come to mean something else.
     Obsolete(Invalidation),
     Damaged(Invalidation),
 }
@@ -62,7 +63,7 @@ pub enum Verdict {
 /// A whole cube's state.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CubeStatus {
-    /// The verdict on its worst segment, if that is not valid or no rows are missing.
+    /// The verdict on the cube's worst segment, if that is not valid or no rows are missing.
     Worst(Verdict),
     /// This fact table has rows that no segment holds.
     Partial(Name),
@@ -89,7 +90,7 @@ pub enum ColumnUse {
     Filters,
     Groups,
     Reads,
-    /// It joins this table on it.
+    /// The query joins this table on the column.
     Joins(String),
 }
 
@@ -134,7 +135,7 @@ pub enum Refusal {
     SubqueryNotRepeatable,
     /// Each table index has been refused.
     TableIndexes(Vec<Refusal>),
-    /// The refusal may be due to the zones.
+    /// The refusal may be due to the different time zones of the cube and the session.
     InOtherZone {
         refusal: Box<Refusal>,
         of_cube: String,
@@ -162,7 +163,7 @@ pub enum Miss {
     RoutingOff,
     /// The query does not group this fact table.
     SingleRows(Name),
-    /// No cube has one of these as its fact table.
+    /// No cube has one of these tables as its fact table.
     NoCube(Vec<Name>),
     /// The reasons would tell of rows or columns that the user may not see.
     Concealed,
@@ -173,7 +174,7 @@ pub enum Miss {
 pub struct Slowdown(pub Option<(Name, Gap)>);
 
 impl Verdict {
-    /// Why the segment is not valid. None if it is.
+    /// Returns why the segment is not valid, or `None` if it is valid.
     pub fn invalidation(&self) -> Option<&Invalidation> {
         match self {
             Self::Ready | Self::Outdated => None,

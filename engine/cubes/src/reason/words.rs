@@ -1,4 +1,4 @@
-//! The words in which users read the reasons, in EXPLAIN, warnings and the system tables.
+//! Turns the reasons into the text that users read in EXPLAIN, warnings and the system tables.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -83,7 +83,7 @@ impl CubeStatus {
         }
     }
 
-    /// What the cube lacks. None if it is ready.
+    /// Returns what the cube lacks, or `None` if it is ready.
     pub fn reason(&self) -> Option<String> {
         match self {
             Self::Worst(Verdict::Outdated) => Some(ALTERED.to_owned()),

@@ -1,4 +1,10 @@
 //! Outlines a cube that would answer a grouping.
+//!
+//! ```sql
+//! SELECT d_year, SUM(price) FROM sales JOIN dates ON day = d_day WHERE region = 'ASIA' GROUP BY d_year
+//! -- gives, with the names of databases left out here,
+//! CREATE CUBE new_cube FROM sales JOIN dates ON day = d_day DIMENSIONS (d_year, region) MEASURES (SUM(price))
+//! ```
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -29,7 +35,7 @@ struct Key<'a> {
 /// A cube's tables, each with its keys.
 type Joins<'a> = Vec<(usize, Vec<Key<'a>>)>;
 
-/// None unless it is a table with files.
+/// Returns the size of the table's files, or `None` unless it is a table with files.
 fn bytes_of(joined: &Joined) -> Option<u64> {
     let LogicalPlan::TableScan(scan) = &joined.plan else { return None };
     let source = provider_of::<Source>(scan)?;
@@ -41,7 +47,7 @@ fn bytes_of(joined: &Joined) -> Option<u64> {
     })
 }
 
-/// None if no cube could. `facts` are the fact tables of the cubes that exist.
+/// Outlines a cube for the grouping, if one could answer it. `facts` are the fact tables of the cubes that exist.
 pub fn outline_for(grouping: &Grouping, facts: &[&Name]) -> Option<CubeSuggestion> {
     let Grouping { block, keys, calls, .. } = grouping;
     let candidates = block.tables.iter().enumerate().filter(|(_, joined)| joined.outer_on.is_none());
@@ -59,8 +65,8 @@ pub fn outline_for(grouping: &Grouping, facts: &[&Name]) -> Option<CubeSuggestio
         .iter()
         .chain(block.tables.iter().flat_map(|joined| joined.outer_on.iter().flatten()));
     let filters = Vec::from_iter(conditions.filter(|it| !is_key(it)));
-    let (mut over_dimensions, mut measures) =
-        (Vec::from_iter(keys.iter().chain(filters.iter().copied())), Vec::new());
+    let mut over_dimensions = Vec::from_iter(keys.iter().chain(filters.iter().copied()));
+    let mut measures = Vec::new();
     for (call, _) in calls {
         let Expr::AggregateFunction(function) = call else { return None };
         match recipe_for(function) {

@@ -1,4 +1,13 @@
-//! Puts the plan for a choice together.
+//! Makes the plan for a choice: it scans the cuboid, joins lookups and extra tables, filters, and groups again.
+//!
+//! ```sql
+//! -- The cuboid has day and region. The lookup dates has d_year, and targets is an extra table.
+//! SELECT d_year, SUM(price) FROM sales JOIN dates ON day = d_day JOIN targets ON region = t_region GROUP BY d_year
+//! -- becomes
+//! SELECT d_year, finish_sum(merge_sums(price_sum))
+//! FROM cuboid JOIN snapshot_of_dates ON d_day = day CROSS JOIN targets
+//! WHERE region = t_region GROUP BY d_year
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_base::expressions::has_subquery;
@@ -16,7 +25,7 @@ use crate::context::CubeContext;
 use crate::freshness::lookups;
 use crate::model::{Model, table_alias, tables_in};
 
-/// A plan with the columns of `schema`.
+/// Returns the plan that carries out the choice, with the columns of `schema`.
 pub fn assemble(context: &CubeContext, choice: Choice, schema: &DFSchema) -> Result<LogicalPlan> {
     let Choice { validity, cuboid, mut rewritten, snapshots, remainder, .. } = choice;
     let model = &validity.model;
@@ -54,8 +63,9 @@ pub fn assemble(context: &CubeContext, choice: Choice, schema: &DFSchema) -> Res
     regroup(rows, rewritten, schema)
 }
 
-/// A condition that can fail may be safe only after another, which now reads the other side of a join or is the
-/// cube's filter. So it must see only joined rows that have passed the others, and not be pushed below the join.
+/// Nests the conditions that can fail in a CASE. Such a condition may be safe only after another, which over the cuboid
+/// reads the other side of a join or is the cube's filter. So it must see only joined rows that have passed the others,
+/// and not be pushed below the join.
 fn guarded(conditions: Vec<Expr>, model: &Model, schema: &DFSchema) -> Vec<Expr> {
     let is_own =
         |it: &Expr| !has_subquery(it) && tables_in(it).iter().all(|table| *table <= model.joins.len());
@@ -75,9 +85,10 @@ fn guarded(conditions: Vec<Expr>, model: &Model, schema: &DFSchema) -> Vec<Expr>
     safe
 }
 
-/// It always groups again, as the rows may be finer than the query.
+/// Groups the rows by the query's keys. That is always done, as the rows may be finer than the query.
 fn regroup(mut rows: LogicalPlanBuilder, rewritten: Rewritten, schema: &DFSchema) -> Result<LogicalPlan> {
-    let (mut keys, mut outputs) = (Vec::new(), Vec::new());
+    let mut keys = Vec::new();
+    let mut outputs = Vec::new();
     if let Some(sets) = rewritten.sets {
         // Keys that have become the same must still be told apart.
         outputs.extend(

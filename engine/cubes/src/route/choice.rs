@@ -1,4 +1,15 @@
 //! Chooses the segments of one cube that answer a grouping, and leaves the other fact rows to the source.
+//!
+//! ```sql
+//! -- The segments of January and February are valid, and that of March is stale.
+//! SELECT SUM(price) FROM sales
+//! -- becomes
+//! SELECT finish_sum(merge_sums(state)) FROM (
+//!   SELECT price_sum AS state FROM cuboid_of_january_and_february
+//!   UNION ALL
+//!   SELECT wide_sum(price) FROM sales_of_march
+//! )
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,19 +35,19 @@ use crate::workload::{DimensionUsage, Need};
 
 pub struct Choice {
     pub validity: Arc<Validity>,
-    /// By their places in the standing.
+    /// The chosen segments, by their places in the validity.
     segments: BTreeSet<usize>,
-    /// With the files of all those segments.
+    /// The cuboid to scan, with the files of all chosen segments.
     pub cuboid: BuiltCuboid,
     is_ranking: bool,
     is_as_built: bool,
     pub rewritten: Rewritten,
-    /// By position. A lookup without one is read as it is now.
+    /// The snapshot of each lookup, by the lookup's position in the model. A lookup without one is read as it is now.
     pub snapshots: BTreeMap<usize, DataFile>,
     pub remainder: Option<Remainder>,
     /// Why fact rows come from the source.
     gap: Option<Gap>,
-    /// The fact rows to be read, and then the cuboid's.
+    /// The number of fact rows to read, and then the number of rows in the cuboid and its lookups.
     pub cost: (u64, u64),
 }
 
@@ -50,12 +61,12 @@ struct SegmentChooser<'a> {
     candidates: Vec<(usize, &'a Manifest)>,
 }
 
-/// What a refusal leaves besides its reason.
+/// What refused cubes have to report besides their reasons, if they nearly answered.
 #[derive(Default)]
 pub struct NearMisses {
-    /// If it is only because of stale segments.
+    /// A warning for each cube that was refused only because of stale segments.
     pub warnings: Vec<Slowdown>,
-    /// If it is only for want of a cuboid.
+    /// The cuboid that each cube would need, if it was refused only for want of one.
     pub cuboids: Vec<Need>,
 }
 
@@ -72,7 +83,8 @@ pub fn choose(
         return Err(Refusal::NotBuilt(cube.name.clone()));
     }
     let validity = Validity::of(context, cube).map_err(message)?;
-    let (model, is_as_built) = (&*validity.model, context.takes_as_built(cube));
+    let model = &*validity.model;
+    let is_as_built = context.takes_as_built(cube);
     if validity.lacks_versions && !is_as_built {
         return Err(Refusal::Invalid(Invalidation::NoChangeQuery));
     }
@@ -102,8 +114,8 @@ pub fn choose(
         near_misses.warnings.extend(gap.slowdown(&cube.name));
         return Err(Refusal::Gap { cube: cube.name.clone(), gap: gap.clone() });
     }
-    let (is_held, unsurveyed) =
-        (|cell: &Cell| cell.holder.is_some_and(|it| choice.segments.contains(&it)), &validity.unsurveyed);
+    let is_held = |cell: &Cell| cell.holder.is_some_and(|it| choice.segments.contains(&it));
+    let unsurveyed = &validity.unsurveyed;
     let facts = validity.fact_rows(
         &context.view,
         unsurveyed,
@@ -116,9 +128,8 @@ pub fn choose(
 }
 
 fn with_zones(refusal: Refusal, context: &CubeContext, validity: &Validity) -> Refusal {
-    let (own, has_zone) = (&validity.cube.definition.written_in.time_zone, |it: &DataType| {
-        matches!(it, DataType::Timestamp(_, Some(_)))
-    });
+    let own = &validity.cube.definition.written_in.time_zone;
+    let has_zone = |it: &DataType| matches!(it, DataType::Timestamp(_, Some(_)));
     match *own != context.view.sql_setting.time_zone
         && validity.model.schema.fields().iter().any(|it| has_zone(it.data_type()))
     {
@@ -132,10 +143,11 @@ fn with_zones(refusal: Refusal, context: &CubeContext, validity: &Validity) -> R
 }
 
 impl SegmentChooser<'_> {
-    /// Segments differ in what they store and in what they proved. Each kind gets a turn to lead, and the others
-    /// take part if they can.
+    /// Makes the cheapest choice. Segments differ in what they store and in what they proved, so the search is run on
+    /// one segment of each kind, and the others take part if they can.
     fn cheapest(&self, grouping: &Grouping, near_misses: &mut NearMisses) -> Result<Choice, Refusal> {
-        let (Validity { model, cube, .. }, query) = (&**self.validity, self.query);
+        let Validity { model, cube, .. } = &**self.validity;
+        let query = self.query;
         let weakest =
             JoinProof::common(model.joins.len(), self.candidates.iter().map(|(_, it)| &it.proofs[..]));
         let mut leaders = Vec::<(&Manifest, &[JoinProof])>::new();
@@ -157,14 +169,14 @@ impl SegmentChooser<'_> {
             let ranked = Vec::from_iter(ranked.flat_map(|greatest| search.rankings(greatest)));
             let ranked = ranked
                 .into_iter()
-                .map(|candidate| self.take_part(candidate, proofs, true))
+                .map(|candidate| self.choice_for(candidate, proofs, true))
                 .filter(|it| it.gap.is_none());
-            ranked.chain(search.cheapest().map(|candidate| self.take_part(candidate, proofs, false)))
+            ranked.chain(search.cheapest().map(|candidate| self.choice_for(candidate, proofs, false)))
         });
         if let Some(choice) = choices.min_by_key(|choice| choice.cost) {
             return Ok(choice);
         }
-        // No segment can. One without rows shows whether a new one could.
+        // No segment can answer. A manifest without rows shows whether a new segment could.
         let empty = |all: &[Vec<ItemId>]| {
             all.iter().map(|it| BuiltCuboid { dimensions: it.clone(), files: Vec::new() }).collect()
         };
@@ -173,7 +185,7 @@ impl SegmentChooser<'_> {
             Manifest { states: model.state_names(), cuboids, table_indexes, ..Manifest::default() };
         let search = Search { query, manifest: &manifest, proofs: &weakest };
         if let Some(candidate) = search.cheapest() {
-            return Ok(self.take_part(candidate, &weakest, false));
+            return Ok(self.choice_for(candidate, &weakest, false));
         }
         let usage = search.least_cuboid(&cube.definition)?;
         let name = cube.definition.cuboid_name(&Vec::from_iter(usage.dimensions.iter().copied()));
@@ -181,14 +193,15 @@ impl SegmentChooser<'_> {
         Err(Refusal::CuboidMissing(name))
     }
 
-    fn take_part(
+    fn choice_for(
         &self,
         Candidate { cuboid: lead, rewritten, .. }: Candidate,
         proofs: &[JoinProof],
         is_ranking: bool,
     ) -> Choice {
-        let (validity, warehouse, columns) =
-            (self.validity, &self.context.store.warehouse, rewritten.columns());
+        let validity = self.validity;
+        let warehouse = &self.context.store.warehouse;
+        let columns = rewritten.columns();
         let needed = Vec::from_iter(
             lead.dimensions.iter().copied().filter(|id| columns.contains(dimension_column(*id).as_str())),
         );
@@ -209,7 +222,9 @@ impl SegmentChooser<'_> {
                 file.filter(|file| warehouse.damage([*file]).is_none()).map(|file| (position, file.clone())),
             );
         }
-        let (mut segments, mut files, mut damage) = (BTreeSet::new(), Vec::new(), None);
+        let mut segments = BTreeSet::new();
+        let mut files = Vec::new();
+        let mut damage = None;
         for (place, manifest) in &self.candidates {
             // As built, a segment's rows go with the very lookup that it saw.
             let has_other_lookup = manifest.lookups.iter().any(|seen| {
@@ -257,7 +272,8 @@ impl SegmentChooser<'_> {
         }
     }
 
-    /// The fact rows that these segments lack. A file that no build has seen counts as one, for every cube alike.
+    /// Counts the fact rows that these segments lack. A file that no build has seen counts as one, for every cube
+    /// alike.
     fn rows_left(&self, segments: &BTreeSet<usize>) -> u64 {
         let Validity { cells, unsurveyed, segments: all, .. } = &**self.validity;
         if self.is_as_built {
@@ -293,9 +309,10 @@ impl SegmentChooser<'_> {
 }
 
 impl Choice {
-    /// The dimensions that a cuboid needs in order to answer the same candidate.
+    /// Returns the dimensions that a cuboid needs in order to answer the query as this choice does.
     fn usage(&self) -> DimensionUsage<ItemId> {
-        let (all, columns) = (&self.cuboid.dimensions, self.rewritten.columns());
+        let all = &self.cuboid.dimensions;
+        let columns = self.rewritten.columns();
         let is_declared =
             |id: &ItemId| self.validity.cube.definition.dimensions.iter().any(|it| it.id == *id);
         let read =

@@ -1,4 +1,10 @@
-//! What a query asks of a set of joined rows: keys to group them by, and aggregates.
+//! Extracts from a plan what it asks of a set of joined rows: keys to group them by, and aggregates.
+//!
+//! ```sql
+//! SELECT s.region, SUM(s.net) FROM (SELECT region, price - tax AS net FROM sales) s GROUP BY s.region
+//! -- becomes a block, keys and calls:
+//! SELECT t0.region, SUM(t0.price - t0.tax) FROM sales t0 GROUP BY t0.region
+//! ```
 
 use std::collections::HashSet;
 
@@ -11,14 +17,14 @@ use super::required_rows::RequiredRows;
 use crate::model::QueryBlock;
 use crate::reason::Obstacle;
 
-/// In the terms of its block.
+/// A query block with the keys and the aggregates over it, which are in the block's terms.
 pub struct Grouping {
     pub block: QueryBlock,
     pub keys: Vec<Expr>,
     /// ROLLUP, CUBE or GROUPING SETS, over the columns `set_key(0)`, `set_key(1)` and so on.
     pub sets: Option<GroupingSet>,
     pub calls: Vec<(Expr, DataType)>,
-    /// Only that many groups are needed: those with the greatest value of the call at that place.
+    /// A number of groups and a call's place, if only that many groups with the call's greatest values are needed.
     pub greatest: Option<(usize, usize)>,
     /// Whether the keys are wanted for each row, and not grouped at all.
     pub is_detail: bool,
@@ -44,7 +50,7 @@ impl Grouping {
         grouping.checked()
     }
 
-    /// The plan's rows as they are.
+    /// Describes the plan's rows as they are, ungrouped, for a table index to answer.
     pub fn of_detail(plan: &LogicalPlan) -> Result<Self, Option<Obstacle>> {
         Self::of_columns(plan, true).checked()
     }

@@ -1,14 +1,17 @@
 //! Adds the fact rows that a cube lacks to its cuboid, as partial states.
 //!
 //! ```sql
-//! SELECT year, merge_sums(state) FROM (
+//! ```sql
+//! SELECT year, SUM(price) FROM sales JOIN dates ON … WHERE region = 'ASIA' GROUP BY year
+//! -- becomes
+//! SELECT year, finish_sum(merge_sums(state)) FROM (
 //!   SELECT year, price_sum AS state FROM cuboid WHERE region = 'ASIA'
 //!   UNION ALL
-//!   SELECT year, partial_sum(price) FROM new_files JOIN dates ON … WHERE region = 'ASIA' GROUP BY year
+//!   SELECT year, wide_sum(price) FROM new_files JOIN dates ON … WHERE region = 'ASIA' GROUP BY year
 //! ) GROUP BY year
 //! ```
 //!
-//! That side makes the query's own joins, since a build's proofs hold only for the rows that it saw.
+//! The source's side of the union makes the query's own joins, since a build's proofs hold only for the rows it saw.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -33,10 +36,10 @@ use crate::model::{QueryBlock, table_alias, tables_in};
 use crate::reason::Refusal;
 use crate::segment::GlobalDictionary;
 
-/// The query's own rows, from some of the facts. All is in the model's terms.
+/// The query's own joins, conditions and keys over the facts that the segments lack, in the model's terms.
 pub struct Remainder {
     facts: LogicalPlanBuilder,
-    /// Each with its position, and its conditions if it is optional.
+    /// The query's other tables, each with its position, and with its ON conditions if it is optional.
     others: Vec<(usize, LogicalPlan, Option<Vec<Expr>>)>,
     pub conditions: Vec<Expr>,
     keys: Vec<Expr>,
@@ -46,7 +49,7 @@ pub struct Remainder {
 struct Part {
     of_cuboid: Expr,
     of_source: Expr,
-    /// None for a key.
+    /// The aggregate that makes a partial state of the source's values. A key has none.
     accumulate: Option<Arc<AggregateUDF>>,
 }
 
@@ -90,9 +93,11 @@ impl Remainder {
         })
     }
 
-    /// In the query's order, as far as the outer joins allow.
+    /// Joins the other tables to the facts and filters the rows. It keeps the query's order as far as outer joins
+    /// allow.
     fn joined(mut self, rewritten: &Rewritten) -> Result<LogicalPlanBuilder> {
-        let (mut rows, mut present) = (self.facts.alias(table_alias(0))?, BTreeSet::from([0]));
+        let mut rows = self.facts.alias(table_alias(0))?;
+        let mut present = BTreeSet::from([0]);
         while !self.others.is_empty() {
             let is_ready = |(own, _, on): &(usize, _, Option<Vec<Expr>>)| {
                 on.iter().flatten().flat_map(tables_in).all(|table| table == *own || present.contains(&table))
@@ -108,7 +113,7 @@ impl Remainder {
         conjunction(self.conditions).map_or(Ok(rows.clone()), |filter| rows.filter(filter))
     }
 
-    /// The union with the cuboid's rows. The keys and merges of `rewritten` then read its columns.
+    /// Returns the union with the cuboid's rows, and makes the keys and merges of `rewritten` read the union's columns.
     pub fn unite(
         mut self,
         context: &CubeContext,
@@ -116,7 +121,8 @@ impl Remainder {
         cuboid: LogicalPlanBuilder,
         rewritten: &mut Rewritten,
     ) -> Result<LogicalPlanBuilder> {
-        let (keys, mut parts) = (std::mem::take(&mut self.keys), Vec::new());
+        let keys = std::mem::take(&mut self.keys);
+        let mut parts = Vec::new();
         let source = self.joined(rewritten)?;
         let mut part = |of_cuboid, of_source, accumulate| {
             parts.push(Part { of_cuboid, of_source, accumulate });
@@ -134,10 +140,10 @@ impl Remainder {
                     Ok(TreeNodeRecursion::Continue)
                 })?),
                 Share::State(state, ids) => {
-                    let (mut input, data_type) =
-                        (state.input.clone(), state.input.get_type(source.schema())?);
+                    let mut input = state.input.clone();
+                    let data_type = state.input.get_type(source.schema())?;
                     if let Some(name) = ids.as_ref().filter(|_| !is_own_id(&data_type)) {
-                        // One for each state, since an intersection compares the ids of several merges.
+                        // Each state has one dictionary, since an intersection compares the ids of several merges.
                         let fresh = GlobalDictionary::new(
                             &context.store.warehouse,
                             &context.runner.compute,
@@ -180,7 +186,9 @@ fn part_name(place: usize) -> String {
 }
 
 fn partial_states(rows: LogicalPlanBuilder, parts: &[Part]) -> Result<LogicalPlan> {
-    let (mut inputs, mut keys, mut states) = (Vec::new(), Vec::new(), vec![count(lit(1_i64)).alias("Rows")]);
+    let mut inputs = Vec::new();
+    let mut keys = Vec::new();
+    let mut states = vec![count(lit(1_i64)).alias("Rows")];
     for (place, part) in parts.iter().enumerate() {
         let name = if part.accumulate.is_some() { format!("Input{place}") } else { part_name(place) };
         inputs.push(part.of_source.clone().alias(&name));

@@ -1,4 +1,11 @@
-//! Whether a query's conditions imply a cube's, as `year = 2024` implies `year >= 2020`.
+//! Decides whether a query's conditions imply a cube's filter.
+//!
+//! ```sql
+//! -- The cube has WHERE year >= 2020, which this query's condition implies.
+//! SELECT SUM(price) FROM sales WHERE year = 2024
+//! -- becomes
+//! SELECT finish_sum(merge_sums(price_sum)) FROM cuboid WHERE year = 2024
+//! ```
 
 use std::cmp::Ordering;
 
@@ -6,14 +13,14 @@ use cubegate_base::expressions::{constant, is_comparison};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::scalar::ScalarValue;
 
-/// `subject` stands in this relation to one of the values.
+/// A simple condition: `subject` stands in the `relation` to one of the `values`.
 pub struct Test<'a> {
     pub subject: &'a Expr,
     relation: Operator,
     values: Vec<ScalarValue>,
 }
 
-/// The tests that together are the condition, if it is that simple. A constant stands on the right.
+/// Splits a condition into tests that must all hold, if it is that simple. Constants must stand on the right.
 pub fn tests_in(condition: &Expr) -> Option<Vec<Test<'_>>> {
     let test = |subject, relation, value| Some(Test { subject, relation, values: vec![constant(value)?] });
     match condition {
@@ -37,7 +44,7 @@ pub fn tests_in(condition: &Expr) -> Option<Vec<Test<'_>>> {
 }
 
 impl Test<'_> {
-    /// None if the values cannot be compared.
+    /// Returns whether the value passes the test, or `None` if it cannot be compared with the test's values.
     fn passes(&self, value: &ScalarValue) -> Option<bool> {
         let orders = self
             .values

@@ -1,5 +1,13 @@
-//! Matches a query's tables to a model's by their join paths, so that one table can play two roles.
-//! Whatever else the query joins is an outsider, which is joined to the cuboid instead.
+//! Matches a query's tables to a model's by their join paths, so that one table can play two roles. Whatever else the
+//! query joins is an extra table, which is joined to the cuboid instead.
+//!
+//! ```sql
+//! -- The model is: sales t0 JOIN dates t1 ON t0.day = t1.d_day WHERE t0.price > 0
+//! SELECT … FROM dates d, sales s, targets g
+//! WHERE s.day = d.d_day AND s.price > 0 AND d.d_year = 2024 AND s.region = g.region
+//! -- becomes, without the model's own join and filter,
+//! SELECT … FROM rows_of_model, targets t2 WHERE t1.d_year = 2024 AND t0.region = t2.region
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_base::expressions::{is_comparison, is_plain_column, join_key};
@@ -16,26 +24,26 @@ use crate::model::{
 use crate::reason::Refusal;
 
 pub struct Matched {
-    /// The model's position for each of the query's tables. Outsiders come after the model's last.
+    /// The model's position for each of the query's tables. Extra tables come after the model's last.
     positions: Vec<Option<usize>>,
     /// How the query makes each of the model's joins, if it does.
     kinds: Vec<Option<JoinKind>>,
     /// The query's conditions that are neither the model's joins nor its filter, in the model's terms.
     pub conditions: Vec<Expr>,
-    /// In an order in which they can be joined.
+    /// The tables that the model lacks, in an order in which they can be joined.
     pub extra_tables: Vec<ExtraTable>,
 }
 
 #[derive(Clone)]
 pub struct ExtraTable {
     pub position: usize,
-    /// In the user's words.
+    /// The table's name, as messages show it to the user.
     pub name: String,
     pub plan: LogicalPlan,
     pub outer_on: Option<Vec<Expr>>,
 }
 
-/// The match with the fewest outsiders.
+/// Matches the block to the model. If it has the fact table several times, the match with the fewest extra tables wins.
 pub fn match_joins(model: &Model, block: &QueryBlock) -> Result<Matched, Refusal> {
     let is_fact = |table: &usize| block.tables[*table].name() == Some(&model.fact);
     let outcomes = (0..block.tables.len())
@@ -63,10 +71,10 @@ fn match_from(fact: usize, model: &Model, block: &QueryBlock) -> Result<Matched,
         matched.kinds.push(kind);
     }
     let inner = (0..block.tables.len()).filter(|table| block.tables[*table].outer_on.is_none());
-    let strangers = Vec::from_iter(
+    let unmatched = Vec::from_iter(
         inner.chain(block.optional.iter().copied()).filter(|table| matched.positions[*table].is_none()),
     );
-    let numbered = || strangers.iter().zip(model.joins.len() + 1..);
+    let numbered = || unmatched.iter().zip(model.joins.len() + 1..);
     numbered().for_each(|(table, position)| matched.positions[*table] = Some(position));
     for (table, position) in numbered() {
         let joined = &block.tables[*table];
@@ -193,7 +201,7 @@ fn rejects_padding(condition: &Expr, position: usize) -> bool {
     operands.into_iter().any(|operand| is_plain_column(operand) && tables_in(operand).contains(&position))
 }
 
-/// A left join if it has an ON, which may have no conditions.
+/// Joins an extra table to the rows: by a left join if it has an ON, even one without conditions, else by a cross join.
 pub fn join_extra_table(
     rows: LogicalPlanBuilder,
     table: LogicalPlan,

@@ -7,9 +7,10 @@
 //! FROM cuboid WHERE region = 'ASIA' GROUP BY d_year
 //! ```
 //!
-//! For each aggregate and cube the steps are [`joins`], [`pruning`], the [`search`] for the cheapest cuboid over which it
-//! can be [`rewrite`]n, and the [`choice`] of the segments that have it. Each can refuse, with a reason in the user's
-//! terms. The [`assembly`] then adds, as a [`hybrid`], the fact rows that those segments lack.
+//! For each aggregate and cube, `joins` matches the tables, `pruning` rules out slots, `search` finds the cheapest
+//! cuboid over which `rewrite` can restate the query, and `choice` picks the segments that have that cuboid. A cube
+//! that cannot answer is refused, with a reason in the user's terms. Then `assembly` makes the plan, to which `hybrid`
+//! adds the fact rows that those segments lack.
 
 mod advice;
 mod assembly;
@@ -120,9 +121,9 @@ fn tables_read(plan: &LogicalPlan) -> Result<Vec<Name>> {
         {
             tables.push(source.table.name.clone());
         } else if let LogicalPlan::TableScan(scan) = node
-            && let Some(guarded) = provider_of::<SecurityBarrier>(scan)
+            && let Some(barrier) = provider_of::<SecurityBarrier>(scan)
         {
-            tables.extend(tables_read(&guarded.plan)?);
+            tables.extend(tables_read(&barrier.plan)?);
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
@@ -166,12 +167,13 @@ impl Router<'_> {
         })
     }
 
-    /// A plan over a cuboid, if this one groups rows and a cube can do that.
+    /// Returns a plan over a cuboid, if `plan` groups rows and a cube can answer it.
     fn answer(&mut self, plan: &LogicalPlan, required: &RequiredRows) -> Result<Option<LogicalPlan>> {
         if !Grouping::is_asked_by(plan, required) {
             return Ok(None);
         }
-        let (context, tables) = (self.context, tables_read(plan)?);
+        let context = self.context;
+        let tables = tables_read(plan)?;
         let cubes = Vec::from_iter(
             context
                 .view
@@ -196,7 +198,8 @@ impl Router<'_> {
         self.by_best_cube(&grouping, &cubes, plan.schema())
     }
 
-    /// The same for a plan that selects rows, or for the rows beneath an aggregate that no cuboid has.
+    /// Returns a plan over a table index, for a plan that selects rows or for the input of an aggregate that no cuboid
+    /// answers.
     fn by_table_index(&mut self, plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         let rows = match plan {
             LogicalPlan::Projection(_) => plan.clone(),
@@ -237,10 +240,13 @@ impl Router<'_> {
         cubes: &[&Arc<Cube>],
         schema: &DFSchema,
     ) -> Result<Option<LogicalPlan>> {
-        let (context, mut choices, mut refusals, mut near_misses) =
-            (self.context, Vec::new(), Vec::new(), NearMisses::default());
+        let context = self.context;
+        let mut choices = Vec::new();
+        let mut refusals = Vec::new();
+        let mut near_misses = NearMisses::default();
         for cube in cubes {
-            let (is_seen, earlier) = (context.view.rights().sees(&cube.object()), near_misses.warnings.len());
+            let is_seen = context.view.rights().sees(&cube.object());
+            let earlier = near_misses.warnings.len();
             match choose(context, cube, grouping, &mut near_misses) {
                 Ok(choice) => choices.push(choice),
                 Err(refusal) if is_seen => refusals.push(Miss::Refused { cube: cube.name.clone(), refusal }),
@@ -282,7 +288,8 @@ impl Router<'_> {
     }
 }
 
-/// The error is what hides the fact table, or none if that is in a subquery, which is routed by itself.
+/// Checks that the grouping's own tables include one of the `facts`, if there are any. The error is the obstacle that
+/// hides the fact table, or `None` if that is in a subquery, which is routed by itself.
 fn require_facts_in_sight(
     grouping: Grouping,
     facts: &[&Name],
@@ -300,9 +307,11 @@ fn require_facts_in_sight(
         .and_then(|joined| joined.table.as_ref().err().copied()))
 }
 
-/// A cube can slow down the queries that consider it, so a mere reader's serves only that reader.
+/// Whether the cube may be considered for this user's queries. A cube can slow those down, so one whose owner may only
+/// read the facts serves only that owner.
 pub fn may_serve(context: &CubeContext, cube: &Cube) -> bool {
-    let (owner, fact) = (&cube.origin.owner, &cube.definition.tables[0]);
+    let owner = &cube.origin.owner;
+    let fact = &cube.definition.tables[0];
     let is_trusted = |who: &Principal| {
         let rights = Rights { catalog: &context.view.catalog, who };
         rights.owns(&Object::Table(fact.clone()))

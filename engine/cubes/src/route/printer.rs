@@ -1,4 +1,4 @@
-//! Planned expressions in the words that a user would have written.
+//! Prints planned expressions as the SQL that a user would have written.
 
 use cubegate_base::expressions::changes_values;
 use cubegate_functions::cast::converted_type;
@@ -14,12 +14,12 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Between, BinaryExpr, Case, Cast, Expr, Operator, ScalarUDF, TryCast};
 use datafusion::scalar::ScalarValue;
 
-/// For messages. It leaves out tables, and the casts that planning adds.
+/// Prints an expression for a message, without tables and without the casts that planning adds.
 pub fn as_written(expression: &Expr) -> String {
     SqlPrinter { column: &|column| column.name.clone(), keeps_cast: &|_, _| false }.of(expression)
 }
 
-/// The same, with the casts that change a value.
+/// Prints an expression as [`as_written`] does, but keeps the casts that change a value.
 pub fn with_casts(expression: &Expr, schema: &DFSchema) -> String {
     SqlPrinter {
         column: &|column| column.name.clone(),
@@ -122,7 +122,8 @@ impl SqlPrinter<'_> {
     }
 
     fn aggregate(&self, AggregateFunction { func, params }: &AggregateFunction) -> String {
-        let (distinct, arguments) = (if params.distinct { "DISTINCT " } else { "" }, self.list(&params.args));
+        let distinct = if params.distinct { "DISTINCT " } else { "" };
+        let arguments = self.list(&params.args);
         let filter = params
             .filter
             .as_ref()

@@ -1,4 +1,14 @@
 //! Finds the slots that a query's conditions rule out. A slot stays whenever that is in doubt.
+//!
+//! A condition rules slots out if it compares the partition column, or a monotone function of it, with constants, or
+//! if it filters the lookup that is joined by that column.
+//!
+//! ```sql
+//! -- The cube has PARTITION BY day EVERY YEAR.
+//! SELECT SUM(price) FROM sales WHERE year(day) = 2024
+//! -- becomes, with the condition kept,
+//! SELECT finish_sum(merge_sums(price_sum)) FROM cuboid_of_2024 WHERE year(day) = 2024
+//! ```
 
 use std::collections::BTreeSet;
 
@@ -67,7 +77,8 @@ fn by_comparison(
     partition: &Partition,
     condition: &Expr,
 ) -> Result<Vec<Slot>> {
-    let (mut tests, mut ruled_out) = (tests_in(condition).unwrap_or_default(), Vec::new());
+    let mut tests = tests_in(condition).unwrap_or_default();
+    let mut ruled_out = Vec::new();
     // `year(day) = 2024` compares as BIGINT.
     let unwidened = |subject: &'_ Expr| match subject {
         Expr::Cast(Cast { expr, field }) if *field.data_type() == DataType::Int64 => {
@@ -92,7 +103,8 @@ fn by_comparison(
     Ok(ruled_out)
 }
 
-/// The conditions on the lookup leave some of its keys, and a slot that spans none of those has no row to give.
+/// Rules out slots by the conditions on a lookup. Those leave some of its keys, and a slot that spans none of the keys
+/// has no row to give.
 fn by_calendar(
     context: &CubeContext,
     validity: &Validity,
@@ -109,9 +121,8 @@ fn by_calendar(
         context.runner.compute.physical(of, &schema)?.evaluate(&rows)?.into_array(rows.num_rows())
     };
     let keys = sort(&filter(&values(&join.keys[0].own)?, values(&condition)?.as_boolean())?, None)?;
-    let (places, key) = (Vec::from_iter(keys.null_count()..keys.len()), |place: &usize| {
-        ScalarValue::try_from_array(&keys, *place).ok()
-    });
+    let places = Vec::from_iter(keys.null_count()..keys.len());
+    let key = |place: &usize| ScalarValue::try_from_array(&keys, *place).ok();
     let spans_none = |(least, greatest): &(ScalarValue, ScalarValue)| {
         let first = places.partition_point(|place| key(place).is_some_and(|key| key < *least));
         places.get(first).is_none_or(|place| key(place).is_some_and(|key| key > *greatest))
@@ -119,9 +130,10 @@ fn by_calendar(
     Ok(dated(validity).filter(|(_, bounds)| spans_none(bounds)).map(|(slot, _)| slot).chain([None]).collect())
 }
 
-/// The lookup's rows, if they are few.
+/// Returns the lookup's rows, if they are few.
 fn calendar(context: &CubeContext, validity: &Validity, join: &Join) -> Result<Option<RecordBatch>> {
-    let (cache, cube) = (&context.store.cache.calendars, validity.cube.id());
+    let cache = &context.store.cache.calendars;
+    let cube = validity.cube.id();
     let version = format!("{} {}", join.position, validity.versions[join.position - 1]);
     if let Some(known) = cache.get(&cube).filter(|known| known.0 == version) {
         return Ok(known.1.clone());

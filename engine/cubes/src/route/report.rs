@@ -1,3 +1,5 @@
+//! Reports how a query was routed, for EXPLAIN, warnings, the system tables and the history.
+
 use cubegate_protocol::report;
 use cubegate_storage::catalog::Name;
 
@@ -16,7 +18,7 @@ pub struct RouteReport {
     pub advice: Vec<CubeSuggestion>,
     /// The cuboids that answered, or would have.
     pub cuboids: Vec<Need>,
-    /// Of stale segments that slow the query down.
+    /// The warnings about stale segments that slow the query down.
     pub warnings: Vec<Slowdown>,
     /// Whether fact rows come from the source. Without a hit, any table's rows count as facts.
     pub reads_facts: bool,
@@ -34,7 +36,7 @@ pub struct Hit {
     pub cube: Name,
     pub cuboid: String,
     pub rows: u64,
-    /// Its segments, and the lookups whose columns are derived from its keys.
+    /// Lines that name the segments used, and the lookups whose columns are derived from the cuboid's keys.
     pub details: Vec<String>,
 }
 
@@ -76,7 +78,7 @@ impl RouteReport {
         }
     }
 
-    /// For EXPLAIN.
+    /// Returns the report as the lines that EXPLAIN shows.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = vec![format!("route: {}", self.name())];
         for Hit { cube, cuboid, rows, details } in &self.hits {

@@ -1,4 +1,10 @@
-//! How much of a plan's result its parent needs. Less can be had from a cube more often.
+//! Works out how much of a plan's result its parent needs. The less it needs, the more often a cube can answer.
+//!
+//! ```sql
+//! SELECT name FROM stores WHERE id IN (SELECT store FROM sales)
+//! -- needs only the subquery's distinct rows, and so is routed as if it were
+//! SELECT name FROM stores WHERE id IN (SELECT store FROM sales GROUP BY store)
+//! ```
 
 use datafusion::common::Column;
 use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan, SkipType};
@@ -6,11 +12,11 @@ use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan, SkipType}
 #[derive(Clone)]
 pub enum RequiredRows {
     All,
-    /// It does not matter how often a row comes.
+    /// The parent does not care how often a row comes.
     DistinctRows,
-    /// That many of the first.
+    /// The parent needs only this many of the first rows.
     FirstRows(usize),
-    /// That many with the greatest values in a column, and all that tie with the last of them.
+    /// The parent needs this many rows with the greatest values in a column, and all that tie with the last of them.
     Greatest(usize, Column),
 }
 

@@ -1,4 +1,11 @@
 //! Restates a query's conditions, keys and aggregates over a cuboid's columns.
+//!
+//! ```sql
+//! -- The cuboid has region as d1, day as d2, and the state of SUM(price) as m3_sum.
+//! SELECT year(day), SUM(price), COUNT(DISTINCT day) FROM sales WHERE region = 'ASIA' GROUP BY year(day)
+//! -- becomes
+//! SELECT year(d2), finish_sum(merge_sums(m3_sum)), COUNT(DISTINCT d2) FROM cuboid WHERE d1 = 'ASIA' GROUP BY year(d2)
+//! ```
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -38,7 +45,7 @@ pub struct MatchedQuery<'a> {
 
 #[derive(Default)]
 pub struct Rewritten {
-    /// By position, with how each is joined.
+    /// The type and the conditions of each lookup's join, by the lookup's position in the model.
     pub lookups: BTreeMap<usize, (JoinType, Vec<Expr>)>,
     pub extra_tables: Vec<ExtraTable>,
     pub conditions: Vec<Expr>,
@@ -47,7 +54,7 @@ pub struct Rewritten {
     pub merges: Vec<Merge>,
     /// The aggregates' values, from `merges`.
     pub results: Vec<Expr>,
-    /// Whether it is over a table index, and groups nothing.
+    /// Whether the query reads a table index, and groups nothing.
     pub is_detail: bool,
 }
 
@@ -58,12 +65,12 @@ pub struct Merge {
     pub share: Share,
 }
 
-/// In the model's terms.
+/// What source rows add to a merge in a hybrid query, in the model's terms.
 #[derive(PartialEq)]
 pub enum Share {
-    /// With the name of the state whose ids its values must be given.
+    /// The rows add this state. If it holds ids, the name is that of the stored state whose ids its values must get.
     State(State, Option<String>),
-    /// The arguments of this call, which ignores duplicates.
+    /// The rows add the arguments of this call, which ignores duplicates.
     Arguments(Expr),
 }
 
@@ -187,8 +194,8 @@ impl<'a> MatchedQuery<'a> {
         derivation: &mut Derivation<'a>,
         (stored, merges): (&[String], &mut Vec<Merge>),
     ) -> Option<Expr> {
-        let (recipe, mut finder) =
-            (recipe_for(call)?, StateFinder::new(self.model, &self.schema, derivation, stored));
+        let recipe = recipe_for(call)?;
+        let mut finder = StateFinder::new(self.model, &self.schema, derivation, stored);
         let found = recipe.states.iter().map(|state| finder.find(state)).collect::<Option<Vec<_>>>()?;
         let merged = recipe.states.into_iter().zip(found).map(|(State { kind, input }, found)| {
             // The ids are those of the values before any cast.
@@ -205,7 +212,7 @@ impl<'a> MatchedQuery<'a> {
     }
 }
 
-/// A reference to the merge's result. It is added if it is new.
+/// Returns a reference to the merge's result, and adds the merge to `merges` if it is new.
 fn reference(merges: &mut Vec<Merge>, merge: Merge) -> Expr {
     let place = merges.iter().take_while(|known| **known != merge).count();
     merges.extend((place == merges.len()).then_some(merge));
@@ -220,7 +227,8 @@ pub fn merge_name(place: usize) -> String {
     format!("Merged{place}")
 }
 
-/// Plain comparisons and arithmetic cannot, but a conversion to text can, and so can `<=>` in a join.
+/// Whether the expression may tell 0 from -0 in `float`. Plain comparisons and arithmetic cannot, but a conversion to
+/// text can, and so can `<=>` in a join.
 fn may_tell_zeros_apart(expression: &Expr, float: &Expr) -> bool {
     let may_tell = |part: &Expr| match part {
         Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
@@ -279,7 +287,7 @@ impl Rewritten {
         DimensionUsage { dimensions, filtered }
     }
 
-    /// The names of the cuboid's columns that it reads.
+    /// Returns the names of the cuboid's columns that the query reads.
     pub fn columns(&self) -> HashSet<&str> {
         let on = self.lookups.values().flat_map(|(_, on)| on);
         let all = self.computed().chain(on).flat_map(Expr::column_refs);

@@ -1,4 +1,11 @@
 //! Finds the cheapest cuboid of one segment over which a grouping can be rewritten.
+//!
+//! ```sql
+//! -- The cuboids are (region, day, product), (region, day) and (product).
+//! SELECT region, SUM(price) FROM sales GROUP BY region
+//! -- becomes, over the one with the fewest rows among those that can answer,
+//! SELECT region, finish_sum(merge_sums(price_sum)) FROM cuboid_of_region_and_day GROUP BY region
+//! ```
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -17,13 +24,13 @@ use crate::workload::DimensionUsage;
 pub struct Search<'a> {
     pub query: &'a MatchedQuery<'a>,
     pub manifest: &'a Manifest,
-    /// They may be fewer than the manifest's, so that other segments can take part.
+    /// The proofs to rely on. They may be weaker than the manifest's, so that other segments can take part.
     pub proofs: &'a [JoinProof],
 }
 
 /// A cuboid that can answer, and the query over it.
 pub struct Candidate<'a> {
-    /// The rows that it and its lookups have.
+    /// The number of rows in the cuboid and in the lookups that are joined to it.
     pub cost: u64,
     pub cuboid: &'a BuiltCuboid,
     pub rewritten: Rewritten,
@@ -34,7 +41,7 @@ impl<'a> Search<'a> {
         self.query.rewrite(Derivation::new(self.query.model, self.proofs, dimensions), &self.manifest.states)
     }
 
-    /// Those that read a column which the query, or a join, reads.
+    /// Returns the dimensions that read only columns which the query, or a join, reads.
     fn relevant_dimensions(&self) -> Vec<ItemId> {
         let MatchedQuery { model, matched, keys, calls, .. } = self.query;
         let outer_conditions =
@@ -52,7 +59,7 @@ impl<'a> Search<'a> {
             .collect()
     }
 
-    /// All have the same rows, so the best is the one that is sorted by what the query filters on.
+    /// Chooses a table index. All have the same rows, so the best is the one sorted by what the query filters on.
     fn table_index(&self) -> Option<Candidate<'a>> {
         let candidates = self.manifest.table_indexes.iter().filter_map(|index| {
             Some(Candidate {
@@ -72,9 +79,11 @@ impl<'a> Search<'a> {
         if self.query.is_detail {
             return self.table_index();
         }
-        let (relevant, mut cuboids) = (self.relevant_dimensions(), Vec::from_iter(&self.manifest.cuboids));
+        let relevant = self.relevant_dimensions();
+        let mut cuboids = Vec::from_iter(&self.manifest.cuboids);
         cuboids.sort_by_key(|cuboid| cuboid.rows());
-        let (mut tried, mut best) = (HashSet::new(), None::<Candidate>);
+        let mut tried = HashSet::new();
+        let mut best = None::<Candidate>;
         for cuboid in cuboids {
             if best.as_ref().is_some_and(|best| best.cost <= cuboid.rows()) {
                 break;
@@ -91,7 +100,8 @@ impl<'a> Search<'a> {
         best
     }
 
-    /// A list of the greatest sums answers only if it is neither added to another nor thinned out.
+    /// Returns the `TOP_N` cuboids that can answer. Such a list of the greatest sums answers only if it is neither
+    /// added to another nor thinned out.
     pub fn rankings(&self, (rows, call): (usize, usize)) -> impl Iterator<Item = Candidate<'a>> {
         let MatchedQuery { model, calls, sets, .. } = self.query;
         let states = if let Expr::AggregateFunction(call) = &calls[call].0 {
@@ -118,7 +128,8 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// The least cuboid that would do, or what even one of all dimensions would lack.
+    /// Returns the dimensions of the least cuboid that would answer, or what even a cuboid of all dimensions would
+    /// lack.
     pub fn least_cuboid(&self, definition: &CubeDefinition) -> Result<DimensionUsage<ItemId>, Refusal> {
         if self.query.is_detail {
             let refusals =

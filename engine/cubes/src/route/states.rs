@@ -1,4 +1,11 @@
-//! Gets a measure's state for each row of a cuboid: as stored, or made from dimensions and other states.
+//! Finds a measure's state for each row of a cuboid: as stored, or made from dimensions and other states.
+//!
+//! ```sql
+//! -- The cuboid has the dimensions region and quantity, and the state of SUM(price).
+//! SELECT SUM(price), SUM(quantity), SUM(CASE WHEN region = 'ASIA' THEN price END) FROM sales
+//! -- merges these states:
+//! SELECT price_sum, quantity * row_count, CASE WHEN region = 'ASIA' THEN price_sum END FROM cuboid
+//! ```
 
 use cubegate_base::expressions::is_widening;
 use cubegate_functions::measure::{State, StateKind};
@@ -9,13 +16,13 @@ use datafusion::scalar::ScalarValue;
 
 use crate::model::{Derivation, Model, StoredState};
 
-/// For the states of one aggregate call.
+/// Finds the states of one aggregate call.
 pub struct StateFinder<'a, 'b> {
     model: &'a Model,
-    /// Of the model's tables and the outsiders.
+    /// The columns of the model's tables and of the extra tables.
     schema: &'b DFSchema,
     derivation: &'b mut Derivation<'a>,
-    /// The names of those that the segment has.
+    /// The names of the states that the segment has.
     stored: &'b [String],
     /// The column whose ids the call uses, and the query's expression for their values.
     pub ids: Option<(&'a str, Expr)>,
@@ -69,7 +76,9 @@ impl<'a, 'b> StateFinder<'a, 'b> {
             }
             // All the source rows of a cuboid's row take the same branch.
             Expr::Case(Case { expr, when_then_expr, else_expr }) => {
-                let (mut operand, mut branches, mut otherwise) = (None, Vec::new(), None);
+                let mut operand = None;
+                let mut branches = Vec::new();
+                let mut otherwise = None;
                 if let Some(expr) = expr {
                     operand = Some(self.derivation.resolve(expr).ok()?.into());
                 }

@@ -1,4 +1,5 @@
-//! What a build took a cube's definition to mean. This is a stored format.
+//! Records what a build took a cube's definition to mean, and compares that with its present meaning. The record is a
+//! stored format.
 //!
 //! A definition is text. Renames, replaced views and a new release can each make the same text mean something else.
 
@@ -15,7 +16,7 @@ use super::manifest::{Basis, ColumnRead, Manifest};
 use crate::model::{Model, SEGMENT, dimension_column, position_of};
 use crate::reason::Invalidation;
 
-/// The name of the joins and the filter. Every other part has that of its column in cuboids.
+/// The name of the part that holds the joins and the filter. Every other part is named after its column in cuboids.
 const FROM: &str = "from";
 
 /// The kinds of states that do not depend on how NaN and -0 compare.
@@ -70,13 +71,13 @@ impl ModelParts {
         Ok(Self { parts, doubtful: doubtful_names(fact) })
     }
 
-    /// Of a segment that is built now.
+    /// Returns the basis to record in a segment that is built now.
     pub fn basis(&self) -> Basis {
         let is_unchanged = self.parts.values().all(|part| part.is_unchanged);
         Basis { meaning: if is_unchanged { 0 } else { MEANING }, ..self.columns_of(|_| true) }
     }
 
-    /// Of a survey that is made now.
+    /// Returns the basis to record in a survey that is made now.
     pub fn survey_basis(&self) -> Basis {
         self.columns_of(|name| name == dimension_column(SEGMENT))
     }
@@ -113,8 +114,8 @@ impl ModelParts {
         })
     }
 
-    /// A column that the part reads now and did not then, or the other way round. Where nothing was recorded,
-    /// `was_seen` tells of a lookup's column.
+    /// Finds a column that the part reads now and did not at the build, or the other way round. If the basis records no
+    /// columns, `was_seen` tells whether the build read a lookup's column.
     fn misread<'a>(
         &self,
         name: &str,

@@ -1,6 +1,7 @@
-//! Ids for the values of a distinct count that are not their own ids. A value has the same one in all segments.
+//! A global dictionary gives ids to the values of a distinct count that are not their own ids. A value has the same id
+//! in all segments.
 //!
-//! A value that the cube's dictionary lacks gets the next id. A build stores those with its segments, and a query
+//! A value that the dictionary lacks gets the next id. A build stores the new values with its segments, and a query
 //! forgets them. Only the values that are asked for are read and held, unless many are and all fit easily.
 
 use std::hash::{Hash, Hasher};
@@ -26,10 +27,10 @@ use parking_lot::RwLock;
 
 use super::dictionary_files::DictionaryFiles;
 
-/// Beside the value itself.
+/// The bytes that an entry takes besides its value.
 const ENTRY_BYTES: usize = 48;
 const BATCH_ROWS: usize = 8192;
-/// Of `engine.memory`, for holding a whole dictionary.
+/// A whole dictionary is held in memory only if it fits in `engine.memory` divided by this.
 const WHOLE_SHARE: u64 = 8;
 
 #[derive(Clone, Debug)]
@@ -38,12 +39,12 @@ pub struct GlobalDictionary(Arc<Numbers>, Signature);
 #[derive(Debug)]
 struct Numbers {
     stored: DictionaryFiles,
-    /// Then no value gets a new id.
+    /// Whether the dictionary is closed, so that no value gets a new id.
     is_closed: bool,
     data_type: DataType,
     converter: RowConverter,
     known: RwLock<Known>,
-    /// In bytes.
+    /// The bytes that holding all stored values may take.
     room_for_all: u64,
     memory: MemoryReservation,
 }
@@ -51,7 +52,7 @@ struct Numbers {
 #[derive(Debug, Default)]
 struct Known {
     ids: HashMap<Box<[u8]>, u64>,
-    /// How many of them the dictionary lacks.
+    /// How many of the values in `ids` the stored dictionary lacks.
     new: u64,
     /// How many values have been read from the files.
     read: u64,
@@ -91,7 +92,7 @@ impl GlobalDictionary {
         Ok(Self(Arc::new(numbers), Signature::any(1, Volatility::Immutable)))
     }
 
-    /// One for just the stored values and those in `files`, which any process can then read.
+    /// Returns a closed dictionary of just the stored values and those in `files`, which any process can then read.
     pub fn closed_with(&self, warehouse: &Warehouse, files: &[DataFile]) -> Result<Self> {
         let Numbers { stored, data_type, memory, room_for_all, .. } = &*self.0;
         Self::of(
@@ -102,12 +103,13 @@ impl GlobalDictionary {
         )
     }
 
-    /// None unless it is closed.
+    /// Returns the files with all the values, and the values' type, or `None` unless the dictionary is closed.
     pub fn all_values(&self) -> Option<(&DictionaryFiles, &DataType)> {
         self.0.is_closed.then_some((&self.0.stored, &self.0.data_type))
     }
 
-    /// If not, each batch of unknown values has the files read again, so it is best to give all at once.
+    /// Whether all stored values fit in memory. If they do not, the files are read again for each batch of unknown
+    /// values, so it is best to give all at once.
     pub fn can_hold_all(&self) -> bool {
         self.0.stored.count().saturating_mul(2 * ENTRY_BYTES as u64) <= self.0.room_for_all
     }
@@ -120,7 +122,7 @@ impl GlobalDictionary {
         ScalarUDF::from(self.clone()).call(vec![value])
     }
 
-    /// Stores those that the dictionary lacks, as part of what a build has `added`. The numbering is empty afterwards.
+    /// Stores the new values as part of what a build has `added`. The dictionary holds none in memory afterwards.
     pub async fn write_new_values(
         &self,
         warehouse: &Warehouse,
@@ -171,7 +173,8 @@ impl Numbers {
         Ok(())
     }
 
-    /// Learns the ids of the `missing`. Once searches have read as much as the dictionary has, it keeps all, if they fit.
+    /// Reads the ids of the `missing` values from the files. Once searches have read as many values as the dictionary
+    /// has, it keeps all of them, if they fit.
     fn search(&self, known: &mut Known, missing: &HashSet<&[u8]>) -> Result<()> {
         let (count, fits) = (self.stored.count(), |bytes: u64| bytes <= self.room_for_all);
         let mut keeps_all = known.read >= count && fits(count.saturating_mul(2 * ENTRY_BYTES as u64));
@@ -207,9 +210,10 @@ impl Numbers {
         Ok(())
     }
 
-    /// None if a value has no id yet.
+    /// Returns the id of each value, or `None` if one of them has no id yet.
     fn find(&self, values: &ArrayRef) -> Result<Option<UInt64Array>> {
-        let (rows, known) = (self.rows(values)?, self.known.read());
+        let rows = self.rows(values)?;
+        let known = self.known.read();
         let id = |(place, row): (usize, datafusion::arrow::row::Row)| match values.is_valid(place) {
             true => known.ids.get(row.data()).copied().map(Some),
             false => Some(None),

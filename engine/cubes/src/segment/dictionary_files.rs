@@ -1,7 +1,7 @@
-//! The files of a distinct count's dictionary. This is a stored format.
+//! Reads and writes the files of a global dictionary. This is a stored format.
 //!
-//! A file has values in their order, each with its id, so that its pages' bounds find one. In files without ids a value's
-//! id is its place in the dictionary.
+//! A file has its values in order, each with its id, so that the bounds of its pages tell where a value is. In files
+//! without ids, a value's id is its place in the dictionary.
 
 use std::sync::Arc;
 
@@ -20,13 +20,13 @@ use serde::{Deserialize, Serialize};
 
 const VALUE: &str = "value";
 const PAGE_ROWS: usize = 2048;
-/// Addresses and paths differ only after a long way.
+/// How much of a page's bounds is kept. It is long because addresses and paths share long prefixes.
 const BOUND_BYTES: usize = 256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DictionaryFiles {
     files: Vec<StoredFile>,
-    /// No value has had this id, or a greater one.
+    /// The next id to give out. No value has had this id, or a greater one.
     pub next_id: u64,
 }
 
@@ -34,7 +34,7 @@ pub struct DictionaryFiles {
 pub struct DictionaryFile {
     stored: StoredFile,
     footer: ArrowReaderMetadata,
-    /// The rows of the files before it.
+    /// The number of rows in the files before this one.
     place: u64,
 }
 
@@ -45,7 +45,7 @@ impl DictionaryFiles {
         Self { next_id: built.next_ids.get(state).copied().unwrap_or(stored.next_id), ..stored }
     }
 
-    /// With files of the values that have got the next ids.
+    /// Adds files whose values have got the next ids.
     pub fn with(mut self, warehouse: &Warehouse, files: &[DataFile]) -> Self {
         self.files.extend(files.iter().map(|file| warehouse.locate(file)));
         Self { next_id: self.next_id + files.iter().map(|file| file.rows).sum::<u64>(), ..self }
@@ -75,7 +75,7 @@ impl DictionaryFiles {
         Arc::new(Schema::new(fields.to_vec()))
     }
 
-    /// The rows have that [`Self::schema`], and are sorted. There is no file if there are none.
+    /// Writes sorted rows that have the [`Self::schema`]. It makes no file if there are no rows.
     pub async fn write(
         warehouse: &Warehouse,
         stem: &str,
@@ -93,7 +93,7 @@ impl DictionaryFiles {
 }
 
 impl DictionaryFile {
-    /// That of the column when the file was written.
+    /// The type that the counted column had when the file was written.
     pub fn data_type(&self) -> &DataType {
         self.footer.schema().field(0).data_type()
     }
@@ -102,8 +102,8 @@ impl DictionaryFile {
         self.footer.schema().fields().len() > 1
     }
 
-    /// The least and the greatest value of each page, and its number of rows. None unless they bound the values as
-    /// they are in the `wanted` type.
+    /// Returns the least and the greatest value of each page, and its number of rows. Returns `None` unless those bound
+    /// the values as they are in the `wanted` type.
     fn bounds(&self, wanted: &DataType) -> Option<(ArrayRef, ArrayRef, UInt64Array)> {
         let kinds = [DataType::is_string, DataType::is_binary, DataType::is_decimal];
         if !self.has_ids()
@@ -123,7 +123,7 @@ impl DictionaryFile {
         ))
     }
 
-    /// The pages that `choose` takes, given their least and their greatest values. None stands for all.
+    /// Selects the pages that `choose` takes, given their least and their greatest values. `None` stands for all pages.
     pub fn pages(
         &self,
         wanted: &DataType,
@@ -135,13 +135,14 @@ impl DictionaryFile {
         Ok(Some(rows.values().iter().zip(choose(&least, &greatest)?).map(selector).collect()))
     }
 
-    /// Values and their ids.
+    /// Reads the values and their ids, from these pages or from all.
     pub fn read(
         &self,
         pages: Option<RowSelection>,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let (stored, schema, mut place) =
-            (self.stored.clone(), DictionaryFiles::schema(self.data_type()), self.place);
+        let stored = self.stored.clone();
+        let schema = DictionaryFiles::schema(self.data_type());
+        let mut place = self.place;
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(stored.open()?, self.footer.clone())
             .with_batch_size(PAGE_ROWS);
         let batches = match pages {

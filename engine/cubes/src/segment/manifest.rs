@@ -1,4 +1,4 @@
-//! What a segment covers, what its build proved, and its files. This is a stored format.
+//! A manifest says what a segment covers, what its build proved, and which files it has. This is a stored format.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,23 +13,24 @@ use crate::model::{JoinProof, Slot};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
-    /// Of the definition that it was built for.
+    /// The revision of the definition that the segment was built for.
     pub revision: u32,
     #[serde(default)]
     pub basis: Basis,
-    /// It holds exactly the rows that these fact files have in these slots.
+    /// The segment holds exactly the rows that these fact files have in these slots.
     pub covers: Vec<(FileVersion, Vec<Slot>)>,
     pub fact_rows: u64,
-    /// One for each of the model's joins.
+    /// The proof of each of the model's joins.
     pub proofs: Vec<JoinProof>,
-    /// One for each join, or more if it was merged from segments that saw different versions.
+    /// The lookups that the build read: one for each join, or more after a merge of segments that saw different
+    /// versions.
     pub lookups: Vec<SeenLookup>,
     /// The names of the cuboids' columns after their dimensions.
     pub states: Vec<String>,
     pub cuboids: Vec<BuiltCuboid>,
-    /// For `TOP_N` measures: cuboids with the key as their last dimension, and only the greatest sums.
+    /// The cuboids of `TOP_N` measures, which have the key as their last dimension and only the greatest sums.
     pub rankings: Vec<(ItemId, BuiltCuboid)>,
-    /// Each has a row for each joined fact, and of the states only the row count.
+    /// A table index has a row for each joined fact, and of the states only the row count.
     #[serde(default)]
     pub table_indexes: Vec<BuiltCuboid>,
 }
@@ -37,10 +38,10 @@ pub struct Manifest {
 /// A lookup as a build read it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SeenLookup {
-    /// In the model.
+    /// The lookup's position in the model.
     pub position: usize,
     pub version: String,
-    /// Of the whole table. Segments that saw the same version share it.
+    /// A copy of the whole table. Segments that saw the same version share it.
     pub snapshot: DataFile,
     /// The names and types of the columns that the build read.
     pub columns: Vec<(String, String)>,
@@ -50,7 +51,7 @@ pub struct SeenLookup {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BuiltCuboid {
-    /// In sort order.
+    /// The cuboid's dimensions, in sort order.
     pub dimensions: Vec<ItemId>,
     pub files: Vec<DataFile>,
 }
@@ -74,7 +75,7 @@ impl Manifest {
         self.covers.iter().flat_map(|(_, slots)| slots).copied().collect()
     }
 
-    /// All but the snapshots.
+    /// Returns all the segment's files but the snapshots, which other segments may share.
     pub fn own_files(&self) -> impl Iterator<Item = &DataFile> {
         let cuboids = self.cuboids.iter().chain(self.rankings.iter().map(|(_, cuboid)| cuboid));
         let files = cuboids
@@ -88,7 +89,7 @@ impl Manifest {
         self.own_files().chain(self.lookups.iter().map(|seen| &seen.snapshot))
     }
 
-    /// Without the indexes, which are within their files.
+    /// Returns all the segment's files. Inverted indexes are not listed apart, as each is within its `DataFile`.
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut DataFile> {
         let cuboids = self.cuboids.iter_mut().chain(self.rankings.iter_mut().map(|(_, cuboid)| cuboid));
         let of_lookups =
@@ -114,7 +115,7 @@ impl Manifest {
     }
 }
 
-/// `path` is from the warehouse's root.
+/// Reads a JSON file, such as a manifest or a survey. `path` is relative to the warehouse's root.
 pub fn read_stored<T: DeserializeOwned>(warehouse: &Warehouse, path: &str) -> Result<T> {
     let path = warehouse.path(path);
     warehouse
@@ -125,18 +126,18 @@ pub fn read_stored<T: DeserializeOwned>(warehouse: &Warehouse, path: &str) -> Re
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Basis {
-    /// The revision of functions, casts and operators that its values need. It is 0 if all revisions give them.
+    /// The revision of functions, casts and operators that the stored values need. It is 0 if all revisions give them.
     pub meaning: u32,
-    /// For each part of the definition. None in the files of the first release.
+    /// The columns that each part of the definition read. The files of the first release lack this.
     pub columns_read: Option<BTreeMap<String, BTreeSet<ColumnRead>>>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ColumnRead {
-    /// In the model: 0 is the fact table.
+    /// The table's position in the model, where 0 is the fact table.
     pub table: usize,
     pub name: String,
-    /// A fact column's name in the files, which no rename changes, if that is another.
+    /// A fact column's name in the files, which no rename changes, if that differs from `name`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stored_as: Option<String>,
     #[serde(rename = "type")]

@@ -1,4 +1,4 @@
-//! What a build stores besides cuboids: manifests, surveys and global dictionaries.
+//! Defines what a build stores besides cuboids: manifests, surveys and global dictionaries.
 
 mod basis;
 mod dictionary;

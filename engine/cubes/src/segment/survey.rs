@@ -1,4 +1,5 @@
-//! In which slots each fact file has rows, so that it is known when segments cover all of one. This is a stored format.
+//! A survey lists the slots in which each fact file has rows, so that it is known when segments cover a whole file.
+//! This is a stored format.
 
 use cubegate_connectors::files::FileVersion;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ pub struct Survey {
     pub files: Vec<(FileVersion, Vec<CellStatistics>)>,
 }
 
-/// Of the rows that one file has in one slot.
+/// The statistics of a cell: the rows that one file has in one slot.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CellStatistics {
     pub slot: Slot,

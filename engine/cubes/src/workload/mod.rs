@@ -1,4 +1,5 @@
-//! Counts how often each need arises. Each engine writes a file of its own for each day, and reads everybody's.
+//! Keeps the history, which counts how often queries have each need. Each engine writes a file of its own for each day,
+//! and reads the files of all.
 
 mod needs;
 
@@ -16,7 +17,7 @@ use uuid::Uuid;
 pub use needs::{CubeSuggestion, DimensionUsage, Need};
 
 const FOLDER: &str = "history";
-/// Of one engine on one day. Those that come later are not counted.
+/// The most different needs that one engine counts on one day. New ones that come later are not counted.
 const MOST_NEEDS: usize = 10_000;
 const LONGEST_OUTLINE: usize = 8 << 10;
 
@@ -24,7 +25,7 @@ pub struct Workload {
     warehouse: Warehouse,
     retention: Duration,
     today: Mutex<Day>,
-    /// Held while saving, so that older counts never replace newer ones.
+    /// This lock is held while saving, so that older counts never replace newer ones.
     saving: Mutex<()>,
 }
 
@@ -69,7 +70,7 @@ impl Workload {
         !self.today.lock().is_saved
     }
 
-    /// If it fails, the next need that is noted makes it try again.
+    /// Writes today's counts if they have changed. After a failure, the next need that is noted makes it try again.
     pub fn save(&self) -> Result<()> {
         let (_saving, mut today) = (self.saving.lock(), self.today.lock());
         if std::mem::replace(&mut today.is_saved, true) {
@@ -84,7 +85,7 @@ impl Workload {
         self.warehouse.stores.replace_json(&file, &counts)
     }
 
-    /// Of all engines, within the retention.
+    /// Returns the counts of all engines, within the retention.
     pub fn all(&self) -> Result<BTreeMap<Need, u64>> {
         let today = self.today.lock();
         let (own, mut all) = (today.file.clone(), BTreeMap::from_iter(today.counts.clone()));
@@ -92,7 +93,7 @@ impl Workload {
         let is_others =
             |file: &Found| file.path != own && file.is_json() && !file.is_older_than(self.retention);
         for file in self.warehouse.stores.list(&self.warehouse.path(FOLDER))?.into_iter().filter(is_others) {
-            // It only guides a choice, which can do without one file.
+            // The history only guides a choice, which can do without one file.
             let counts = self
                 .warehouse
                 .stores

@@ -1,4 +1,4 @@
-//! What a query needed, without its literals. These types are a stored format.
+//! A need records what a query asked of cubes, without its literals. These types are a stored format.
 
 use std::collections::BTreeSet;
 
@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
-    /// Of the cube with this id, whether it has one or not.
+    /// The query needed a cuboid of this cube, whether the cube has one or not.
     Cuboid { cube: CubeId, usage: DimensionUsage<ItemId> },
     /// The cuboid or table index that answered, with its extended columns.
     Hit { cube: CubeId, dimensions: BTreeSet<ItemId> },
-    /// The query went to the source.
+    /// The query went to the source, and this cube would have answered it.
     Cube { user: String, outline: CubeSuggestion },
 }
 
@@ -21,7 +21,7 @@ pub enum Need {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DimensionUsage<T: Ord> {
     pub dimensions: BTreeSet<T>,
-    /// Those among them that its conditions read.
+    /// The dimensions among them that the query's conditions read.
     pub filtered: BTreeSet<T>,
 }
 
@@ -30,13 +30,13 @@ pub struct DimensionUsage<T: Ord> {
 pub struct CubeSuggestion {
     pub fact: Name,
     pub from: String,
-    /// Each with its `AS`, if it needs one.
+    /// The SQL of each dimension, with its `AS` if it needs one.
     pub usage: DimensionUsage<String>,
     pub measures: BTreeSet<String>,
 }
 
 impl CubeSuggestion {
-    /// `name` is SQL.
+    /// Returns the CREATE CUBE statement. `name` must be quoted as SQL already.
     pub fn create_cube(&self, name: &str) -> String {
         let dimensions = Vec::from_iter(self.usage.dimensions.iter().map(String::as_str)).join(", ");
         let sql = format!("CREATE CUBE {name} FROM {} DIMENSIONS ({dimensions})", self.from);
