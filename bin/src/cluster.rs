@@ -1,4 +1,4 @@
-//! `cubegate cluster`: the servers that compute for engines.
+//! `cubegate cluster` runs Ballista's scheduler or an executor, the servers that compute for engines.
 
 use anyhow::{Context, Result, ensure};
 use cubegate_conf::keys;

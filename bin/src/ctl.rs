@@ -1,4 +1,4 @@
-//! `cubegate ctl`.
+//! `cubegate ctl` lists gateways, engines and sessions, and drains, stops or closes them.
 
 use std::sync::Arc;
 
@@ -90,7 +90,7 @@ pub fn print<const N: usize>(
     printer.finish()
 }
 
-/// It warns of engines that cannot be asked.
+/// Asks every engine for its report, and warns of those that cannot be asked.
 async fn ask_engines(control: &Control, topic: &Topic) -> Result<Vec<Running>> {
     let engines = control.ask_all(topic).await?;
     for Running { engine, report } in &engines {
@@ -111,7 +111,8 @@ async fn list_engines(control: &Control, owner: Option<String>, format: Format) 
     let mut engines = ask_engines(control, &Topic::Usage).await?;
     engines.retain(|it| owner.as_ref().is_none_or(|owner| it.engine.key().owner == *owner));
     let rows = engines.into_iter().map(|running| {
-        let (state, Running { engine, report }) = (running.state().to_owned(), running);
+        let state = running.state().to_owned();
+        let Running { engine, report } = running;
         let (key, sessions) =
             (engine.key(), report.map(|it| it.usage.sessions.to_string()).unwrap_or_default());
         [

@@ -1,4 +1,5 @@
-//! The home folder and the settings, as the command line names them.
+//! Opens the home folder and the settings that the command line names, and makes the registry, the authenticator and
+//! the gate from them.
 
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
@@ -30,7 +31,7 @@ pub struct Deployment {
     pub home: Home,
     pub settings: Settings,
     pub secret: Secret,
-    /// For reading the settings again.
+    /// The command line is kept so that the settings can be read again.
     pub arguments: Arguments,
 }
 
@@ -137,7 +138,7 @@ impl Deployment {
         Audit::new(self.settings.get(&keys::AUDIT).then(|| self.home.logs()))
     }
 
-    /// For ports that clients connect to, of which `bound` is one.
+    /// Makes the gate for the ports that clients connect to, of which `bound` is one.
     pub fn gate(&self, directory: Arc<Directory>, bound: SocketAddr) -> Result<Gate> {
         ensure!(
             self.settings.checks_passwords()
@@ -187,7 +188,7 @@ impl Deployment {
         Ok(id)
     }
 
-    /// For this process.
+    /// Makes the registry entry of this process.
     pub fn entry(&self, id: String, address: String) -> Result<Entry> {
         let warehouse = self.warehouse_id()?;
         // Containers can share a name, but not their network.

@@ -1,4 +1,4 @@
-//! `cubegate import-kylin`.
+//! `cubegate import-kylin` prints the `CREATE CUBE` statement for an Apache Kylin model and cube.
 
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};

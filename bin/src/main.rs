@@ -1,4 +1,4 @@
-//! The one executable: gateway, engine, terminal client and demo.
+//! Cubegate's one executable runs as a gateway, an engine, the terminal client or the demo, by its subcommand.
 
 mod client;
 mod cluster;
@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// Plans are walked recursively.
+/// The cluster's threads need large stacks, because plans are walked recursively.
 const PLAN_STACK_BYTES: usize = 64 << 20;
 
 #[global_allocator]

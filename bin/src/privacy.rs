@@ -6,11 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use cubegate_conf::{Home, Settings, private_mode};
 use nix::sys::stat::{Mode, umask};
 
-/// Only these are surely ours. The home and the warehouse themselves may hold anything.
+/// Only these folders are surely ours. The home and the warehouse themselves may hold anything.
 const IN_HOME: [&str; 4] = ["cache", "logs", "registry", "scratch"];
 const IN_WAREHOUSE: [&str; 7] = ["catalog", "cubes", "history", "jobs", "receivers", "tables", "tiers"];
 
-/// For all that this process and its children create, and for the folders that were made open to everybody.
+/// Sets the umask for all that this process and its children create, and restricts those of our folders that were made
+/// open to everybody.
 pub fn keep_files_private(home: &Home, settings: &Settings) {
     let warehouse = home.warehouse(settings);
     let is_for_group = (private_mode(home.path()) | private_mode(&warehouse)) & 0o060 != 0;
@@ -21,7 +22,7 @@ pub fn keep_files_private(home: &Home, settings: &Settings) {
         IN_HOME.map(|it| home.path().join(it)).into_iter().chain(IN_WAREHOUSE.map(|it| warehouse.join(it)));
     for folder in folders {
         let mode = folder.metadata().map_or(0, |found| found.permissions().mode());
-        // One of another owner stays as that one wants it.
+        // A folder of another owner stays as that owner wants it.
         if mode & 0o007 != 0 {
             let _ = fs::set_permissions(folder, Permissions::from_mode(mode & !bits));
         }

@@ -1,4 +1,4 @@
-//! What each server does first and last in its process.
+//! Prepares a server's process when it starts, and writes its last log line when it ends.
 
 use std::io::IsTerminal;
 
@@ -34,7 +34,7 @@ pub fn prepare(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// A line that is written whatever `log.level` is, since a gateway may pass it on to clients.
+/// Writes a line whatever `log.level` is, since a gateway may pass it on to clients.
 pub fn last_words(format: LogFormat, level: Level, message: &str) {
     match format {
         LogFormat::Text => eprintln!("{message}"),

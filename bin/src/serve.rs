@@ -1,4 +1,4 @@
-//! `cubegate serve`.
+//! `cubegate serve` runs a gateway: it opens the ports, joins the deployment, and drains when told to stop.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -1,13 +1,13 @@
-//! How a server is told to stop.
+//! Listens for the signals that tell a server to stop.
 
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 #[derive(PartialEq)]
 pub enum Stop {
-    /// SIGTERM
+    /// SIGTERM lets a gateway drain first.
     Gracefully,
-    /// SIGINT
+    /// SIGINT skips the draining.
     AtOnce,
 }
 

@@ -1,4 +1,4 @@
-//! `cubegate user`.
+//! `cubegate user` edits the file of users for `authentication = FILE`.
 
 use anyhow::{Context, Result, ensure};
 

@@ -1,4 +1,4 @@
-//! What a client may set.
+//! Decides which settings a client may set, and applies them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::settings::bare;
 use crate::{ConfError, Declared, Scope, Settings, Value, keys};
 
-/// Drivers and old scripts send such keys unasked.
+/// The prefixes of other products' keys, which drivers and old scripts send unasked.
 const FOREIGN: [&str; 8] = [
     "hive.",
     "spark.",
@@ -21,7 +21,7 @@ const FOREIGN: [&str; 8] = [
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Set,
-    /// With the reason.
+    /// The value was ignored, for the given reason.
     Ignored(&'static str),
 }
 
@@ -33,7 +33,7 @@ fn is_listed(key: &str, list: &[String]) -> bool {
     })
 }
 
-/// Whether it is a key of Hive's or Spark's, which another kind of engine may know.
+/// Returns whether `key` is one of Hive's or Spark's, which another kind of engine may know.
 pub fn is_for_other_engines(key: &str) -> bool {
     bare(key) == key && FOREIGN.iter().any(|prefix| key.starts_with(prefix))
 }

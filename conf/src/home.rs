@@ -1,3 +1,5 @@
+//! Locates the files and folders in a deployment's home folder, and reads or makes its secret.
+
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
@@ -12,7 +14,8 @@ const SHORTEST_SECRET: usize = 16;
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
-/// Of a file in `folder` that is not for everybody. The set-group-id bit says that engines of other OS users need it.
+/// Returns the mode for a private file in `folder`. The folder's set-group-id bit says that engines of other OS users
+/// need the file too.
 pub fn private_mode(folder: &Path) -> u32 {
     if folder.metadata().is_ok_and(|found| found.mode() & 0o2000 != 0) { 0o660 } else { 0o600 }
 }
@@ -44,7 +47,7 @@ impl Home {
         self.logs().join(format!("engine-{engine_id}.log"))
     }
 
-    /// It has a folder for each running engine, named by its id, which the engine keeps locked.
+    /// The scratch folder holds a folder for each running engine, named by its id, which the engine keeps locked.
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
     }
@@ -71,7 +74,7 @@ impl Home {
         }
     }
 
-    /// For copies of what is on S3.
+    /// The cache folder holds copies of files that are on S3.
     pub fn cache(&self) -> PathBuf {
         self.0.join("cache")
     }
@@ -88,7 +91,7 @@ impl Home {
         named.chain([self.0.join("secret"), self.settings_file()]).collect()
     }
 
-    /// What only administrators may name in SQL, wherever it is.
+    /// Returns the paths that only administrators may name in SQL, wherever they are.
     pub fn private_paths(&self, settings: &Settings) -> Vec<PathBuf> {
         let folders = [self.0.clone(), self.warehouse(settings)];
         self.secret_files(settings)

@@ -1,4 +1,6 @@
-//! The declarations. After changing one, refresh the sample file and the reference: `UPDATE_EXPECTED=1 cargo test`.
+//! Declares every setting, with its type, key, default, scope and meaning.
+//!
+//! After changing one, refresh the sample file and the reference: `UPDATE_EXPECTED=1 cargo test`.
 
 use std::num::NonZeroU16;
 use std::time::Duration;

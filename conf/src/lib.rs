@@ -1,4 +1,4 @@
-//! Every setting, declared once in [`keys`], and the layers of values laid over the defaults.
+//! Declares every setting once, in [`keys`], and lays the operator's and the clients' values over the defaults.
 
 mod client;
 mod home;

@@ -1,11 +1,11 @@
-//! How much memory the engines of this host may have, and how much a process holds.
+//! Finds how much memory the engines of this host may have, and how much a process holds.
 
 use std::fs;
 use std::path::Path;
 
 use crate::{Settings, keys};
 
-/// In bytes, from a file of /proc with lines such as `MemTotal: 16 kB`.
+/// Reads a size in bytes from a file of /proc with lines such as `MemTotal: 16 kB`.
 fn field(file: &str, name: &str) -> Option<u64> {
     let text = fs::read_to_string(file).ok()?;
     let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"))?;
@@ -26,12 +26,13 @@ fn of_host() -> u64 {
     group.ancestors().filter_map(limit).chain(field("/proc/meminfo", "MemTotal:")).min().unwrap_or(u64::MAX)
 }
 
-/// `server.limit.memory`, in bytes.
+/// Returns `server.limit.memory` in bytes, or the host's memory if that setting is 0.
 pub fn memory_budget(settings: &Settings) -> u64 {
     Some(settings.get(&keys::HOST_MEMORY).as_u64()).filter(|given| *given > 0).unwrap_or_else(of_host)
 }
 
-/// In bytes, without the executable and other files, which the system can drop. 0 if the process has ended.
+/// Returns the bytes that a process holds, or 0 if it has ended. The executable and other files do not count, since the
+/// system can drop them.
 pub fn resident_memory(pid: u32) -> u64 {
     field(&format!("/proc/{pid}/status"), "RssAnon:").unwrap_or(0)
 }

@@ -1,8 +1,8 @@
-//! What a launch command's placeholders stand for.
+//! Gives the values that a launch command's placeholders stand for.
 
 use crate::{Home, Settings, keys};
 
-/// The values that describe an engine. `settings` are its own.
+/// Returns the values that describe an engine. `settings` are that engine's own.
 pub fn placeholders(
     home: &Home,
     settings: &Settings,

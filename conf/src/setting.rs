@@ -1,8 +1,10 @@
+//! Defines what a setting is: its key, its default, its type and who may set it.
+
 use std::marker::PhantomData;
 
 use crate::Value;
 
-/// Who may give a setting its value. Each includes those above it.
+/// Who may give a setting its value. Each scope includes those above it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     /// The operator, for the whole server.

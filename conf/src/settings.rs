@@ -1,3 +1,5 @@
+//! Holds the values of the settings in layers, and reads and writes them as a properties file.
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,7 +28,7 @@ type Layer = BTreeMap<&'static str, String>;
 #[derive(Clone, Debug, Default)]
 struct Configured {
     server: Layer,
-    /// All copies share it, so that a reload reaches them.
+    /// Each user's layer, by name. All copies of the settings share the map, so that a reload reaches them.
     users: Arc<RwLock<BTreeMap<String, Arc<Layer>>>>,
     /// The values of the keys that have `NAME` in them, by key and name.
     named: BTreeMap<&'static str, BTreeMap<String, String>>,
@@ -38,18 +40,18 @@ pub struct Settings {
     configured: Arc<Configured>,
     user: Option<Arc<Layer>>,
     pub(crate) client: Layer,
-    /// Whether what concerns the whole server is not shown.
+    /// Whether [`Settings::shown`] hides the values that concern the whole server.
     pub hides_server_values: bool,
 }
 
-/// Without the optional prefix.
+/// Returns the key without its optional prefix, `cubegate.` or `kyuubi.`.
 pub(crate) fn bare(key: &str) -> &str {
     let key = key.trim();
     key.strip_prefix("cubegate.").or(key.strip_prefix("kyuubi.")).unwrap_or(key)
 }
 
 impl Declared {
-    /// What `key` has in place of this one's `NAME`.
+    /// Returns what `key` has in place of the `NAME` in this setting's key.
     fn name_in<'a>(&self, key: &'a str) -> Option<&'a str> {
         let (before, after) = self.key.split_once("NAME")?;
         bare(key).strip_prefix(before)?.strip_suffix(after)
@@ -88,7 +90,8 @@ impl Settings {
         }
     }
 
-    /// Whoever asks for any free Thrift port needs no further setting to avoid taken ones.
+    /// Returns a port's number. If the Thrift port is 0, for any free one, so is each port that is not set, which
+    /// avoids taken ones without a further setting.
     pub fn port(&self, setting: &Setting<u16>) -> u16 {
         let is_given = self.configured.server.contains_key(setting.declared.key);
         if !is_given && self.get(&keys::THRIFT_PORT) == 0 { 0 } else { self.get(setting) }
@@ -101,7 +104,7 @@ impl Settings {
         self.names(&keys::GROUP_MEMBERS).filter(is_listed).collect()
     }
 
-    /// Those for which a key with `NAME` in it is set, in order.
+    /// Returns, in order, the names for which a key with `NAME` in it is set.
     pub fn names<T>(&self, setting: &Setting<T>) -> impl Iterator<Item = &str> + use<'_, T> {
         self.configured
             .named
@@ -116,7 +119,7 @@ impl Settings {
         T::parse(given.map_or(declared.default, String::as_str)).expect("values are checked when set")
     }
 
-    /// `engine.type`, unless that is our own.
+    /// Returns `engine.type`, unless that is Cubegate's own.
     pub fn other_engine_type(&self) -> Option<String> {
         Some(self.get(&keys::ENGINE_TYPE).to_lowercase())
             .filter(|name| name != keys::ENGINE_TYPE.declared.default)
@@ -175,7 +178,7 @@ impl Settings {
                 let expected = "names; a comment needs a line of its own".to_owned();
                 return Err(ConfError::BadValue { key: declared.key, value: value.to_owned(), expected });
             }
-            // The others become parts of paths and subdomains.
+            // Names other than those of groups become parts of paths and subdomains.
             let is_plain =
                 !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
             if !is_group && !is_plain {
@@ -231,7 +234,8 @@ impl Settings {
 
     /// What the operator has set, as a file that [`Settings::load`] reads.
     pub fn to_properties(&self) -> std::io::Result<Vec<u8>> {
-        let (Configured { server, users, named }, mut bytes) = (self.configured.as_ref(), Vec::new());
+        let Configured { server, users, named } = self.configured.as_ref();
+        let mut bytes = Vec::new();
         let mut pairs = Vec::from_iter(server.iter().map(|(key, value)| ((*key).to_owned(), value.clone())));
         for (user, layer) in users.read().iter() {
             pairs.extend(layer.iter().map(|(key, value)| (format!("___{user}___.{key}"), value.clone())));

@@ -1,4 +1,4 @@
-//! A command line with placeholders. No shell ever reads the values.
+//! Parses and fills in a command line with placeholders. No shell ever reads the values.
 
 use std::ffi::OsString;
 
@@ -6,14 +6,14 @@ use crate::Value;
 
 const PLACEHOLDERS: [&str; 9] =
     ["arguments", "command", "home", "id", "memory", "owner", "port", "share_level", "subdomain"];
-/// Clients choose these, and the command may be a shell's script all the same.
+/// Clients choose the values of these placeholders. They must be plain, since the command may itself be a shell script.
 const OF_CLIENTS: [&str; 2] = ["owner", "subdomain"];
 
-/// Its words.
+/// A command line, split into words.
 #[derive(PartialEq)]
 pub struct Template(Vec<String>);
 
-/// The text before the first placeholder, its name, and the rest. `${name}` and other braces are plain text.
+/// Returns the text before the first placeholder, its name, and the rest. `${name}` and other braces are plain text.
 fn split(word: &str) -> Option<(&str, &str, &str)> {
     word.match_indices('{').find_map(|(start, _)| {
         let (before, (name, rest)) = (&word[..start], word[start + 1..].split_once('}')?);
@@ -52,7 +52,7 @@ impl Template {
         self.0.iter().any(|own| own == word)
     }
 
-    /// Each of the `lists` stands for several words.
+    /// Replaces the placeholders with their values. Each of the `lists` stands for several words.
     pub fn fill(
         &self,
         values: &[(&str, String)],

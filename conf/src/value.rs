@@ -1,3 +1,5 @@
+//! Defines the types that settings can have, and parses their values from text.
+
 use std::num::NonZeroU16;
 use std::time::Duration;
 

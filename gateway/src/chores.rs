@@ -1,4 +1,4 @@
-//! What a gateway does in the background.
+//! Does a gateway's background work: it follows the registry, sweeps the home folder and keeps the job engine alive.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::engines::Engines;
 use crate::registry_failure;
 use crate::sweep::sweep;
 
-/// So that a job engine which dies at once does not keep a core busy.
+/// The pause keeps a job engine that dies at once from keeping a core busy.
 const RELAUNCH_PAUSE: Duration = Duration::from_millis(500);
 
 pub async fn do_chores(engines: Arc<Engines>) {
@@ -38,7 +38,7 @@ async fn keep_job_engine(engines: &Arc<Engines>) {
         let serve = async {
             let link = engines.find_or_launch(&key, &User::operator()).await?;
             let space = Space::Engines(key.clone());
-            // One that drains leaves its space long before it ends.
+            // An engine that drains leaves its space long before it ends.
             tokio::select! {
                 _ = link.fate() => Ok(()),
                 listed = engines.registry.watch(&space, std::slice::from_ref(&link.entry)) => {

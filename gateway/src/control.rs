@@ -1,4 +1,4 @@
-//! An operator's view of the whole deployment. It works on the registry, and asks engines directly.
+//! Gives an operator a view of the whole deployment, and control of it, through the registry and by asking engines.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,14 +14,14 @@ use uuid::Uuid;
 
 use crate::{kill_if_local, registry_failure};
 
-/// For an engine's answer.
+/// How long to wait for an engine to answer, or to drain or stop as it was told.
 const PATIENCE: Duration = Duration::from_secs(3);
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Control {
     pub registry: Arc<dyn Registry>,
     pub secret: Secret,
-    /// Also on loopback.
+    /// Whether connections to engines use TLS on loopback too.
     pub always_encrypts: bool,
 }
 
@@ -75,7 +75,7 @@ impl Control {
         Ok(self.ask(self.list(&Space::RunningEngines).await?, topic).await)
     }
 
-    /// Each with whether it serves. The others drain.
+    /// Returns each running gateway, and whether it serves. The others are draining.
     pub async fn gateways(&self) -> Result<Vec<(Entry, bool)>> {
         let (serving, running) =
             (self.list(&Space::Gateways).await?, self.list(&Space::RunningGateways).await?);
@@ -94,14 +94,14 @@ impl Control {
         self.find(&Space::RunningEngines, "engine", name).await
     }
 
-    /// Returns what has become of it, in words.
+    /// Tells a gateway to drain, and returns a message for the operator.
     pub async fn drain_gateway(&self, name: &str) -> Result<String> {
         let gateway = self.find(&Space::RunningGateways, "gateway", name).await?;
         self.remove(&Space::Gateways, &gateway).await?;
         Ok(format!("Gateway {} is draining", gateway.id))
     }
 
-    /// Returns what has become of it, in words.
+    /// Drains or kills an engine, and returns a message for the operator that says what has become of it.
     pub async fn stop_engine(&self, engine: &Entry, kill: bool) -> Result<String> {
         self.remove(&Space::Engines(engine.key()), engine).await?;
         if !kill {
@@ -151,7 +151,7 @@ impl Control {
     }
 }
 
-/// Returns whether it came to hold in time.
+/// Waits for a condition, and returns whether it came to hold in time.
 async fn wait_until<F: Future<Output = bool>>(holds: impl Fn() -> F) -> bool {
     let wait = async {
         while !holds().await {

@@ -1,4 +1,4 @@
-//! The engines that a gateway knows. What it has once found stays usable while the registry is unreachable.
+//! Tracks the engines that a gateway knows. An engine once found stays usable while the registry is unreachable.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -19,14 +19,14 @@ use crate::{Control, Launcher, kill_if_local, registry_failure};
 const REMEMBERED_FATES: usize = 1000;
 
 pub struct Engines {
-    /// This process's.
+    /// The registry entry of this gateway.
     pub gateway: Entry,
     pub registry: Arc<dyn Registry>,
     pub launcher: Launcher,
     pub launches: Launches,
     pub secret: Secret,
     links: DashMap<EngineTag, Arc<Link>>,
-    /// An engine that has begun to drain says so itself, at the next login.
+    /// The engine that takes each key's new sessions. One that has begun to drain says so itself, at the next login.
     by_key: DashMap<EngineKey, Arc<Link>>,
     /// The registry's last listing of running engines.
     listed: Mutex<Vec<Entry>>,
@@ -54,7 +54,8 @@ impl Engines {
         Control { registry: self.registry.clone(), secret: self.secret.clone(), always_encrypts }
     }
 
-    /// The home folder's is always reachable, and its engines are all on this host.
+    /// Returns whether the registry is in the home folder. That one is always reachable, and its engines are all on
+    /// this host.
     pub fn has_local_registry(&self) -> bool {
         self.launcher.settings.get(&keys::HA_ADDRESSES).is_empty()
     }
@@ -69,7 +70,7 @@ impl Engines {
             match self.link(&entry) {
                 Ok(link) => {
                     self.by_key.insert(key.clone(), link.clone());
-                    // It may have been buried in between.
+                    // The engine may have been given up in between.
                     self.by_key
                         .remove_if(key, |_, link| self.fate_of(EngineTag::of(&link.entry.id)).is_some());
                     return Ok(Some(link));
@@ -102,13 +103,14 @@ impl Engines {
         Ok(entry.ok_or_else(ended).and_then(|entry| self.link(&entry)))
     }
 
-    /// Runs until it is dropped.
+    /// Keeps the listing of running engines up to date, until this future is dropped.
     pub async fn follow_registry(self: &Arc<Self>) {
         loop {
             let seen = self.listed.lock().clone();
             match self.registry.watch(&Space::RunningEngines, &seen).await {
                 Ok(entries) => {
-                    // Only this host can kill one that hangs, and its entry is soon gone then.
+                    // Local engines are watched from the start: only this host can kill one that hangs, and its entry
+                    // is soon gone then.
                     entries.iter().filter(|entry| is_local(entry)).for_each(|entry| _ = self.link(entry));
                     *self.listed.lock() = entries;
                 }
@@ -121,7 +123,7 @@ impl Engines {
         self.fates.lock().iter().find(|(buried, _)| *buried == tag).map(|(_, fate)| fate.clone())
     }
 
-    /// Fails with the engine's fate if it has been given up.
+    /// Returns the link to an engine, or the error that says what became of it if it has been given up.
     pub fn link(self: &Arc<Self>, entry: &Entry) -> Result<Arc<Link>> {
         let tag = EngineTag::of(&entry.id);
         let connect = || {
@@ -186,7 +188,7 @@ pub struct Launches {
     pub pending: Mutex<HashMap<EngineKey, Launch>>,
     pub permits: Arc<Semaphore>,
     pub timings: LaunchTimings,
-    /// Read while launching, and set on stopping, so that no engine starts unseen.
+    /// Whether the gateway is stopping. A launch holds the read lock, so that no engine starts unseen.
     pub is_closed: RwLock<bool>,
 }
 

@@ -15,9 +15,9 @@ use crate::link::Link;
 use crate::{Launcher, kill_if_local, registry_failure};
 
 const READY_CHECK: Duration = Duration::from_millis(50);
-/// Far longer than a launch takes, unless it runs under an operator's command.
+/// The wait for a key's lock is far longer than a launch takes, unless the engine runs under an operator's command.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
-/// So that deadlines can be added up.
+/// Timeouts are capped so that adding up deadlines cannot overflow.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
 fn did_not_start(key: &EngineKey, cause: impl std::fmt::Display) -> Error {
@@ -31,7 +31,7 @@ impl Engines {
         }
         let begin = || {
             let (engines, key, user) = (self.clone(), key.clone(), user.clone());
-            // A task of its own, since the login that began it may not stay.
+            // The launch is a task of its own, since the login that began it may not stay.
             let launch = tokio::spawn(async move {
                 let outcome = engines.launch_under_lock(&key, &user).await;
                 engines.launches.pending.lock().remove(&key);
@@ -81,7 +81,8 @@ impl Engines {
         })
     }
 
-    /// None if its holder seems to stand still. Should that one launch too, the later engine drains.
+    /// Takes the key's lock, or returns `None` if its holder seems to stand still. Should the holder launch an engine
+    /// too, the later engine drains.
     async fn launch_lock(&self, entry: &Entry, timeout: Duration) -> Result<Option<Box<dyn Lease>>> {
         if entry.key().level == ShareLevel::Connection.name() {
             return Ok(None);

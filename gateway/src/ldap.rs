@@ -1,4 +1,5 @@
-//! `authentication = LDAP`: a search finds the user's entry and groups, and a bind as that entry checks the password.
+//! Implements `authentication = LDAP`: a search finds the user's entry and groups, and a bind as that entry checks the
+//! password.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,9 +19,9 @@ const ANY_GROUP: &str = "(|(member=*)(uniqueMember=*)(objectClass=posixGroup)(ob
 
 pub struct Ldap {
     server: Arc<Server>,
-    /// An engine's statements run on threads that have no sockets.
+    /// The runtime for LDAP's requests, since an engine's statements run on threads that have no sockets.
     network: Handle,
-    /// By the entries' own spelling of the name.
+    /// The accounts found and when, by the entry's own spelling of the name.
     known: DashMap<User, (Account, Instant)>,
 }
 
@@ -39,7 +40,8 @@ fn values<'a>(entry: &'a SearchEntry, attribute: &'a str) -> impl Iterator<Item 
         .flat_map(|(_, values)| values)
 }
 
-/// Of several values only the one in the DN counts, since people can often add others to their own entries.
+/// Returns the entry's name. Of several values only the one in the DN counts, since people can often add others to
+/// their own entries.
 fn name_of<'a>(entry: &'a SearchEntry, attribute: &'a str) -> Option<&'a String> {
     let dn = entry.dn.to_lowercase();
     let is_in_dn =
@@ -50,7 +52,7 @@ fn name_of<'a>(entry: &'a SearchEntry, attribute: &'a str) -> Option<&'a String>
     }
 }
 
-/// None if several entries have that name.
+/// Returns the entry with that name, or `None` unless there is exactly one.
 async fn entry_named(
     ldap: &mut ldap3::Ldap,
     base: &str,
@@ -61,7 +63,8 @@ async fn entry_named(
     Ok(entries.pop().filter(|_| entries.is_empty()))
 }
 
-/// Where several groups have one name, it stands for the one directly below `base`, or else for those who are in all.
+/// Returns the user's groups. A name that several groups have stands for the one directly below `base`, or else for the
+/// users who are in all of them.
 async fn groups_of(ldap: &mut ldap3::Ldap, base: &str, dn: &str, user: &User) -> Answer<Vec<String>> {
     let (dn, name) = (ldap_escape(dn), ldap_escape(user.name()));
     let own =
@@ -110,7 +113,7 @@ impl Server {
         Ok(ldap)
     }
 
-    /// Its stamp is the entry's DN.
+    /// Looks up the user's account, whose stamp is the entry's DN.
     async fn find(self: Arc<Self>, user: User) -> Answer<Option<Account>> {
         let (mut ldap, settings) = (self.connect().await?, &self.settings);
         let (reader, base, key) = (

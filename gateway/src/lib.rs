@@ -1,4 +1,4 @@
-//! A [`cubegate_protocol::Backend`] that finds or launches each session's engine and relays to it.
+//! The gateway is a [`cubegate_protocol::Backend`] that finds or launches each session's engine and relays to it.
 //!
 //! It keeps nothing that another gateway could not work out from a handle and the registry.
 

@@ -1,4 +1,4 @@
-//! A gateway's connections to one engine, and what it knows of the engine's health.
+//! Holds a gateway's connections to one engine, and what it knows of the engine's health.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const EXIT_NOTICE: Duration = Duration::from_millis(200);
 pub struct Link {
     pub entry: Entry,
     pub client: Client,
-    /// Set once the engine is given up.
+    /// The error that says what became of the engine, once it has been given up.
     fate: watch::Sender<Option<Error>>,
     suspicion: Notify,
 }
@@ -66,7 +66,7 @@ impl Link {
     pub async fn examine(&self, interval: Duration, timeout: Duration) -> Unreachable {
         loop {
             let _ = tokio::time::timeout(interval, self.suspicion.notified()).await;
-            // Twice, since one timeout may show only that this gateway was stopped meanwhile.
+            // A silent engine is probed twice, since one timeout may show only that this gateway was stopped meanwhile.
             let mut probe = self.client.probe(timeout / 2).await;
             if probe == Probe::Silent {
                 probe = self.client.probe(timeout / 2).await;

@@ -1,4 +1,4 @@
-//! A gateway's time in the deployment: joining, no longer taking clients, and leaving.
+//! Lets a gateway join the deployment, stop taking clients, and leave.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{Gateway, registry_failure};
 
 pub struct Membership {
     engines: Arc<Engines>,
-    /// None once it is withdrawn.
+    /// The lease on the entry by which clients discover this gateway, until it is withdrawn.
     advertisement: Option<Box<dyn Lease>>,
     presence: Box<dyn Lease>,
     _chores: AbortOnDropHandle<()>,
@@ -24,7 +24,8 @@ impl Gateway {
     pub async fn join(&self) -> Result<Membership> {
         let (engines, registry) = (self.engines.clone(), self.engines.registry.as_ref());
         let entry = &self.engines.gateway;
-        // With another secret it could not even take the lock, and would not learn why.
+        // This check comes first too: a gateway with another secret could not even take the lock, and would not learn
+        // why.
         entry.require_same_deployment(registry).await.map_err(registry_failure)?;
         let _not_while_the_last_one_leaves =
             registry.lock(&Space::RunningGateways).await.map_err(registry_failure)?;
@@ -46,7 +47,7 @@ impl Membership {
         }
     }
 
-    /// Clients no longer discover this gateway.
+    /// Stops clients from discovering this gateway.
     pub async fn withdraw(&mut self) {
         if let Some(advertisement) = self.advertisement.take() {
             advertisement.release().await;
@@ -66,7 +67,7 @@ impl Membership {
         self.presence.release().await;
         if registry.list(&Space::RunningGateways).await.map_err(registry_failure)?.is_empty() {
             let engines = registry.list(&Space::RunningEngines).await.map_err(registry_failure)?;
-            // One of another OS user takes no signal from us.
+            // An engine of another OS user takes no signal from us.
             for engine in engines.iter().filter(|engine| engine.is_wrapped()) {
                 registry.remove(&Space::RunningEngines, &engine.id).await.map_err(registry_failure)?;
             }

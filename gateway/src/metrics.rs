@@ -1,4 +1,4 @@
-//! What Prometheus reads. Engines have no HTTP port, so their figures come from their reports.
+//! Collects the metrics that Prometheus reads. Engines have no HTTP port, so their figures come from their reports.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -74,7 +74,7 @@ const STREAM_GAUGES: [StreamGauge; 4] = [
     }),
 ];
 
-/// An engine that did not answer has no usage.
+/// The labels and the usage of each engine. One that did not answer has no usage.
 #[derive(Debug)]
 pub struct EngineMetrics(Vec<(Labels, Option<Usage>)>);
 

@@ -13,7 +13,7 @@ const LONGEST_SUBDOMAIN: usize = 100;
 /// A pool's engine that runs nothing and has fewer sessions than this is preferred to launching another.
 const FEW_SESSIONS: usize = 8;
 
-/// `settings` are the session's.
+/// Returns the key of the engine for a new session. `settings` are the session's.
 pub async fn key_for(engines: &Arc<Engines>, who: &Principal, settings: &Settings) -> Result<EngineKey> {
     let engine_type = engine_type(who, settings)?;
     let level = settings.get(&keys::SHARE_LEVEL);

@@ -16,7 +16,7 @@ use crate::registry_failure;
 const LEAST_SHARE: u64 = 32;
 /// Counting takes milliseconds, so a gateway that holds its lock for this long stands still.
 const COUNTING_PATIENCE: Duration = Duration::from_secs(3);
-/// For an idle engine to end.
+/// How long to wait for an idle engine to end.
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 const QUEUE_CHECK: Duration = Duration::from_millis(200);
 
@@ -34,7 +34,8 @@ fn is_job_engine(entry: &Entry) -> bool {
 }
 
 impl Engines {
-    /// Idle engines give way, the longest idle first. For memory it waits until `deadline`.
+    /// Reserves a place for the engine. Idle engines give way, the longest idle first. If memory is short, the call
+    /// waits until `deadline`.
     pub async fn reserve_place(&self, entry: &Entry, deadline: Instant) -> Result<Box<dyn Lease>> {
         let mut has_waited = false;
         loop {
@@ -59,7 +60,7 @@ impl Engines {
         let registry = &self.registry;
         let lock = tokio::time::timeout(COUNTING_PATIENCE, registry.lock(&Space::Launches)).await;
         let _lock = lock.ok().transpose().map_err(registry_failure)?;
-        // In this order, as an engine is listed as running before its launch ends.
+        // Launches are listed first, as an engine is listed as running before its launch ends.
         let launches = registry.list(&Space::Launches).await.map_err(registry_failure)?;
         let mut engines = registry.list(&Space::RunningEngines).await.map_err(registry_failure)?;
         let running = HashSet::<_>::from_iter(engines.iter().map(|engine| engine.id.clone()));
@@ -114,9 +115,9 @@ impl Engines {
         })
     }
 
-    /// Returns whether one was idle, and has ended.
+    /// Drains the engine that has been idle longest. Returns whether there was one, and it has ended.
     async fn dismiss_idle(&self, mut rivals: Vec<Entry>) -> Result<bool> {
-        // One that is still being launched has no address.
+        // An engine that is still being launched has no address.
         rivals.retain(|engine| !engine.address.is_empty());
         let answers = self.control().ask(rivals, &Topic::Usage).await.into_iter();
         let idle = answers.filter_map(|it| Some((it.report.ok()?.usage.vacant_for?, it.engine)));

@@ -1,4 +1,4 @@
-//! Engines as processes of this host.
+//! Starts, signals and reaps engines as processes of this host.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -18,14 +18,14 @@ use tokio::process::{Child, Command};
 
 /// How many of the last lines of a failed engine's log the client sees.
 const LOG_EXCERPT: usize = 3;
-/// The bytes in which those are looked for. The log has a line for every statement.
+/// How many bytes at the log's end are searched for those lines. The log has a line for every statement.
 const LOG_END: u64 = 256 << 10;
 /// How long engines get after each signal.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// What engines get of the gateway's environment.
+/// The variables that engines inherit from the gateway's environment.
 const FOR_HDFS: [&str; 2] = ["HADOOP_CONF_DIR", "HADOOP_USER_NAME"];
-/// And what the operator's commands, around an engine or below it, get besides.
+/// The further variables that the operator's commands inherit, whether they start an engine or an engine starts them.
 const FOR_COMMANDS: [&str; 5] = ["PATH", "HOME", "JAVA_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
 pub struct Launcher {
@@ -179,7 +179,8 @@ pub(crate) fn is_local(entry: &Entry) -> bool {
     is_process_of(entry, entry.pid)
 }
 
-/// Returns whether a process got it. In a container, the engine knows itself by another pid than we do.
+/// Signals an engine, and returns whether a process got the signal. In a container, the engine knows itself by another
+/// pid than we do.
 fn signal(entry: &Entry, signal: Option<Signal>) -> bool {
     let send = |pid: u32| is_process_of(entry, pid) && kill(Pid::from_raw(pid.cast_signed()), signal).is_ok();
     let all = || {

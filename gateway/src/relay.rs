@@ -1,3 +1,6 @@
+//! Implements [`Backend`] for the gateway: a new session goes to its key's engine, and every later call to the engine
+//! that issued the handle.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +16,7 @@ use crate::Launcher;
 use crate::engines::Engines;
 use crate::placement::key_for;
 
-/// Of engines that a login tries, when one after another turns out to be dead or draining.
+/// How many engines a login tries, when one after another turns out to be dead or draining.
 const LOGIN_ATTEMPTS: usize = 4;
 
 pub struct Gateway {

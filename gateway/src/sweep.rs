@@ -7,7 +7,7 @@ use std::time::Duration;
 use cubegate_conf::Home;
 use cubegate_protocol::audit::is_audit_log;
 
-/// An engine locks its scratch folder just after making it.
+/// Younger files are left alone, since an engine locks its scratch folder only just after making it.
 const NEW: Duration = Duration::from_secs(5);
 
 fn older_than(age: Duration, folder: &Path) -> impl Iterator<Item = PathBuf> {

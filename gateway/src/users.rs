@@ -1,4 +1,4 @@
-//! `authentication = FILE`: the users, their groups and what proves their passwords, in one JSON file.
+//! Implements `authentication = FILE`: one JSON file holds the users, their groups and the hashes of their passwords.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -29,7 +29,7 @@ struct Versioned {
     format: u32,
 }
 
-/// A stored format, as is [`Record`].
+/// The contents of the file. This is a stored format, as is [`Record`].
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Stored {
     format: u32,
@@ -80,14 +80,14 @@ impl UsersFile {
         ErrorKind::Storage.error(format!("{}: {cause}", self.path.display()))
     }
 
-    /// As they are now. There are none before the file exists.
+    /// Returns the file's current contents. There are no users before the file exists.
     fn stored(&self) -> Result<Arc<Stored>> {
         let found = match fs::metadata(&self.path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Arc::default()),
             found => found.map_err(|cause| self.fault(cause))?,
         };
-        let (version, mut known) =
-            ((found.ino(), found.len(), found.ctime(), found.ctime_nsec()), self.known.lock());
+        let version = (found.ino(), found.len(), found.ctime(), found.ctime_nsec());
+        let mut known = self.known.lock();
         if let Some((_, users)) = known.as_ref().filter(|(seen, _)| *seen == version) {
             return Ok(users.clone());
         } else if found.mode() & 0o077 & !private_mode(&self.path.with_file_name("")) != 0 {
@@ -108,7 +108,8 @@ impl UsersFile {
         Ok(known.insert((version, Arc::new(stored))).1.clone())
     }
 
-    /// Whoever logs in must not learn the server's paths.
+    /// Reads the file as `stored` does, but only logs the cause of a failure: whoever logs in must not learn the
+    /// server's paths.
     fn for_logins(&self) -> Result<Arc<Stored>> {
         self.stored().map_err(|error| {
             tracing::error!("{error}");
@@ -142,7 +143,7 @@ impl UsersFile {
         write().map_err(failed)
     }
 
-    /// With their groups.
+    /// Returns the users' names, with their groups.
     pub fn list(&self) -> Result<Vec<(String, Vec<String>)>> {
         Ok(self.stored()?.users.iter().map(|(name, record)| (name.clone(), record.groups.clone())).collect())
     }
@@ -218,7 +219,7 @@ impl Authenticator for UsersFile {
             let (_turn, argon2) = (turn, Argon2::default());
             match record.and_then(|record| PasswordHash::new(&record.hash).ok()) {
                 Some(hash) => argon2.verify_password(&password, &hash).is_ok(),
-                // It takes as long, so that the time does not tell which names exist.
+                // An unknown name is hashed too, so that the time does not tell which names exist.
                 None => std::hint::black_box(argon2.hash_password(&password)).is_ok_and(|_| false),
             }
         };

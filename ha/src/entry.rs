@@ -1,3 +1,5 @@
+//! Defines what the registry records of a process, and checks that a newcomer belongs to the same deployment.
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
@@ -15,7 +17,7 @@ pub struct Entry {
     pub id: String,
     /// `host:port` of its Thrift front.
     pub address: String,
-    /// On its own host.
+    /// The process's id on its own host.
     pub pid: u32,
     pub attributes: BTreeMap<String, String>,
 }
@@ -25,17 +27,17 @@ impl Entry {
     /// The user whose login launched an engine.
     pub const LAUNCHED_BY: &str = "launchedBy";
 
-    /// Set if an engine runs under another command, and so may have another pid than it knows.
+    /// This attribute is present if an engine runs under another command, and so may have another pid than it knows.
     pub const WRAPPED: &str = "wrapped";
 
     /// The id of the warehouse.
     pub const WAREHOUSE: &str = "warehouse";
     /// A digest of the secret.
     pub const SECRET: &str = "secret";
-    /// The same for processes that share a loopback address.
+    /// Identifies the host. Processes that share a loopback address have the same value.
     pub const HOST: &str = "host";
 
-    /// For this process.
+    /// Makes an entry for this process.
     pub fn new(id: String, address: String) -> Self {
         Self { id, address, pid: std::process::id(), attributes: BTreeMap::new() }
             .with(Self::VERSION, env!("CARGO_PKG_VERSION"))
@@ -46,7 +48,7 @@ impl Entry {
         self
     }
 
-    /// Empty if there is none.
+    /// Returns an attribute's value, or an empty string if the entry lacks it.
     pub fn attribute(&self, name: &str) -> &str {
         self.attributes.get(name).map_or("", String::as_str)
     }

@@ -1,4 +1,4 @@
-//! The registry through which gateways and engines find each other.
+//! Provides the registry through which gateways and engines find each other.
 //!
 //! An entry or a lock ends when its [`Lease`] is dropped or its process dies: at once in the local
 //! registry, and after the session timeout in ZooKeeper. An entry outlasts the loss of a ZooKeeper
@@ -36,10 +36,10 @@ pub type Result<T> = std::result::Result<T, RegistryError>;
 /// Keeps an entry or a lock until it is dropped.
 #[async_trait]
 pub trait Lease: Send + Sync {
-    /// Completes when somebody else has removed it. Safe to cancel.
+    /// Completes when somebody else has removed the entry or lock. Safe to cancel.
     async fn revoked(&self);
 
-    /// Ends it, and waits until others can see that or the registry has proved unreachable.
+    /// Ends the lease, and waits until others can see that or the registry has proved unreachable.
     async fn release(self: Box<Self>);
 }
 

@@ -1,4 +1,4 @@
-//! The registry of one machine: a file for each entry, alive while its holder keeps it locked.
+//! Implements the registry for one machine: each entry is a file, alive while its holder keeps it locked.
 
 use std::fmt::Write as _;
 use std::fs::{self, File, TryLockError};
@@ -137,7 +137,7 @@ impl LocalRegistry {
         Ok(LockedFile { file: draft.persist(&path)?, path, root: self.root.clone() })
     }
 
-    /// In order. It removes the files of the dead.
+    /// Returns the live entries in order, and removes the files of dead holders.
     fn live(&self, folder: &Path) -> io::Result<Vec<(u64, PathBuf, Entry)>> {
         let mut entries = Vec::new();
         for child in unless_gone(fs::read_dir(folder))?.into_iter().flatten() {

@@ -1,11 +1,13 @@
+//! Names the spaces of the registry, and the keys by which sessions share engines.
+
 use std::fmt;
 
 /// A place in the registry. Its names are data: any text is safe.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
-    /// Those that take new clients. One whose entry is removed drains.
+    /// The gateways that take new clients. One whose entry is removed drains.
     Gateways,
-    /// Draining ones too.
+    /// Every running gateway, including those that drain.
     RunningGateways,
     /// Every running engine, for finding the one that issued a handle. One whose entry is removed stops.
     RunningEngines,
@@ -36,19 +38,19 @@ impl EngineKey {
         format!("{TYPE_MARK}{engine_type}.{subdomain}")
     }
 
-    /// None for our own.
+    /// Returns the `engine.type`, or `None` for Cubegate's own.
     pub fn engine_type(&self) -> Option<&str> {
         Some(self.subdomain.strip_prefix(TYPE_MARK)?.split_once('.')?.0)
     }
 
-    /// No client can ask for this level.
+    /// Returns the job engine's key, whose level no client can ask for.
     pub fn of_job_engine() -> Self {
         Self { level: "JOB".to_owned(), owner: "server".to_owned(), subdomain: "default".to_owned() }
     }
 }
 
 impl Space {
-    /// A name of ours, and the names below it.
+    /// Returns the space's path: a first name that Cubegate chooses, and the names below it.
     pub(crate) fn parts(&self) -> (&str, Vec<&str>) {
         match self {
             Self::Gateways => ("gateways", Vec::new()),

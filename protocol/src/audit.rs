@@ -1,4 +1,4 @@
-//! The audit log: a file of JSON lines for each day, which a home folder's gateways and engines all append to.
+//! Writes the audit log: a file of JSON lines for each day, which a home folder's gateways and engines all append to.
 
 use std::borrow::Cow;
 use std::fs::{self, File, OpenOptions};
@@ -50,7 +50,7 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         let opening = r"^(?:\s|/\*.*?\*/|--[^\n]*\n)*create\s+(?:or\s+replace\s+)?connection\s[^(]*\(";
         Regex::new(&format!("(?si){opening}")).expect("the pattern is valid")
     });
-    // Most engines then never compile the patterns.
+    // Looking for plain words first spares most engines from ever compiling the patterns.
     let lower = text.to_ascii_lowercase();
     if let Some(opening) = lower.contains("connection").then(|| OF_CONNECTION.find(text)).flatten() {
         return format!("{}***)", opening.as_str()).into();
@@ -78,12 +78,12 @@ pub fn is_audit_log(file: &Path) -> bool {
 pub struct Audit(Option<PathBuf>);
 
 impl Audit {
-    /// Without a folder it writes nothing.
+    /// Makes an audit log in `folder`. Without a folder, nothing is written.
     pub fn new(folder: Option<PathBuf>) -> Self {
         Self(folder)
     }
 
-    /// `facts` is an object. A log that cannot be written stops nobody's work.
+    /// Appends an event, whose `facts` are a JSON object. A log that cannot be written stops nobody's work.
     pub fn record(&self, event: &str, mut facts: Value) {
         let (Some(folder), Some(fields), now) = (&self.0, facts.as_object_mut(), Utc::now()) else { return };
         fields.retain(|_, value| !value.is_null());
@@ -107,7 +107,7 @@ impl Audit {
     }
 }
 
-/// In one write, so that the lines of several processes do not mix.
+/// Appends the line in one write, so that the lines of several processes do not mix.
 fn append_line(mut file: File, line: &str) -> io::Result<()> {
     let written = file.write(line.as_bytes())?;
     if written < line.len() {

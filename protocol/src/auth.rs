@@ -1,3 +1,5 @@
+//! Defines users, their credentials, the [`Authenticator`] trait that checks those, and the deployment's secret.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -28,7 +30,8 @@ impl User {
         Ok(Self(if name.is_empty() { "anonymous" } else { name }.into()))
     }
 
-    /// For calls that are the deployment's own, not any client's. Nobody can log in under this name.
+    /// Returns the user for the calls that are the deployment's own, not any client's. Nobody can log in under this
+    /// name.
     pub fn operator() -> Self {
         Self("(operator)".into())
     }
@@ -84,14 +87,14 @@ impl ScrambleKeys {
 
 #[derive(Clone)]
 pub struct Account {
-    /// As the authenticator spells it.
+    /// The user's name as the authenticator spells it.
     pub user: User,
     pub groups: Vec<String>,
-    /// When it changes, the user's tokens and remembered logins end.
+    /// When the stamp changes, the user's tokens and remembered logins end.
     pub stamp: String,
 }
 
-/// The names that were given to a new user after a removal, each with the last time.
+/// The names that were given to a new user after a removal, each with the time at which that last happened.
 pub type Successions = Arc<BTreeMap<String, DateTime<Utc>>>;
 
 #[async_trait]
@@ -99,14 +102,14 @@ pub trait Authenticator: Send + Sync {
     /// Whether the credential is right. An error means that this cannot be told.
     async fn accepts(&self, user: &User, credential: Credential<'_>) -> Result<bool>;
 
-    /// None if there is no such user.
+    /// Returns the user's account, or `None` if there is no such user.
     async fn account(&self, user: &User) -> Result<Option<Account>>;
 
     fn successions(&self) -> Result<Successions> {
         Ok(Arc::default())
     }
 
-    /// If not, a MySQL client must send the password itself.
+    /// Whether [`Credential::Scramble`] can be checked. If not, a MySQL client must send the password itself.
     fn checks_scrambles(&self) -> bool {
         true
     }
@@ -139,7 +142,7 @@ impl Secret {
         self.0.clone().chain_update(purpose).chain_update([0]).chain_update(user.name())
     }
 
-    /// It tells secrets apart and gives none away.
+    /// Returns a short digest that tells secrets apart and gives none away.
     pub fn fingerprint(&self) -> String {
         hex::encode(&self.0.clone().chain_update("fingerprint").finalize().into_bytes()[..6])
     }
@@ -154,7 +157,7 @@ impl Secret {
         hex::encode(self.sign(&format!("login to {engine_id}"), user))
     }
 
-    /// Whether it is a gateway's password for that engine, or else the secret itself, as an operator gives it.
+    /// Returns whether `password` is a gateway's for that engine, or else the secret itself, as an operator gives it.
     pub(crate) fn opens_engine(&self, engine_id: &str, user: &User, password: &str) -> bool {
         let expected = self.engine_password(engine_id, user);
         [password, &Self::new(password).engine_password(engine_id, user)]

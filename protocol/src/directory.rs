@@ -1,4 +1,4 @@
-//! Who a user is to this deployment, by the authenticator and the settings together.
+//! Works out a user's groups and rights in this deployment, from the authenticator and the settings together.
 
 use cubegate_conf::{Settings, keys};
 
@@ -9,15 +9,15 @@ use crate::backend::PROXY_USER;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Principal {
     pub user: User,
-    /// Those of the settings come first.
+    /// The user's groups, with those from the settings first.
     pub groups: Vec<String>,
     pub is_administrator: bool,
-    /// A user who has been removed still owns objects.
+    /// Whether the authenticator knows the user. One who has been removed still owns objects.
     pub exists: bool,
 }
 
 impl Principal {
-    /// `list` has names, `@group` and `*`.
+    /// Returns whether `list` covers this user, by name, by `@group` or by `*`.
     pub fn is_among(&self, list: &[String]) -> bool {
         list.iter().any(|entry| match entry.strip_prefix('@') {
             Some(group) => self.groups.iter().any(|own| own == group),
@@ -29,7 +29,7 @@ impl Principal {
 pub struct Directory {
     pub(crate) authenticator: Box<dyn Authenticator>,
     pub(crate) settings: Settings,
-    /// If not, everybody is an administrator.
+    /// Whether rights are checked. If not, everybody is an administrator.
     pub enforces_rights: bool,
 }
 
@@ -54,11 +54,11 @@ impl Directory {
     }
 
     pub fn successions(&self) -> Result<Successions> {
-        // As Unavailable it would be taken for an engine's failure.
+        // As `Unavailable`, the error would be taken for an engine's failure.
         self.authenticator.successions().map_err(|error| ErrorKind::Forbidden.error(error.message))
     }
 
-    /// Whose rights a new session has.
+    /// Returns the user whose rights a new session has: the login, or the proxy user that it may act as.
     pub async fn session_user(&self, login: &User, request: &OpenSession) -> Result<Principal> {
         let named = request.settings.get(PROXY_USER).or(request.variables.get(PROXY_USER));
         let Some(name) = named.filter(|name| *name != login.name()) else {

@@ -1,4 +1,4 @@
-//! Cubes and jobs, as an engine describes them to a user. These types are the REST API's.
+//! Defines the documents in which an engine describes cubes and jobs to a user. The REST API returns these types.
 
 use chrono::serde::{ts_milliseconds, ts_milliseconds_option};
 use chrono::{DateTime, Utc};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-/// Names are whole, in any letter case. None stands for all that the user may see.
+/// Chooses the documents to return. Names are whole, in any letter case. `None` stands for all that the user may see.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
@@ -18,7 +18,7 @@ pub enum Subject {
         database: String,
         cube: String,
     },
-    /// Only one that is named comes with its log.
+    /// A job comes with its log only if it is asked for by id.
     Jobs {
         id: Option<Uuid>,
     },

@@ -1,3 +1,5 @@
+//! Defines the errors and warnings that clients see, and the SQLSTATE of each kind.
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A failure, or a warning, as a client sees it.

@@ -1,4 +1,4 @@
-//! The [`Backend`] trait, and the wire protocols that are written against it.
+//! Defines the [`Backend`] trait, and implements the wire protocols that are written against it.
 
 pub mod audit;
 mod auth;

@@ -1,4 +1,4 @@
-//! What an engine tells gateways and operators of itself.
+//! Defines the reports in which an engine tells gateways and operators about itself.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -19,11 +19,11 @@ pub const DURATIONS: [f64; 12] =
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
     Sessions,
-    /// With its operations.
+    /// One session, with its operations.
     Session(Uuid),
     Operations,
     Operation(Uuid),
-    /// The latest, of one user or of all.
+    /// The latest queries, of one user or of all.
     Queries {
         user: Option<String>,
         most: usize,
@@ -34,7 +34,7 @@ pub enum Topic {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EngineReport {
-    /// It still runs its initial SQL.
+    /// Whether the engine still runs its initial SQL.
     pub is_starting: bool,
     pub is_draining: bool,
     pub sessions: Vec<SessionReport>,
@@ -47,11 +47,11 @@ pub struct EngineReport {
 pub struct SessionReport {
     pub id: Uuid,
     pub user: String,
-    /// Who holds its handle. It is another if that one acts as the user.
+    /// The user who logged in and holds the handle. It differs from `user` if the login acts as a proxy.
     pub login: String,
     pub front: String,
     pub address: String,
-    /// Those that it was opened with, without secrets.
+    /// The settings that the session was opened with, without secrets.
     pub settings: BTreeMap<String, String>,
     pub database: String,
     pub opened: DateTime<Utc>,
@@ -66,7 +66,7 @@ pub struct OperationReport {
     pub session: Uuid,
     pub user: String,
     pub login: String,
-    /// Its start, without secrets.
+    /// The start of the statement's text, without secrets.
     pub statement: String,
     pub started: DateTime<Utc>,
     /// When the last row was computed.
@@ -156,36 +156,36 @@ pub struct Usage {
     pub sessions: usize,
     pub running_statements: usize,
     pub jobs: usize,
-    /// How long it has had no session. None if it has a session or a job, or still expects its first.
+    /// How long the engine has had no session. This is `None` if it has a session or a job, or still expects its first.
     #[serde(default)]
     pub vacant_for: Option<Duration>,
-    /// In bytes: what queries and builds hold, and may hold.
+    /// The bytes that queries and builds hold. `memory_limit` is what they may hold.
     pub memory: usize,
     pub memory_limit: usize,
-    /// Since the engine started.
+    /// The timings of the statements since the engine started.
     pub statements: Vec<Timings>,
-    /// Only the job engine has these.
+    /// The figures of each stream, which only the job engine reports.
     #[serde(default)]
     pub streams: Vec<StreamUsage>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StreamUsage {
-    /// With its database.
+    /// The stream's name, with its database.
     pub name: String,
-    /// None while its brokers do not answer.
+    /// The offsets that are not stored yet, or `None` while the stream's brokers do not answer.
     pub lag: Option<u64>,
     pub rejected_events: u64,
     pub lost_offsets: u64,
 }
 
-/// Of the statements that went one way and ended one way.
+/// The durations of the statements that had the same route and the same outcome.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Timings {
-    /// `none` unless they ran a query.
+    /// The kind of route, or `none` for statements that ran no query.
     pub route: String,
     pub outcome: Outcome,
     pub seconds: f64,
-    /// For each of [`DURATIONS`], those that it is the first to hold.
+    /// The number of statements in each bucket of [`DURATIONS`]. Each counts only in the first bucket that holds it.
     pub counts: [u64; DURATIONS.len()],
 }

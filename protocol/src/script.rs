@@ -1,7 +1,7 @@
 //! Cuts a script into statements at the semicolons outside quotes and comments.
 
 pub struct Statement<'a> {
-    /// From its first word, without the semicolon.
+    /// The statement's text from its first word, without the semicolon.
     pub sql: &'a str,
     pub line: usize,
     pub is_terminated: bool,

@@ -1,4 +1,4 @@
-//! What all fronts share: a backend, a gate, and a way to drain.
+//! Holds what all fronts share: a backend, a gate, the loop that accepts connections, and draining.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 pub struct Server {
     pub(crate) backend: Arc<dyn Backend>,
     gate: Arc<Gate>,
-    /// Of Thrift.
+    /// The most bytes that a Thrift message may have.
     pub(crate) max_message: usize,
     /// How long a status call is held while its operation runs.
     pub(crate) status_wait: Duration,
@@ -38,8 +38,8 @@ pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
 impl Server {
     pub fn new(backend: Arc<dyn Backend>, gate: Gate, settings: &Settings) -> Arc<Self> {
         let max_message = settings.get(&keys::THRIFT_MAX_MESSAGE).as_u64().try_into().unwrap_or(usize::MAX);
-        let (status_wait, (draining, stopping, dependents)) =
-            (settings.get(&keys::STATUS_POLL), Default::default());
+        let status_wait = settings.get(&keys::STATUS_POLL);
+        let (draining, stopping, dependents) = Default::default();
         Arc::new(Self {
             backend,
             gate: gate.into(),
@@ -80,7 +80,7 @@ impl Server {
         }
     }
 
-    /// A new session's hold on draining.
+    /// Admits a new session unless the server drains. Draining waits until the returned token is dropped.
     pub(crate) fn admit(&self) -> Result<TaskTrackerToken> {
         let hold = self.dependents.token();
         match self.draining.is_cancelled() {

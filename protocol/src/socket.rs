@@ -1,4 +1,4 @@
-//! A connection whose incoming bytes wait in a buffer, so that every read is safe to cancel.
+//! Wraps a connection so that its incoming bytes wait in a buffer, which makes every read safe to cancel.
 
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ impl Socket {
         Ok(Self { stream: Box::new(stream), received: BytesMut::new() })
     }
 
-    /// With the bytes that were received and not used. The socket is then closed.
+    /// Takes the stream, with the bytes that were received and not used. The socket is then closed.
     pub fn take_stream(&mut self) -> impl Stream + use<> {
         let (reading, writing) =
             tokio::io::split(std::mem::replace(&mut self.stream, Box::new(tokio::io::empty())));
@@ -47,7 +47,7 @@ impl Socket {
         Ok(())
     }
 
-    /// It is a refusal if the peer is not the one that is wanted.
+    /// Turns to TLS as a client. The error is `Denied` if the peer is not the one that is wanted.
     pub async fn connect_tls(&mut self, connector: &TlsConnector, name: ServerName<'static>) -> Result<()> {
         let secured = connector.connect(name, self.take_stream()).await.map_err(|cause| match cause.kind() {
             std::io::ErrorKind::InvalidData => ErrorKind::Denied.error(format!("TLS failed: {cause}")),

@@ -1,4 +1,4 @@
-//! Types and values as text, the same on every front.
+//! Writes types and values as text, the same on every front.
 
 use std::fmt::Write;
 
@@ -176,7 +176,7 @@ pub fn cell_writers(batch: &RecordBatch) -> Result<Vec<CellWriter<'_>>> {
     batch.columns().iter().map(|column| CellWriter::new(column)).collect()
 }
 
-/// Unless it is to be `raw`, text that a spreadsheet would run as a formula gets an apostrophe.
+/// Writes a page as CSV. Unless it is to be `raw`, text that a spreadsheet would run as a formula gets an apostrophe.
 pub fn csv(page: &Page, with_header: bool, raw: bool) -> Result<Vec<u8>> {
     let (mut csv, mut text) = (csv::Writer::from_writer(Vec::new()), String::new());
     let failed = |cause: csv::Error| ErrorKind::Internal.error(cause.to_string());
@@ -212,12 +212,12 @@ pub fn csv(page: &Page, with_header: bool, raw: bool) -> Result<Vec<u8>> {
     csv.into_inner().map_err(|cause| failed(cause.into_error().into()))
 }
 
-/// As an SQL string.
+/// Quotes text as an SQL string literal.
 pub fn quote_text(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
-/// As an SQL name.
+/// Quotes a name as an SQL identifier.
 pub fn in_backticks(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

@@ -1,4 +1,4 @@
-//! Certificates for clients and other servers, and the keys by which a gateway knows its engines.
+//! Sets up TLS: certificates for clients and other servers, and the keys by which a gateway knows its engines.
 //!
 //! An engine's key is derived from the deployment's secret and the engine's id, so it needs no certificate.
 
@@ -36,7 +36,8 @@ fn unusable(file: &Path, cause: impl Display) -> Error {
     ErrorKind::Invalid.error(format!("cannot use {} for TLS: {cause}", file.display()))
 }
 
-/// A byte-order mark would hide the section that follows it, also where files were joined into a chain.
+/// Reads a PEM file without its byte-order marks. One would hide the section that follows it, also where files were
+/// joined into a chain.
 pub fn read_pem(file: &Path) -> Result<String> {
     let bytes = std::fs::read(file).map_err(|cause| unusable(file, cause))?;
     Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', ""))
@@ -87,7 +88,7 @@ pub(crate) fn host_in(address: &str) -> Result<ServerName<'static>> {
 pub struct Trust(pub Arc<ClientConfig>);
 
 impl Trust {
-    /// Those of a PEM file, or else the system's.
+    /// Trusts the authorities of a PEM file, or else the system's.
     pub fn in_authorities(file: Option<&Path>) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         match file {
@@ -157,7 +158,7 @@ impl ServerCertVerifier for KnownKey {
     }
 }
 
-/// Libraries that take the process's provider would find two compiled in, and panic.
+/// Installs the process's crypto provider. Libraries that use it would otherwise find two compiled in, and panic.
 pub fn install_provider() {
     let _ = aws_lc_rs::default_provider().install_default();
 }

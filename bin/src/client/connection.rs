@@ -1,4 +1,4 @@
-//! A session, whose statements show their progress and can be canceled with Ctrl-C.
+//! Holds the terminal client's session, whose statements show their progress and can be canceled with Ctrl-C.
 
 use std::time::Duration;
 
@@ -120,7 +120,7 @@ impl Connection {
     }
 }
 
-/// It is drawn only on a terminal.
+/// Makes a progress bar, which is drawn only on a terminal.
 fn progress_bar(total: u32) -> ProgressBar {
     let style = ProgressStyle::with_template("[{bar:24}] {percent:>3}% {elapsed:>3} {wide_msg}")
         .expect("the template is valid");

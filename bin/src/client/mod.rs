@@ -1,4 +1,4 @@
-//! `cubegate sql`, the terminal client.
+//! `cubegate sql` is the terminal client, which runs a script or opens a prompt.
 
 mod connection;
 mod output;
@@ -104,7 +104,9 @@ async fn run_script(connection: &Connection, script: &str, style: Style) -> Resu
 }
 
 async fn run_statement(connection: &Connection, sql: &str, style: Style) -> Result<()> {
-    let (started, mut printer, mut rows) = (Instant::now(), Printer::new(style.format, style.raw), 0);
+    let started = Instant::now();
+    let mut printer = Printer::new(style.format, style.raw);
+    let mut rows = 0;
     let status = connection.run(sql, |page| {
         rows += page.batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>();
         printer.print(page)

@@ -23,7 +23,7 @@ pub enum Format {
 pub struct Printer {
     format: Format,
     raw: bool,
-    /// None until the first page.
+    /// The result's schema, which is unknown until the first page.
     schema: Option<SchemaRef>,
     has_rows: bool,
     table_rows: Vec<Vec<Cell>>,
@@ -100,7 +100,7 @@ impl Printer {
         format!("{table}\n")
     }
 
-    /// One array for each result, with an object on each line.
+    /// Formats a page as JSON. Each result is one array, with an object on each line.
     fn json(&mut self, page: &Page, is_first: bool) -> Result<String> {
         let (keys, mut text) = (json_keys(&page.schema), String::from(if is_first { "[" } else { "" }));
         for batch in &page.batches {
@@ -118,7 +118,8 @@ impl Printer {
     }
 }
 
-/// In quotes. A name that repeats gets a number, since readers of JSON would keep only one of them.
+/// Returns the column names as quoted JSON keys. A name that repeats gets a number, since readers of JSON would keep
+/// only one of them.
 fn json_keys(schema: &SchemaRef) -> Vec<String> {
     let mut taken = HashSet::new();
     let keys = schema.fields().iter().map(|field| {

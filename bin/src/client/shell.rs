@@ -1,4 +1,4 @@
-//! The prompt, with line editing and history.
+//! Runs the interactive prompt, with line editing and history.
 
 use std::path::PathBuf;
 
@@ -23,7 +23,7 @@ pub async fn run(connection: &mut Connection, style: Style) -> Result<()> {
     let mut editor = DefaultEditor::with_config(Config::builder().max_history_size(1000)?.build())?;
     let history = history_file();
     if let Some(file) = &history {
-        // It is missing at first.
+        // The history file does not exist on the first run.
         let _ = editor.load_history(file);
     }
     println!("Connected to {} as {}. Type help for help.", connection.target.address, connection.target.user);

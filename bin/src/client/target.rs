@@ -1,4 +1,4 @@
-//! Where the client connects, as whom, and with which settings.
+//! Parses the client's URL, which says where to connect, as whom, and with which settings.
 
 use anyhow::{Context, Result, bail};
 use cubegate_protocol::audit::without_secrets;
@@ -12,13 +12,15 @@ pub struct Target {
     pub address: String,
     pub user: User,
     pub password: String,
-    /// None without TLS.
+    /// The servers that the client trusts, or `None` to connect without TLS.
     pub trust: Option<Trust>,
     pub session: OpenSession,
 }
 
 impl Target {
-    /// Reads `[jdbc:hive2://]host[:port][/database][;user=u;password=p;ssl=true;sslTrustStore=ca.pem][?key=value;…][#key=value;…]`.
+    /// Reads a URL of this form:
+    /// `[jdbc:hive2://]host[:port][/database][;user=u;password=p;ssl=true;sslTrustStore=ca.pem]`,
+    /// followed by `[?key=value;…][#key=value;…]`.
     pub fn parse(url: &str, user: Option<String>) -> Result<Self> {
         let rest = url.strip_prefix("jdbc:hive2://").or(url.strip_prefix("jdbc:kyuubi://")).unwrap_or(url);
         if rest.contains("://") {

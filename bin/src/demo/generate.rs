@@ -21,7 +21,8 @@ fn pieces(keys: Range<u64>, length: u64) -> impl Iterator<Item = Range<u64>> {
     keys.clone().step_by(length as usize).map(move |start| start..keys.end.min(start + length))
 }
 
-/// Makes a folder for each table under `folder`. Files that are there already are kept: each appears whole or not at all.
+/// Makes a folder for each table under `folder`. Files that are there already are kept: each appears whole or not at
+/// all.
 pub fn generate(folder: &Path, scale: f64) -> Result<()> {
     let files_of = |(seed, table): (u64, &'static Table)| {
         pieces(0..(table.keys)(scale), KEYS_PER_FILE).map(move |keys| (seed, table, keys))

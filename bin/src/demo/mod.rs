@@ -1,4 +1,4 @@
-//! `cubegate demo`: the Star Schema Benchmark through a gateway and an engine, with a cube and without.
+//! `cubegate demo` runs the Star Schema Benchmark through a gateway and an engine, with a cube and without.
 
 mod generate;
 mod tables;
@@ -127,7 +127,7 @@ async fn show(address: &str, database: &str, data: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The rows and the milliseconds, once a first run has warmed the caches.
+/// Runs a query once to warm the caches, and returns the rows and the milliseconds of a second run.
 async fn second_run(connection: &Connection, sql: &str) -> Result<(RecordBatch, f64)> {
     connection.run(sql, |_| Ok(())).await?;
     let (started, mut pages) = (Instant::now(), Vec::new());

@@ -1,4 +1,4 @@
-//! The rows of the Star Schema Benchmark's five tables, with the paper's columns and cardinalities.
+//! Generates the rows of the Star Schema Benchmark's five tables, with the paper's columns and cardinalities.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -196,7 +196,7 @@ struct Line {
 }
 
 impl Line {
-    /// In cents. It depends on the part alone.
+    /// Returns the price of one unit in cents, which depends on the part alone.
     fn unit_price(&self) -> i32 {
         90_000 + self.part / 10 % 20_001 + 100 * (self.part % 1000)
     }
@@ -210,7 +210,7 @@ impl Line {
     }
 }
 
-/// The keys are orders, of 1 to 7 lines each.
+/// Generates the fact rows. Each key is an order of 1 to 7 lines.
 fn lineorder(orders: Range<u64>, scale: f64, random: &mut Rng) -> Result<RecordBatch> {
     let [customers, suppliers, parts] = [customers, suppliers, parts].map(|count| count(scale) as i32);
     let mut lines: Vec<Line> = Vec::new();

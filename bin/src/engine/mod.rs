@@ -1,4 +1,4 @@
-//! `cubegate engine`: launched by a gateway for one key, or run alone for anyone.
+//! `cubegate engine` runs an engine, either launched by a gateway for one key or started alone for anyone.
 
 mod orphans;
 mod tenure;
@@ -73,7 +73,7 @@ pub async fn run(Arguments { deployment, port, assignment }: Arguments) -> Resul
     Ok(())
 }
 
-/// Returns why it has stopped.
+/// Runs the engine, and returns why it has stopped.
 async fn serve(
     deployment: Deployment,
     port: Option<u16>,

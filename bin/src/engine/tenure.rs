@@ -1,4 +1,4 @@
-//! A launched engine's life: it registers, takes its key's sessions, drains, and leaves.
+//! Runs a launched engine's life cycle: it registers, takes its key's sessions, drains, and leaves.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,9 +17,9 @@ pub struct Tenure {
     registry: Arc<dyn Registry>,
     engine: Arc<Engine>,
     settings: Settings,
-    /// Among the running engines.
+    /// The lease on the engine's entry among the running engines.
     presence: Option<Box<dyn Lease>>,
-    /// In its key's space.
+    /// The lease on the engine's entry in its key's space, through which it gets new sessions.
     claim: Option<Box<dyn Lease>>,
 }
 
@@ -55,7 +55,7 @@ impl Tenure {
                 "draining: {}",
                 outcome.as_ref().map_or_else(ToString::to_string, |reason| (*reason).to_owned())
             );
-            // It goes in the background, so that an unreachable registry delays nothing.
+            // The entry is removed in the background, so that an unreachable registry delays nothing.
             drop(claim.take());
             let emptied = async {
                 while !engine.sessions.is_empty() || engine.has_jobs() {

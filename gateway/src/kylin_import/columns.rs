@@ -1,10 +1,10 @@
-//! Finds the column that Kylin means. It writes one with its database and table, with an alias, or bare.
+//! Resolves Kylin's column references, which name a column with its database and table, with an alias, or bare.
 
 use cubegate_protocol::text::in_backticks;
 
 use super::descriptions::{Cube, Lookup, Model, each};
 
-/// In lower case. Without a table, SQL is left to find it.
+/// A column reference, in lower case. If it has no table, the engine is left to resolve it.
 #[derive(Clone, PartialEq)]
 pub struct Column {
     pub table: Option<String>,
@@ -24,7 +24,7 @@ impl Lookup {
         last_part(self.alias.as_ref().unwrap_or(&self.table))
     }
 
-    /// Each foreign key with the lookup's own.
+    /// Pairs each foreign key with the lookup's own key.
     pub fn keys(&self, model: &Model) -> Vec<(Column, Column)> {
         let pairs = self.join.foreign_key.iter().zip(&self.join.primary_key);
         pairs
@@ -38,7 +38,7 @@ impl Column {
         Self { table: text.rsplit_once('.').map(|(table, _)| last_part(table)), name: last_part(text) }
     }
 
-    /// Of this table, unless it names another.
+    /// Reads `text` as a column of `table`, unless it names another table.
     pub fn of(table: &str, text: &str) -> Self {
         let written = Self::written(text);
         Self { table: written.table.or(Some(last_part(table))), ..written }

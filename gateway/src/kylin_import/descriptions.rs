@@ -1,4 +1,4 @@
-//! The JSON in which Kylin 2 to 4 store a model and a cube. What we do not read stays in each `rest`.
+//! Reads the JSON in which Kylin 2 to 4 store a model and a cube. The fields that we do not read stay in each `rest`.
 
 use cubegate_protocol::{ErrorKind, Result};
 use serde::Deserialize;
@@ -62,7 +62,7 @@ pub struct Cube {
     pub rowkey: Option<RowKey>,
     pub aggregation_groups: List<Group>,
     pub mandatory_dimension_set_list: List<Vec<String>>,
-    /// In milliseconds, as is the next.
+    /// These ranges are in milliseconds, as is `retention_range`.
     pub auto_merge_time_ranges: List<u64>,
     pub retention_range: Option<u64>,
     #[serde(flatten)]
@@ -116,7 +116,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// If it has no `dim_cap`.
+    /// Returns the number of cuboids that the group has without a `dim_cap`.
     pub fn cuboid_count(&self) -> f64 {
         let Rules { mandatory_dims, hierarchy_dims, joint_dims, .. } = &self.select_rule;
         let ruled = each(hierarchy_dims).chain(each(joint_dims)).chain(mandatory_dims).flatten().count();
@@ -135,7 +135,7 @@ pub struct Rules {
     pub rest: Rest,
 }
 
-/// They can come in any order, and in lists, as Kylin's API gives them.
+/// Finds the cube and its model. The documents can come in any order, and in lists, as Kylin's API gives them.
 pub fn read(documents: Vec<Value>) -> Result<(Model, Cube)> {
     let invalid = |reason: String| ErrorKind::Invalid.error(reason);
     let all = Vec::from_iter(documents.into_iter().flat_map(|document| match document {

@@ -15,10 +15,10 @@ use self::columns::{Column, Known, fact_alias};
 use self::descriptions::{Cube, Function, Group, Measure, Model, Rest, each};
 
 const DAY: u64 = 86_400_000;
-/// What an engine takes.
+/// The most cuboids that an engine accepts.
 const MOST_CUBOIDS: f64 = 4096.0;
 
-/// They say nothing of what a cube holds or how it is kept.
+/// These fields say nothing of what a cube holds or how it is kept, so they are dropped without a note.
 const BOOKKEEPING: [&str; 16] = [
     "uuid",
     "last_modified",
@@ -49,7 +49,7 @@ struct Translation<'a> {
     model: &'a Model,
     cube: &'a Cube,
     known: Known,
-    /// Each with its name.
+    /// Each dimension's column, and its name in the cube.
     dimensions: Vec<(Column, String)>,
     names: HashSet<String>,
     notes: Vec<String>,
@@ -57,7 +57,8 @@ struct Translation<'a> {
 
 pub fn import(documents: Vec<Value>) -> Result<Import> {
     let (model, cube) = descriptions::read(documents)?;
-    let (known, (dimensions, names, notes)) = (Known::new(&model, &cube), Default::default());
+    let known = Known::new(&model, &cube);
+    let (dimensions, names, notes) = Default::default();
     let mut translation = Translation { model: &model, cube: &cube, known, dimensions, names, notes };
     let statement = translation.statement()?;
     if script::statements(&format!("{statement};")).iter().map(|it| it.is_terminated).ne([true]) {
@@ -196,7 +197,7 @@ impl Translation<'_> {
         }
     }
 
-    /// A lookup's key can stand for the foreign key.
+    /// Returns the name of the dimension on a column. A lookup's key can stand for the foreign key.
     fn name_of(&self, text: &str) -> Option<String> {
         let named = self.known.find(text);
         let keys = each(&self.model.lookups).flat_map(|lookup| lookup.keys(self.model));
@@ -239,7 +240,7 @@ impl Translation<'_> {
         Ok(Some(text + ")"))
     }
 
-    /// None if it is left out.
+    /// Returns the SQL for a measure, or `None` if the measure is left out.
     fn measure(&mut self, Measure { name, function }: &Measure) -> Option<String> {
         let Function { expression, parameter, returntype } = function;
         let arguments = std::iter::successors(Some(parameter), |it| it.next_parameter.as_deref()).map(|it| {

@@ -1,4 +1,4 @@
-//! Kyuubi's routes for administration. They cover the whole deployment.
+//! Serves Kyuubi's routes for administration, which cover the whole deployment.
 
 use std::collections::BTreeMap;
 

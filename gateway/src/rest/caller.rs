@@ -1,4 +1,4 @@
-//! The user of a request, and the statements that are run for it.
+//! Identifies the user of a request, and runs statements for that user.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -34,13 +34,13 @@ pub struct Caller {
     pub(super) api: Arc<Api>,
     pub user: User,
     connection: Arc<Connection>,
-    /// Weak, since the errand in it holds the caller.
+    /// The session that the request's calls share. The reference is weak, since the errand in it holds the caller.
     common: Weak<Mutex<Option<Errand>>>,
     /// HTTP/1.0 ends a body by hanging up, and so cannot show that it broke off.
     pub can_stream: bool,
 }
 
-/// Lets all questions of one request share a session, since opening one can launch an engine.
+/// Lets all statements and catalog calls of one request share a session, since opening one can launch an engine.
 pub async fn with_common_session(mut request: axum::extract::Request, next: Next) -> Response {
     let common = Arc::<Mutex<Option<Errand>>>::default();
     request.extensions_mut().insert(Arc::downgrade(&common));
@@ -98,7 +98,8 @@ impl Caller {
         }
     }
 
-    /// The engine checks whose it is. Asking first tells a loss before the request from one in the middle of it.
+    /// Signs the id for the caller; the engine checks who owns it. Asking the engine first tells one that was lost
+    /// before the request from one that is lost in the middle of it.
     async fn handle(&self, what: &str, id: Uuid) -> Answer<Handle> {
         let nothing = Topic::Operation(Uuid::nil());
         self.ask_issuer(what, id, nothing).await?;
@@ -113,7 +114,7 @@ impl Caller {
         self.handle("operation", id).await.map(OperationHandle)
     }
 
-    /// It fails unless the report has the session or operation, and that is the caller's.
+    /// Returns the engine's report. Fails unless that has the session or operation, and the caller owns it.
     async fn report(&self, what: &str, id: Uuid, topic: Topic) -> Answer<(Entry, EngineReport)> {
         let (link, report) = self.ask_issuer(what, id, topic).await?;
         let login =
@@ -124,7 +125,7 @@ impl Caller {
         Ok((link.entry.clone(), report))
     }
 
-    /// The report has this one session.
+    /// Returns the session's engine, and a report that has only this session.
     pub async fn session_report(&self, id: Uuid) -> Answer<(Entry, EngineReport)> {
         self.report("session", id, Topic::Session(id)).await
     }
@@ -133,10 +134,10 @@ impl Caller {
         Ok(self.report("operation", id, Topic::Operation(id)).await?.1.operations.remove(0))
     }
 
-    /// In a session of its own.
+    /// Starts an errand in a session of its own.
     pub async fn errand(&self, request: OpenSession) -> Answer<Errand> {
         let caller = self.clone();
-        // A task of its own, so that a session which opens after its client has left is closed too.
+        // Opening is a task of its own, so that a session which opens after its client has left is closed too.
         let open = tokio::spawn(async move {
             let (session, hold) = caller.connection.open_session(&caller.user, request).await?;
             Ok::<_, Error>(Errand { caller, session, own_session: Some(hold), operation: None })
@@ -156,7 +157,7 @@ impl Caller {
         })
     }
 
-    /// For a small result.
+    /// Runs a request in the shared session and collects all its rows, so the result must be small.
     pub async fn rows(&self, request: Request) -> Answer<Vec<RecordBatch>> {
         let common = self.common.upgrade().unwrap_or_default();
         let mut common = common.lock().await;
@@ -166,7 +167,7 @@ impl Caller {
         }
     }
 
-    /// The first column, which is text.
+    /// Returns the first column of the result, which must be text.
     pub async fn texts(&self, request: Request) -> Answer<Vec<String>> {
         let batches = self.rows(request).await?;
         let columns = batches.iter().filter_map(|batch| batch.columns().first()?.as_string_opt::<i32>());
@@ -183,7 +184,7 @@ impl Caller {
     }
 }
 
-/// Statements for one request. Dropping it, as when the client hangs up, closes what it has opened.
+/// Runs statements for one request. Dropping it, as when the client hangs up, closes what it has opened.
 pub struct Errand {
     pub caller: Caller,
     session: SessionHandle,
@@ -219,7 +220,8 @@ impl Errand {
     }
 
     async fn rows(&mut self, request: Request) -> Answer<Vec<RecordBatch>> {
-        let ((operation, _), mut batches) = (self.run(request).await?, Vec::new());
+        let (operation, _) = self.run(request).await?;
+        let mut batches = Vec::new();
         loop {
             let page = self.fetch(operation, usize::MAX).await?;
             batches.extend(page.batches);

@@ -1,4 +1,4 @@
-//! Databases, tables and columns.
+//! Serves the routes that list databases, tables and columns.
 
 use std::collections::BTreeMap;
 
@@ -36,7 +36,7 @@ pub struct Column {
     pub comment: String,
 }
 
-/// Some columns of one of JDBC's layouts. NULL is empty.
+/// Makes one of JDBC's catalog calls, and returns the columns at `places` as text. NULL becomes an empty string.
 async fn ask<const N: usize>(
     caller: &Caller,
     question: Metadata,
@@ -62,7 +62,7 @@ pub async fn tables(caller: &Caller, database: &str) -> Answer<Vec<Table>> {
     if !databases(caller).await?.contains(&database) {
         return Err(ErrorKind::DatabaseNotFound.error(format!("database {database} not found")).into());
     }
-    // As a pattern it may match other names too.
+    // As a LIKE pattern, the name may match other databases too.
     let schema = || Some(database.replace(|c: char| !c.is_alphanumeric(), "_"));
     let listed =
         ask(caller, Metadata::Tables { schema: schema(), table: None, types: Vec::new() }, [1, 2, 3, 4])

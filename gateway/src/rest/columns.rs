@@ -1,11 +1,11 @@
-//! A column's type, taken apart as Kyuubi and Kylin want it.
+//! Takes a column's type apart into name, precision and scale, as Kyuubi and Kylin want it.
 
 use cubegate_protocol::text::type_name;
 
 pub struct ColumnType {
-    /// In Hive's spelling and upper case, without what follows in brackets.
+    /// The type's name in Hive's spelling and upper case, without what follows in brackets.
     pub name: String,
-    /// 0 unless it is a decimal.
+    /// The precision and the scale are 0 unless the type is a decimal.
     pub precision: i32,
     pub scale: i32,
 }

@@ -1,4 +1,4 @@
-//! The console's files, which are part of the executable.
+//! Serves the console's files, which are part of the executable.
 
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ pub fn routes() -> Router<Arc<Api>> {
     router.route_layer(from_fn(only_with_tls))
 }
 
-/// The page would send a password before it learnt that the server wants TLS.
+/// Redirects to HTTPS if TLS is required, or the page would send a password before it learnt that.
 async fn only_with_tls(
     Extension(connection): Extension<Arc<Connection>>,
     request: Request,

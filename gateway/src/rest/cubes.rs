@@ -1,4 +1,4 @@
-//! Cubes, with their segments and cuboids.
+//! Serves the routes for cubes, with their segments and cuboids.
 
 use axum::Json;
 use axum::extract::{Path, Query};

@@ -1,4 +1,4 @@
-//! Kyuubi's routes for listing and stopping engines. A user may stop their own.
+//! Serves Kyuubi's routes for listing and stopping engines. A user may stop their own.
 
 use std::collections::BTreeMap;
 
@@ -53,7 +53,7 @@ impl Choice {
                 .map_err(|expected| Failure::bad_request(format!("sharelevel is {expected}")))?,
             None => gateway.engines.launcher.settings.for_user(who.user.name()).get(&keys::SHARE_LEVEL),
         };
-        // Those of a connection have a random one.
+        // A connection's engine has a random subdomain.
         let usual_subdomain = usual_subdomain.filter(|_| level != ShareLevel::Connection);
         let subdomain =
             given(self.subdomain).map(|name| name.to_lowercase()).or(usual_subdomain.map(str::to_owned));
@@ -122,7 +122,8 @@ async fn list_engines(
         choice.engines(&caller, None).await?
     };
     let engines = caller.api.control.ask(entries, &Topic::Usage).await.into_iter().map(|running| {
-        let (state, Running { engine, report }) = (running.state(), running);
+        let state = running.state();
+        let Running { engine, report } = running;
         let (key, usage) = (engine.key(), report.as_ref().ok().map(|report| &report.usage));
         Engine {
             version: engine.attribute(Entry::VERSION).to_owned(),

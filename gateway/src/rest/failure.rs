@@ -1,4 +1,4 @@
-//! Errors as HTTP has them.
+//! Turns errors into HTTP responses, with a status and a JSON body.
 
 use axum::Json;
 use axum::http::StatusCode;

@@ -1,4 +1,4 @@
-//! What every request passes: whether a foreign page sent it, its size, and the form of its refusal.
+//! Wraps every REST request: it refuses those from foreign pages, gives all errors one form, and adds security headers.
 
 use std::net::IpAddr;
 use std::panic::AssertUnwindSafe;
@@ -66,7 +66,8 @@ pub async fn around(State(api): State<Arc<Api>>, request: Request, next: Next) -
 
 /// A page can reach this port through a name of its own that it points here, so the name is checked too.
 fn require_own_site(api: &Api, request: &Request) -> Answer<()> {
-    let (path, forbidden) = (request.uri().path(), |reason| Err(Failure::new(StatusCode::FORBIDDEN, reason)));
+    let path = request.uri().path();
+    let forbidden = |reason| Err(Failure::new(StatusCode::FORBIDDEN, reason));
     if monitoring::PROBES.contains(&path) {
         return Ok(());
     }

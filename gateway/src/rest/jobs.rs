@@ -1,4 +1,4 @@
-//! Starting, watching and steering jobs.
+//! Serves the routes that start, list, pause, resume and cancel jobs.
 
 use std::ops::Range;
 
@@ -43,7 +43,7 @@ pub async fn find(caller: &Caller, id: Uuid) -> Answer<Job> {
     found.ok_or_else(|| Failure::not_found(format!("job {id}")))
 }
 
-/// Newest first.
+/// Returns the jobs that the caller may see, newest first.
 pub async fn all(caller: &Caller) -> Answer<impl Iterator<Item = Job> + use<>> {
     Ok(caller.documents(Subject::Jobs { id: None }).await?.into_iter().rev())
 }

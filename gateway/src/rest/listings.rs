@@ -1,4 +1,4 @@
-//! Sessions and operations under the names that Kyuubi gives their fields.
+//! Describes sessions and operations with the field names that Kyuubi uses.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! All that the HTTP port serves besides Thrift: the REST API, Kylin's, the console and the metrics.
+//! Routes all that the HTTP port serves besides Thrift: the REST API, Kylin's API, the console and the metrics.
 
 mod admin;
 mod caller;
@@ -49,9 +49,9 @@ type Reread = Box<dyn Fn() -> Result<Settings, String> + Send + Sync>;
 struct Api {
     gateway: Arc<Gateway>,
     control: Control,
-    /// `host:port`, as others reach it.
+    /// The `host:port` under which others reach this gateway's HTTP port.
     address: String,
-    /// In lower case.
+    /// The names under which this server may be called, in lower case.
     host_names: Vec<String>,
     largest_body: usize,
     reread: Reread,

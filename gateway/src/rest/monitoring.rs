@@ -1,4 +1,4 @@
-//! For probes and for Prometheus.
+//! Serves the health and readiness probes, and the metrics for Prometheus.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use super::readiness::{PATIENCE, require_job_engine};
 use super::{Api, Routes};
 use crate::metrics::{self, EngineMetrics};
 
-/// They tell nothing private and change nothing, so anybody may call them by any name.
+/// The probes tell nothing private and change nothing, so anybody may call them, under any host name.
 pub const PROBES: [&str; 2] = ["/health", "/ready"];
 
 pub fn routes() -> Routes {

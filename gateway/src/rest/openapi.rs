@@ -1,4 +1,4 @@
-//! The OpenAPI document, which is made from the handlers and their types.
+//! Makes the OpenAPI document from the handlers and their types.
 
 use std::sync::Arc;
 

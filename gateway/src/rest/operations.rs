@@ -1,4 +1,4 @@
-//! Kyuubi's routes for operations.
+//! Serves Kyuubi's routes for operations: their state, columns, rows and log.
 
 use arrow::datatypes::DataType;
 use axum::extract::{Path, Query, Request};
@@ -36,7 +36,7 @@ pub fn routes() -> Routes {
         .route_layer(from_fn(refuse_head))
 }
 
-/// It would take a page as GET does, and drop it.
+/// Refuses HEAD, which would fetch a page as GET does, and drop it.
 async fn refuse_head(request: Request, next: Next) -> Response {
     match *request.method() {
         Method::HEAD => StatusCode::METHOD_NOT_ALLOWED.into_response(),
@@ -58,7 +58,7 @@ struct OperationEvent {
 /// How an operation stands
 #[utoipa::path(get, path = "/operations/{operation}/event", responses((status = OK, body = OperationEvent)))]
 async fn get_operation(caller: Caller, Path(operation): Path<Uuid>) -> Answer<Json<OperationEvent>> {
-    // Unlike a report, this keeps it from expiring.
+    // Unlike a report, a status call keeps the operation from expiring.
     caller.backend().status(&caller.user, caller.operation(operation).await?, Default::default()).await?;
     Ok(Json(OperationEvent {
         statement_id: operation,

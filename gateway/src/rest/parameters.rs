@@ -1,4 +1,4 @@
-//! The values for a statement's `?`.
+//! Converts the JSON values for a statement's `?` parameters to Arrow.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::failure::{Answer, Failure};
 
-/// Of a decimal.
+/// The most digits that a decimal can have.
 const MOST_DIGITS: usize = 38;
 
 #[derive(Deserialize, ToSchema)]
@@ -24,7 +24,7 @@ pub enum Parameter {
     Text(String),
 }
 
-/// They come as they were written, since a JSON reader rounds a long integer to a double.
+/// Makes one row of the parameters. They come as raw JSON, since a JSON reader rounds a long integer to a double.
 pub fn one_row(parameters: &[Box<RawValue>]) -> Answer<Option<RecordBatch>> {
     let columns = parameters.iter().map(|json| Ok(("?", column(json.get())?))).collect::<Answer<Vec<_>>>()?;
     Ok((!columns.is_empty()).then(|| RecordBatch::try_from_iter(columns)).transpose().map_err(Error::from)?)

@@ -1,4 +1,4 @@
-//! Whether the deployment can do its work, as seen from this gateway.
+//! Checks whether the deployment can do its work, as seen from this gateway.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 use crate::engines::Engines;
 
-/// Well within the time that probes and scrapes allow.
+/// How long a check is waited for, which is well within the time that probes and scrapes allow.
 pub const PATIENCE: Duration = Duration::from_millis(800);
-/// Anybody may ask, and the check reads the whole catalog.
+/// A verdict is reused for this long, since anybody may ask and the check reads the whole catalog.
 const LIFETIME: Duration = Duration::from_secs(1);
 
 /// Says what is wrong with the warehouse or the disks, in words for anybody. It blocks.
@@ -50,7 +50,7 @@ impl Readiness {
     }
 }
 
-/// It waits a moment, since one that has just ended is launched again.
+/// Fails if no job engine runs. It waits a moment first, since one that has just ended is launched again.
 pub async fn require_job_engine(engines: &Engines) -> Result<()> {
     let (space, nobody): (_, &[Entry]) = (Space::Engines(EngineKey::of_job_engine()), &[]);
     if engines.launcher.settings.get(&keys::JOB_ENGINE)

@@ -1,4 +1,4 @@
-//! The server itself, and who is calling it.
+//! Serves the routes about the server itself and its caller: ping, version, identity and tokens.
 
 use std::sync::Arc;
 

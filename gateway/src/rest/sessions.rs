@@ -1,4 +1,4 @@
-//! Kyuubi's routes for sessions.
+//! Serves Kyuubi's routes for sessions, and for starting operations in them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -51,7 +51,7 @@ async fn open_session(caller: Caller, Json(opening): Json<Opening>) -> Answer<Js
     Ok(Json(Opened { identifier: errand.hand_over().0.id, kyuubi_instance: caller.api.address.clone() }))
 }
 
-/// In all engines that answer, oldest first.
+/// Returns the wanted sessions of all engines that answer, oldest first.
 pub async fn sessions_of(caller: &Caller, wanted: impl Fn(&str, &str) -> bool) -> Answer<Vec<Session>> {
     let (engines, mut sessions) = (caller.api.control.ask_all(&Topic::Sessions).await?, Vec::new());
     for running in &engines {
@@ -265,7 +265,7 @@ async fn start_question(
     Path((session, question)): Path<(Uuid, Question)>,
     body: axum::body::Bytes,
 ) -> Answer<Json<Started>> {
-    // Kyuubi's clients send some with the type of JSON, but no body.
+    // Kyuubi's clients send some requests with the content type of JSON, but no body.
     let patterns = if body.is_empty() { Ok(None) } else { serde_json::from_slice::<Option<Patterns>>(&body) };
     let patterns =
         patterns.map_err(|cause| Failure::bad_request(format!("the body does not fit: {cause}")))?;

@@ -1,4 +1,4 @@
-//! One call that takes SQL and streams the result, and the queries that have run.
+//! Serves the route that runs a statement and streams its result in one call, and the list of the latest queries.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -114,7 +114,7 @@ async fn run_sql(caller: Caller, Json(asked): Json<SqlRequest>) -> Answer<Respon
         timeout,
         ..Statement::default()
     };
-    // The one more shows whether rows are left out.
+    // One extra row shows whether rows are left out.
     statement.max_rows = asked.max_rows.map(|rows| (rows as u64).saturating_add(1));
     let mut errand = match (asked.session, asked.database) {
         (Some(_), Some(_)) => {

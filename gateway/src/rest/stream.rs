@@ -17,7 +17,8 @@ use super::failure::{Answer, Failure};
 const HELD_BACK: usize = 1 << 20;
 
 pub enum Layout {
-    /// `document` gives all but the rows, for whether some were left out. They go into its last `[]`.
+    /// `document` gives the JSON without its rows, and is told whether some were left out. The rows go into its last
+    /// `[]`.
     Json {
         as_text: bool,
         document: Box<dyn Fn(bool) -> String + Send + Sync>,

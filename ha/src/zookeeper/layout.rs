@@ -1,5 +1,7 @@
-//! Paths and node names, as in Kyuubi. Hive's drivers read the data of any child of the namespace, so only
-//! gateways live there. A node's name holds its whole entry, so one call lists a space.
+//! Lays out ZooKeeper's paths and node names, as Kyuubi does.
+//!
+//! Hive's drivers read the data of any child of the namespace, so only gateways live there. A node's name holds its
+//! whole entry, so one call lists a space.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -30,7 +32,7 @@ pub fn path(namespace: &str, space: &Space, kind: &str) -> String {
         .fold(format!("/{namespace}{root}{kind}"), |path, name| format!("{path}/{}", segment(name)))
 }
 
-/// ZooKeeper appends the sequence number.
+/// Returns the name of an entry's node, up to the sequence number that ZooKeeper appends.
 pub fn name_prefix(entry: &Entry) -> String {
     let pair = |key: &str, value: &str| format!("{}={}", segment(key), utf8_percent_encode(value, ESCAPED));
     let mut pairs =
@@ -57,7 +59,7 @@ fn parse(name: &str) -> Option<(i64, Entry)> {
     Some((sequence.parse().ok()?, Entry { id, address, pid: pid.parse().ok()?, attributes }))
 }
 
-/// In order. A process that has registered again may still have its old node, and counts once.
+/// Returns the entries in order. A process that has registered again may still have its old node, and counts once.
 pub fn entries(names: &[String]) -> Vec<Entry> {
     let (mut numbered, mut seen) =
         (Vec::from_iter(names.iter().filter_map(|name| parse(name))), std::collections::HashSet::new());

@@ -26,11 +26,12 @@ struct Node {
 
 impl Registration {
     pub async fn new(session: Arc<Session>, folder: String, entry: Entry) -> Result<Self> {
-        let (revoked, end, (created, outcome)) =
-            (CancellationToken::new(), CancellationToken::new(), oneshot::channel());
+        let revoked = CancellationToken::new();
+        let end = CancellationToken::new();
+        let (created, outcome) = oneshot::channel();
         let keeper =
             tokio::spawn(Node { session, folder, entry }.keep(created, revoked.clone(), end.clone()));
-        // Made first, so that giving up on the wait also takes the node away.
+        // The registration is made first, so that giving up on the wait also takes the node away.
         let registration = Self { revoked, end: end.drop_guard(), keeper };
         outcome.await.unwrap_or(Ok(())).map(|()| registration)
     }
@@ -105,7 +106,7 @@ impl Node {
     }
 }
 
-/// Waits until the node is gone. False if that is because its session has ended.
+/// Waits until the node is gone. Returns false if that is because its session has ended.
 async fn is_deleted(client: &Client, path: &str) -> bool {
     while !client.state().is_terminated() {
         match client.check_and_watch_stat(path).await {

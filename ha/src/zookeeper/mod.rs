@@ -1,4 +1,4 @@
-//! The registry of several machines.
+//! Implements the registry for several machines, on ZooKeeper.
 
 mod layout;
 mod lease;
@@ -21,14 +21,14 @@ const RETURN_GRACE: Duration = Duration::from_secs(3);
 pub struct ZooKeeperOptions {
     pub addresses: String,
     pub namespace: String,
-    /// `user:password`
+    /// The `user:password` for ZooKeeper's digest authentication.
     pub digest: Option<String>,
     pub tls: Option<ZooKeeperTls>,
     pub session_timeout: Duration,
     pub connection_timeout: Duration,
 }
 
-/// All in PEM.
+/// The certificates and the key for TLS to ZooKeeper, all in PEM.
 pub struct ZooKeeperTls {
     pub authorities: String,
     /// Our certificate and its key.
@@ -38,7 +38,7 @@ pub struct ZooKeeperTls {
 pub struct ZooKeeperRegistry(Arc<Session>);
 
 impl ZooKeeperRegistry {
-    /// It connects when it is first used.
+    /// Makes a registry that connects when it is first used.
     pub fn new(options: ZooKeeperOptions) -> Self {
         Self(Arc::new(Session::new(options)))
     }

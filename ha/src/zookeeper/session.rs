@@ -1,4 +1,4 @@
-//! A ZooKeeper session that is replaced when it has expired.
+//! Holds a ZooKeeper session, replaces it when it has expired, and retries calls meanwhile.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ static CREATOR_WRITES: [Acl; 2] =
 
 pub struct Session {
     pub options: ZooKeeperOptions,
-    /// With the time at which it replaced another, if it did.
+    /// The session's client, and the time at which it replaced another, if it did.
     current: tokio::sync::Mutex<Option<(Client, Option<Instant>)>>,
 }
 
@@ -44,13 +44,13 @@ impl Session {
         if self.options.digest.is_some() { Acls::new(&CREATOR_WRITES) } else { Acls::anyone_all() }
     }
 
-    /// ZooKeeper removes such nodes once their last child has gone.
+    /// Returns the options for parent nodes, which ZooKeeper removes once their last child has gone.
     pub fn parents(&self) -> CreateOptions<'static> {
         CreateMode::Container.with_acls(self.acls())
     }
 
-    /// Takes the right to write away from strangers, in `folder` and in those of its parents that are ours. An operator,
-    /// or anybody, may have made them beforehand.
+    /// Takes the right to write away from strangers, in `folder` and in those of its parents that are ours. An
+    /// operator, or anybody, may have made them beforehand.
     pub async fn secure(&self, client: &Client, folder: &str) -> std::result::Result<(), Error> {
         if self.options.digest.is_none() {
             return Ok(());
@@ -113,7 +113,7 @@ impl Session {
     {
         loop {
             let outcome = match self.client().await {
-                // That is how the library tells of a socket that has failed or fallen silent.
+                // `Custom` is how the library tells of a socket that has failed or fallen silent.
                 Ok(client) => call(client).await.map_err(|error| match error {
                     Error::Custom(_) => Error::ConnectionLoss,
                     other => other,
@@ -132,7 +132,7 @@ impl Session {
         }
     }
 
-    /// The same, up to the connection timeout.
+    /// Repeats `call` as [`Session::persist`] does, but only up to the connection timeout.
     pub async fn attempt<T, F>(&self, path: &str, call: impl Fn(Client) -> F) -> Result<T>
     where
         F: Future<Output = std::result::Result<T, Error>>,

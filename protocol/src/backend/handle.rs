@@ -1,3 +1,5 @@
+//! Defines the signed handles that name a session or an operation, and the engine that has it.
+
 use hmac::Mac;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -14,7 +16,7 @@ impl EngineTag {
         Self(std::array::from_fn(|index| digest[index]))
     }
 
-    /// From the id of a handle.
+    /// Reads the tag from the id of a handle.
     pub fn within(id: Uuid) -> Self {
         Self(std::array::from_fn(|index| id.as_bytes()[index]))
     }

@@ -1,3 +1,5 @@
+//! Defines the [`Backend`] trait, which every front calls, with its requests and results.
+
 mod handle;
 
 use std::collections::BTreeMap;
@@ -81,7 +83,7 @@ pub trait Backend: Send + Sync {
 
 #[derive(Clone, Debug, Default)]
 pub struct OpenSession {
-    /// For `${name}` in statements.
+    /// The values for `${name}` in statements.
     pub variables: BTreeMap<String, String>,
     pub database: Option<String>,
     pub settings: BTreeMap<String, String>,
@@ -140,7 +142,7 @@ impl From<&str> for Statement {
     }
 }
 
-/// Catalog questions, all but the last JDBC's. Names are LIKE patterns; none matches everything.
+/// The catalog calls, of which all but the last are JDBC's. Names are LIKE patterns, and `None` matches everything.
 #[derive(Clone, Debug)]
 pub enum Metadata {
     TypeInfo,
@@ -215,8 +217,8 @@ pub struct Fetch {
     pub max_rows: usize,
     /// Start again from the first row.
     pub rewind: bool,
-    /// Who takes the page to the client. Fetches carry no position, so a fetcher's next fetch shows that its
-    /// last page arrived. Another fetcher's fails the operation, unless [`Backend::confirm_page`] has said so.
+    /// Identifies who takes the page to the client. Fetches carry no position, so a fetcher's next fetch shows that its
+    /// last page arrived. A fetch by another fails the operation, unless [`Backend::confirm_page`] has confirmed it.
     pub fetcher: Option<i64>,
 }
 
@@ -243,7 +245,7 @@ pub struct Page {
 pub struct Started {
     pub operation: OperationHandle,
     pub status: Status,
-    /// If it is the last, the operation has been closed.
+    /// The first page, if it came in time. If it is also the last, the operation has been closed.
     pub page: Option<Page>,
 }
 

@@ -1,4 +1,4 @@
-//! What a connection passes on any front: the limits on connections, TLS, and the login.
+//! Applies what a connection must pass on any front: the limits on connections, TLS, and the login.
 
 mod peer;
 mod tally;
@@ -37,7 +37,8 @@ const TOLD: (usize, Duration) = (100, Duration::from_secs(5));
 pub struct Gate {
     directory: Arc<Directory>,
     secret: Secret,
-    /// Set if it lets only the holders of the secret in. They have no limits, and their logins are not recorded.
+    /// The engine's id, if this gate lets only the holders of the secret in. They have no limits, and their logins are
+    /// not recorded.
     engine_id: Option<String>,
     tls: Option<TlsAcceptor>,
     audit: Audit,
@@ -50,16 +51,16 @@ pub struct Gate {
     events: Family<[(&'static str, &'static str); 3], Counter>,
 }
 
-/// One connection.
+/// The state of one connection at the gate.
 pub(crate) struct Visit {
     gate: Arc<Gate>,
     front: &'static str,
     pub peer: SocketAddr,
-    /// For the login.
+    /// The time by which the client must have logged in.
     pub deadline: Instant,
     pub is_secure: bool,
     is_surplus: bool,
-    /// Of another OS user, at a port that believes any name.
+    /// Whether the client is another OS user, at a port that believes any name.
     is_intruder: bool,
     _place: Ticket<IpAddr>,
     seat: Mutex<Option<Ticket<User>>>,
@@ -193,7 +194,7 @@ impl Drop for Visit {
 }
 
 impl Visit {
-    /// For a further login.
+    /// Sets a new deadline, for a further login on the same connection.
     pub fn restart_clock(&mut self) {
         self.deadline = Instant::now() + self.gate.directory.settings.get(&keys::LOGIN_TIMEOUT).0;
     }
@@ -214,7 +215,7 @@ impl Visit {
         Ok(())
     }
 
-    /// For the protocols in which the client speaks first.
+    /// Turns to TLS if the client opens with a handshake. This serves the protocols in which the client speaks first.
     pub async fn secure_if_asked(&mut self, socket: &mut Socket) -> Result<()> {
         before(self.deadline, socket.fill(1)).await?;
         if socket.received[0] == TLS_MARK && self.offers_tls() {

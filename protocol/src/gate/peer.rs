@@ -1,4 +1,4 @@
-//! Which OS user is at the other end of a loopback connection.
+//! Asks the kernel which OS user is at the other end of a loopback connection.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -23,7 +23,8 @@ pub fn is_own_user(client: SocketAddr, server: SocketAddr) -> io::Result<bool> {
     Ok(owner(client, server)?.is_some_and(|owner| owner == geteuid() || owner.is_root()))
 }
 
-/// None if the socket is not on this host, or has been closed. Reading /proc/net/tcp would take a hundred times longer.
+/// Returns the owner of the client's socket, or `None` if the socket is not on this host or has been closed. Reading
+/// /proc/net/tcp would take a hundred times longer.
 fn owner(client: SocketAddr, server: SocketAddr) -> io::Result<Option<Uid>> {
     let addresses = [client, server].map(|it| it.ip().to_canonical());
     let mut request = Vec::new();

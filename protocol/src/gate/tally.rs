@@ -1,3 +1,5 @@
+//! Counts what each key holds, such as the connections of a user or an address, so that limits can be enforced.
+
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -7,7 +9,7 @@ use parking_lot::Mutex;
 /// Counts how many of something each key holds.
 pub struct Tally<K>(Arc<Mutex<HashMap<K, usize>>>);
 
-/// It counts until it is dropped.
+/// One unit of a [`Tally`], which counts until it is dropped.
 pub struct Ticket<K: Hash + Eq> {
     pub key: K,
     /// How many the key had before this one.
@@ -22,7 +24,7 @@ impl<K> Default for Tally<K> {
 }
 
 impl<K: Hash + Eq + Clone> Tally<K> {
-    /// None if the key has `most` already.
+    /// Takes a ticket, or returns `None` if the key has `most` already.
     pub fn take(&self, key: &K, most: usize) -> Option<Ticket<K>> {
         let mut counts = self.0.lock();
         let earlier = Some(counts.get(key).copied().unwrap_or(0)).filter(|count| *count < most)?;

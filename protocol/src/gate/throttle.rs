@@ -15,7 +15,7 @@ const FREE: u32 = 3;
 const FREE_IN_CROWD: u32 = 30;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-/// Of the queue that an address with many failures has.
+/// The longest wait in the queue that an address with many failures has.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const MEMORY: Duration = Duration::from_secs(15 * 60);
 const MOST_RECORDS: usize = 100_000;
@@ -29,7 +29,7 @@ struct Failures {
 #[derive(Default)]
 struct Caller {
     failures: Failures,
-    /// Then others' failures with the same name, or from the same address, do not slow it.
+    /// Once a caller has logged in, others' failures with the same name, or from the same address, do not slow it.
     has_logged_in: bool,
 }
 
@@ -65,7 +65,8 @@ impl Failures {
 }
 
 impl Throttle {
-    /// `check` gives none for a wrong guess. One caller's checks take turns, so guessing in parallel gains nothing.
+    /// Runs `check`, which gives `None` for a wrong guess, after the pause that earlier failures have earned. One
+    /// caller's checks take turns, so guessing in parallel gains nothing.
     pub async fn pace<T>(
         &self,
         address: IpAddr,
@@ -93,7 +94,7 @@ impl Throttle {
         if let Some(time) = time {
             tokio::time::sleep_until(time).await;
         }
-        // It counts beforehand, since a guesser need not wait for the verdict.
+        // The try counts as a failure beforehand, since a guesser need not wait for the verdict.
         let before = caller.failures;
         caller.failures.add();
         let verdict = check.await;

@@ -1,4 +1,5 @@
-//! Bearer tokens: `NAME.EXPIRY.SIGNATURE`. Any gateway of the deployment can check one, and none stores it.
+//! Issues and checks bearer tokens, which have the form `NAME.EXPIRY.SIGNATURE`. Any gateway of the deployment can
+//! check one, and none stores it.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use chrono::{DateTime, Utc};
@@ -12,7 +13,7 @@ pub fn issue(secret: &Secret, account: &Account, expires: DateTime<Utc>) -> Stri
     format!("{}.{expiry}.{}", BASE64.encode(account.user.name()), BASE64.encode(signature))
 }
 
-/// What a token says of itself.
+/// Returns the user and the expiry that a token claims, without checking its signature.
 pub fn claims(token: &str) -> Option<(User, DateTime<Utc>)> {
     let mut parts = token.split('.');
     let name = String::from_utf8(BASE64.decode(parts.next()?).ok()?).ok()?;

@@ -24,7 +24,7 @@ use crate::{
     State, Statement, User,
 };
 
-/// For a fetch that names no size.
+/// The rows returned for a fetch that names no size.
 const DEFAULT_FETCH_ROWS: usize = 1000;
 
 pub struct Calls<'a> {
@@ -32,9 +32,9 @@ pub struct Calls<'a> {
     visit: &'a Visit,
     user: Option<User>,
     pub protocol: i32,
-    /// They close with the connection.
+    /// The sessions that close with the connection.
     sessions: Vec<(SessionHandle, TaskTrackerToken)>,
-    /// Sessions then outlive the connection, and can go on at another server.
+    /// Over HTTP, sessions outlive the connection, and can go on at another server.
     pub is_http: bool,
     pub fetcher: i64,
     /// The operation whose rows were last fetched.

@@ -1,4 +1,4 @@
-//! Arrow results as Hive's column descriptions and columnar row sets.
+//! Encodes Arrow results as Hive's column descriptions and columnar row sets.
 
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, RecordBatch};
 use arrow::compute::{cast, concat_batches};
@@ -20,7 +20,7 @@ fn type_id(data_type: &DataType) -> i32 {
         Int64 | UInt32 => 4,
         Float16 | Float32 => 5,
         Float64 => 6,
-        // Zoned timestamps too: their own type id breaks JDBC, PyHive and impyla.
+        // Zoned timestamps get this id too, since their own breaks JDBC, PyHive and impyla.
         Timestamp(..) => 8,
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => 9,
         List(_) | LargeList(_) | FixedSizeList(..) => 10,
@@ -29,7 +29,7 @@ fn type_id(data_type: &DataType) -> i32 {
         UInt64 | Decimal32(..) | Decimal64(..) | Decimal128(..) | Decimal256(..) => 15,
         Null => 16,
         Date32 | Date64 => 17,
-        // Among them intervals, whose own type ids break impyla.
+        // All other types travel as strings. That includes intervals, whose own type ids break impyla.
         _ => 7,
     }
 }
@@ -82,7 +82,7 @@ fn in_wire_type(column: &ArrayRef) -> Result<ArrayRef> {
         UInt8 => cast(column, &Int16)?,
         UInt16 => cast(column, &Int32)?,
         UInt32 => cast(column, &Int64)?,
-        // Through text, so that 0.1 arrives as 0.1 and not as 0.10000000149.
+        // The cast goes through text, so that 0.1 arrives as 0.1 and not as 0.10000000149.
         Float16 | Float32 => cast(&cast(column, &Utf8)?, &Float64)?,
         LargeBinary | BinaryView | FixedSizeBinary(_) => cast(column, &Binary)?,
         Dictionary(..) => cast(column, &Utf8)?,
@@ -166,7 +166,7 @@ fn write_numbers<T: ArrowPrimitiveType<Native: Encode>>(
     column.as_primitive::<T>().values().iter().try_for_each(|value| value.encode(output))
 }
 
-/// Low bit first, set for NULL. Padding bits stay clear, or PyHive crashes.
+/// Returns a bit for each row, low bit first, that is set for NULL. Padding bits stay clear, or PyHive crashes.
 fn null_bitmap(column: &dyn Array) -> Binary {
     let mut bitmap = vec![0; column.len().div_ceil(8)];
     if let Some(valid) = column.logical_nulls() {

@@ -1,4 +1,4 @@
-//! Between the types of [`crate::Backend`] and their Thrift forms, in both directions.
+//! Converts between the types of [`crate::Backend`] and their Thrift forms, in both directions.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};

@@ -1,4 +1,4 @@
-//! The facts that ODBC's SQLGetInfo asks for by number.
+//! Provides the facts that ODBC's SQLGetInfo asks for by number.
 
 use std::fmt;
 
@@ -21,10 +21,11 @@ impl fmt::Display for Info {
     }
 }
 
-/// With its name in `TGetInfoType`.
+/// Returns the fact with this number, and its name in `TGetInfoType`.
 pub fn info(number: i32, user: &User) -> Result<(&'static str, Info)> {
-    let (text, no_limit, name_length) =
-        (|text: &str| Info::Text(text.to_owned()), Info::Count(0), Info::Length(255));
+    let text = |text: &str| Info::Text(text.to_owned());
+    let no_limit = Info::Count(0);
+    let name_length = Info::Length(255);
     Ok(match number {
         0 => ("CLI_MAX_DRIVER_CONNECTIONS", no_limit),
         1 => ("CLI_MAX_CONCURRENT_ACTIVITIES", no_limit),

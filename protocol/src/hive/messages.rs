@@ -1,5 +1,5 @@
-//! The structs of `TCLIService`, by their field ids. Ids from 1000 are Cubegate's own: they carry the parts
-//! of [`crate::Backend`] that Hive lacks, and other clients skip them.
+//! Declares the structs of `TCLIService`, by their field ids. Ids from 1000 are Cubegate's own: they carry the parts of
+//! [`crate::Backend`] that Hive lacks, and other clients skip them.
 
 use std::collections::BTreeMap;
 
@@ -83,7 +83,7 @@ structs! {
         1003 => first_fetch: Option<TFirstFetch>,
         1004 => max_rows: Option<i64>,
     }
-    /// GetSchemas, GetColumns and GetFunctions. `name` is the table or the function.
+    /// The request of GetSchemas, GetColumns and GetFunctions. `name` is the table or the function.
     PatternReq { 1 => session: TSessionHandle, 3 => schema: Option<String>, 4 => name: Option<String>, 5 => column: Option<String> }
     GetTablesReq { 1 => session: TSessionHandle, 3 => schema: Option<String>, 4 => table: Option<String>, 5 => types: Vec<String> }
 
@@ -133,12 +133,12 @@ structs! {
         7 => strings: Option<TValues<String>>,
         8 => binaries: Option<TValues<Binary>>,
     }
-    /// As other servers send it.
+    /// A row set as other servers send it.
     TRowSet { 3 => columns: Vec<TColumn>, 4 => packed_columns: Option<Binary> }
     FetchResultsResp<T> { 1 => status: TStatus, 2 => has_more_rows: bool, 3 => rows: Option<T>, 1000 => arrow: Option<Binary> }
 
     ConfirmPageReq { 1 => operation: TOperationHandle, 2 => fetcher: i64 }
-    /// A [`crate::EngineReport`] as JSON.
+    /// Asks for a [`crate::EngineReport`]. Both the topic and the report travel as JSON.
     GetEngineReportReq { 1 => topic: Option<String> }
     GetEngineReportResp { 1 => status: TStatus, 2 => report: String }
 }

@@ -1,4 +1,4 @@
-//! A client for the calls that read a Hive Metastore. Versions 2.3 to 4 all have them.
+//! Implements a client for the calls that read a Hive Metastore. Versions 2.3 to 4 all have them.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,7 @@ structs! {
     Outcome<T> { 0 => value: Option<T>, 1 => first: Option<Wrapped<String>>, 2 => second: Option<Wrapped<String>> }
 }
 
-/// The inner error is what the metastore has answered instead.
+/// The outcome of a call. The inner error is what the metastore has answered instead of a value.
 pub type Reply<T> = Result<std::result::Result<T, String>>;
 
 pub struct Metastore(Transport);
@@ -63,7 +63,7 @@ impl Metastore {
         Ok(reply.map(|Wrapped { inner }| inner))
     }
 
-    /// Each has the form `day=2024-01-01/city=Bonn`, escaped as in a path.
+    /// Returns the partitions' names. Each has the form `day=2024-01-01/city=Bonn`, escaped as in a path.
     pub async fn partition_names(&mut self, database: &str, table: &str) -> Reply<Vec<String>> {
         let all = Names { most: Some(ALL_PARTITIONS), ..names(database, Some(table)) };
         self.call("get_partition_names", all).await

@@ -1,4 +1,5 @@
-//! HiveServer2 over Thrift, binary or in HTTP: a server for any [`crate::Backend`], and a client that is one.
+//! Speaks HiveServer2's Thrift, binary or over HTTP, as a server for any [`crate::Backend`] and as a client that is
+//! one.
 
 mod calls;
 mod client;

@@ -1,4 +1,4 @@
-//! Hive's column descriptions and row sets as Arrow, for the servers that send no Arrow.
+//! Decodes Hive's column descriptions and row sets into Arrow, for the servers that send no Arrow.
 
 use std::sync::Arc;
 
@@ -71,7 +71,7 @@ impl TColumn {
 }
 
 impl TRowSet {
-    /// None if it has no rows.
+    /// Converts the row set to a batch, or returns `None` if it has no rows.
     pub fn into_batch(self, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
         if self.packed_columns.is_some() {
             return Err(

@@ -10,7 +10,7 @@ use crate::gate::{Visit, before};
 use crate::socket::Socket;
 use crate::{Credential, ErrorKind, Result, Server, User};
 
-/// Of a message from a client that has not logged in.
+/// The longest message from a client that has not logged in.
 const LONGEST_LOGIN: usize = 2 << 20;
 
 impl Server {

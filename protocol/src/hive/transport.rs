@@ -1,4 +1,4 @@
-//! Whole Thrift messages over a socket: in SASL's frames, or bare.
+//! Reads and writes whole Thrift messages on a socket, in SASL's frames or bare.
 
 use std::time::Duration;
 

@@ -15,7 +15,8 @@ use crate::{OperationHandle, PAGE_LOST, Server, User};
 /// How long a connection that we have closed is watched for a reset.
 const LINGER: Duration = Duration::from_secs(10);
 
-/// As an extension of a response whose body is one frame, it has that page confirmed once it is sent.
+/// Identifies a page of rows. As an extension of a response whose body is one frame, it has the page confirmed once
+/// that is sent.
 #[derive(Clone)]
 pub struct Delivery {
     pub user: User,
@@ -46,7 +47,7 @@ impl Delivery {
             .spawn(async move { backend.confirm_page(&self.user, self.operation, fetcher).await });
     }
 
-    fn settle<T>(self, server: &Server, next_read: &io::Result<T>) {
+    fn report_if_reset<T>(self, server: &Server, next_read: &io::Result<T>) {
         if next_read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionReset) {
             self.report(server, PAGE_LOST);
         }
@@ -66,7 +67,7 @@ impl Drop for Tracked {
         let (mut stream, server) =
             (std::mem::replace(&mut self.stream, Box::new(tokio::io::empty())), self.server.clone());
         tokio::spawn(tokio::time::timeout(LINGER, async move {
-            page.settle(&server, &stream.read_u8().await);
+            page.report_if_reset(&server, &stream.read_u8().await);
         }));
     }
 }
@@ -79,7 +80,7 @@ impl AsyncRead for Tracked {
     ) -> Poll<io::Result<()>> {
         let read = ready!(Pin::new(&mut self.stream).poll_read(context, buffer));
         if let Some(page) = self.doubtful.take() {
-            page.settle(&self.server, &read);
+            page.report_if_reset(&self.server, &read);
         }
         Poll::Ready(read)
     }

@@ -1,4 +1,4 @@
-//! The HTTP port: its connections and logins. Thrift has one path, and a [`Site`] all others.
+//! Serves the HTTP port's connections and logins. Thrift has one path, and a [`Site`] all others.
 
 mod delivery;
 mod thrift;
@@ -32,9 +32,9 @@ use crate::gate::{Visit, before};
 use crate::socket::{self, Stream};
 use crate::{Credential, Error, ErrorKind, OpenSession, Result, Server, SessionHandle, User};
 
-/// Long, because clients do not repeat a POST that finds its idle connection closed.
+/// The timeout is long, because clients do not repeat a POST that finds its idle connection closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
-/// For a request that is under way when the time for a login ends. Pages and probes never log in.
+/// The extra time for a request that is under way when the time for a login ends. Pages and probes never log in.
 const LAST_CALL: Duration = Duration::from_secs(3);
 const PROXY_MARKS: [&str; 3] = ["forwarded", "via", "x-forwarded-for"];
 
@@ -161,17 +161,17 @@ impl Connection {
         })
     }
 
-    /// Whether every login on it will be refused for that.
+    /// Returns whether every login on this connection will be refused for lack of TLS.
     pub fn lacks_tls(&self) -> bool {
         self.visit.lacks_tls()
     }
 
-    /// By password or by token.
+    /// Logs in with the password or the token in the Authorization header.
     pub async fn log_in(&self, headers: &HeaderMap) -> Result<User> {
         self.check(headers, true).await
     }
 
-    /// A token does not get another, since it would then never expire.
+    /// Trades a password for a token. A token does not get another, since it would then never expire.
     pub async fn issue_token(&self, headers: &HeaderMap) -> Result<(String, DateTime<Utc>)> {
         self.visit.issue_token(&self.check(headers, false).await?).await
     }
@@ -198,7 +198,7 @@ impl Connection {
         user.inspect(|_| self.logged_in.cancel())
     }
 
-    /// The gateway does not end before the token is dropped.
+    /// Opens a session. A draining gateway waits until the returned token is dropped.
     pub async fn open_session(
         &self,
         user: &User,

@@ -1,4 +1,4 @@
-//! Thrift over HTTP. Each call is one POST with credentials, so each can go to another gateway.
+//! Serves Thrift over HTTP. Each call is one POST with credentials, so each can go to another gateway.
 
 use std::sync::atomic::{AtomicI32, Ordering};
 
@@ -13,7 +13,8 @@ use crate::hive::{Calls, HEADROOM, PROTOCOL_V6};
 
 /// What the calls of one connection share.
 pub struct OverHttp {
-    /// V6, whose replies every client understands, unless a session was opened on this connection.
+    /// The protocol version is V6, whose replies every client understands, unless a session was opened on this
+    /// connection.
     protocol: AtomicI32,
 }
 

@@ -1,4 +1,4 @@
-//! The statements of a command that are still to run.
+//! Holds the statements of a client's command that are still to run.
 
 use std::iter::Peekable;
 
@@ -10,7 +10,8 @@ use super::lexer::{Lexed, Statements};
 /// What opensrv has been given, and is yet to be given.
 #[derive(Default)]
 pub struct Agenda {
-    /// It reaches the shim from here. opensrv would reject long text, and misread parameters.
+    /// The current statement and its parameters. The shim takes them from here, since opensrv would reject long text
+    /// and misread parameters.
     pub current: (Lexed, Option<RecordBatch>),
     pub statements: Option<Peekable<Statements>>,
     pub has_more_statements: bool,

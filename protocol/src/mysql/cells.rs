@@ -1,4 +1,4 @@
-//! Arrow's values as MySQL's, in text or in binary.
+//! Encodes Arrow's values as MySQL's, in text or in binary.
 
 use std::io::{self, Write};
 
@@ -28,7 +28,7 @@ pub enum Encoding {
 
 pub struct RowEncoder {
     encoding: Encoding,
-    /// MySQL's times end at microseconds.
+    /// Whether a time has lost digits, since MySQL's times end at microseconds.
     pub has_dropped_nanoseconds: bool,
     text: String,
 }
@@ -42,7 +42,7 @@ enum Values<'a> {
     Text(CellWriter<'a>),
 }
 
-/// The column in the one layout that its kind of value is read from.
+/// Casts a column to the one layout that its kind of value is read from, and returns it with its logical type.
 fn plain(array: &ArrayRef) -> Outcome<(DataType, ArrayRef)> {
     use DataType::*;
     let cast = |array: &ArrayRef, to| {
@@ -214,7 +214,7 @@ fn binary_moment(moment: NaiveDateTime, shown: ColumnType) -> Value {
     }
 }
 
-/// By hand, because `format!` would take longer than the rest of the row.
+/// Writes a date or a time digit by digit, because `format!` would take longer than the rest of the row.
 fn put_moment(moment: NaiveDateTime, shown: ColumnType, out: &mut Vec<u8>) {
     let (mut text, microsecond) = (*b"0000-00-00 00:00:00.000000", moment.nanosecond() / 1000);
     let date = [(0..4, moment.year().unsigned_abs()), (5..7, moment.month()), (8..10, moment.day())];
@@ -238,7 +238,7 @@ fn put_moment(moment: NaiveDateTime, shown: ColumnType, out: &mut Vec<u8>) {
     put_text(&text[places], out);
 }
 
-/// A cell as it is sent. No bytes stand for NULL.
+/// A cell as it is sent. An empty slice stands for NULL.
 struct Encoded<'a>(&'a [u8]);
 
 impl ToMysqlValue for Encoded<'_> {

@@ -1,4 +1,4 @@
-//! Arrow's types as MySQL's column definitions.
+//! Describes Arrow's types as MySQL's column definitions.
 
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use bytes::BufMut;

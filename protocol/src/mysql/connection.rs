@@ -1,4 +1,4 @@
-//! One client's session on the backend, and the state that MySQL's replies report.
+//! Holds one MySQL client's session on the backend, and the state that MySQL's replies report.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,13 +32,13 @@ pub struct Connection {
     pub user: User,
     pub agenda: Agenda,
     pub prepared: PreparedStatements,
-    /// Of the last statement, as is `error`.
+    /// The warnings of the last statement. `error` is that statement's too.
     pub warnings: Vec<Failure>,
     pub error: Option<Failure>,
     visit: Visit,
     session: SessionHandle,
     transaction: StatusFlags,
-    /// It is closed after its reply has gone out.
+    /// The last statement's operation, which is closed after its reply has gone out.
     operation: Option<OperationHandle>,
     interrupted: CancellationToken,
     holds_up_draining: Option<TaskTrackerToken>,
@@ -227,7 +227,7 @@ impl Connection {
                 () = self.wire.closed() => return Err(ErrorKind::Unavailable.error("the client hung up")),
             }
             self.interrupted = CancellationToken::new();
-            // The engine says whether it came in time: a write may have committed.
+            // The engine says whether the cancel came in time: a write may have committed.
             if let Some(operation) = self.operation {
                 self.server.backend.cancel(&self.user, operation).await?;
             }

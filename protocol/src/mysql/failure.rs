@@ -1,4 +1,4 @@
-//! Errors and warnings with MySQL's numbers and SQLSTATEs.
+//! Gives errors and warnings MySQL's numbers and SQLSTATEs.
 
 use crate::{Error, ErrorKind};
 
@@ -100,7 +100,7 @@ impl From<arrow::error::ArrowError> for Failure {
     }
 }
 
-/// Packets are parsed from memory and written to memory, so this is about their contents.
+/// Packets are parsed from memory and written to memory, so an I/O error means that one is malformed.
 impl From<std::io::Error> for Failure {
     fn from(cause: std::io::Error) -> Self {
         MALFORMED_PACKET.failure(format!("malformed packet: {cause}"))

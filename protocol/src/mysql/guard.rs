@@ -28,7 +28,8 @@ enum Step {
     Quit,
 }
 
-/// A login that opensrv accepts, and then one packet for each read: more would corrupt its buffer.
+/// Returns opensrv's input: a login that it accepts, and then one packet for each read, since more would corrupt its
+/// buffer.
 pub fn checked_commands(connection: Arc<Mutex<Connection>>) -> impl AsyncRead + Send + Unpin {
     let flags = CapabilityFlags::CLIENT_PROTOCOL_41 | CapabilityFlags::CLIENT_SECURE_CONNECTION;
     let login = [&flags.bits().to_le_bytes()[..], &[0; 28], b"guard\0", &[1, 0]].concat();
@@ -51,7 +52,7 @@ fn about_statement(command: Command, id: u32, rest: &[u8]) -> Step {
 }
 
 impl Connection {
-    /// None ends the connection.
+    /// Returns the next command for opensrv, or `None` to end the connection.
     async fn next_for_opensrv(&mut self) -> Option<Vec<u8>> {
         loop {
             self.wire.flush().await.ok()?;
@@ -148,7 +149,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Closing and sending ahead have no reply, not even an error.
+    /// Handles a command on a prepared statement. Closing one and sending long data have no reply, not even an error.
     fn take_statement_command(&mut self, command: u8, mut body: ParseBuf) -> Outcome<Step> {
         let id = body.checked_eat_u32_le().unwrap_or_default();
         if command == Command::COM_STMT_EXECUTE as u8 {

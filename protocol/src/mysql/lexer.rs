@@ -1,4 +1,13 @@
 //! Cuts a query into statements by MySQL's rules, and respells what only MySQL would read rightly.
+//!
+//! ```sql
+//! -- before
+//! SELECT 1--1, _binary 'A' # note
+//! ; /*!40101 SET a=1 */
+//! -- after, as two statements
+//! SELECT 1- -1, X'41'
+//! SET a=1
+//! ```
 
 use super::failure::{Outcome, SYNTAX, utf8};
 

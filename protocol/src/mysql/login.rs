@@ -1,4 +1,4 @@
-//! The greeting, the password challenge, and what a login says about its session.
+//! Logs a MySQL client in: it sends the greeting and the password challenge, and reads the session's settings.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -51,7 +51,7 @@ pub struct Claim {
     name: String,
     database: String,
     answer: Vec<u8>,
-    /// False if the client waits to be told how to answer.
+    /// Whether the client has answered the challenge. If not, it waits to be told how to answer.
     has_answered: bool,
     prefers_native: bool,
 }
@@ -75,7 +75,7 @@ impl Handshake {
     pub async fn greet(wire: &mut Wire, connection_id: u32, visit: &mut Visit) -> Outcome<(Self, Claim)> {
         let mut nonce = [0; 20];
         getrandom::fill(&mut nonce).map_err(|cause| ErrorKind::Internal.error(cause.to_string()))?;
-        // Clients read it as text that ends at a zero.
+        // Clients read the nonce as text that ends at a zero.
         let nonce = nonce.map(|byte| b'%' + byte % 90);
         wire.push(&HandshakePacket::new(
             PROTOCOL_VERSION,
@@ -107,7 +107,7 @@ impl Handshake {
         Ok((Self { flags: asked & OFFERED, nonce, attributes }, claim))
     }
 
-    /// From the body of `COM_CHANGE_USER`.
+    /// Reads a claim from the body of `COM_CHANGE_USER`.
     pub fn new_claim(&self, body: &[u8]) -> Outcome<Claim> {
         let mut body = ParseBuf(body);
         let name: RawBytes<NullBytes> = body.parse(())?;
@@ -119,7 +119,7 @@ impl Handshake {
         Claim::new(name.as_bytes(), database.as_bytes(), answer.as_bytes(), plugin.as_ref())
     }
 
-    /// Leaves only the final OK to be sent.
+    /// Checks the claim with the client, and leaves only the final OK to be sent.
     pub async fn verify(
         &self,
         wire: &mut Wire,
@@ -151,7 +151,7 @@ impl Handshake {
         Ok((user, OpenSession { database, settings: self.settings(settings)?, ..OpenSession::default() }))
     }
 
-    /// Those in the user name go over those in the connection's attributes.
+    /// Returns the session's settings. Those in the user name override those in the connection's attributes.
     fn settings(&self, in_name: &str) -> Outcome<BTreeMap<String, String>> {
         let mut settings = BTreeMap::from([("sql.dialect".to_owned(), "mysql".to_owned())]);
         let attributes = self.attributes.iter();

@@ -1,4 +1,4 @@
-//! The MySQL protocol, as a server for any [`crate::Backend`].
+//! Serves the MySQL protocol for any [`crate::Backend`].
 //!
 //! opensrv-mysql dispatches queries and prepared statements, and lays out result sets. It trusts its input and
 //! leaves fields of its replies blank, so it never touches the socket: [`guard`] checks what goes in, and
@@ -34,9 +34,9 @@ use crate::gate::Visit;
 use crate::socket::Socket;
 use crate::{ErrorKind, Result, Server};
 
-/// Clients choose their dialect by it.
+/// The version that the server announces, by which clients choose their dialect.
 pub const SERVER_VERSION: &str = "8.0.40-Cubegate";
-/// It is below the size from which a packet is sent in parts.
+/// The longest packet that a client may send, which is below the size from which a packet is sent in parts.
 pub const LONGEST_PACKET: usize = 16_000_000;
 /// The variable of [`crate::OpenSession`] that holds the connection's id.
 pub const CONNECTION_ID: &str = "@@pseudo_thread_id";

@@ -1,4 +1,4 @@
-//! Packets on their way to the client. Ours and opensrv's share one numbering.
+//! Buffers the packets on their way to the client. Ours and opensrv's share one run of sequence numbers.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;

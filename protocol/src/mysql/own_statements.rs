@@ -1,4 +1,4 @@
-//! The statements that are about connections, which no engine knows.
+//! Runs the statements about connections, such as `KILL` and `SHOW PROCESSLIST`, which no engine knows.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::failure::{Outcome, SYNTAX};
 use super::processes::Activity;
 use crate::audit::without_secrets;
 
-/// Of a statement's text, unless `FULL` is asked for.
+/// How many characters of a statement `SHOW PROCESSLIST` shows, unless `FULL` is asked for.
 const SHORT_TEXT: usize = 100;
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl OwnStatement {
         }))
     }
 
-    /// Returns its rows, if it has any.
+    /// Runs the statement, and returns its rows if it has any.
     pub fn run(self, connection: &Connection) -> Outcome<Option<RecordBatch>> {
         let (processes, user) = (&connection.process.all, &connection.user);
         let columns = match self {

@@ -1,4 +1,4 @@
-//! The values of `COM_STMT_EXECUTE` as Arrow's.
+//! Converts the parameter values of `COM_STMT_EXECUTE` to Arrow.
 
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ impl ParameterType {
         Ok(values.parse::<ValueDeserializer<BinValue>>((self.column_type, flags))?.0)
     }
 
-    /// An array of one value.
+    /// Converts a parameter to an array of one value.
     pub fn convert(self, value: Value) -> Outcome<ArrayRef> {
         use ColumnType::*;
         Ok(match (value, self.column_type) {
@@ -83,7 +83,7 @@ impl ParameterType {
     }
 }
 
-/// With exactly the digits that the text has.
+/// Parses a decimal, with exactly the digits that the text has.
 fn decimal(text: &str) -> Outcome<ArrayRef> {
     let parse = || {
         let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));

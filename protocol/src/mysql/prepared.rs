@@ -1,4 +1,4 @@
-//! A connection's prepared statements. Each is planned anew when it runs, with its values, so it can use a cube.
+//! Holds a connection's prepared statements. Each is planned anew when it runs, with its values, so it can use a cube.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,7 +14,7 @@ use super::lexer::Lexed;
 use super::parameters::ParameterType;
 
 const MOST_STATEMENTS: usize = 16_382;
-/// Of all statements' texts and all values that were sent ahead.
+/// The most bytes for all statements' texts and all values that were sent ahead, together.
 const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct PreparedStatements {
 
 struct Prepared {
     statement: Lexed,
-    /// Clients send them only when they change.
+    /// The parameters' types, which clients send only when they change.
     types: Vec<ParameterType>,
     sent_ahead: BTreeMap<usize, Vec<u8>>,
     /// Sending ahead has no reply, so its failure waits for the next execution.
@@ -73,7 +73,7 @@ impl PreparedStatements {
         self.bytes -= self.by_id.remove(&id).map_or(0, |prepared| prepared.statement.sql.len());
     }
 
-    /// Returns what was sent ahead.
+    /// Takes the values that were sent ahead for a statement, or the failure to store them.
     pub fn reset(&mut self, id: u32) -> Outcome<Outcome<BTreeMap<usize, Vec<u8>>>> {
         let prepared = self.find(id)?;
         let (sent_ahead, failure) = (std::mem::take(&mut prepared.sent_ahead), prepared.failure.take());
@@ -81,7 +81,7 @@ impl PreparedStatements {
         Ok(failure.map_or(Ok(sent_ahead), Err))
     }
 
-    /// `body` follows the id in `COM_STMT_SEND_LONG_DATA`.
+    /// Stores part of a parameter's value. `body` follows the id in `COM_STMT_SEND_LONG_DATA`.
     pub fn send_ahead(&mut self, id: u32, mut body: ParseBuf) {
         let Some(prepared) = self.by_id.get_mut(&id) else { return };
         match body

@@ -1,4 +1,4 @@
-//! This gateway's MySQL connections, for `SHOW PROCESSLIST` and `KILL`.
+//! Lists this gateway's MySQL connections, for `SHOW PROCESSLIST` and `KILL`.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub struct Process {
 
 #[derive(Clone)]
 pub struct Activity {
-    /// None during the login.
+    /// The connection's user, who is unknown during the login.
     pub user: Option<User>,
     pub database: Option<String>,
     pub since: Instant,
@@ -46,7 +46,7 @@ impl Processes {
 
     pub fn register(self: &Arc<Self>, peer: String) -> Registration {
         loop {
-            // Random, so that a KILL which a load balancer sends to another gateway finds nobody there.
+            // The id is random, so that a KILL which a load balancer sends to another gateway finds nobody there.
             let id = (uuid::Uuid::new_v4().as_fields().0 >> 1).max(1);
             if let Entry::Vacant(place) = self.by_id.entry(id) {
                 let (killed, interrupted) = Default::default();
@@ -64,7 +64,7 @@ impl Processes {
         }
     }
 
-    /// In order of their ids.
+    /// Returns the user's connections, in the order of their ids.
     pub fn of_user(&self, user: &User) -> Vec<Arc<Process>> {
         let mut owned =
             Vec::from_iter(self.by_id.iter().filter(|it| it.belongs_to(user)).map(|it| it.clone()));
@@ -92,7 +92,7 @@ impl Process {
         self.activity.lock().user.as_ref() == Some(user)
     }
 
-    /// Returns what `KILL QUERY` cancels from now on.
+    /// Records which statement runs, if any, and returns the token that `KILL QUERY` cancels from then on.
     pub fn turn_to(&self, statement: Option<&str>) -> CancellationToken {
         let mut activity = self.activity.lock();
         (activity.statement, activity.since) = (statement.map(str::to_owned), Instant::now());

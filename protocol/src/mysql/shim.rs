@@ -1,4 +1,4 @@
-//! opensrv's calls: runs a statement, and streams its result.
+//! Answers opensrv's callbacks: it prepares or runs a statement, and streams the result.
 
 use std::io;
 use std::sync::Arc;

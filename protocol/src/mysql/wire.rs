@@ -1,4 +1,4 @@
-//! Whole packets over a socket, and the three that end a reply.
+//! Reads and writes whole MySQL packets on a socket, and makes the three that end a reply: OK, EOF and error.
 
 use bytes::{Buf, BufMut, Bytes};
 use mysql_common::constants::StatusFlags;

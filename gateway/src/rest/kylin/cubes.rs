@@ -1,4 +1,4 @@
-//! Cubes and their segments.
+//! Serves Kylin's routes for cubes and their segments.
 
 use axum::Json;
 use axum::extract::{Path, Query};

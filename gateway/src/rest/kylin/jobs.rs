@@ -1,4 +1,4 @@
-//! Builds and their jobs.
+//! Serves Kylin's routes for builds and their jobs.
 
 use std::ops::Range;
 
@@ -122,7 +122,7 @@ fn milliseconds(time: Option<Time>) -> Answer<i64> {
     }
 }
 
-/// Kylin's ranges are free, and ours are whole units. Building more changes no answer.
+/// Widens a range to whole units of `PARTITION BY`, since Kylin's ranges are free. Building more changes no answer.
 fn widened(Range { start, end }: Range<NaiveDateTime>, unit: &str) -> Option<Range<NaiveDateTime>> {
     let start_of = |time: NaiveDateTime| match unit {
         "HOUR" => time.date().and_hms_opt(time.hour(), 0, 0),

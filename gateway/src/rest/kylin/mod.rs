@@ -1,4 +1,4 @@
-//! The part of Apache Kylin's API that scripts rely on. A project is a database, and each cube is its own model.
+//! Serves the part of Apache Kylin's API that scripts rely on. A project is a database, and each cube is its own model.
 
 mod cubes;
 mod jobs;

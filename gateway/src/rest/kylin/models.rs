@@ -1,4 +1,4 @@
-//! A cube's definition, as Kylin's clients read it before they build.
+//! Serves a cube's definition as Kylin's clients read it before they build.
 
 use axum::Json;
 use axum::extract::{Path, Query};

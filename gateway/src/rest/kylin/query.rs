@@ -1,4 +1,4 @@
-//! Queries.
+//! Serves Kylin's route for queries, and lays the result out as Kylin does.
 
 use std::time::Instant;
 
@@ -92,8 +92,8 @@ async fn answer(caller: &Caller, mut errand: Errand, asked: KylinQuery) -> Answe
         (caller.backend().schema(&caller.user, operation).await?, errand.route(operation).await?);
     let columns = schema.fields().iter().map(|field| {
         let column = ColumnType::of(field.data_type());
-        let ((column_type_name, column_type), ColumnType { precision, scale, .. }) =
-            (jdbc_type(&column), column);
+        let (column_type_name, column_type) = jdbc_type(&column);
+        let ColumnType { precision, scale, .. } = column;
         let (name, label) = (field.name().clone(), field.name().clone());
         ResultColumnMeta {
             name,

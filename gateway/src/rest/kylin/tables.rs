@@ -1,4 +1,4 @@
-//! Projects, tables and columns.
+//! Serves Kylin's routes that list projects, tables and columns.
 
 use axum::Json;
 use axum::extract::Query;
@@ -18,7 +18,7 @@ pub fn routes() -> Routes {
         .routes(routes!(kylin_tables))
 }
 
-/// The name and the code in `java.sql.Types`. What Kylin lacks travels as text.
+/// Returns a type's name and code in `java.sql.Types`. A type that Kylin lacks travels as text.
 pub fn jdbc_type(column: &ColumnType) -> (&'static str, i32) {
     match column.name.as_str() {
         "BOOLEAN" => ("BOOLEAN", 16),

@@ -1,4 +1,4 @@
-//! A client's connections: made, logged in, probed and kept for the next call.
+//! Makes a client's connections, logs them in, probes the server, and keeps idle connections for the next call.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! A remote gateway, engine or other HiveServer2 server as a [`Backend`].
+//! Presents a remote gateway, engine or other HiveServer2 server as a [`Backend`].
 
 mod connections;
 
@@ -31,7 +31,7 @@ enum Login {
     Gateway { engine_id: String, secret: Secret, always_encrypts: bool },
 }
 
-/// Calls may overlap: each takes an idle connection, or makes one.
+/// A Thrift client whose calls may overlap: each takes an idle connection, or makes one.
 pub struct Client {
     address: String,
     login: Login,
@@ -41,7 +41,7 @@ pub struct Client {
     /// The connections that sessions were opened on. They stay unused, so that abandoning a call does
     /// not end a session, while the death of this process does.
     anchors: Mutex<Vec<(SessionHandle, Transport)>>,
-    /// Of open operations that are no statements. Other servers find one only with its type.
+    /// The type of each open operation that is not a statement. Other servers find an operation only with its type.
     operation_types: Mutex<HashMap<Uuid, i32>>,
 }
 
@@ -51,7 +51,7 @@ impl Client {
         Self::with_login(address, Login::Password(password.to_owned()))
     }
 
-    /// It uses TLS, and the certificate must be for the address's host.
+    /// Makes the client use TLS if `trust` is given. The certificate must be for the address's host.
     pub fn trusting(self, trust: Option<Trust>) -> Self {
         Self { trust, ..self }
     }
@@ -275,7 +275,7 @@ impl Backend for Client {
         let response = self.execute(caller, session, statement, Some(first_fetch)).await?;
         response.status.into_result()?;
         let operation = response.operation.ok_or_else(no_handle)?.handle()?;
-        // Another kind of server has only started it.
+        // Another kind of server has only started the statement.
         let Some(TStart { status, arrow, is_last }) = response.start else {
             return Ok(Started { operation, status: Status::default(), page: None });
         };
