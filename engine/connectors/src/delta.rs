@@ -1,4 +1,4 @@
-//! Delta Lake tables. Delta's kernel replays the log, and our own reader scans the files that it names.
+//! The connector for Delta Lake lets Delta's kernel replay the log, and our own reader scans the files that it names.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -42,7 +42,8 @@ pub struct DeltaSnapshot {
 type Failure = Box<dyn std::error::Error>;
 
 impl DeltaTable {
-    /// The log's files tell a new version, and also a table that was made anew.
+    /// Returns the table's latest snapshot, which is cached while the log's files stay the same. Those files reveal a
+    /// new version, and also a table that was made anew.
     pub fn snapshot(&self) -> Result<Arc<DeltaSnapshot>> {
         let subject = || format!("cannot read {} as a Delta table", self.location.display());
         let log = list_files(&self.location.join(LOG_FOLDER), self.allowed.as_ref())
@@ -85,7 +86,7 @@ impl Connector for DeltaTable {
 }
 
 impl DeltaSnapshot {
-    /// That it still has these columns.
+    /// Fails unless the Delta table still has these columns.
     pub fn require(&self, in_files: &[Column], partitions: &[Column]) -> Result<()> {
         for (wanted, present) in [(in_files, &self.columns), (partitions, &self.partition_columns)] {
             for Column { name, column_type, .. } in wanted {
@@ -122,10 +123,13 @@ fn replay(location: &Path) -> Result<DeltaSnapshot, Failure> {
     let engine = DefaultEngineBuilder::new(object_store(location)?).build();
     let snapshot = delta_kernel::Snapshot::builder_for(&root).build(&engine)?;
     let (configuration, schema) = (snapshot.table_configuration(), snapshot.schema());
-    let (mut columns, mut partition_columns, mut renamed, mut partition_names) =
-        (Vec::new(), Vec::new(), BTreeMap::new(), BTreeMap::new());
+    let mut columns = Vec::new();
+    let mut partition_columns = Vec::new();
+    let mut renamed = BTreeMap::new();
+    let mut partition_names = BTreeMap::new();
     for field in schema.fields() {
-        let (in_arrow, mode): (Field, _) = (field.try_into_arrow()?, configuration.column_mapping_mode());
+        let in_arrow: Field = field.try_into_arrow()?;
+        let mode = configuration.column_mapping_mode();
         let column = Column::new(column_name(field.name()), ColumnType::from_arrow(in_arrow.data_type())?);
         let stored = field.physical_name(mode);
         if column.column_type.has_struct() && mode != ColumnMappingMode::None {
@@ -187,12 +191,13 @@ fn replay(location: &Path) -> Result<DeltaSnapshot, Failure> {
     })
 }
 
-/// `deleted` is in order.
+/// Returns the ranges of a file's rows that are not deleted. `deleted` is in ascending order.
 fn remaining(deleted: &[u64], rows: u64) -> Vec<Range<usize>> {
     let starts = [0].into_iter().chain(deleted.iter().map(|row| row.saturating_add(1)));
     let ranges = starts.zip(deleted.iter().chain([&rows])).map(|(start, end)| start as usize..*end as usize);
     ranges.filter(|range| !range.is_empty()).collect()
 }
 
-/// Snapshots by their tables' locations, each with the files of the log that it was read from and the time of its last use.
+/// The cached snapshots by their tables' locations, each with the files of the log that it was read from and the time
+/// of its last use.
 pub type DeltaCache = dashmap::DashMap<PathBuf, (Vec<FileVersion>, Arc<DeltaSnapshot>, Instant)>;

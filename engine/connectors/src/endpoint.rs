@@ -1,4 +1,4 @@
-//! What a connection's options mean.
+//! Checks a connection's options, and turns them into the server to reach and the way to log in.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -26,7 +26,7 @@ pub struct ServerKind {
     pub options: &'static [&'static str],
     /// The options that must be given. The first names the host.
     pub required: &'static [&'static str],
-    /// None if the hosts are a list that has their ports.
+    /// The usual port, or `None` if the hosts are a list that has their ports.
     pub default_port: Option<u16>,
     /// `Preferred` can be chosen only where it is the default.
     pub default_tls: Tls,
@@ -35,7 +35,7 @@ pub struct ServerKind {
 /// A server, and how to log in to it.
 #[derive(Clone, PartialEq)]
 pub struct Endpoint {
-    /// None if a stream has the options itself.
+    /// The connection's name, or `None` if a stream has the options itself.
     pub connection: Option<String>,
     pub kind: &'static ServerKind,
     options: WrittenOptions,
@@ -52,7 +52,8 @@ impl Endpoint {
         kind: &'static ServerKind,
         options: WrittenOptions,
     ) -> Result<Self> {
-        let (known, option) = (kind.options, |key: &str| options.get(key).map(String::as_str));
+        let known = kind.options;
+        let option = |key: &str| options.get(key).map(String::as_str);
         if let Some(key) = options.keys().find(|key| !known.contains(&key.as_str())) {
             let hint = suggestion(key, known.iter().copied());
             bail!(
@@ -123,7 +124,8 @@ impl Endpoint {
         Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()))
     }
 
-    /// As Unavailable it would be taken for this engine's failure.
+    /// Makes an error that names the server. Its kind is `Storage`, since `Unavailable` would be taken for this
+    /// engine's failure.
     pub fn failure(&self, cause: impl Display) -> DataFusionError {
         let Self { host, port, .. } = self;
         let server = match self.kind.default_port {
@@ -138,8 +140,8 @@ impl Endpoint {
 }
 
 pub struct Definition {
-    /// As the server spells it.
+    /// The table's name, as the server spells it.
     pub name: String,
-    /// With how many of the last are partition columns. An error says why the table cannot be read.
+    /// The columns, and how many of the last are partition columns. An error says why the table cannot be read.
     pub columns: Result<(Vec<Column>, usize)>,
 }

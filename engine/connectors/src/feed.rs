@@ -1,4 +1,4 @@
-//! An operator whose rows come from a reader of ours.
+//! [`Feed`] is a physical operator whose rows come from one of our own readers.
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,9 +27,9 @@ type Open = dyn Fn(usize) -> BoxStream<'static, Result<Rows>> + Send + Sync;
 
 pub struct Feed {
     table: Name,
-    /// For EXPLAIN.
+    /// The text that EXPLAIN shows.
     label: String,
-    /// A guess, by which joins are ordered.
+    /// An estimate of the number of rows, by which joins are ordered.
     rows: u64,
     properties: Arc<PlanProperties>,
     open: Box<Open>,
@@ -95,7 +95,8 @@ impl ExecutionPlan for Feed {
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (schema, subject) = (self.schema(), format!("table {}", self.table));
+        let schema = self.schema();
+        let subject = format!("table {}", self.table);
         let batches = (self.open)(partition).map(move |rows| {
             let (columns, count) = rows.map_err(|error| about(&subject, error))?;
             let options = RecordBatchOptions::new().with_row_count(Some(count));
@@ -111,7 +112,7 @@ impl ExecutionPlan for Feed {
     }
 }
 
-/// The columns at these places, under these names.
+/// Projects a scan to the columns at these places, under these names.
 pub fn rearrange<'a>(
     scan: Arc<dyn ExecutionPlan>,
     columns: impl Iterator<Item = (usize, &'a str)> + Clone,

@@ -1,4 +1,4 @@
-//! Tables that a Hive Metastore describes.
+//! The connector for Hive asks a metastore for a table's columns and partitions, and lists their files.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -50,7 +50,7 @@ impl<'a> Client<'a> {
         connected.map(|metastore| Self(endpoint, metastore)).map_err(|cause| endpoint.failure(cause))
     }
 
-    /// The outer error is the connection's, and the inner one the metastore's answer.
+    /// Calls the metastore. The outer error is the connection's, and the inner one the metastore's answer.
     fn ask<T>(&mut self, call: impl AsyncFnOnce(&mut Metastore) -> metastore::Reply<T>) -> Result<Result<T>> {
         let answer = network::wait_for(network::within(self.0.timeout, call(&mut self.1)));
         Ok(answer.map_err(|cause| self.0.failure(cause))?.map_err(|refusal| self.0.failure(refusal)))
@@ -60,7 +60,7 @@ impl<'a> Client<'a> {
         self.ask(async |metastore| metastore.databases().await)?
     }
 
-    /// Of all tables, or of one.
+    /// Returns the definitions of all of a database's tables, or of the `only` one.
     pub fn definitions(&mut self, database: &str, only: Option<&str>) -> Result<Vec<Definition>> {
         let mut names = self.ask(async |metastore| metastore.tables(database).await)??;
         names.retain(|name| only.is_none_or(|only| only.eq_ignore_ascii_case(name)));
@@ -72,7 +72,7 @@ impl<'a> Client<'a> {
     }
 }
 
-/// With how many of them are partition columns, which come last.
+/// Returns a table's columns, and how many of them are partition columns, which come last.
 fn columns_of(table: &metastore::Table) -> Result<(Vec<Column>, usize)> {
     if table.kind.ends_with("VIEW") {
         bail!(Unsupported, "it is a view");
@@ -86,7 +86,7 @@ fn columns_of(table: &metastore::Table) -> Result<(Vec<Column>, usize)> {
     let columns = table.storage.columns.iter().chain(&table.partition_keys).map(column);
     let mut columns = columns.collect::<Result<Vec<_>>>()?;
     for (column, field) in columns.iter_mut().zip(&table.storage.columns) {
-        // Hive and Spark write those to Parquet as instants, and show them in the session's zone.
+        // Hive and Spark write timestamps to Parquet as instants, and show them in the session's zone.
         if format == FileFormat::Parquet && field.type_name.eq_ignore_ascii_case("timestamp") {
             column.column_type = ColumnType::Timestamp { nanoseconds: false, zoned: true };
         }
@@ -116,7 +116,8 @@ impl HiveTable {
     }
 
     fn describe(&self, table: &Table) -> Result<Seen> {
-        let (mut client, Self { database, name, .. }) = (Client::connect(&self.endpoint)?, self);
+        let mut client = Client::connect(&self.endpoint)?;
+        let Self { database, name, .. } = self;
         let found = client.ask(async |metastore| metastore.table(database, name).await)??;
         let (columns, partition_count) = columns_of(&found)?;
         if !table.has_grown_to(&columns, partition_count) {
@@ -137,7 +138,7 @@ impl HiveTable {
         Ok(seen)
     }
 
-    /// The files of the partitions that `choose` keeps, and of those that the statement has listed before.
+    /// Lists the files of the partitions that `choose` keeps, and of those that the statement has listed before.
     fn list_chosen(
         &self,
         table: &Table,
@@ -148,7 +149,8 @@ impl HiveTable {
         let seen = seen.as_mut().map_err(|error| wrap(error.clone()))?;
         let chosen = choose(seen.unasked.clone());
         if !chosen.is_empty() {
-            let (mut client, Self { database, name, .. }) = (Client::connect(&self.endpoint)?, self);
+            let mut client = Client::connect(&self.endpoint)?;
+            let Self { database, name, .. } = self;
             let mut files = Vec::new();
             for found in
                 client.ask(async |metastore| metastore.partitions(database, name, &chosen).await)??
@@ -163,7 +165,7 @@ impl HiveTable {
         Ok(Listing { details, ..versions.into() }.into())
     }
 
-    /// The files of one partition, whose `values` are empty if the table has no partition columns.
+    /// Lists the files of one partition, whose `values` are empty if the table has no partition columns.
     fn files_in(
         &self,
         table: &Table,
@@ -171,13 +173,14 @@ impl HiveTable {
         storage: StorageDescriptor,
         values: Vec<String>,
     ) -> Result<Vec<(FileVersion, Detail)>> {
-        let (format, is_partition) = (format_of(&storage, parameters)?, !values.is_empty());
+        let format = format_of(&storage, parameters)?;
+        let is_partition = !values.is_empty();
         let pairs = table.partition_columns().map(|column| column.name.clone()).zip(values);
         let partition = BTreeMap::from_iter(pairs.filter(|(_, value)| value != NULL_PARTITION));
         let tag = Some(digest(serde_json::json!([format_sql(&format), partition]).to_string()));
         let format = (format != FileFormat::Parquet).then(|| format.into());
-        let (mut detail, folder) =
-            (Detail { format, partition, ..Detail::default() }, path_in(&storage.location)?);
+        let mut detail = Detail { format, partition, ..Detail::default() };
+        let folder = path_in(&storage.location)?;
         let files = match list_files(&folder, self.allowed.as_ref()) {
             Ok(files) => Vec::from_iter(files.into_iter().filter(|file| file.size > 0)),
             Err(error)

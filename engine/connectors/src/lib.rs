@@ -1,4 +1,4 @@
-//! The tables that queries and builds read, and how we know that one has changed.
+//! Presents files, Delta Lake, Hive and databases as tables for queries and builds, and tells when one has changed.
 
 pub mod database;
 pub mod delta;

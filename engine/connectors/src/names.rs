@@ -1,6 +1,6 @@
-//! The names that files and servers have for their columns.
+//! Normalizes the names that files and servers have for their columns.
 
-/// A column's name as SQL finds it.
+/// Returns a column's name as SQL finds it.
 pub fn column_name(in_file: &str) -> String {
     in_file.trim().to_lowercase()
 }

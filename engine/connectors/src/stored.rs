@@ -1,4 +1,4 @@
-//! Tables that are just files: in the warehouse, or in a user's folder.
+//! These connectors read tables that are just files, either in the warehouse or in a user's folder.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use crate::files::{FileVersion, list_files};
 use crate::format::FileSplit;
 use crate::source::{Connector, Listing, Source, folders};
 
-/// Its parts are its writes, wherever their rows are now.
+/// The connector for a managed table. The table's parts are its writes, wherever their rows are now.
 pub struct Managed(pub Warehouse);
 
 impl Connector for Managed {
@@ -26,7 +26,8 @@ impl Connector for Managed {
     }
 
     fn splits(&self, source: &Source, _: &[Column]) -> Result<Vec<FileSplit>> {
-        let (mut splits, mut places) = (Vec::<FileSplit>::new(), HashMap::new());
+        let mut splits = Vec::<FileSplit>::new();
+        let mut places = HashMap::new();
         for file in source.chosen()?.into_iter().filter_map(|place| source.table.files().get(place)) {
             let place = *places.entry(&file.holder().path).or_insert_with(|| {
                 splits.push(self.0.locate(file.holder()).into());
@@ -45,9 +46,9 @@ impl Connector for Managed {
 
 pub struct Folder {
     pub location: PathBuf,
-    /// None for Parquet.
+    /// The files' format, or `None` for Parquet.
     pub format: Option<Arc<FileFormat>>,
-    /// Links can appear in it at any time.
+    /// The allowed locations are checked in every listing, since links can appear in the folder at any time.
     pub allowed: Option<AllowedLocations>,
 }
 

@@ -9,14 +9,14 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-/// Of the parts that an expression gains when all that it repeats is written out.
+/// The most parts that an expression may gain when all that it repeats is written out.
 const MOST_REPEATED: u64 = 100_000;
 
 pub fn require_bounded(plan: &LogicalPlan) -> Result<()> {
     column_sizes(plan, 0, &mut 0).map(drop)
 }
 
-/// How large each column is as an expression over the tables, which is what a condition on it is turned into.
+/// Returns how large each column is as an expression over the tables, which is what a condition on it is turned into.
 fn column_sizes(plan: &LogicalPlan, depth: usize, operators: &mut usize) -> Result<Vec<u64>> {
     require_shallow_subquery(depth)?;
     *operators += 1;
@@ -27,7 +27,8 @@ fn column_sizes(plan: &LogicalPlan, depth: usize, operators: &mut usize) -> Resu
         .map(|input| Ok((&**input.schema(), column_sizes(input, depth, operators)?)));
     let (inputs, mut sizes) = (inputs.collect::<Result<Vec<_>>>()?, Vec::new());
     plan.apply_expressions(|expression| {
-        let (mut written, inlined) = (0, size(expression, &inputs));
+        let mut written = 0;
+        let inlined = size(expression, &inputs);
         expression.apply(|part| {
             written += 1;
             subquery_of(part)
@@ -69,7 +70,7 @@ fn size(expression: &Expr, inputs: &[(&DFSchema, Vec<u64>)]) -> u64 {
             inputs.iter().find_map(|(schema, sizes)| sizes.get(schema.maybe_index_of_column(column)?));
         return known.copied().unwrap_or(1);
     }
-    // The first of these are written twice when they are simplified.
+    // This many of the expression's first operands are written twice when it is simplified.
     let mut repeated = match expression {
         Expr::Between(_) => 1,
         Expr::InList(it) if (2..=3).contains(&it.list.len()) => 1,

@@ -56,7 +56,7 @@ impl ContextProvider for Provider<'_> {
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
         let function = self.state().table_functions().get(&name.to_lowercase());
         let function = function.ok_or_else(|| failure!(Invalid, "there is no table function '{name}'"))?;
-        // They take NULL only without a type.
+        // Table functions take NULL only without a type.
         let untyped = |argument| match argument {
             Expr::Literal(ScalarValue::Int64(None), _) => Expr::Literal(ScalarValue::Null, None),
             other => other,
@@ -79,7 +79,7 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        // DataFusion's own follow PostgreSQL.
+        // DataFusion's own string functions follow PostgreSQL.
         if self.setting.postgres_strings && ["concat", "left", "right", "substring"].contains(&name) {
             return self.state().scalar_functions().get(name).cloned();
         }
@@ -157,7 +157,7 @@ impl Provider<'_> {
         session_function(name, &facts, self.setting, self.viewer)
     }
 
-    /// In order, each once.
+    /// Returns the names of all functions in order, each once.
     pub fn function_names(&self) -> Vec<String> {
         let mut names = [self.udf_names(), self.udaf_names(), self.udwf_names()].concat();
         names.sort_unstable();

@@ -31,11 +31,11 @@ use crate::view::StatementView;
 pub struct ResultKey {
     user: User,
     setting: SqlSetting,
-    /// Whoever turns routing off wants the source to be read.
+    /// The routing setting is part of the key, since whoever turns routing off wants the source to be read.
     routing: &'static str,
     optimizer: &'static str,
     schema: SchemaRef,
-    /// The query's, and those of the views and row filters in it.
+    /// The query's plan, and those of the views and row filters in it.
     plans: Vec<LogicalPlan>,
     versions: Vec<String>,
 }
@@ -54,7 +54,7 @@ impl Weighed for Kept {
 pub struct ResultCache(Arc<WeighedCache<ResultKey, Arc<Kept>>>);
 
 impl ResultKey {
-    /// Of an analyzed plan that is not routed. None if its rows must not be kept.
+    /// Returns the key of an analyzed plan that is not routed, or `None` if its rows must not be kept.
     pub fn of(
         view: &StatementView,
         settings: &cubegate_conf::Settings,
@@ -71,12 +71,14 @@ impl ResultKey {
             plans: Vec::new(),
             versions: Vec::new(),
         };
-        let settled = (view.started - CLOCK_TICK).timestamp_nanos_opt()?;
-        (key.add(&view.services.compute, plan, settled).ok()? && !key.versions.is_empty()).then_some(key)
+        let stable_before = (view.started - CLOCK_TICK).timestamp_nanos_opt()?;
+        (key.add(&view.services.compute, plan, stable_before).ok()? && !key.versions.is_empty())
+            .then_some(key)
     }
 
-    /// A file that has changed since `settled` could do so again without showing it.
-    fn add(&mut self, compute: &Compute, plan: &LogicalPlan, settled: i64) -> Result<bool> {
+    /// Adds a plan and its tables' versions, and returns whether its rows may be kept. A file that has changed since
+    /// `stable_before` could do so again without showing it.
+    fn add(&mut self, compute: &Compute, plan: &LogicalPlan, stable_before: i64) -> Result<bool> {
         self.plans.push(plan.clone());
         let varies = |part: &Expr| {
             let Expr::ScalarFunction(call) = part else { return false };
@@ -93,12 +95,14 @@ impl ResultKey {
             let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
             let is_known = match (provider_of::<Source>(scan), provider_of::<SecurityBarrier>(scan)) {
                 (Some(Source { view: Some(inner), .. }), _)
-                | (_, Some(SecurityBarrier { plan: inner, .. })) => self.add(compute, inner, settled)?,
+                | (_, Some(SecurityBarrier { plan: inner, .. })) => {
+                    self.add(compute, inner, stable_before)?
+                }
                 (Some(source), _) => {
                     let source = source.narrowed(compute.state(), &scan.filters)?;
                     self.versions.push(source.version()?);
                     source.unversioned().is_empty()
-                        && source.listing()?.iter().all(|file| file.changed < settled)
+                        && source.listing()?.iter().all(|file| file.changed < stable_before)
                 }
                 _ => false,
             };
@@ -121,7 +125,8 @@ impl ResultCache {
 
     /// Passes the rows on, and keeps them once all have come, unless they are many.
     pub fn keeping(&self, key: ResultKey, batches: SendableRecordBatchStream) -> SendableRecordBatchStream {
-        let (schema, most) = (batches.schema(), self.0.capacity() as usize / 8);
+        let schema = batches.schema();
+        let most = self.0.capacity() as usize / 8;
         let kept = Kept { batches: Vec::new(), bytes: key.plans.iter().map(plan_bytes).sum() };
         let start = (batches, Some((self.0.clone(), key, kept)));
         let passed_on = stream::unfold(start, move |(mut batches, mut keeping)| async move {

@@ -1,4 +1,5 @@
-//! What one statement sees: its snapshot of the catalog, its user, its settings, and the tables that it has opened.
+//! A [`StatementView`] is what one statement sees: its snapshot of the catalog, its user, its settings, and the tables
+//! that it has opened.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -31,12 +32,12 @@ pub struct PlannerServices {
 
 /// What only the layers above the planner know of a statement's session.
 pub trait SessionObjects: Send + Sync {
-    /// The value of `@name` or `@@name`.
+    /// Returns the value of `@name` or `@@name`.
     fn variable(&self, name: &str) -> Result<ScalarValue>;
 
     fn connection_id(&self) -> Option<i64>;
 
-    /// The rows of the system table with that name, if there is one.
+    /// Returns the rows of the system table with that name, if there is one.
     fn system_table(&self, view: &StatementView, name: &Name) -> Option<Result<RecordBatch>>;
 
     fn stream(&self, view: &StatementView, table: &Table) -> Result<Arc<dyn Connector>>;
@@ -49,7 +50,7 @@ pub struct StatementView {
     /// The session's user.
     pub who: Arc<Principal>,
     pub started: DateTime<Utc>,
-    /// How old that catalog, and tables' listings, may be if they are from S3.
+    /// How old the catalog and tables' listings may be if they are from S3.
     pub listing_lifetime: Duration,
     pub sql_setting: SqlSetting,
     pub parameters: Option<RecordBatch>,
@@ -73,9 +74,9 @@ pub struct Lookups {
 type SourceKey = (TableId, Vec<User>);
 
 impl PlannerServices {
-    /// A user with their groups. The answer is almost always at hand, and only LDAP makes this wait.
+    /// Returns a user with their groups. The answer is almost always at hand, and only LDAP makes this wait.
     pub fn principal(&self, user: &User, cancellation: &Cancellation) -> Result<Arc<Principal>> {
-        // As Unavailable it would be taken for this engine's failure.
+        // The error becomes Forbidden, since Unavailable would be taken for this engine's failure.
         let asking = self
             .directory
             .principal(user)
@@ -86,7 +87,7 @@ impl PlannerServices {
 }
 
 impl StatementView {
-    /// The same statement's view of another catalog. It opens each table anew.
+    /// Returns the same statement's view of another catalog, which opens each table anew.
     pub fn with_catalog(&self, catalog: Arc<Catalog>) -> Self {
         Self { catalog, parameters: None, opened: Arc::default(), ..self.clone() }
     }
@@ -95,7 +96,7 @@ impl StatementView {
         Rights { catalog: &self.catalog, who: &self.who }
     }
 
-    /// Another user, such as an object's owner.
+    /// Looks up another user, such as an object's owner.
     pub fn principal(&self, name: &str) -> Result<Arc<Principal>> {
         let principals = &self.opened.principals;
         let known =
@@ -105,7 +106,7 @@ impl StatementView {
         Ok(principals.lock().entry(name.to_owned()).or_insert(found).clone())
     }
 
-    /// The session's user, and those whom the statement has asked about.
+    /// Returns the session's user, and those whom the statement has asked about.
     pub(crate) fn principals_so_far(&self) -> Vec<Arc<Principal>> {
         self.opened.principals.lock().values().chain([&self.who]).cloned().collect()
     }

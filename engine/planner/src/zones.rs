@@ -2,6 +2,13 @@
 //!
 //! Outside UTC, a table with such columns is read through a view that relabels their zone. The instants stay the
 //! same, and all that is computed from them has the zone in its expression, so a cube cannot confuse two zones.
+//!
+//! ```sql
+//! SELECT id, seen FROM visits
+//! -- is read in Asia/Tokyo as
+//! SELECT id, seen FROM (SELECT id, CAST(seen AS TIMESTAMP WITH TIME ZONE) AS seen FROM visits)
+//! -- where the type of the cast has the zone Asia/Tokyo
+//! ```
 
 use std::sync::Arc;
 
@@ -13,7 +20,7 @@ use datafusion::common::TableReference;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::logical_expr::{Cast, Expr, LogicalPlan, LogicalPlanBuilder, cast, ident};
 
-/// No user can write it, since names are in lower case.
+/// The table's name within a view that relabels zones. No user can write it, since names are in lower case.
 const RELABELED: &str = "Relabeled";
 
 pub fn schema_seen_from(zone: &str, schema: &Schema) -> SchemaRef {
@@ -41,7 +48,7 @@ pub fn view_from(zone: &str, table: Arc<dyn TableProvider>) -> Result<Arc<dyn Ta
     Ok(Arc::new(ViewTable::new(plan, None)))
 }
 
-/// Whether the plan is such a view, straight on a table.
+/// Whether the plan is a view that relabels zones, straight on a table.
 pub fn is_zone_view(plan: &LogicalPlan) -> bool {
     matches!(plan.inputs().as_slice(), [LogicalPlan::TableScan(scan)] if scan.table_name.table() == RELABELED)
 }

@@ -1,4 +1,4 @@
-//! A server's tables and columns, and our types for theirs.
+//! Reads the tables and columns of a MySQL or PostgreSQL server, and maps the server's types to ours.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +13,14 @@ use crate::names::column_name;
 
 pub struct RemoteColumn {
     pub column: Column,
-    /// The server's SQL for its value, in a form that we can read and compare.
+    /// The server's SQL for the column's value, in a form that we can read and compare.
     pub sql: String,
 }
 
 #[derive(Default)]
 pub struct RemoteTable {
     pub columns: Vec<RemoteColumn>,
-    /// The server's estimate.
+    /// The server's estimate of the number of rows.
     pub rows: u64,
 }
 
@@ -34,7 +34,7 @@ impl Server {
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 
-    /// In hexadecimal, which no setting of the server reads differently.
+    /// Writes a string literal in hexadecimal, which no setting of the server reads differently.
     fn literal(&self, text: &str) -> String {
         match self.is_postgres() {
             true => format!("convert_from(decode('{}', 'hex'), 'UTF8')", hex::encode(text)),
@@ -63,7 +63,7 @@ impl Server {
         Ok(self.all_rows(sql.to_owned()).await?.into_iter().flatten().collect())
     }
 
-    /// By their names. It may have others besides the `only` one.
+    /// Returns a database's tables by name. The result may have others besides the `only` one.
     async fn tables(&self, database: &str, only: Option<&str>) -> Result<BTreeMap<String, RemoteTable>> {
         let within = |database_column: &str, table_column: &str| {
             let table =
@@ -108,7 +108,7 @@ impl Server {
         })
     }
 
-    /// A query whose answer changes with any of the table's rows, in whatever order writers commit.
+    /// Returns a query whose answer changes with any of the table's rows, in whatever order writers commit.
     pub async fn checksum_query(&self, database: &str, name: &str) -> Result<String> {
         let columns = self.table(database, name).await?.columns.into_iter().map(|column| column.sql);
         let hash = match self.is_postgres() {
@@ -132,10 +132,12 @@ impl Server {
         Ok(tables.into_iter().map(definition).collect())
     }
 
-    /// `declared` is such as `decimal(10,2) unsigned` or `timestamp(3) with time zone`.
+    /// Returns our type for a column, and the SQL that reads its value. `declared` is the server's type, such as
+    /// `decimal(10,2) unsigned` or `timestamp(3) with time zone`.
     fn reading_of(&self, column: &str, declared: &str) -> (ColumnType, String) {
         use ColumnType::*;
-        let (is_postgres, is_unsigned) = (self.is_postgres(), declared.contains(" unsigned"));
+        let is_postgres = self.is_postgres();
+        let is_unsigned = declared.contains(" unsigned");
         let name = declared.split(['(', ' ']).next().filter(|_| !declared.ends_with(']')).unwrap_or_default();
         let digits = declared.split(['(', ')']).nth(1).unwrap_or_default();
         let (precision, scale) = digits.split_once(',').unwrap_or((digits, "0"));
@@ -159,7 +161,7 @@ impl Server {
             "time" if !is_instant => Time,
             "datetime" | "timestamp" => Timestamp { nanoseconds: false, zoned: is_instant },
             "bytea" => return (Binary, format!("encode({column}, 'hex')")),
-            // Its cast to text would add a mask.
+            // Casting an inet to text would add a mask.
             "inet" if is_postgres => return (String, format!("abbrev({column})")),
             _ if is_postgres => return (String, format!("{column}::text")),
             "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => String,
@@ -172,7 +174,7 @@ impl Server {
             "enum" | "set" | "json" | "uuid" | "inet4" | "inet6" => {
                 return (String, format!("CAST({column} AS CHAR)"));
             }
-            // HEX would give NULL for what then exceeds max_allowed_packet.
+            // The bytes are read raw, since HEX gives NULL where its result exceeds max_allowed_packet.
             _ => Binary,
         };
         (plain, column.to_owned())

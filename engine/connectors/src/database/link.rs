@@ -1,4 +1,4 @@
-//! Logins to MySQL and PostgreSQL, which give every value as text.
+//! Opens and pools logins to MySQL and PostgreSQL, and runs queries on them. Every value comes back as text.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::POSTGRESQL;
 use crate::endpoint::{Endpoint, Tls};
 
-/// Of all connections together.
+/// The most idle logins that the pool keeps, for all connections together.
 const MOST_IDLE: usize = 16;
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
@@ -28,7 +28,7 @@ const MOST_CHANGE_ROWS: usize = 10_000;
 
 pub enum Link {
     Postgres(PgConnection),
-    /// With the server's id for it.
+    /// A login to MySQL, with the server's id for it.
     Mysql(MySqlConnection, u64),
 }
 
@@ -37,21 +37,21 @@ enum Row {
     Mysql(MySqlRow),
 }
 
-/// A text for each column, and the number of rows.
+/// A batch of rows: an array of texts for each column, and the number of rows.
 pub type Texts = (Vec<StringArray>, usize);
 
 #[derive(Clone, Default)]
 pub struct Scan {
-    /// A query of ours.
+    /// The query, which we have generated.
     pub sql: String,
-    /// How many of its first columns are left out.
+    /// How many of the query's first columns are left out.
     pub skipped: usize,
-    /// Whether each of the others has bytes, which then come in hexadecimal.
+    /// For each remaining column, whether it holds bytes, which then come in hexadecimal.
     pub is_bytes: Vec<bool>,
     pub snapshot: Option<String>,
 }
 
-/// The library would add the line of the server's own source code.
+/// Returns the server's message alone. sqlx would add the line of the server's own source code.
 fn plainly(error: sqlx::Error) -> String {
     error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
 }
@@ -69,7 +69,8 @@ impl Row {
 
 impl Link {
     async fn open(endpoint: &Endpoint, password: Option<&str>) -> sqlx::Result<Self> {
-        let (user, authorities) = (endpoint.option("user").unwrap_or_default(), endpoint.option("ca_file"));
+        let user = endpoint.option("user").unwrap_or_default();
+        let authorities = endpoint.option("ca_file");
         if endpoint.kind == &POSTGRESQL {
             let modes = [PgSslMode::Disable, PgSslMode::Prefer, PgSslMode::Require, PgSslMode::VerifyFull];
             let mut options = PgConnectOptions::new_without_pgpass()
@@ -117,11 +118,12 @@ impl Link {
         Ok(Self::Mysql(link, id))
     }
 
-    /// A pooler may give PostgreSQL's session to others between transactions, so all settings end with this one.
+    /// Begins a transaction on PostgreSQL. A pooler may give the session to others between transactions, so all
+    /// settings end with the transaction.
     async fn begin(&mut self, snapshot: Option<&str>) -> sqlx::Result<()> {
         let Self::Postgres(link) = self else { return Ok(()) };
         let import = snapshot.map(|name| format!("SET TRANSACTION SNAPSHOT '{}';", name.replace('\'', "''")));
-        // The last makes a query end when we hang up. Versions before 14, and those on Windows, refuse it.
+        // The last setting makes a query end when we hang up. Versions before 14, and those on Windows, refuse it.
         let sql = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}
             SET LOCAL extra_float_digits = 3; SET LOCAL idle_in_transaction_session_timeout = 0;
@@ -144,7 +146,7 @@ impl Link {
         }
     }
 
-    /// A server prepares only a single statement.
+    /// Checks that the text is one query by preparing it, since a server prepares only a single statement.
     async fn is_one_query(&mut self, sql: &str) -> sqlx::Result<bool> {
         let sql = AssertSqlSafe(sql.to_owned()).into_sql_str();
         Ok(match self {
@@ -172,7 +174,7 @@ pub struct Server {
     cache: Arc<LinkPool>,
 }
 
-/// MySQL would go on with a query whose client has hung up, so it is told to stop unless this is defused.
+/// Kills a MySQL query when dropped, unless defused. MySQL would go on with a query whose client has hung up.
 struct Abandon(Option<(Server, u64)>);
 
 impl Abandon {
@@ -197,7 +199,7 @@ impl Drop for Abandon {
     }
 }
 
-/// The batches that a task sends, and then its error if it has one.
+/// Spawns a task, and streams the batches that it sends and then its error, if it has one.
 pub(super) fn received<T>(spawn: impl FnOnce(mpsc::Sender<Texts>) -> T) -> BoxStream<'static, Result<Texts>>
 where
     T: Future<Output = Result<Result<()>, JoinError>> + Send + 'static,
@@ -255,9 +257,10 @@ impl Server {
         Self { endpoint, cache: cache.clone() }
     }
 
-    /// A link that was left in a good state is used again, if its server still answers.
+    /// Returns a login. One that was left in a good state is used again, if its server still answers.
     async fn link(&self) -> Result<Link> {
-        let (endpoint, password) = (&self.endpoint, self.endpoint.password()?);
+        let endpoint = &self.endpoint;
+        let password = self.endpoint.password()?;
         let idle = self.cache.lock().extract_if(.., |(own, ..)| own == endpoint).next();
         let linked = network::within(endpoint.timeout, async {
             let linked = match idle {
@@ -304,16 +307,16 @@ impl Server {
         Ok(link)
     }
 
-    /// Its name, which is valid while the link lasts.
+    /// Exports a snapshot, and returns its name with the link. The name is valid while the link lasts.
     pub(super) async fn export_snapshot(&self) -> Result<(String, Link)> {
-        let (mut link, failed) =
-            (self.in_transaction(None).await?, |cause| self.endpoint.failure(plainly(cause)));
+        let mut link = self.in_transaction(None).await?;
+        let failed = |cause| self.endpoint.failure(plainly(cause));
         let rows: Vec<_> = link.rows("SELECT pg_export_snapshot()").try_collect().await.map_err(failed)?;
         let cells = rows.first().map(Row::cells).transpose().map_err(failed)?.unwrap_or_default();
         Ok((cells.into_iter().flatten().map(String::from_utf8_lossy).collect(), link))
     }
 
-    /// Dropping the stream ends the login.
+    /// Runs a scan on a login of its own. Dropping the stream ends the login.
     pub fn read(&self, scan: Scan) -> BoxStream<'static, Result<Texts>> {
         let server = self.clone();
         received(|batches| {
@@ -329,7 +332,10 @@ impl Server {
     async fn send(&self, link: &mut Link, scan: &Scan, batches: mpsc::Sender<Texts>) -> Result<()> {
         let failed = |cause| self.endpoint.failure(plainly(cause));
         let abandon = self.unless_finished(link);
-        let (mut rows, mut builders, mut count, mut bytes) = (link.rows(&scan.sql), Vec::new(), 0, 0);
+        let mut rows = link.rows(&scan.sql);
+        let mut builders = Vec::new();
+        let mut count = 0;
+        let mut bytes = 0;
         loop {
             let row = rows.try_next().await.map_err(failed)?;
             if count > 0 && (row.is_none() || count == BATCH_ROWS || bytes > BATCH_BYTES) {
@@ -355,7 +361,8 @@ impl Server {
         Ok(())
     }
 
-    /// Of a user's query, who has answered it, and its rows in any order. The rollback also undoes what it may have set.
+    /// Runs a user's query, and returns a digest of its text, the server and account that answered, and its rows in any
+    /// order. The rollback also undoes what the query may have set.
     pub async fn digest_of(&self, database: &str, query: &str) -> Result<String> {
         let (server, query) = (self.clone(), query.trim_end().trim_end_matches(';').to_owned());
         let database = self.quoted(database);
@@ -365,8 +372,8 @@ impl Server {
             format!("USE {database}")
         };
         let task = network::runtime().spawn(async move {
-            let (mut link, failed) =
-                (server.in_transaction(None).await?, |cause| server.endpoint.failure(plainly(cause)));
+            let mut link = server.in_transaction(None).await?;
+            let failed = |cause| server.endpoint.failure(plainly(cause));
             link.rows(&choice).try_next().await.map_err(failed)?;
             if !link.is_one_query(&query).await.map_err(failed)? {
                 return Err(server.endpoint.failure("the statement is no query"));

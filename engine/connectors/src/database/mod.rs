@@ -1,4 +1,4 @@
-//! Tables of MySQL and PostgreSQL.
+//! The connector for MySQL and PostgreSQL scans a table by sending a SELECT to its server.
 
 mod columns;
 mod link;
@@ -28,7 +28,7 @@ use crate::files::FileVersion;
 use crate::source::{Connector, Listing, Request, Source};
 use crate::text::{Notation, Style};
 
-/// For a table whose server has no estimate.
+/// The number of rows that is assumed for a table whose server has no estimate.
 const GUESSED_ROWS: u64 = 1000;
 
 pub struct DatabaseTable {
@@ -36,7 +36,7 @@ pub struct DatabaseTable {
     database: String,
     name: String,
     snapshot: Arc<DatabaseSnapshot>,
-    /// As it is now, so that a changed type cannot be misread.
+    /// The table as the server describes it during this statement, so that a changed type cannot be misread.
     described: OnceCell<Result<RemoteTable, cubegate_protocol::Error>>,
 }
 
@@ -61,13 +61,14 @@ impl Connector for DatabaseTable {
     }
 
     async fn scan(&self, source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
-        let (server, table) = (self.server.clone(), &source.table);
+        let server = self.server.clone();
+        let table = &source.table;
         let described = self.described.get_or_init(async || {
             server.table(&self.database, &self.name).await.map_err(|error| for_client(&error))
         });
         let described = described.await.as_ref().map_err(|error| wrap(error.clone()))?;
-        let (wanted, mut selected) =
-            (Vec::from_iter(request.columns.iter().map(|it| table.columns[*it].clone())), Vec::new());
+        let wanted = Vec::from_iter(request.columns.iter().map(|it| table.columns[*it].clone()));
+        let mut selected = Vec::new();
         for Column { name, column_type, .. } in &wanted {
             match described
                 .columns
@@ -82,7 +83,7 @@ impl Connector for DatabaseTable {
                 ),
             }
         }
-        // sqlx takes a row of MySQL's for the end of all if its first value has 16 MiB.
+        // sqlx takes a MySQL row for the end of the result if its first value has 16 MiB.
         let is_long =
             |it: &&RemoteColumn| matches!(it.column.column_type, ColumnType::String | ColumnType::Binary);
         let has_filler = selected.first().is_none_or(|first| is_long(first) && !server.is_postgres());
@@ -103,8 +104,8 @@ impl Connector for DatabaseTable {
         {
             sql += &format!(" LIMIT {limit}");
         }
-        let (schema, rows) =
-            (schema_of(&wanted), if described.rows == 0 { GUESSED_ROWS } else { described.rows });
+        let schema = schema_of(&wanted);
+        let rows = if described.rows == 0 { GUESSED_ROWS } else { described.rows };
         let (snapshot, scan) = (self.snapshot.clone(), Scan { sql, skipped, is_bytes, snapshot: None });
         snapshot.expect_scan();
         let feed = Feed::plan((&table.name, schema), scan.sql.clone(), (rows, 1), move |_| {

@@ -1,4 +1,11 @@
-//! Filters in a server's SQL. A condition may pass more rows than its filter, but never fewer.
+//! Translates a scan's filters into conditions in the server's SQL. A condition may pass more rows than its filter, but
+//! never fewer.
+//!
+//! ```sql
+//! SELECT id, name FROM shops WHERE id > 5 AND name < 'm'
+//! -- is sent to PostgreSQL as this, since its collation may order texts differently
+//! SELECT "id", "name"::text FROM "public"."shops" WHERE "id" > 5
+//! ```
 
 use chrono::{DateTime, Datelike, NaiveDateTime};
 use cubegate_base::expressions::is_widening;
@@ -49,7 +56,7 @@ impl Conditions<'_> {
         })
     }
 
-    /// Also through a cast that keeps each value as it is.
+    /// Finds the column that an expression reads, also through a cast that keeps each value as it is.
     fn column(&self, value: &Expr) -> Option<&RemoteColumn> {
         match value {
             Expr::Column(column) => self.0.iter().copied().find(|it| it.column.name == column.name),
@@ -64,7 +71,8 @@ impl Conditions<'_> {
     }
 }
 
-/// A collation orders texts in its own way, but texts with equal bytes are equal in each.
+/// Writes a literal in the server's SQL, if that is safe. A text is written only for an equality: each collation orders
+/// texts in its own way, but texts with equal bytes are equal in all.
 fn constant(value: &Expr, column: &RemoteColumn, is_equality: bool) -> Option<String> {
     use ScalarValue::*;
     let Expr::Literal(value, _) = value else { return None };

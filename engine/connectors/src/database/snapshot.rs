@@ -50,7 +50,7 @@ impl DatabaseSnapshot {
         self.scans.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// A single scan sees one moment by itself.
+    /// Whether the statement has several scans. A single scan sees one moment by itself.
     fn is_needed(&self) -> bool {
         self.scans.load(Ordering::Relaxed) > 1
     }
@@ -71,7 +71,8 @@ impl DatabaseSnapshot {
 
     async fn export(&self, server: &Server) -> Result<String> {
         let export = async || {
-            let (own, (sender, name)) = (server.clone(), oneshot::channel());
+            let own = server.clone();
+            let (sender, name) = oneshot::channel();
             let holder = AbortOnDropHandle::new(network::runtime().spawn(async move {
                 let (name, _link) = match own.export_snapshot().await {
                     Ok((name, link)) => (Ok(name), Some(link)),
@@ -85,7 +86,8 @@ impl DatabaseSnapshot {
         Ok(self.exported.get_or_try_init(export).await?.0.clone())
     }
 
-    /// The read goes on when its stream is dropped, since breaking it off would end the transaction for all.
+    /// Runs a scan in the shared transaction. The read goes on when its stream is dropped, since breaking it off would
+    /// end the transaction for all scans.
     fn read_in_turn(&self, server: Server, scan: Scan) -> BoxStream<'static, Result<Texts>> {
         let (transaction, ended) = (self.transaction.clone(), self.ended.clone());
         received(|batches| {

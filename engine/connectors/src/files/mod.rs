@@ -1,4 +1,4 @@
-//! Files' versions, their listing, and their bytes.
+//! Lists a table's files with their versions, and reads their bytes, on a disk, S3 or HDFS.
 
 mod objects;
 mod sink_log;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use self::sink_log::{SINK_LOG, retain_committed};
 
-/// Deeper than any real layout, and what ends a loop of links.
+/// The limit on nested folders. It is deeper than any real layout, and ends a loop of links.
 pub(super) const DEEPEST_FOLDER: usize = 32;
 
 /// File times advance in ticks, so a second write within one tick would not show. Reading starts after it.
@@ -24,13 +24,13 @@ pub const CLOCK_TICK: std::time::Duration = std::time::Duration::from_millis(12)
 /// A file, or another part of a table. Equal versions hold equal rows. This is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileVersion {
-    /// Absolute, or from the warehouse's root.
+    /// The path is absolute, or relative to the warehouse's root.
     pub path: PathBuf,
     pub size: u64,
-    /// The inode's change time in nanoseconds, which unlike the modification time cannot be set back.
-    /// 0 for the warehouse's own files, which never change.
+    /// The inode's change time in nanoseconds, which unlike the modification time cannot be set back. It is 0 for the
+    /// warehouse's own files, which never change.
     pub changed: i64,
-    /// On a server, a digest of the ETag.
+    /// The inode's number, or for a file on a server a digest of its ETag.
     pub inode: u64,
     /// A digest of whatever else decides its rows, such as the values of its partition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -52,13 +52,14 @@ impl FileVersion {
         Self { changed, inode, ..Self::new(path, size) }
     }
 
-    /// None for a file that never changes, as those of the warehouse and of Delta.
+    /// Returns the stamp that reads are checked against. A file that never changes has none, as those of the warehouse
+    /// and of Delta.
     pub fn stamp(&self) -> Option<Stamp> {
         let Self { size, changed, inode, .. } = *self;
         (inode != 0).then_some(Stamp { size, changed, inode })
     }
 
-    /// Reading fails once the file is another version.
+    /// Opens the file at an offset. Reading fails once the file is another version.
     pub fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
         if server_of(&self.path).is_some() {
             return Ok(Box::new(objects::Reader { file: self.clone(), offset }));
@@ -77,12 +78,13 @@ struct Reader(FileVersion, fs::File);
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (Self(version, file), length) = (&*self, (&self.1).read(buffer)?);
+        let Self(version, file) = &*self;
+        let length = (&self.1).read(buffer)?;
         version.stamp().map_or(Ok(()), |stamp| stamp.require_of(&version.path, file)).map(|()| length)
     }
 }
 
-/// Such files and folders hold no data, or not yet all of it. `_day=1` is a partition.
+/// Whether a name marks a file or folder that holds no data, or not yet all of it. `_day=1` is a partition.
 pub(super) fn is_marker(name: &[u8]) -> bool {
     name.starts_with(b".")
         || name.starts_with(b"_") && !name.contains(&b'=')
@@ -90,7 +92,8 @@ pub(super) fn is_marker(name: &[u8]) -> bool {
         || name.ends_with(b"._COPYING_")
 }
 
-/// The files beside such a log also hold the rows that it has removed. `name` is that of an entry of `folder`.
+/// Refuses a folder with a Delta or Hudi log, since the files beside such a log also hold the rows that it has removed.
+/// `name` is that of an entry of `folder`.
 pub(super) fn require_no_log(folder: &Path, name: &[u8]) -> Result<()> {
     match name {
         b"_delta_log" => {
@@ -101,10 +104,11 @@ pub(super) fn require_no_log(folder: &Path, name: &[u8]) -> Result<()> {
     }
 }
 
-/// The file at `location`, or those below it in order.
+/// Lists the file at `location`, or the files below it in the order of their paths.
 pub fn list_files(location: &Path, allowed: Option<&AllowedLocations>) -> Result<Vec<FileVersion>> {
     allowed.map(|allowed| allowed.require_within(location)).transpose()?;
-    let (mut files, log) = (Vec::new(), location.join(SINK_LOG));
+    let mut files = Vec::new();
+    let log = location.join(SINK_LOG);
     let has_log = match server_of(location) {
         Some(_) => objects::list(location, &mut files)?,
         None => collect(location.to_owned(), 0, allowed, &mut files).map(|()| log.is_dir())?,

@@ -1,4 +1,4 @@
-//! Tables' files on S3 and HDFS. Their paths are their addresses.
+//! Lists and reads tables' files on S3 and HDFS. The path of such a file is its address.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -15,7 +15,7 @@ use object_store::path::Path as ObjectPath;
 use super::sink_log::SINK_LOG;
 use super::{DEEPEST_FOLDER, FileVersion, is_marker, require_no_log};
 
-/// S3's client has its own.
+/// The timeout of a request to HDFS. S3's client has its own.
 const HDFS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Adds the file at `location`, or those below it. Returns whether the folder has the log of a streaming sink.
@@ -33,9 +33,10 @@ pub fn list(location: &Path, files: &mut Vec<FileVersion>) -> Result<bool> {
     Ok(has_log)
 }
 
-/// Tools make empty objects to stand for folders.
+/// Lists the objects that hold data. Empty ones are left out, since other programs make them to stand for folders.
 fn list_on_s3(location: &Path, has_log: &mut bool) -> Result<Option<Vec<ObjectMeta>>> {
-    let (root, objects) = (object_path(location)?, list_objects(location)?);
+    let root = object_path(location)?;
+    let objects = list_objects(location)?;
     for part in objects.iter().filter_map(|object| object.location.prefix_match(&root)).flatten() {
         require_no_log(location, part.as_ref().as_bytes())?;
     }
@@ -50,13 +51,15 @@ fn list_on_s3(location: &Path, has_log: &mut bool) -> Result<Option<Vec<ObjectMe
 }
 
 fn list_on_hdfs(location: &Path, has_log: &mut bool) -> Result<Option<Vec<ObjectMeta>>> {
-    let (store, root) = (object_store(location)?, object_path(location)?);
+    let store = object_store(location)?;
+    let root = object_path(location)?;
     let entries = |folder: &ObjectPath| {
         network::wait_for(network::within(HDFS_TIMEOUT, store.list_with_delimiter(Some(folder))))
             .map_err(on_file("list", location))
     };
     let is_data = |path: &ObjectPath| !is_marker(path.filename().unwrap_or_default().as_bytes());
-    let (mut objects, mut folders) = (Vec::new(), vec![(root.clone(), 0)]);
+    let mut objects = Vec::new();
+    let mut folders = vec![(root.clone(), 0)];
     while let Some((folder, depth)) = folders.pop() {
         if depth > DEEPEST_FOLDER {
             bail!(Storage, "{} is more than {DEEPEST_FOLDER} folders deep", location.display());

@@ -1,4 +1,4 @@
-//! The log in which Spark's streaming sink lists the files that it has committed. Its failed tasks leave others.
+//! Reads the log in which Spark's streaming sink lists the files that it has committed. Its failed tasks leave others.
 
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
@@ -17,12 +17,13 @@ struct Entry {
     action: String,
 }
 
-/// The folder may have been moved since, but the files' names are unique.
+/// Returns the file name in an address. The folder may have been moved since, but the files' names are unique.
 fn name_in(address: &str) -> String {
     percent_decode_str(address.rsplit('/').next().unwrap_or_default()).decode_utf8_lossy().into_owned()
 }
 
-/// `log` has a file for each batch. One that ends in `.compact` holds all earlier batches too.
+/// Keeps only the committed files. `log` has a file for each batch, and one that ends in `.compact` holds all earlier
+/// batches too.
 pub fn retain_committed(files: &mut Vec<FileVersion>, log: &[FileVersion]) -> Result<()> {
     let mut batches = Vec::from_iter(log.iter().filter_map(|file| {
         let name = file.path.file_name()?.to_str()?;
@@ -31,7 +32,8 @@ pub fn retain_committed(files: &mut Vec<FileVersion>, log: &[FileVersion]) -> Re
     }));
     batches.sort_by_key(|(number, ..)| *number);
     let first = batches.iter().rposition(|(_, is_compact, _)| *is_compact);
-    let (mut committed, start) = (HashSet::new(), first.map_or(0, |place| batches[place].0));
+    let mut committed = HashSet::new();
+    let start = first.map_or(0, |place| batches[place].0);
     for (expected, (number, _, file)) in (start..).zip(&batches[first.unwrap_or(0)..]) {
         if *number != expected {
             bail!(Storage, "{} is missing", file.path.with_file_name(expected.to_string()).display());

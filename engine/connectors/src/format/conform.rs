@@ -1,4 +1,4 @@
-//! Makes a file's values those of the table's column, where a cast would not.
+//! Converts a file's values to those of the table's column, where a cast would not do so.
 
 use std::sync::Arc;
 
@@ -20,16 +20,17 @@ use super::julian::{gregorian_day, gregorian_ticks};
 /// What the writer of a column has done to its values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quirks {
-    /// Set if days before October 1582 are counted in the Julian calendar. It is the zone whose clock shows those days.
+    /// If days before October 1582 are counted in the Julian calendar, this is the zone whose clock shows those days.
     pub julian_zone: Option<String>,
-    /// Set if its timestamps are what that clock shows, and the reader has turned them into instants and back.
+    /// Whether the timestamps are what that zone's clock shows, and the reader has turned them into instants and back.
     pub has_clock_times: bool,
-    /// As `CHAR(n)` is, with spaces that comparisons ignore.
+    /// Whether texts are padded as in `CHAR(n)`, with spaces that comparisons ignore.
     pub is_padded: bool,
 }
 
 impl Quirks {
-    /// Structs' fields are matched by name in any letter case, and those that are missing are NULL.
+    /// Converts values to the `wanted` type. Structs' fields are matched by name in any letter case, and missing ones
+    /// are NULL.
     pub fn conform(&self, values: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
         let cast_to_wanted =
             |values: &dyn Array| Ok(cast_with_options(values, wanted, &DEFAULT_CAST_OPTIONS)?);
@@ -62,8 +63,8 @@ impl Quirks {
                 cast_to_wanted(&values.as_primitive::<Date32Type>().unary::<_, Date32Type>(gregorian_day))
             }
             (own @ DataType::Timestamp(unit, _), _, Some(zone)) => {
-                let (ticks, rebase) =
-                    (cast(values, &DataType::Int64)?, gregorian_ticks(*unit, zone, self.has_clock_times)?);
+                let ticks = cast(values, &DataType::Int64)?;
+                let rebase = gregorian_ticks(*unit, zone, self.has_clock_times)?;
                 cast_to_wanted(&cast(&ticks.as_primitive::<Int64Type>().unary::<_, Int64Type>(rebase), own)?)
             }
             (_, DataType::Utf8View, _) if self.is_padded => {
@@ -89,7 +90,7 @@ impl Quirks {
     }
 }
 
-/// [`Quirks::conform`] as a function. No statistics skip rows through it.
+/// Wraps [`Quirks::conform`] as a scalar function. A filter cannot skip rows by statistics through it.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Conform(Quirks, DataType, Signature);
 
@@ -111,7 +112,8 @@ impl ScalarUDFImpl for Conform {
     }
 }
 
-/// `change` gives, for a column's place, its quirks and the type that it is to have, if it needs them.
+/// Adds a projection that conforms a scan's columns. Given a column's place, `change` returns its quirks and the type
+/// that it is to have, if it needs conforming.
 pub fn conformed(
     scan: Arc<dyn ExecutionPlan>,
     session: &dyn Session,

@@ -1,4 +1,4 @@
-//! CSV files as a table.
+//! Reads CSV files as a table, and guesses the columns' types if none are declared.
 
 use std::sync::Arc;
 
@@ -24,12 +24,12 @@ pub struct Csv(pub TextOptions);
 
 struct CsvCells {
     rows: CsvRows,
-    /// Each wanted column's place in a row, unless it came after this file, and whether it keeps its spaces.
+    /// Each wanted column's place in a row, unless it was added after this file, and whether it keeps its spaces.
     wanted: Vec<(Option<usize>, bool)>,
     is_first: bool,
 }
 
-/// A place that has no name is called as in Spark.
+/// Returns a name for each field. One that the header does not name is called as in Spark, such as `_c0`.
 fn names_in(header: &[String], width: usize) -> Vec<String> {
     let name_at = |place| header.get(place).filter(|name: &&String| !name.is_empty()).cloned();
     (0..width).map(|place| name_at(place).unwrap_or_else(|| format!("_c{place}"))).collect()
@@ -50,7 +50,8 @@ impl Csv {
     ) -> Result<TextReader<CsvCells>> {
         let open = || {
             let mut rows = CsvRows::open(file, &self.0, columns)?;
-            let (names, mut wanted) = (rows.names(), Vec::new());
+            let names = rows.names();
+            let mut wanted = Vec::new();
             for &index in projection {
                 let Column { name, column_type, .. } = &columns[index];
                 let place = match &names {
@@ -68,7 +69,8 @@ impl Csv {
         TextReader::new(open, wanted, Style::new(Notation::Plain, &self.0)?, self.0.skip_footer_lines)
     }
 
-    /// None if another file shows that the column was added later, and is not just misspelled in this one.
+    /// Finds a column among a header's names. Returns `None` if another file shows that the column was added later, and
+    /// is not just misspelled in this one.
     fn place_of(
         &self,
         name: &str,
@@ -94,7 +96,7 @@ impl Csv {
         }
     }
 
-    /// The columns of the widest header, or of the first row, as strings.
+    /// Returns the columns of the widest header, or of the first row, as strings.
     fn text_columns(&self, files: &[FileVersion]) -> Result<Vec<Column>> {
         let mut headers = Vec::new();
         for file in files {
@@ -129,8 +131,9 @@ impl TextRows for CsvCells {
 
     fn cells(&mut self, builders: &mut [StringBuilder]) -> Result<(), String> {
         self.rows.require_closed_fields()?;
-        let (record, width, is_first) =
-            (&self.rows.record, self.rows.width, std::mem::take(&mut self.is_first));
+        let record = &self.rows.record;
+        let width = self.rows.width;
+        let is_first = std::mem::take(&mut self.is_first);
         if record.len() < width || record.iter().skip(width).any(|extra| !extra.trim().is_empty()) {
             let hint = if is_first { format!(". {TITLE_HINT}") } else { String::new() };
             return Err(format!("expected {width} fields but found {}{hint}", record.len()));
@@ -169,8 +172,8 @@ impl Format for Csv {
         }
         let is_declared = !declared.is_empty();
         let mut columns = if is_declared { declared } else { self.text_columns(files)? };
-        let (all, mut guesses) =
-            (Vec::from_iter(0..columns.len()), vec![TypeGuess::default(); columns.len()]);
+        let all = Vec::from_iter(0..columns.len());
+        let mut guesses = vec![TypeGuess::default(); columns.len()];
         for (number, file) in files.iter().enumerate() {
             let mut reader = self.read(file, files, (&columns, &all))?;
             if is_declared {

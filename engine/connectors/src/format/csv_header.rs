@@ -14,7 +14,7 @@ const MOST_TITLE_ROWS: usize = 20;
 const SAMPLE_ROWS: usize = 2 * MOST_TITLE_ROWS;
 const SAMPLE_BYTES: usize = 256 << 10;
 
-/// One that is not blank.
+/// A row of the sample that is not blank.
 struct Row {
     names: Vec<String>,
     follows_blank: bool,
@@ -26,13 +26,14 @@ impl Row {
     }
 }
 
-/// Spreadsheets pad rows with empty fields.
+/// Counts the fields up to the last that is not empty, since spreadsheets pad rows with empty fields.
 pub fn named_width(header: &[String]) -> usize {
     header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
 }
 
 fn first_rows(sample: &[u8], delimiter: u8, options: &TextOptions) -> Vec<Row> {
-    let (mut rows, mut follows_blank) = (Vec::new(), false);
+    let mut rows = Vec::new();
+    let mut follows_blank = false;
     for record in split_at(delimiter, options, sample).byte_records().map_while(|record| record.ok()) {
         let names = Vec::from_iter(record.iter().map(|field| column_name(&String::from_utf8_lossy(field))));
         let rest = &sample[record.position().map_or(0, |it| it.byte() as usize)..];
@@ -47,7 +48,7 @@ fn first_rows(sample: &[u8], delimiter: u8, options: &TextOptions) -> Vec<Row> {
             rows.push(Row { names, follows_blank: std::mem::take(&mut follows_blank) });
         }
     }
-    // The sample may end within it.
+    // The sample may end within the last row.
     if sample.len() == SAMPLE_BYTES && rows.len() > 1 {
         rows.pop();
     }
@@ -64,8 +65,8 @@ fn is_table(rows: &[Row]) -> bool {
 /// header of texts that have a delimiter in them.
 fn is_below_title(rows: &[Row], place: usize) -> bool {
     let (title, header, body) = (&rows[..place], &rows[place], &rows[place + 1..]);
-    let (width, widest_title) =
-        (named_width(&header.names), title.iter().map(|it| named_width(&it.names)).max());
+    let width = named_width(&header.names);
+    let widest_title = title.iter().map(|it| named_width(&it.names)).max();
     let is_value =
         |text: &String| text.contains(|it: char| it.is_ascii_digit()) && !text.contains(char::is_alphabetic);
     let names = &header.names[..width];
@@ -82,7 +83,7 @@ fn is_below_title(rows: &[Row], place: usize) -> bool {
         })
 }
 
-/// The delimiter, and how many rows stand above the header.
+/// Returns the delimiter, and how many rows stand above the header.
 pub fn find_header(file: &FileVersion, options: &TextOptions, columns: &[Column]) -> Result<(u8, usize)> {
     let mut sample = Vec::new();
     let read = open_text(file, options)?.take(SAMPLE_BYTES as u64).read_to_end(&mut sample);

@@ -21,9 +21,9 @@ enum State {
     Outside,
     Inside,
     Escaped,
-    /// After a quote that closes the field, unless another follows.
+    /// The last byte was a quote that closes the field, unless another follows.
     Closed,
-    /// After spaces behind that quote.
+    /// Only spaces have followed the closing quote.
     Padded,
 }
 
@@ -38,13 +38,13 @@ pub struct QuoteWatch<R> {
     quote: u8,
     escape: u8,
     state: State,
-    /// Of the next byte, and of the last opening quote.
+    /// The offsets of the next byte, and of the last opening quote.
     offset: u64,
     opened: u64,
-    /// Of the row that is being read.
+    /// The offset of the row that is being read.
     row_start: u64,
     last_byte: u8,
-    /// By their offsets, for the rows that the parser has not reached.
+    /// The findings in the rows that the parser has not reached, each with its offset.
     findings: VecDeque<(u64, Finding)>,
 }
 
@@ -65,7 +65,7 @@ impl<R> QuoteWatch<R> {
         }
     }
 
-    /// Of the text from the last call's `end` to this one.
+    /// Returns what the quotes show in the text from the last call's `end` to this one.
     pub fn up_to(&mut self, end: u64) -> Quoting {
         self.row_start = end;
         let mut quoting = Quoting::default();
@@ -79,7 +79,8 @@ impl<R> QuoteWatch<R> {
     }
 
     fn scan(&mut self, bytes: &[u8]) {
-        let (mut at, delimiter) = (0, self.delimiter);
+        let mut at = 0;
+        let delimiter = self.delimiter;
         let ends_field = |byte: u8| byte == delimiter || matches!(byte, b'\r' | b'\n');
         while let Some(skipped) = match self.state {
             State::Outside => memchr(self.quote, &bytes[at..]),

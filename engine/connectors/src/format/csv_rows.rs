@@ -1,4 +1,4 @@
-//! The rows of one CSV file as text, and errors that name their line.
+//! Reads the rows of one CSV file as text, and makes errors that name their line.
 
 use std::io::{Chain, ErrorKind, Read};
 
@@ -14,7 +14,7 @@ use super::lines::{NOT_UTF8, Text, fault, misdecoding, open_text, read_line};
 use crate::files::FileVersion;
 use crate::names::column_name;
 
-/// Read after the file's last byte. It comes back as a row of its own unless a quote was left open.
+/// This mark is read after the file's last byte. It comes back as a row of its own unless a quote was left open.
 const END_MARK: &str = "\n\u{0}end";
 const TEXT_AFTER_QUOTE: &str = "text follows a closing quote. If quotes are escaped as Spark does it, add \
 OPTIONS (escape = '\\\\'); if they are plain text, OPTIONS (quote = '')";
@@ -70,7 +70,8 @@ impl CsvRows {
                 ),
                 _ => on_file("read", &self.file.path)(error),
             })?;
-            let (text, end) = (self.record.as_slice(), self.reader.position().byte());
+            let text = self.record.as_slice();
+            let end = self.reader.position().byte();
             self.quoting = self.reader.get_mut().up_to(end);
             if !found || text == &END_MARK[1..] {
                 return Ok(false);
@@ -87,13 +88,13 @@ impl CsvRows {
         }
     }
 
-    /// A field of the current row, without a space that belongs to the delimiter.
+    /// Returns a field of the current row, without a space that belongs to the delimiter.
     pub fn field(&self, place: usize) -> &str {
         let text = &self.record[place];
         text.strip_prefix(' ').filter(|_| self.is_spaced && place > 0).unwrap_or(text)
     }
 
-    /// Stray quotes would otherwise change a value, or merge rows.
+    /// Fails if text follows a closing quote. Stray quotes would otherwise change a value, or merge rows.
     pub fn require_closed_fields(&self) -> Result<(), String> {
         match self.quoting.has_text_after_quote {
             true => Err(TEXT_AFTER_QUOTE.to_owned()),
@@ -101,7 +102,7 @@ impl CsvRows {
         }
     }
 
-    /// Where the current row starts, as a byte offset that [`CsvRows::fault`] turns into a line.
+    /// Returns where the current row starts, as a byte offset that [`CsvRows::fault`] turns into a line.
     pub fn start(&self) -> u64 {
         self.record.position().map_or(0, csv::Position::byte)
     }
@@ -110,9 +111,10 @@ impl CsvRows {
         self.line_number(offset).map_or_else(|error| error, |line| fault(&self.file, line, problem))
     }
 
-    /// The reader's own count is off after CRLF and blank lines, so an error counts again.
+    /// Counts the lines up to an offset anew, since the reader's own count is off after CRLF and blank lines.
     fn line_number(&self, offset: u64) -> Result<u64> {
-        let (mut text, mut position) = (open_text(&self.file, &self.options)?, 0);
+        let mut text = open_text(&self.file, &self.options)?;
+        let mut position = 0;
         let mut number = self.options.skip_lines as u64;
         loop {
             let mut line = Vec::new();

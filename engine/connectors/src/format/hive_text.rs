@@ -1,4 +1,4 @@
-//! Hive's own text: fields by position, without quotes.
+//! Reads Hive's own text format, TEXTFILE, whose fields are matched by position and have no quotes.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ struct Fields {
     separators: Separators,
     projection: Vec<usize>,
     has_one_column: bool,
-    /// Of the first row.
+    /// The number of fields in the first row.
     width: Option<usize>,
 }
 

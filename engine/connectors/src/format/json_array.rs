@@ -14,15 +14,18 @@ pub struct JsonArray {
 }
 
 impl JsonArray {
-    /// None unless the text starts with one.
+    /// Returns `None` unless the text starts with an array.
     pub fn of(lines: &mut Lines) -> Result<Option<Self>> {
         let start = lines.text.fill_buf().map_err(on_file("read", &lines.file.path))?;
         Ok(start.trim_ascii_start().starts_with(b"[").then(Self::default))
     }
 
-    /// Makes the next item the current line, with spaces for its line breaks, and the number of its first.
+    /// Makes the next item the current line, with spaces for its line breaks. Its number is that of its first line.
     pub fn advance(&mut self, lines: &mut Lines) -> Result<bool> {
-        let (mut item, mut depth, mut is_in_string, mut is_escaped) = (Vec::new(), 0_usize, false, false);
+        let mut item = Vec::new();
+        let mut depth = 0_usize;
+        let mut is_in_string = false;
+        let mut is_escaped = false;
         loop {
             let refuse = |line: u64, problem| Err(fault(&lines.file, line + 1, problem));
             let buffer = lines.text.fill_buf().map_err(on_file("read", &lines.file.path))?;
@@ -35,7 +38,8 @@ impl JsonArray {
             } else if item.len() > LONGEST_LINE {
                 return refuse(self.line_breaks, "an item is longer than 64 MB");
             }
-            let (mut taken, mut is_whole) = (0, false);
+            let mut taken = 0;
+            let mut is_whole = false;
             while let Some(&byte) = buffer.get(taken).filter(|_| !is_whole) {
                 taken += 1;
                 self.line_breaks += u64::from(byte == b'\n');

@@ -1,4 +1,4 @@
-//! Files with a JSON object on each line, or with one array of objects.
+//! Reads files that have a JSON object on each line, or one array of objects.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use super::{Format, Reading, keep_as_text};
 use crate::files::FileVersion;
 use crate::text::{JsonColumns, JsonShape, Notation, Place, Style, entries_of, quote_specials};
 
-/// Of the lines whose types are guessed together.
+/// The size of a batch of lines whose types are guessed together.
 const GUESS_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
@@ -71,9 +71,12 @@ impl JsonLines {
     }
 
     async fn shape(&self, files: &[FileVersion]) -> Result<JsonShape> {
-        let (style, mut shape) = (Style::new(Notation::Json, &self.0)?, JsonShape::default());
+        let style = Style::new(Notation::Json, &self.0)?;
+        let mut shape = JsonShape::default();
         for (number, file) in files.iter().enumerate() {
-            let (mut objects, mut lines, mut places) = (self.objects(file, &[])?, String::new(), Vec::new());
+            let mut objects = self.objects(file, &[])?;
+            let mut lines = String::new();
+            let mut places = Vec::new();
             loop {
                 let has_ended = objects.advance()?.is_none();
                 if has_ended || lines.len() > GUESS_BYTES {
@@ -96,7 +99,8 @@ impl JsonLines {
     }
 
     async fn guess(&self, files: &[FileVersion]) -> Result<Vec<Column>> {
-        let (shape, style) = (self.shape(files).await?, Style::new(Notation::Json, &self.0)?);
+        let shape = self.shape(files).await?;
+        let style = Style::new(Notation::Json, &self.0)?;
         for (name, guess) in
             shape.scalars().filter(|(name, _)| !self.0.text_columns.iter().any(|it| it == name))
         {
@@ -136,7 +140,7 @@ impl Format for JsonLines {
             let first = self.read(file, &columns)?.next_rows()?;
             first.inspect(|(values, count)| unseen.retain(|place| values[*place].null_count() == *count));
         }
-        // A key may be rare or still to come, but one that is only nearly there is misspelled.
+        // A key may be rare or still to come, but a column whose name nearly matches a key is misspelled.
         let found = if is_declared && !unseen.is_empty() {
             self.shape(files).await.and_then(|shape| Self::columns_in(&shape)).unwrap_or_default()
         } else {

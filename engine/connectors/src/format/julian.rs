@@ -1,4 +1,5 @@
-//! Java's old calendar is Julian up to 4 October 1582, so the same date is another number of days from 1970.
+//! Rebases dates and times from Java's old calendar to the Gregorian one. The old one is Julian up to 4 October 1582,
+//! so the same date is another number of days from 1970.
 
 use chrono::{DateTime, NaiveDate, Offset, TimeDelta};
 use cubegate_base::error::Result;
@@ -10,10 +11,11 @@ pub const FIRST_GREGORIAN_DAY: i32 = -141_427;
 /// Before 1900, Java's old zones keep today's standard time, and its new ones local mean time.
 const SECONDS_AT_1900: i64 = -2_208_988_800;
 const DAY_SECONDS: i64 = 86_400;
-/// From 1 March 4801 BC in the Julian calendar, a year that starts a cycle of four, to 1970.
+/// The days to 1970 from 1 March 4801 BC in the Julian calendar, a year that starts a cycle of four.
 const DAYS_BEFORE_1970: i64 = 2_472_670;
 
-/// The day that has the same year, month and day. A 29 February that the Gregorian calendar lacks becomes 1 March.
+/// Returns the Gregorian day that has the same year, month and day as a Julian one. A 29 February that the Gregorian
+/// calendar lacks becomes 1 March.
 pub fn gregorian_day(day: i32) -> i32 {
     if day >= FIRST_GREGORIAN_DAY {
         return day;
@@ -26,7 +28,8 @@ pub fn gregorian_day(day: i32) -> i32 {
     date.map_or(day, Date32Type::from_naive_date)
 }
 
-/// The same for instants or clock times, which keep what the zone's clock showed to the writer.
+/// Returns a function that rebases instants or clock times, as [`gregorian_day`] does days. They keep what the zone's
+/// clock showed to the writer.
 pub fn gregorian_ticks(unit: TimeUnit, zone: &str, is_clock: bool) -> Result<impl Fn(i64) -> i64> {
     let (zone, per_second) = (Zone::named(zone)?, ticks_per_second(unit));
     let offset_at = |seconds| DateTime::from_timestamp(seconds, 0).map(|it| zone.show(it).offset().fix());

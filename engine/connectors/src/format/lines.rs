@@ -1,4 +1,4 @@
-//! The text of a file, whatever its compression and encoding, and its lines.
+//! Opens a file as text, whatever its compression and encoding, and reads its lines.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -15,7 +15,7 @@ pub const NOT_UTF8: &str = "the text is not UTF-8; save the file as UTF-8, or na
 
 pub type Text = BufReader<Box<dyn Read + Send>>;
 
-/// From after the lines that the options skip.
+/// Opens the file's text after the lines that the options skip.
 pub fn open_text(file: &FileVersion, options: &TextOptions) -> Result<Text> {
     let ending = file.path.extension().and_then(|it| it.to_str()).unwrap_or_default().to_lowercase();
     let compression = match ending.as_str() {
@@ -42,7 +42,7 @@ pub fn open_text(file: &FileVersion, options: &TextOptions) -> Result<Text> {
     Ok(text)
 }
 
-/// A decoder puts U+FFFD for what it cannot read.
+/// Returns a complaint if the text is not in the declared encoding. A decoder puts U+FFFD for what it cannot read.
 pub fn misdecoding(text: &str, options: &TextOptions) -> Option<String> {
     let encoding = options.encoding.as_ref().filter(|_| text.contains(char::REPLACEMENT_CHARACTER))?;
     Some(format!("the text is not {encoding}"))
@@ -83,7 +83,8 @@ pub struct Lines {
 
 impl Lines {
     pub fn open(file: &FileVersion, options: &TextOptions) -> Result<Self> {
-        let (text, number) = (open_text(file, options)?, options.skip_lines as u64);
+        let text = open_text(file, options)?;
+        let number = options.skip_lines as u64;
         Ok(Self { file: file.clone(), options: options.clone(), text, line: String::new(), number })
     }
 
@@ -95,7 +96,7 @@ impl Lines {
         self.decode(bytes).map(|()| taken > 0)
     }
 
-    /// Makes them the current line.
+    /// Makes the bytes the current line.
     pub fn decode(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.line = String::from_utf8(bytes).map_err(|_| fault(&self.file, self.number, NOT_UTF8))?;
         match misdecoding(&self.line, &self.options) {

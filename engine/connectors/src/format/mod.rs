@@ -1,4 +1,4 @@
-//! The kinds of file that tables are kept in.
+//! Reads the file formats that tables are kept in. Each one implements [`Format`].
 
 mod conform;
 mod csv;
@@ -49,17 +49,17 @@ const BATCH_BYTES: usize = 8 << 20;
 /// A file to be read.
 #[derive(Clone, Debug)]
 pub struct FileSplit {
-    /// With an absolute path.
+    /// The file, whose path is absolute.
     pub file: FileVersion,
-    /// None for Parquet.
+    /// The file's format, or `None` for Parquet.
     pub format: Option<Arc<FileFormat>>,
-    /// None for all.
+    /// The ranges of rows to read, or `None` for all.
     pub rows: Option<Vec<Range<usize>>>,
-    /// For the partition columns.
+    /// The values of the partition columns.
     pub constants: Vec<ScalarValue>,
-    /// Set for a file of the warehouse.
+    /// The file as the warehouse knows it, if it is one of the warehouse's.
     pub stored: Option<StoredFile>,
-    /// Set if it stands for a partition that could not be listed.
+    /// The error, if this split stands for a partition that could not be listed.
     pub failure: Option<Error>,
 }
 
@@ -91,7 +91,7 @@ pub struct Reading<'a> {
 
 #[async_trait]
 pub trait Format: Send + Sync {
-    /// The columns of a new table over `files`: those declared, once checked, or else those found.
+    /// Returns the columns of a new table over `files`: those declared, once checked, or else those found.
     async fn columns(
         &self,
         session: &dyn Session,
@@ -99,7 +99,7 @@ pub trait Format: Send + Sync {
         declared: Vec<Column>,
     ) -> Result<Vec<Column>>;
 
-    /// Reads at least one file.
+    /// Plans a scan of the splits, of which there is at least one.
     async fn scan(&self, session: &dyn Session, reading: Reading<'_>) -> Result<Arc<dyn ExecutionPlan>>;
 }
 
@@ -130,7 +130,7 @@ impl Reading<'_> {
         self.projection.iter().map(|place| self.columns[*place].clone()).collect()
     }
 
-    /// For a format whose files are each read from start to end. `row_bytes` is a guess.
+    /// Plans a scan for a format whose files are each read from start to end. `row_bytes` is an estimate.
     fn file_by_file<I: Iterator<Item = Result<Rows>> + Send + 'static>(
         &self,
         session: &dyn Session,

@@ -1,4 +1,4 @@
-//! Formats and their options, from SQL and back.
+//! Parses a file format and its options from SQL, and writes them back as SQL.
 
 use cubegate_base::dialect::options_sql;
 use cubegate_base::error::{Result, bail, failure, suggestion};
@@ -11,7 +11,7 @@ use crate::text::{Notation, Style};
 const OF_ALL_TEXT: [&str; 4] = ["date_format", "encoding", "null_text", "timestamp_format"];
 const OF_DELIMITED: [&str; 6] =
     ["decimal_comma", "delimiter", "escape", "skip_footer_lines", "skip_lines", "thousands_comma"];
-/// UTF-8 never has this byte.
+/// This byte stands for no quote character, since UTF-8 never has it.
 const NO_QUOTE: u8 = 0xFF;
 
 fn set_option(options: &mut TextOptions, key: &str, value: &str) -> Result<()> {
@@ -76,11 +76,11 @@ fn pairs_of(options: &TextOptions) -> Vec<(&'static str, Option<String>)> {
     ]
 }
 
-/// `name` is in lower case.
+/// Returns the format with that name and those options. `name` is in lower case.
 pub fn format_named(name: &str, pairs: &[(String, String)]) -> Result<FileFormat> {
     let text = |own: &[&[&str]]| {
-        let (mut options, known) =
-            (TextOptions { header: name == "csv", ..TextOptions::default() }, own.concat());
+        let mut options = TextOptions { header: name == "csv", ..TextOptions::default() };
+        let known = own.concat();
         for (key, value) in pairs {
             if !known.contains(&key.as_str()) {
                 let (hint, name) = (suggestion(key, known.iter().copied()), name.to_uppercase());
@@ -114,7 +114,7 @@ pub fn format_named(name: &str, pairs: &[(String, String)]) -> Result<FileFormat
     }
 }
 
-/// What follows STORED AS.
+/// Returns the SQL that follows STORED AS.
 pub fn format_sql(format: &FileFormat) -> String {
     let (name, pairs) = match format {
         FileFormat::Parquet => ("PARQUET", Vec::new()),

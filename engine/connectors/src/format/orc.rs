@@ -1,4 +1,4 @@
-//! ORC files, on orc-rust.
+//! Reads ORC files with orc-rust, and guards against its known faults.
 
 use std::error::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,7 +29,7 @@ const DAY_MILLISECONDS: i64 = 86_400_000;
 
 pub struct Orc;
 
-/// The library panics on some damage.
+/// Runs a step of orc-rust and turns a panic into an error, since it panics on some damage.
 fn guarded<T, E: ToString>(file: &FileVersion, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
     let outcome = catch_unwind(AssertUnwindSafe(step)).map_err(|_| {
         "it is damaged, its rows are no structs, or it has fractions of a second before 1970".to_owned()
@@ -49,7 +49,8 @@ fn has_nanoseconds(columns: &[Column]) -> bool {
     columns.iter().any(|column| matches!(column.column_type, ColumnType::Timestamp { nanoseconds: true, .. }))
 }
 
-/// Older versions of Hive leave the names out of the files, which then get those of the table's `columns`.
+/// Opens a file. Older versions of Hive leave the names out of the files, which then get those of the table's
+/// `columns`.
 fn open<'a>(
     file: &'a FileVersion,
     columns: &[Column],
@@ -84,13 +85,13 @@ fn open<'a>(
     Ok((builder, Footer { file, schema, rows }, writer))
 }
 
-/// Hive leaves a file of no bytes where it has no rows.
+/// Reads the footers of the files that are not empty. Hive leaves a file of no bytes where it has no rows.
 fn footers<'a>(files: impl Iterator<Item = &'a FileVersion>, columns: &[Column]) -> Result<Vec<Footer<'a>>> {
     files.filter(|file| file.size > 0).map(|file| Ok(open(file, columns)?.1)).collect()
 }
 
-/// The library reads some times before 1970 as 73 years later. So where a column has such, this gives a bound, in
-/// milliseconds, that its statistics leave to no real value.
+/// If a column has times before 1970, returns a bound in milliseconds that by its statistics no real value exceeds.
+/// orc-rust reads some such times as 73 years later.
 fn bound_of(metadata: &FileMetadata, column: usize) -> Option<i64> {
     match metadata.column_file_statistics().get(column)?.type_statistics()? {
         TypeStatistics::Timestamp { min, max, min_utc, max_utc } if *min.min(min_utc) < 0 => {
@@ -119,7 +120,8 @@ fn read(
     wanted: &[Column],
 ) -> Result<impl Iterator<Item = Result<Rows>> + use<>> {
     let (builder, footer, writer) = open(file, columns)?;
-    let (root, mut names) = (builder.file_metadata().root_data_type(), Vec::new());
+    let root = builder.file_metadata().root_data_type();
+    let mut names = Vec::new();
     for column in wanted {
         let place = footer.field(column)?.map(|field| footer.schema.index_of(field.name())).transpose()?;
         names.push(place.map(|place| {
@@ -130,7 +132,8 @@ fn read(
     for column in
         root.children().iter().filter(|it| names.iter().flatten().any(|(name, ..)| name == it.name()))
     {
-        let (name, bound) = (column.name(), |id| bound_of(builder.file_metadata(), id));
+        let name = column.name();
+        let bound = |id| bound_of(builder.file_metadata(), id);
         // As microseconds such a time nearly always fails by itself, but as nanoseconds it looks like any other.
         if has_nanoseconds(columns)
             && !writer.is_java()

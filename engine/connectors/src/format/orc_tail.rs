@@ -1,4 +1,4 @@
-//! An ORC file with its tail as orc-rust expects it. Hive 0.11 left out the metadata's length, and decimals' precision.
+//! Gives an ORC file the tail that orc-rust expects. Hive 0.11 left out the metadata's length, and decimals' precision.
 
 use std::error::Error;
 use std::io::{self, Cursor, Read};
@@ -11,7 +11,7 @@ use prost::Message;
 
 use crate::files::FileVersion;
 
-/// What later versions of Hive make of such decimals.
+/// The precision and scale that later versions of Hive give a decimal that has none.
 const PRECISION_AND_SCALE: (Option<u32>, Option<u32>) = (Some(38), Some(18));
 const CHUNK_BYTES: usize = 1 << 10;
 
@@ -39,7 +39,7 @@ impl OrcFile {
         Ok(Self { file: file.clone(), body, postscript, tail: Bytes::new() }.with_footer(footer))
     }
 
-    /// The stripes' statistics are left out, since nothing reads them.
+    /// Builds the tail from a footer. The stripes' statistics are left out, since nothing reads them.
     fn with_footer(mut self, mut tail: Vec<u8>) -> Self {
         (self.postscript.footer_length, self.postscript.metadata_length) = (Some(tail.len() as u64), Some(0));
         tail.extend(self.postscript.encode_to_vec());
@@ -51,13 +51,13 @@ impl OrcFile {
         self.tail.slice(..self.postscript.footer_length() as usize)
     }
 
-    /// None if all decimals have a precision.
+    /// Returns the file with a precision for each decimal, or `None` if all have one already.
     pub fn with_precisions(&self, footer: &Footer) -> Option<Self> {
-        let mut mended = footer.clone();
-        for it in mended.types.iter_mut().filter(|it| it.kind() == Kind::Decimal && it.precision() == 0) {
+        let mut corrected = footer.clone();
+        for it in corrected.types.iter_mut().filter(|it| it.kind() == Kind::Decimal && it.precision() == 0) {
             (it.precision, it.scale) = PRECISION_AND_SCALE;
         }
-        let plain = (mended.types != footer.types).then(|| mended.encode_to_vec())?;
+        let plain = (corrected.types != footer.types).then(|| corrected.encode_to_vec())?;
         // The lowest bit of a chunk's header says that it is stored as it is.
         let stored = |chunk: &[u8]| [&(chunk.len() << 1 | 1).to_le_bytes()[..3], chunk].concat();
         Some(self.clone().with_footer(match self.postscript.compression() {
@@ -83,7 +83,7 @@ impl ChunkReader for OrcFile {
         }
     }
 
-    /// A damaged file can claim any length.
+    /// Checks the range before it allocates, since a damaged file can claim any length.
     fn get_bytes(&self, offset: u64, length: u64) -> io::Result<Bytes> {
         if offset.saturating_add(length) > self.len() {
             return Err(io::ErrorKind::UnexpectedEof.into());

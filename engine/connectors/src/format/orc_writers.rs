@@ -1,4 +1,4 @@
-//! What the footer of an ORC file tells of its writer's habits. orc-rust reads it, but keeps these parts to itself.
+//! Finds the quirks of an ORC file's writer in its footer. orc-rust reads the footer, but keeps these parts to itself.
 
 use std::error::Error;
 use std::io::Read;
@@ -40,18 +40,19 @@ impl Writer {
         Ok(Self { footer, zone })
     }
 
-    /// Of the file's column at that place.
+    /// Returns the type of the file's column at that place.
     fn column(&self, place: usize) -> Option<&Type> {
         self.footer.types.get(*self.footer.types.first()?.subtypes.get(place)? as usize)
     }
 
-    /// Spark writes those as a count of microseconds.
+    /// Whether the column is Spark's TIMESTAMP_NTZ, which it writes as a count of microseconds.
     pub fn is_timestamp_ntz(&self, place: usize) -> bool {
         let mut notes = self.column(place).into_iter().flat_map(|column| &column.attributes);
         notes.any(|note| (note.key(), note.value()) == ("spark.sql.catalyst.type", "timestamp_ntz"))
     }
 
-    /// Only others write fractions of a second before 1970 as negative numbers.
+    /// Whether the Java library wrote the file. Only other writers store fractions of a second before 1970 as negative
+    /// numbers.
     pub fn is_java(&self) -> bool {
         self.footer.writer() == JAVA_WRITER
     }

@@ -1,4 +1,4 @@
-//! Parquet files, on DataFusion's reader.
+//! Reads Parquet files with DataFusion's reader.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -37,7 +37,7 @@ use crate::files::FileVersion;
 
 pub struct Parquet;
 
-/// The address of the store that checks what it reads of the file, and the file there.
+/// Returns the address of the store that checks what it reads of the file, and the file's object in that store.
 fn object(FileSplit { file, stored, .. }: &FileSplit) -> Result<(String, ObjectMeta)> {
     let checksums = stored.as_ref().and_then(|it| it.seal()).map(Expected::Checksums);
     let (address, location) = checked_address(&file.path, checksums.or(file.stamp().map(Expected::Stamp)))?;
@@ -93,7 +93,8 @@ impl Format for Parquet {
         let columns: Vec<_> = projection.iter().map(|index| &columns[*index]).collect();
         columns.iter().filter(|_| is_strict).try_for_each(|column| check(column, &footers))?;
 
-        let (mut alike, mut miscounted) = (BTreeMap::<_, (Vec<_>, usize)>::new(), Vec::new());
+        let mut alike = BTreeMap::<_, (Vec<_>, usize)>::new();
+        let mut miscounted = Vec::new();
         for ((footer, metadata), split) in footers.iter().zip(&metadata).zip(splits) {
             if footer.rows > 0 && metadata.file_metadata().num_rows() <= 0 {
                 if split.rows.is_some() {
@@ -134,14 +135,14 @@ impl Format for Parquet {
     }
 }
 
-/// How a file has a column. DataFusion matches names exactly, so only files that agree in this are scanned together.
+/// How a file stores a column. DataFusion matches names exactly, so only files that agree in this are scanned together.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Stored {
     name: String,
-    /// In which it is scanned.
+    /// The type in which the column is scanned.
     data_type: DataType,
     is_doubted: bool,
-    /// Set if a cast would not give the column's values.
+    /// The quirks to conform the values by, if a cast would not give the column's values.
     conform: Option<Quirks>,
 }
 
@@ -161,7 +162,8 @@ impl Stored {
                 conform: None,
             });
         };
-        let (found, quirks) = (footer.column_type(field)?, Writer(metadata).quirks(field));
+        let found = footer.column_type(field)?;
+        let quirks = Writer(metadata).quirks(field);
         let needs_work = quirks != Quirks::default() || found.has_struct() && found != column.column_type;
         Ok(Self {
             name: field.name().clone(),
@@ -172,13 +174,15 @@ impl Stored {
     }
 }
 
-/// For a file whose footer counts no rows, though its row groups do. The reader's batches are no larger than that total.
+/// Reads a file whose footer counts no rows, though its row groups do. The total is corrected first, since the reader's
+/// batches are no larger than it.
 fn recounted(file: &FileVersion, wanted: Vec<Column>) -> Result<impl Iterator<Item = Result<Rows>> + use<>> {
     let (own, file) = (file.clone(), file.clone());
     let opened = Opened::new(file.size, move |buffer, offset| own.open_at(offset)?.read_exact(buffer));
     let open = || {
         let found = ParquetMetaDataReader::new().parse_and_finish(&opened)?;
-        let (about, groups) = (found.file_metadata(), found.row_groups().to_vec());
+        let about = found.file_metadata();
+        let groups = found.row_groups().to_vec();
         let rows = groups.iter().map(|group| group.num_rows()).fold(0, i64::saturating_add);
         let about = FileMetaData::new(about.version(), rows, None, None, about.schema_descr_ptr(), None);
         let metadata =
@@ -199,8 +203,8 @@ fn recounted(file: &FileVersion, wanted: Vec<Column>) -> Result<impl Iterator<It
     }))
 }
 
-/// Each piece comes with the number of rows in its file. The `doubted` columns' statistics are not used.
-/// `row_bytes` is about what a row takes, or 0 if that is little.
+/// Plans a scan of file splits, each of which comes with the number of rows in its file. The `doubted` columns'
+/// statistics are not used. `row_bytes` is about what a row takes, or 0 if that is little.
 pub fn scan_files<'a>(
     session: &dyn Session,
     schema: TableSchema,
@@ -242,7 +246,8 @@ fn scan_store(
     files: Vec<PartitionedFile>,
     (rows, row_bytes): (usize, usize),
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (runtime, url) = (session.runtime_env(), ObjectStoreUrl::parse(address)?);
+    let runtime = session.runtime_env();
+    let url = ObjectStoreUrl::parse(address)?;
     let footer_cache = runtime.cache_manager.get_file_metadata_cache();
     let readers = CachedParquetFileReaderFactory::new(runtime.object_store(&url)?, footer_cache);
     let mut options = session.table_options().parquet.clone();
@@ -263,7 +268,7 @@ fn scan_store(
     Ok(DataSourceExec::from_data_source(scan.build()))
 }
 
-/// A scan's own error does not say which file failed.
+/// Reads a whole file to find out whether it is damaged. A scan's own error does not say which file failed.
 pub async fn verify(FileSplit { file, stored, .. }: &FileSplit) -> Result<()> {
     let plain = || Stores::default().of(&file.path).open(&file.path, file.size);
     let opened = stored.as_ref().map_or_else(plain, StoredFile::open)?;

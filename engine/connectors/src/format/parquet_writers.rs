@@ -1,4 +1,4 @@
-//! What the footer of a Parquet file tells of its writer's habits.
+//! Finds the quirks of a Parquet file's writer in its footer.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ impl Writer<'_> {
         self.0.file_metadata().created_by().is_some_and(|name| name.starts_with("parquet-mr"))
     }
 
-    /// The places of a field's columns, of which a nested one has several.
+    /// Returns a field's leaf columns with their places. A nested field has several.
     fn leaves(&self, field: &Field) -> impl Iterator<Item = (usize, &ColumnDescriptor)> {
         let all = self.0.file_metadata().schema_descr().columns().iter().map(AsRef::as_ref).enumerate();
         all.filter(|(_, leaf): &(_, &ColumnDescriptor)| leaf.path().parts().first() == Some(field.name()))
@@ -36,7 +36,8 @@ impl Writer<'_> {
         self.0.row_groups().iter().filter_map(move |group| group.columns().get(place))
     }
 
-    /// Spark and Hive write instants as INT96, while Impala and Arrow write what the clock shows.
+    /// Gives a zone to the INT96 timestamps that are instants. Spark and Hive write instants as INT96, while Impala and
+    /// Arrow write what the clock shows.
     pub fn with_instants(&self, schema: Schema) -> Schema {
         let is_int96 =
             |field: &Field| self.leaves(field).any(|(_, leaf)| leaf.physical_type() == Type::INT96);
@@ -55,7 +56,8 @@ impl Writer<'_> {
         Quirks { julian_zone: is_julian.then(|| zone.to_owned()), ..Quirks::default() }
     }
 
-    /// Spark changed calendars in 3.0, and for INT96 in 3.1. It says so when it is told to keep the old one.
+    /// Whether a column may have days in the Julian calendar. Spark changed calendars in 3.0, and for INT96 in 3.1. It
+    /// notes in the footer when it is told to keep the old one.
     fn is_julian(&self, place: usize, leaf: &ColumnDescriptor) -> bool {
         let (first_gregorian, mark) = match (leaf.physical_type(), leaf.converted_type()) {
             (Type::INT96, _) => ("3.1", "org.apache.spark.legacyINT96"),
@@ -77,7 +79,7 @@ impl Writer<'_> {
             && !self.chunks(place).all(is_recent)
     }
 
-    /// The most bytes that a row of these fields takes on average in any row group, once decompressed.
+    /// Returns the most bytes that a row of these fields takes on average in any row group, once decompressed.
     pub fn row_bytes<'f>(&self, fields: impl Iterator<Item = &'f Field>) -> usize {
         let places = Vec::from_iter(fields.flat_map(|field| self.leaves(field).map(|(place, _)| place)));
         let of_groups = self.0.row_groups().iter().map(|group| {

@@ -1,4 +1,4 @@
-//! Hive's description of a table's files, as one of our formats.
+//! Maps Hive's description of a table's files, which is its input format, SerDe and properties, to one of our formats.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ const CSV_PROPERTIES: [(&str, &str); 6] = [
     ("skip.header.line.count", "skip_lines"),
     ("skip.footer.line.count", "skip_footer_lines"),
 ];
-/// They change the rows unless they have one of these values.
+/// The properties that are refused, since they change the rows, unless they have one of the listed values.
 const REFUSED: [(&str, &[&str]); 12] = [
     ("transactional", &["false"]),
     ("storage_handler", &[]),
@@ -49,12 +49,12 @@ pub struct HiveStorage {
     /// One of our formats' names, or the class of an input format.
     pub stored_as: Option<String>,
     pub serde: Option<String>,
-    /// With keys in lower case.
+    /// The properties, whose keys are in lower case.
     pub properties: BTreeMap<String, String>,
 }
 
 impl HiveStorage {
-    /// `options` are ours, and win over the properties.
+    /// Returns the format that is described. `options` are ours, and win over the properties.
     pub fn format(&self, options: &[(String, String)]) -> Result<FileFormat> {
         let is_refused = |key: &str, value: &str| {
             key.starts_with("mapping.")

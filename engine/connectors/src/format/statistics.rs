@@ -1,4 +1,5 @@
-//! Keeps DataFusion from skipping rows by statistics that do not hold. A filter cannot see through a function.
+//! Keeps DataFusion from skipping rows by Parquet statistics that do not hold. It wraps such a column in a function,
+//! which a filter cannot see through.
 
 use std::sync::Arc;
 
@@ -26,7 +27,8 @@ pub fn mislead(metadata: &ParquetMetaData, field: &Field, wanted: &DataType) -> 
     })
 }
 
-/// A missing count of NULLs would be taken for 0, and early writers compared all values as signed.
+/// Whether a chunk's statistics cannot be trusted. A missing count of NULLs would be taken for 0, and early writers
+/// compared all values as signed.
 fn is_unsound(chunk: &ColumnChunkMetaData) -> bool {
     let (Some(statistics), column) = (chunk.statistics(), chunk.column_descr()) else { return false };
     let is_signed_number = column.sort_order() == SortOrder::SIGNED
@@ -35,7 +37,7 @@ fn is_unsound(chunk: &ColumnChunkMetaData) -> bool {
         || statistics.is_min_max_deprecated() && statistics.min_bytes_opt().is_some() && !is_signed_number
 }
 
-/// Those of the `doubted` columns, and of all floats, since bounds leave out NaN.
+/// Hides the statistics of the `doubted` columns, and of all floats, since bounds leave out NaN.
 pub fn hide(
     scan: Arc<dyn ExecutionPlan>,
     doubted: &[usize],

@@ -1,4 +1,4 @@
-//! The rows of a text file as typed columns.
+//! Turns the rows of a text file into batches of typed columns.
 
 use cubegate_base::error::Result;
 use cubegate_base::work::checkpoint;
@@ -15,10 +15,10 @@ pub trait TextRows {
     /// Moves to the next row, and returns its length.
     fn advance(&mut self) -> Result<Option<usize>>;
 
-    /// Appends one text to each, or says what is wrong with the row.
+    /// Appends one text to each builder, or says what is wrong with the row.
     fn cells(&mut self, builders: &mut [StringBuilder]) -> Result<(), String>;
 
-    /// Of the current row, in the terms of [`TextRows::fault`].
+    /// Returns the place of the current row, in the terms of [`TextRows::fault`].
     fn place(&self) -> u64;
 
     fn fault(&self, place: u64, problem: &str) -> DataFusionError;
@@ -41,7 +41,8 @@ impl<R: TextRows> TextReader<R> {
     ) -> Result<Self> {
         let mut rows_left = usize::MAX;
         if footer > 0 {
-            let (mut rows, mut count) = (open()?, 0_usize);
+            let mut rows = open()?;
+            let mut count = 0_usize;
             while rows.advance()?.is_some() {
                 count += 1;
                 checkpoint()?;
@@ -51,10 +52,11 @@ impl<R: TextRows> TextReader<R> {
         Ok(Self { rows: open()?, columns, style, rows_left })
     }
 
-    /// The next rows, still as text, with their places.
+    /// Returns the next rows, still as text, with their places.
     pub fn next_texts(&mut self) -> Result<Option<(Vec<StringArray>, Vec<u64>)>> {
         let mut builders = Vec::from_iter(self.columns.iter().map(|_| StringBuilder::new()));
-        let (mut places, mut bytes) = (Vec::new(), 0);
+        let mut places = Vec::new();
+        let mut bytes = 0;
         while places.len() < BATCH_ROWS.min(self.rows_left) && bytes < BATCH_BYTES {
             let Some(length) = self.rows.advance()? else { break };
             self.rows.cells(&mut builders).map_err(|problem| self.rows.fault(self.rows.place(), &problem))?;

@@ -1,4 +1,5 @@
-//! Files that bring their types. Columns are matched by name in any letter case; one that a file lacks is NULL there.
+//! Matches a table's columns with those of Parquet and ORC files, which bring their own types. Names match in any
+//! letter case, and a column that a file lacks is NULL there.
 
 use cubegate_base::error::{Result, about, bail, suggestion};
 use cubegate_storage::catalog::{Column, ColumnType, field_named};
@@ -8,10 +9,10 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use crate::files::FileVersion;
 use crate::names::column_name;
 
-/// A column's own name has no capital.
+/// The prefix of a name that stands for a field id. No column's own name has a capital letter.
 const BY_ID: &str = "Field ";
 
-/// What to call a column so that it is found by its id in Parquet files.
+/// Returns the name under which a column is found by its id in Parquet files.
 pub fn by_field_id(id: impl std::fmt::Display) -> String {
     format!("{BY_ID}{id}")
 }
@@ -23,9 +24,10 @@ pub struct Footer<'a> {
 }
 
 impl Footer<'_> {
-    /// The file's field for a column, which must hold values that the column can.
+    /// Finds the file's field for a column. It fails unless the column can hold the field's values.
     pub fn field(&self, column: &Column) -> Result<Option<&Field>> {
-        let (name, path) = (&column.name, self.file.path.display());
+        let name = &column.name;
+        let path = self.file.path.display();
         let mut matches = self.schema.fields().iter().filter(|field| {
             let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY);
             column_name(field.name()) == *name || id.is_some_and(|id| name.strip_prefix(BY_ID) == Some(id))
@@ -52,7 +54,7 @@ impl Footer<'_> {
     }
 
     pub fn column_type(&self, field: &Field) -> Result<ColumnType> {
-        // Parquet has it as a plain number, and only Arrow's readers know more.
+        // Parquet stores a duration as a plain number, and only Arrow's readers know more.
         if matches!(field.data_type(), DataType::Duration(_)) {
             return Ok(ColumnType::BigInt);
         }
@@ -92,7 +94,7 @@ pub fn check(column: &Column, footers: &[Footer]) -> Result<()> {
     Ok(())
 }
 
-/// Those declared, once checked, or else those of all the files.
+/// Returns the declared columns, once checked, or else the columns of all the files.
 pub fn columns_of(footers: &[Footer], declared: Vec<Column>) -> Result<Vec<Column>> {
     let mut columns = declared;
     if columns.is_empty() {
@@ -100,7 +102,8 @@ pub fn columns_of(footers: &[Footer], declared: Vec<Column>) -> Result<Vec<Colum
             footers.iter().flat_map(|footer| footer.schema.fields().iter().map(move |field| (footer, field)));
         let mut typed = Vec::new();
         for (footer, field) in fields {
-            let (name, found) = (column_name(field.name()), footer.column_type(field)?);
+            let name = column_name(field.name());
+            let found = footer.column_type(field)?;
             let has_type = *field.data_type() != DataType::Null;
             match columns.iter().position(|column| column.name == name) {
                 Some(index) if has_type => {
@@ -120,7 +123,7 @@ pub fn columns_of(footers: &[Footer], declared: Vec<Column>) -> Result<Vec<Colum
     Ok(columns)
 }
 
-/// If no type holds both, it is `so_far`.
+/// Returns a type that holds the values of both, or `so_far` if there is none.
 fn widest(so_far: ColumnType, found: ColumnType) -> ColumnType {
     use ColumnType::{Array, Map, Struct, Timestamp};
     match (so_far, found) {

@@ -1,4 +1,4 @@
-//! Listings from S3 that queries use again, for `s3.listing.lifetime`.
+//! Wraps a connector so that queries reuse its listings from S3, for `s3.listing.lifetime`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -20,9 +20,9 @@ use crate::source::{Connector, Listing, Request, Source};
 pub struct CachedListing {
     pub inner: Arc<dyn Connector>,
     pub cache: Arc<ListingCache>,
-    /// As the statement's catalog has it.
+    /// The table, as the statement's catalog has it.
     pub table: Arc<Table>,
-    /// With zero, it only leaves its listing for others.
+    /// How old a reused listing may be. With zero, the statement reuses none, but still leaves its own for others.
     pub lifetime: Duration,
     pub is_reused: AtomicBool,
 }
@@ -30,7 +30,9 @@ pub struct CachedListing {
 #[async_trait]
 impl Connector for CachedListing {
     fn list(&self, table: &Table) -> Result<Arc<Listing>> {
-        let (listings, id, began) = (&self.cache, table.id(), Instant::now());
+        let listings = &self.cache;
+        let id = table.id();
+        let began = Instant::now();
         let known =
             listings.get(&id).filter(|it| Arc::ptr_eq(&it.0, &self.table) && it.2.elapsed() < self.lifetime);
         if let Some(listing) = known.map(|known| known.1.clone()) {
@@ -85,5 +87,5 @@ impl Connector for CachedListing {
     }
 }
 
-/// Listings by their tables' ids, each with the time at which it was asked for.
+/// The cached listings by their tables' ids, each with the time at which it was asked for.
 pub type ListingCache = dashmap::DashMap<TableId, (Arc<Table>, Arc<Listing>, Instant)>;

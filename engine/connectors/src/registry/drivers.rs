@@ -1,4 +1,4 @@
-//! The kinds of server that a connection can name, and how each one's tables are found and opened.
+//! Each kind of server that a connection can name has a [`Driver`] here, which finds and opens its tables.
 
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ pub trait Driver: Sync {
 
     async fn databases(&self, endpoint: &Endpoint, links: &Arc<LinkPool>) -> Result<Vec<String>>;
 
-    /// The definitions of all of a database's tables, or of the one with that name in any letter case.
+    /// Returns the definitions of all of a database's tables, or of the one with that name in any letter case.
     async fn definitions(
         &self,
         endpoint: &Endpoint,
@@ -44,8 +44,8 @@ pub trait Driver: Sync {
 
     fn open(&self, table: RemoteTableRequest) -> Result<Arc<dyn Connector>>;
 
-    /// A text that changes whenever one of these tables does, or else when the answer to `change_query` does. Each
-    /// table comes as its database and its name. Only tables whose listings have no versions are asked about.
+    /// Returns a text that changes whenever one of these tables does, or else when the answer to `change_query` does.
+    /// Each table comes as its database and its name. Only tables whose listings have no versions are asked about.
     async fn change_mark(
         &self,
         endpoint: Endpoint,
@@ -57,7 +57,7 @@ pub trait Driver: Sync {
     }
 }
 
-/// The driver for the word after TYPE, in any letter case.
+/// Finds the driver for the word after TYPE, in any letter case.
 pub fn driver_named(name: &str) -> Result<&'static dyn Driver> {
     let found = DRIVERS.iter().copied().find(|driver| driver.kind().name.eq_ignore_ascii_case(name));
     found.ok_or_else(|| {
@@ -71,7 +71,7 @@ pub fn driver_named(name: &str) -> Result<&'static dyn Driver> {
     })
 }
 
-/// The server of a connection in the catalog, if the user may use it.
+/// Returns the server of a connection in the catalog, if the user may use it.
 pub fn endpoint_of(catalog: &Arc<Catalog>, who: &Principal, connection: &str) -> Result<Endpoint> {
     Rights { catalog, who }.require(Privilege::Usage, &Object::Connection(connection.to_owned()))?;
     let stored = catalog.connection(connection)?;
@@ -177,7 +177,7 @@ pub static KAFKA: ServerKind = ServerKind {
     default_tls: Tls::Disabled,
 };
 
-/// Its topics are read by streams, which the engine's top layer has.
+/// The driver for Kafka opens no tables. Topics are read by streams, which the engine's top layer has.
 struct Kafka;
 
 fn only_for_streams<T>() -> Result<T> {

@@ -1,4 +1,4 @@
-//! The list of connectors, and what an engine keeps for them between statements.
+//! Chooses the connector for each table, and holds what an engine keeps for connectors between statements.
 
 mod cached_listing;
 mod drivers;
@@ -29,7 +29,7 @@ const UNUSED_FOR: Duration = Duration::from_secs(60);
 pub struct Connectors {
     warehouse: Warehouse,
     settings: cubegate_conf::Settings,
-    /// What only administrators may name.
+    /// The paths that only administrators may name.
     private_paths: Vec<PathBuf>,
     links: Arc<LinkPool>,
     pub delta: Arc<DeltaCache>,
@@ -39,7 +39,8 @@ pub struct Connectors {
 /// What a connector may ask of the statement that opens a table.
 pub struct Opener<'a> {
     pub catalog: &'a Arc<Catalog>,
-    /// The table's owner. What lies outside the warehouse is read with the owner's rights, who may have lost them since.
+    /// Gives the table's owner. What lies outside the warehouse is read with the rights of the owner, who may have lost
+    /// them since.
     pub owner: &'a dyn Fn() -> Result<Arc<Principal>>,
     pub snapshots: &'a DatabaseSnapshots,
     /// How old a listing from S3 may be.
@@ -102,14 +103,14 @@ impl Connectors {
         }))
     }
 
-    /// The names of a server's databases, in order.
+    /// Returns the names of a server's databases, in order.
     pub async fn databases(&self, endpoint: &Endpoint) -> Result<Vec<String>> {
         let mut names = driver_named(endpoint.kind.name)?.databases(endpoint, &self.links).await?;
         names.sort();
         Ok(names)
     }
 
-    /// The definitions of all of a database's tables, or of the one with that name in any letter case.
+    /// Returns the definitions of all of a database's tables, or of the one with that name in any letter case.
     pub async fn definitions(
         &self,
         endpoint: &Endpoint,
@@ -125,7 +126,7 @@ impl Connectors {
         driver_named(endpoint.kind.name)?.definitions(endpoint, &self.links, database, only).await
     }
 
-    /// What stands in for the versions of tables that have none. See [`drivers::Driver::change_mark`].
+    /// Returns what stands in for the versions of tables that have none. See [`drivers::Driver::change_mark`].
     pub async fn change_mark(
         &self,
         endpoint: Endpoint,

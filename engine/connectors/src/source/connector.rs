@@ -1,4 +1,4 @@
-//! What each kind of table implements, and the scan that those on files share.
+//! Declares [`Connector`], which each kind of table implements, and has the scan that tables of files share.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -23,9 +23,9 @@ use crate::format::{FileSplit, Quirks, Reading, conformed, reader_of};
 #[derive(Default)]
 pub struct Listing {
     pub versions: Arc<[FileVersion]>,
-    /// One for each version, if a file's path does not tell how it is read.
+    /// The details of each version, if a file's path does not tell how it is read.
     pub details: Vec<Detail>,
-    /// The files' names for columns that have another.
+    /// The name that the files have for a column, by the table's name for it, where the two differ.
     pub renamed: BTreeMap<String, String>,
     /// The places of the parts that will soon be replaced, and so are not worth building.
     pub transient: Vec<usize>,
@@ -33,22 +33,23 @@ pub struct Listing {
 
 #[derive(Clone, Default)]
 pub struct Detail {
-    /// None for Parquet.
+    /// The file's format, or `None` for Parquet.
     pub format: Option<Arc<FileFormat>>,
-    /// By the column's name. One that is missing is NULL.
+    /// The values of the partition columns, by name. One that is missing is NULL.
     pub partition: BTreeMap<String, String>,
-    /// None for all.
+    /// The ranges of rows to read, or `None` for all.
     pub rows: Option<Vec<Range<usize>>>,
-    /// Set if it stands for a partition that could not be listed. Only a scan that needs that fails.
+    /// The error, if this part stands for a partition that could not be listed. Only a scan that needs the partition
+    /// fails.
     pub failure: Option<Error>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub session: &'a dyn Session,
-    /// By their places in the table.
+    /// The columns to read, by their places in the table.
     pub columns: &'a [usize],
-    /// Rows that fail them may be left out. They are applied again afterwards.
+    /// The scan may leave out rows that fail these filters. They are applied again afterwards.
     pub filters: &'a [Expr],
     pub limit: Option<usize>,
 }
@@ -68,7 +69,7 @@ pub trait Connector: Send + Sync {
         self.list(table)
     }
 
-    /// False if the listing stays the same although the rows change.
+    /// Returns false if the listing stays the same although the rows change.
     fn has_versions(&self) -> bool {
         true
     }
@@ -77,7 +78,7 @@ pub trait Connector: Send + Sync {
         !table.partitioned_by.is_empty()
     }
 
-    /// The chosen parts that are files.
+    /// Returns the file splits of the chosen parts that are files.
     fn splits(&self, source: &Source, constants: &[Column]) -> Result<Vec<FileSplit>> {
         let listing = source.listed()?;
         let split = |place: usize| {
@@ -98,7 +99,7 @@ pub trait Connector: Send + Sync {
         source.chosen()?.into_iter().filter(|place| *place < listing.details.len()).map(split).collect()
     }
 
-    /// The requested columns of the chosen parts.
+    /// Plans a scan of the requested columns of the chosen parts.
     async fn scan(&self, source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
         scan_files(source, request).await
     }
@@ -111,7 +112,8 @@ impl From<Vec<FileVersion>> for Listing {
 }
 
 pub async fn scan_files(source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
-    let (table, listing) = (&source.table, source.listed()?);
+    let table = &source.table;
+    let listing = source.listed()?;
     let mut columns = table.stored_columns();
     let in_files = columns.len() - if table.is_managed() { 0 } else { table.partitioned_by.len() };
     for column in &mut columns[..in_files] {
@@ -130,7 +132,8 @@ pub async fn scan_files(source: &Source, request: Request<'_>) -> Result<Arc<dyn
     }
     let is_folder = matches!(table.content, Content::External { .. }) && listing.details.is_empty();
     let is_strict = is_folder && splits.len() == listing.versions.len();
-    let (scanned, mut scans) = ([&read[..], &constant].concat(), Vec::new());
+    let scanned = [&read[..], &constant].concat();
+    let mut scans = Vec::new();
     while let Some(format) = splits.first().map(|split| split.format.clone()) {
         let reading = Reading {
             table: &table.name,

@@ -1,4 +1,5 @@
-//! Plans that outlive their statement. A table's parts can take far more memory than a plan, and no cache counts them.
+//! Detaches a plan from its tables, so that it can be cached beyond its statement. A table's parts can take far more
+//! memory than a plan, and no cache counts them.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ impl TableSource for Detached {
     }
 }
 
-/// It equals `plan`, but holds nothing of its tables and cannot run.
+/// Returns a plan that equals `plan`, but holds nothing of its tables and cannot run.
 pub fn detach(plan: LogicalPlan) -> Result<LogicalPlan> {
     let detached = plan.transform_up_with_subqueries(|mut node| {
         if let LogicalPlan::TableScan(scan) = &mut node {
@@ -35,7 +36,7 @@ pub fn detach(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(detached?.data)
 }
 
-/// The table that a scan read before [`detach`].
+/// Returns the table that a scan read before [`detach`].
 pub fn detached_table(scan: &TableScan) -> Option<&Name> {
     let source: &dyn Any = scan.source.as_ref();
     source.downcast_ref::<Detached>()?.table.as_ref()

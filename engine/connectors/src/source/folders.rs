@@ -1,4 +1,4 @@
-//! Columns whose values are in the names of folders, as in `day=2024-01-01/`.
+//! Reads partition columns, whose values are in the names of folders such as `day=2024-01-01/`, and prunes by them.
 
 use std::path::Path;
 
@@ -29,7 +29,7 @@ fn pairs(location: &Path, file: &Path) -> Vec<(String, Option<String>)> {
         .collect()
 }
 
-/// Of a partition column, for one of its files.
+/// Parses the value that a partition column has for one file.
 pub fn value_of(
     file: &Path,
     Column { name, column_type, .. }: &Column,
@@ -57,7 +57,8 @@ pub fn values_of(location: &Path, file: &Path, columns: &[Column]) -> Result<Vec
     columns.iter().map(value).collect()
 }
 
-/// The partitions that pass those filters which are on `columns` alone. `values_of` gives a partition's values of them.
+/// Keeps the partitions that pass those filters which are on `columns` alone. `values_of` gives a partition's values of
+/// these columns.
 pub fn passing<T>(
     session: &dyn Session,
     filters: &[Expr],
@@ -90,10 +91,11 @@ pub fn passing<T>(
     partitions
 }
 
-/// Each has the first type that shows all its values as they are written, so that `007` stays text.
+/// Finds the partition columns in the files' folders. Each has the first type that shows all its values as they are
+/// written, so that `007` stays text.
 pub fn columns_in(location: &Path, files: &[FileVersion]) -> Vec<Column> {
-    let (all, mut columns) =
-        (Vec::from_iter(files.iter().flat_map(|file| pairs(location, &file.path))), Vec::new());
+    let all = Vec::from_iter(files.iter().flat_map(|file| pairs(location, &file.path)));
+    let mut columns = Vec::new();
     for (name, _) in &all {
         if columns.iter().all(|column: &Column| column.name != *name) {
             let texts = || all.iter().filter(|(key, _)| key == name).filter_map(|(_, text)| text.as_deref());

@@ -1,4 +1,4 @@
-//! A table as one statement sees it, whatever its connector.
+//! A [`Source`] is a table as one statement sees it, whatever its connector.
 
 mod connector;
 mod detached;
@@ -36,7 +36,7 @@ pub struct Source {
     connector: Arc<dyn Connector>,
     /// A failure is kept too, so that a statement waits only once for a server that does not answer.
     listing: OnceLock<Result<Arc<Listing>, Error>>,
-    /// The places in the listing of the parts that are read. None for all.
+    /// The places in the listing of the parts that are read, or `None` for all.
     chosen: Option<Vec<usize>>,
     pub view: Option<LogicalPlan>,
 }
@@ -46,7 +46,7 @@ impl Source {
         Self { schema: table.schema(), table, connector, listing: OnceLock::new(), chosen: None, view: None }
     }
 
-    /// `plan` is analyzed.
+    /// Makes a view pass for a table. `plan` is the view's analyzed plan.
     pub fn of_view(table: Arc<Table>, plan: LogicalPlan) -> Self {
         let fields =
             plan.schema().fields().iter().map(|it| Field::new(it.name(), it.data_type().clone(), true));
@@ -62,12 +62,12 @@ impl Source {
         self.listing.get_or_init(list).as_deref().map_err(|error| wrap(error.clone()))
     }
 
-    /// Whether a filter on partitions can still spare it from listing everything.
+    /// Whether a filter on partitions can still spare the connector from listing everything.
     pub fn can_narrow(&self) -> bool {
         self.listing.get().is_none() && self.connector.lists_by_partition(&self.table)
     }
 
-    /// The table with at least the parts that can have rows which pass the filters.
+    /// Returns the table with at least the parts that can have rows which pass the filters.
     pub fn narrowed(&self, session: &dyn Session, filters: &[Expr]) -> Result<Cow<'_, Self>> {
         if !self.can_narrow() {
             return self.listed().map(|_| Cow::Borrowed(self));
@@ -77,17 +77,18 @@ impl Source {
         Ok(Cow::Owned(Self { listing: Ok(listing).into(), ..self.clone() }))
     }
 
-    /// Exactly which data the table holds: an equal entry means equal rows, unless it is [`Source::unversioned`].
+    /// Returns the versions of the table's parts. An equal entry means equal rows, unless the table is
+    /// [`Source::unversioned`].
     pub fn listing(&self) -> Result<&Arc<[FileVersion]>> {
         Ok(&self.listed()?.versions)
     }
 
-    /// The places in the listing of the parts that are read.
+    /// Returns the places in the listing of the parts that are read.
     pub fn chosen(&self) -> Result<Vec<usize>> {
         Ok(self.chosen.clone().unwrap_or((0..self.listing()?.len()).collect()))
     }
 
-    /// The tables, also behind a view, whose servers cannot tell whether their rows have changed.
+    /// Returns the tables, also behind a view, whose servers cannot tell whether their rows have changed.
     pub fn unversioned(&self) -> Vec<Arc<Table>> {
         match &self.view {
             Some(plan) => view::unversioned_behind(plan),
@@ -95,7 +96,7 @@ impl Source {
         }
     }
 
-    /// It stays the same for as long as the table's columns and listing do.
+    /// Returns a digest that stays the same for as long as the table's columns and listing do.
     pub fn version(&self) -> Result<String> {
         let mut parts = match &self.view {
             Some(plan) => view::versions_behind(plan).map_err(|error| self.blame(error))?,
@@ -119,12 +120,12 @@ impl Source {
         LogicalPlanBuilder::scan("source", provider_as_source(self), None)
     }
 
-    /// The table, as if it had only the parts at these places in its listing.
+    /// Returns the table as if it had only the parts at these places in its listing.
     pub fn only(&self, chosen: Vec<usize>) -> Result<Arc<Self>> {
         self.listing().map(|_| Arc::new(Self { chosen: Some(chosen), ..self.clone() }))
     }
 
-    /// `constants` are the wanted partition columns.
+    /// Returns the file splits of the chosen parts. `constants` are the wanted partition columns.
     pub fn splits(&self, constants: &[Column]) -> Result<Vec<FileSplit>> {
         self.connector.splits(self, constants)
     }

@@ -1,4 +1,10 @@
-//! A view that is a cube's lookup. It passes for a table until its query is about to run.
+//! Lets a view that is a cube's lookup pass for a table, and expands it when its query is about to run.
+//!
+//! ```sql
+//! SELECT * FROM open_shops
+//! -- becomes
+//! SELECT * FROM (SELECT * FROM shops WHERE open) AS open_shops
+//! ```
 
 use std::sync::Arc;
 
@@ -34,7 +40,7 @@ pub fn expand_views(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(expanded?.data)
 }
 
-/// The versions of the tables that a view reads. It fails if the rows depend on more than those.
+/// Returns the versions of the tables that a view reads. It fails if the rows depend on more than those.
 pub fn versions_behind(view: &LogicalPlan) -> Result<Vec<String>> {
     let mut versions = Vec::new();
     view.apply_with_subqueries(|node| {
@@ -50,7 +56,7 @@ pub fn versions_behind(view: &LogicalPlan) -> Result<Vec<String>> {
         versions.extend(scan.and_then(provider_of::<Source>).map(Source::version).transpose()?);
         Ok(TreeNodeRecursion::Continue)
     })?;
-    // Segments that saw it in another release then have their snapshots compared with its rows.
+    // Segments that saw the view in another release then have their snapshots compared with its rows.
     versions.extend((!has_unchanged_rows(view)).then(|| format!("meaning {MEANING}")));
     Ok(versions)
 }

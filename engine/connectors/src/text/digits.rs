@@ -1,4 +1,4 @@
-//! Which numeric type keeps all that a column's numbers say.
+//! Chooses the numeric type that keeps all the digits of a column's numbers.
 
 use cubegate_storage::catalog::ColumnType;
 
@@ -7,7 +7,7 @@ const DOUBLE_DIGITS: usize = 15;
 
 #[derive(Clone, Default)]
 pub struct Digits {
-    /// The most before and after the point.
+    /// The most digits seen before the point, and after it.
     whole: usize,
     fraction: usize,
     has_exponent: bool,
@@ -23,7 +23,8 @@ fn significant(number: &str) -> String {
     String::from_iter(mantissa.chars().filter(char::is_ascii_digit)).trim_matches('0').to_owned()
 }
 
-/// Programs print doubles with up to 17 digits, or with more that follow from the bits.
+/// Whether a number could be a printed double. Programs print doubles with up to 17 digits, or with more that follow
+/// from the bits.
 fn is_double(number: &str) -> bool {
     let (digits, Ok(value)) = (significant(number), number.parse::<f64>()) else { return false };
     let printed = [format!("{value:e}"), format!("{value:.*e}", digits.len().clamp(1, 800) - 1)];
@@ -31,7 +32,7 @@ fn is_double(number: &str) -> bool {
 }
 
 impl Digits {
-    /// `number` is as Arrow's cast reads it.
+    /// Takes note of a number, which is written as Arrow's cast reads it.
     pub fn observe(&mut self, number: &str) {
         let unsigned = number.trim_start_matches(['+', '-']);
         if unsigned.starts_with(char::is_alphabetic) {
@@ -53,7 +54,7 @@ impl Digits {
         self.has_plus && !self.has_minus && self.fraction == 0 && !self.has_exponent
     }
 
-    /// For numbers that are no BIGINT. Longer whole numbers are ids, which stay text.
+    /// Returns the type for numbers that do not fit BIGINT. Longer whole numbers are ids, which stay text.
     pub fn column_type(&self) -> ColumnType {
         let is_whole = self.fraction == 0 && !self.has_exponent && self.whole > DOUBLE_DIGITS;
         if is_whole || !self.has_number {

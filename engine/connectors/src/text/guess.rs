@@ -1,4 +1,4 @@
-//! The types of columns that nobody has declared.
+//! Guesses the types of undeclared columns from their values.
 
 use std::sync::LazyLock;
 
@@ -18,8 +18,8 @@ const DEEPEST_GUESS: usize = 16;
 /// An object with more keys is a map.
 const MOST_FIELDS: usize = 1000;
 
-/// Narrowest first. Each pattern is stricter than the parser, so that a code such as 007 or 12E3 stays the
-/// text that it is.
+/// The types that can be guessed, narrowest first. Each pattern is stricter than the parser, so that a code such as 007
+/// or 12E3 stays the text that it is.
 const GUESSES: [(ColumnType, &str); 5] = [
     (ColumnType::Boolean, r"^(?i:true|false)$"),
     (ColumnType::BigInt, r"^[+-]?(0|[1-9][0-9]*)$"),
@@ -112,7 +112,8 @@ impl TypeGuess {
         }
     }
 
-    /// Set if the column would be text only because of a few values, or of a notation that an option reads.
+    /// Returns a complaint and its place if the column would be text only because of a few values, or of a notation
+    /// that an option reads.
     pub fn doubt(&self, style: &Style, column: &str) -> Option<(Place, String)> {
         let doubt = self.census.doubt(column, matches!(style.notation, Notation::Json));
         doubt.filter(|_| !self.ruled_out.contains(&false))
@@ -133,7 +134,7 @@ pub enum JsonShape {
 }
 
 impl JsonShape {
-    /// `depth` is 0 for whole rows.
+    /// Widens the shape to fit more values. `depth` is 0 for whole rows.
     pub fn observe(&mut self, style: &Style, values: &[(&str, Place)], depth: usize) -> Result<()> {
         let values = Vec::from_iter(values.iter().copied().filter(|(value, _)| *value != "null"));
         let kind_of = |(value, _): &(&str, Place)| value.bytes().next().filter(|first| b"[{".contains(first));
@@ -186,7 +187,7 @@ impl JsonShape {
         Ok(())
     }
 
-    /// Of whole rows. It gives all guesses, at any depth, each with its column.
+    /// Returns all guesses at any depth, each with its column's name. `self` is the shape of whole rows.
     pub fn scalars(&self) -> impl Iterator<Item = (&str, &TypeGuess)> {
         let fields = if let Self::Object(fields) = self { &fields[..] } else { &[] };
         fields

@@ -1,4 +1,4 @@
-//! JSON objects, taken apart without turning their numbers into floats.
+//! Takes JSON objects apart without turning their numbers into floats.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -33,7 +33,7 @@ impl<'a> Visitor<'a> for Entries {
     }
 }
 
-/// In their order, also those whose key comes twice.
+/// Returns an object's entries in their order, also those whose key comes twice.
 pub fn entries_of(object: &str) -> Result<Vec<Entry<'_>>, String> {
     let mut json = serde_json::Deserializer::from_str(object);
     json.deserialize_map(Entries).and_then(|entries| json.end().map(|()| entries)).map_err(|cause| {
@@ -45,7 +45,7 @@ pub fn entries_of(object: &str) -> Result<Vec<Entry<'_>>, String> {
     })
 }
 
-/// What Python writes bare for such floats, though JSON has no word for them, and Spark writes in quotes.
+/// The floats that JSON has no word for. Python writes them bare, and Spark in quotes.
 pub(super) const SPECIALS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 pub fn quote_specials(json: &mut String) {
@@ -63,7 +63,7 @@ pub(super) fn unless_null(value: &RawValue) -> Option<&str> {
     Some(value.get()).filter(|text| *text != "null")
 }
 
-/// A string's text, and any other value as it is written. None for half of a surrogate pair.
+/// Returns a string's text, and any other value as it is written. Half of a surrogate pair gives `None`.
 pub(super) fn unquoted(value: &str) -> Option<Cow<'_, str>> {
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(text) if text.contains('\\') => serde_json::from_str::<String>(value).ok().map(Cow::Owned),
@@ -71,7 +71,7 @@ pub(super) fn unquoted(value: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// As a column is called.
+/// Returns a key as a column's name.
 pub fn key_name(key: &RawValue) -> Cow<'_, str> {
     match unquoted(key.get()).unwrap_or_default() {
         name if name.bytes().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase()) => name,
@@ -87,7 +87,7 @@ impl JsonColumns {
         Self(columns.iter().zip(0..).map(|(column, place)| (column.name.clone(), place)).collect())
     }
 
-    /// Appends to each builder, or to none.
+    /// Appends the object's value to each column's builder, or to none if it fails.
     pub fn take(&self, object: &str, builders: &mut [StringBuilder]) -> Result<(), String> {
         let mut values = vec![None; builders.len()];
         for (key, value) in entries_of(object)? {

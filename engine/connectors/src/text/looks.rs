@@ -1,4 +1,5 @@
-//! What a value of an undeclared column looks like to the person who wrote it.
+//! Classifies the values of an undeclared column by what their writer meant, to catch numbers and dates that would
+//! otherwise be read as text.
 
 use std::sync::LazyLock;
 
@@ -26,15 +27,16 @@ pub enum Look {
     Text,
 }
 
-/// `January 1, 1992` is not among them, since that is how tables of days spell a label.
+/// The pattern of dates in other forms than ISO's. `January 1, 1992` is not among them, since that is how tables of
+/// days spell a label.
 const OTHER_DATE: &str = concat!(
     r"([0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}|[0-9]{4}[/.][0-9]{1,2}[/.][0-9]{1,2}",
     r"|[0-9]{1,2}[ -](?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -][0-9]{2,4})"
 );
-/// `\d` takes the digits of any script.
+/// The pattern of an amount, in which `\d` takes the digits of any script.
 const AMOUNT: &str = r"\d+([.,．]\d+)*|\d{1,3}([\p{Zs}'’]\d{3})+([.,]\d+)?";
 
-/// The first that fits counts.
+/// The looks with their patterns, of which the first that fits counts.
 const LOOKS: [(Look, &str, &str); 10] = [
     (Look::Code, r"0[0-9]+|\+[0-9]+|[0-9]{19,}|[0-9]+E[0-9]+|[0-9]{2,}e[0-9]+", ""),
     (Look::Plain, r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", ""),
@@ -48,7 +50,7 @@ const LOOKS: [(Look, &str, &str); 10] = [
     (Look::DecimalComma, r"[+-]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+", ""),
     (Look::OtherDate, OTHER_DATE, ""),
     (Look::OtherTimestamp, OTHER_DATE, r",? [0-9]{1,2}:[0-9]{2}.*"),
-    // Versions and addresses.
+    // Version numbers and IP addresses are text.
     (Look::Text, r"[0-9]+(\.[0-9]+){2,}", ""),
     (Look::Dressed, r"[(+−－-]?\p{Sc}?\p{Zs}?[−－-]?(AMOUNT)", r"\p{Zs}?[\p{Sc}%]?[)-]?"),
 ];
@@ -67,12 +69,12 @@ impl Look {
         let day = text
             .get(..10)
             .filter(|day| look == Self::Plain && day.matches('-').count() == 2 && !day.contains(['e', 'E']));
-        // Such as MySQL's 0000-00-00.
+        // An impossible date, such as MySQL's 0000-00-00, stands for a missing value.
         if day.is_some_and(|day| day.parse::<NaiveDate>().is_err()) { Self::Missing } else { look }
     }
 }
 
-/// Whether a column that has no other type than STRING is meant to be text.
+/// Counts a column's looks, to tell whether one that has no other type than STRING is meant to be text.
 #[derive(Clone, Default)]
 pub struct Census {
     values: usize,
@@ -102,7 +104,8 @@ impl Census {
         }
     }
 
-    /// If nine in ten of its values, or all but one of four, are numbers or dates, which as text would compare wrongly.
+    /// Returns a complaint if nine in ten of the column's values, or all but one of four, are numbers or dates, which
+    /// as text would compare wrongly.
     pub fn doubt(&self, column: &str, is_json: bool) -> Option<(Place, String)> {
         let (look, text, place) = self.oddity.as_ref()?;
         let present = self.values - self.missing;

@@ -1,4 +1,5 @@
-//! Values that come as text, from files, databases and events. One that does not fit its column is never a NULL.
+//! Parses values that come as text from files, databases and events. One that does not fit its column never becomes
+//! NULL.
 
 mod digits;
 mod guess;

@@ -1,5 +1,12 @@
-//! Finds the queries that need no barrier, since nothing that could be tried on a hidden row can fail.
-//! Their row filters become ordinary conditions, which a cube can answer.
+//! Lifts the security barriers of a query in which nothing that could be tried on a hidden row can fail. Its row
+//! filters become ordinary conditions, which a cube can answer.
+//!
+//! ```sql
+//! -- With the row filter region = 'EU', the scan of sales behind its barrier in
+//! SELECT SUM(price) FROM sales WHERE store = 7
+//! -- becomes a plain subquery
+//! SELECT SUM(price) FROM (SELECT * FROM sales WHERE region = 'EU') AS sales WHERE store = 7
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_base::expressions::{has_subquery, subquery_of};
@@ -24,15 +31,15 @@ enum Pushdown {
     OfCondition,
 }
 
-/// `plan` is analyzed.
+/// Inlines all barriers of an analyzed plan, unless any of its expressions could reveal a hidden row.
 pub fn lift_needless_barriers(plan: LogicalPlan) -> Result<LogicalPlan> {
     if !has_barrier(&plan) || may_leak(&plan, Pushdown::None)? {
         return Ok(plan);
     }
     let lifted = plan.transform_down_with_subqueries(|node| {
         let LogicalPlan::TableScan(scan) = &node else { return Ok(Transformed::no(node)) };
-        let Some(guarded) = provider_of::<SecurityBarrier>(scan) else { return Ok(Transformed::no(node)) };
-        let inlined = SubqueryAlias::try_new(guarded.plan.clone().into(), scan.table_name.clone())?;
+        let Some(barrier) = provider_of::<SecurityBarrier>(scan) else { return Ok(Transformed::no(node)) };
+        let inlined = SubqueryAlias::try_new(barrier.plan.clone().into(), scan.table_name.clone())?;
         Ok(Transformed::yes(LogicalPlan::SubqueryAlias(inlined)))
     });
     Ok(lifted?.data)
@@ -58,7 +65,8 @@ fn may_leak(plan: &LogicalPlan, above: Pushdown) -> Result<bool> {
         _ if above == Pushdown::None => (Vec::new(), above),
         _ => (plan.expressions(), above),
     };
-    let (mut schema, mut totals) = (DFSchema::empty(), Vec::new());
+    let mut schema = DFSchema::empty();
+    let mut totals = Vec::new();
     for input in plan.inputs() {
         schema.merge(input.schema());
         totals.extend(totals_in(input));
@@ -80,7 +88,7 @@ fn may_leak(plan: &LogicalPlan, above: Pushdown) -> Result<bool> {
     plan.inputs().into_iter().try_fold(leaks, |leaks, input| Ok(leaks || may_leak(input, below)?))
 }
 
-/// For each column, whether it comes from an aggregate, and so cannot be had before the row filters have acted.
+/// Returns for each column whether it comes from an aggregate, and so cannot be had before the row filters have acted.
 fn totals_in(plan: &LogicalPlan) -> Vec<bool> {
     let width = plan.schema().fields().len();
     match plan {
@@ -97,7 +105,8 @@ fn totals_in(plan: &LogicalPlan) -> Vec<bool> {
     }
 }
 
-/// Only through arithmetic, since a simplifier can drop the aggregate from the likes of `coalesce(1, SUM(x))`.
+/// Whether an expression needs an aggregate's result. It looks only through arithmetic, since a simplifier can drop the
+/// aggregate from the likes of `coalesce(1, SUM(x))`.
 fn needs_total(expression: &Expr, schema: &DFSchema, totals: &[bool]) -> bool {
     let needs = |part: &Expr| needs_total(part, schema, totals);
     match expression {
@@ -127,7 +136,7 @@ fn may_reveal_a_row(expression: &Expr, schema: &DFSchema, totals: &[bool]) -> bo
     !matches!(verdict, Ok(TreeNodeRecursion::Continue | TreeNodeRecursion::Jump))
 }
 
-/// `1 / 0` is none: in a CASE it would fail only for some rows.
+/// Whether an expression folds to a constant. `1 / 0` does not: in a CASE it would fail only for some rows.
 fn is_constant(expression: &Expr) -> bool {
     matches!(constant_of(expression.clone().unalias()), Ok(Some(_)))
 }

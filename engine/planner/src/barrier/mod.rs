@@ -33,12 +33,12 @@ pub use leaks::lift_needless_barriers;
 /// A table under its row filters, or a view of more than the user may read.
 pub struct SecurityBarrier {
     pub table: Arc<Table>,
-    /// It is analyzed.
+    /// The analyzed plan of the permitted rows.
     pub plan: LogicalPlan,
     pub compute: Arc<Compute>,
 }
 
-/// Also behind views.
+/// Whether the plan has a security barrier, also behind views.
 pub fn has_barrier(plan: &LogicalPlan) -> bool {
     has_node(plan, |node| {
         let view = scanned::<Source>(node).and_then(|source| source.view.as_ref());
@@ -69,7 +69,8 @@ impl TableProvider for SecurityBarrier {
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (compute, mut plan) = (&self.compute, self.plan.clone());
+        let compute = &self.compute;
+        let mut plan = self.plan.clone();
         if let Some(places) = projection {
             plan = LogicalPlanBuilder::from(plan).select(places.iter().copied())?.build()?;
         }
@@ -127,14 +128,14 @@ impl ExecutionPlan for BarrierExec {
     }
 }
 
-/// The tables in a plan, also behind its views, of which the user may not read all.
+/// Returns the tables in a plan, also behind its views, of which the user may not read all.
 pub fn partly_hidden(rights: &Rights, plan: &LogicalPlan) -> Result<Vec<Arc<Table>>> {
     let mut tables = Vec::new();
     plan.apply_with_subqueries(|node| {
         let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
-        if let Some(guarded) = provider_of::<SecurityBarrier>(scan) {
-            tables.push(guarded.table.clone());
-            tables.extend(partly_hidden(rights, &guarded.plan)?);
+        if let Some(barrier) = provider_of::<SecurityBarrier>(scan) {
+            tables.push(barrier.table.clone());
+            tables.extend(partly_hidden(rights, &barrier.plan)?);
         } else if let Some(source) = provider_of::<Source>(scan) {
             tables.extend((!rights.reads_whole(&source.table)).then(|| source.table.clone()));
             tables.extend(

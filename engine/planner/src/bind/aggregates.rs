@@ -25,14 +25,15 @@ use super::places::{in_users_words, place_of_call};
 use super::scope::{Aliases, Clause};
 use super::{Binder, refuse};
 
-/// Their last argument may say whether to ignore NULL.
+/// The functions whose last argument may say whether to ignore NULL, each with that argument's position.
 const WITH_NULL_FLAG: [(&str, usize); 4] =
     [("first_value", 1), ("last_value", 1), ("any_value", 1), ("nth_value", 2)];
 
 impl Call {
-    /// It takes the parts out of `function`.
+    /// Makes a call of the parts that it takes out of `function`.
     pub fn of(binder: &Binder, function: &mut Function) -> Result<Self> {
-        let (name, place) = (name_of(function), place_of_call(function));
+        let name = name_of(function);
+        let place = place_of_call(function);
         let mut call = Self {
             arguments: Vec::new(),
             is_distinct: false,
@@ -78,9 +79,10 @@ impl Call {
 }
 
 impl Binder<'_> {
-    /// The column that has its result.
+    /// Binds an aggregate call, and returns the column that has its result.
     pub(super) fn aggregate_call(&mut self, function: Arc<AggregateUDF>, call: Call) -> Result<Expr> {
-        let (name, place) = (call.name.clone(), call.place);
+        let name = call.name.clone();
+        let place = call.place;
         let aliases =
             if self.level().clause.aliases == Aliases::Never { Aliases::Never } else { Aliases::Last };
         let inside = Clause { aliases, ..Clause::of_rows("an aggregate") };
@@ -108,7 +110,7 @@ impl Binder<'_> {
         self.never_null(&name, result)
     }
 
-    /// For those that have a value even without rows in our dialects, but not in DataFusion.
+    /// Puts a value for NULL where an aggregate has one even without rows in our dialects, but not in DataFusion.
     pub(super) fn never_null(&self, function: &str, result: Expr) -> Result<Expr> {
         let nothing = match (function, self.type_of(&result)?, self.provider.setting.dialect) {
             ("array_agg", DataType::List(item), _) => {
@@ -120,13 +122,13 @@ impl Binder<'_> {
         self.typed(or_else(result, lit(nothing)))
     }
 
-    /// An aggregate belongs to the innermost query whose columns it reads.
+    /// Returns the depth of the query that an aggregate belongs to, which is the innermost whose columns it reads.
     pub(super) fn owner_of(&self, values: &[Expr]) -> usize {
         let depths = values.iter().flat_map(columns_read_by).filter_map(|column| self.depth_of(&column));
         depths.max().unwrap_or(self.levels.len() - 1)
     }
 
-    /// The value as the query at that depth would write it.
+    /// Returns the value as the query at that depth would write it.
     pub(super) fn as_seen_at(&self, depth: usize, value: Expr) -> Expr {
         replace(value, |part| match part {
             Expr::OuterReferenceColumn(_, column) if self.depth_of(column) == Some(depth) => {
@@ -172,7 +174,7 @@ impl Binder<'_> {
         self.settle_null_flag(&mut call)?;
         let Call { name, place, is_distinct, mut nulls, .. } = call;
         if name == "any_value" {
-            // It skips NULL in any case, which Spark's may.
+            // Our `any_value` always skips NULL, which Spark's may do.
             nulls = None;
             if !call.order.is_empty() {
                 (function, nulls) = (first_value_udaf(), Some(NullTreatment::IgnoreNulls));
@@ -182,7 +184,8 @@ impl Binder<'_> {
         } else if nulls.is_some() && !function.supports_null_handling_clause() {
             refuse!(self, place, Unsupported, "{name} does not take IGNORE NULLS or RESPECT NULLS");
         }
-        let (mut arguments, mut order) = (self.scalars(call.arguments)?, Vec::<SortExpr>::new());
+        let mut arguments = self.scalars(call.arguments)?;
+        let mut order = Vec::<SortExpr>::new();
         for key in call.order {
             let key = sorted(self.scalar(key.expr)?, key.options);
             // A repeated key decides nothing, and DataFusion would miscount the keys.

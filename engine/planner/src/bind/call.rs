@@ -1,4 +1,4 @@
-//! A call of an aggregate or a window function, taken apart.
+//! Holds the parts of a call of an aggregate or a window function, and finds the columns that an expression reads.
 
 use cubegate_base::expressions::subquery_of;
 use datafusion::common::Column;
@@ -21,7 +21,7 @@ pub struct Call {
     pub window: Option<WindowType>,
 }
 
-/// Those of its own query and of enclosing ones, also through its subqueries.
+/// Returns the columns that an expression reads, of its own query and of enclosing ones, also through its subqueries.
 pub fn columns_read_by(expression: &Expr) -> Vec<Column> {
     let mut columns = Vec::new();
     let _ = expression.apply(|part| {

@@ -20,11 +20,11 @@ use super::places::{first_place, place_of};
 use super::scope::{Clause, Computed};
 use super::{Binder, Named, Relation, lower, refuse};
 
-/// With constants they are tables. Otherwise each row has an array of its own.
+/// The functions that are tables if their arguments are constants. Otherwise each row has an array of its own.
 const SERIES: [&str; 2] = ["generate_series", "range"];
 const GENERATORS: [&str; 3] = ["explode", "posexplode", "unnest"];
 
-/// A call in FROM.
+/// A call in FROM that gives a row for each item.
 pub struct Generator {
     name: String,
     place: Location,
@@ -57,7 +57,8 @@ impl Generator {
             _ => return None,
         };
         let mut columns = Vec::from_iter(alias.iter().flat_map(|it| &it.columns).map(|it| it.name.clone()));
-        let (place, table) = (first_place(&arguments), alias.as_ref().map(|it| it.name.clone()));
+        let place = first_place(&arguments);
+        let table = alias.as_ref().map(|it| it.name.clone());
         let name = name.to_lowercase();
         if SERIES.contains(&name.as_str()) && varies(&arguments) {
             arguments = vec![ast::Expr::Function(call(&name, arguments))];
@@ -83,7 +84,7 @@ fn is_array(data_type: &DataType) -> bool {
     matches!(data_type, DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..))
 }
 
-/// Several arrays are read side by side.
+/// Unnests the arrays into their columns. Several arrays are read side by side.
 fn items_of(plan: LogicalPlan, arrays: Vec<(Expr, Column)>, is_outer: bool) -> Result<LogicalPlan> {
     let columns = Vec::from_iter(arrays.iter().map(|(_, column)| column.clone()));
     let plan = extend(plan, arrays.into_iter().map(|(array, column)| named(array, &column)).collect())?;
@@ -104,7 +105,7 @@ impl Binder<'_> {
         }) else {
             refuse!(self, place, Unsupported, "LATERAL VIEW takes explode or posexplode of one array or map")
         };
-        // It has become `unnest` by now.
+        // Normalization has turned `explode` into `unnest`.
         let name = name.replace("unnest", "explode");
         let table = view.lateral_view_name.0.last().and_then(|part| part.as_ident()).cloned();
         let generator = Generator {
@@ -118,7 +119,7 @@ impl Binder<'_> {
         self.explode(rows, generator)
     }
 
-    /// Each row with each of its items.
+    /// Pairs each row with each of its items.
     pub(super) fn explode(&mut self, rows: Relation, generator: Generator) -> Result<Relation> {
         let Generator { name, place, arguments, table, columns, is_outer } = generator;
         let values =
@@ -159,10 +160,8 @@ impl Binder<'_> {
             .into_iter()
             .zip(&names)
             .map(|((_, array), name)| Ok((self.typed(array)?, self.names.column(name))));
-        let (width, plan) = (
-            rows.plan.schema().fields().len(),
-            items_of(unordered(rows.plan), arrays.collect::<Result<_>>()?, is_outer)?,
-        );
+        let width = rows.plan.schema().fields().len();
+        let plan = items_of(unordered(rows.plan), arrays.collect::<Result<_>>()?, is_outer)?;
         let added = plan.schema().fields()[width..].iter().zip(names).map(|(field, name)| Named {
             table: table.as_ref().map(|it| TableReference::bare(lower(it))),
             name,
@@ -173,7 +172,7 @@ impl Binder<'_> {
         Ok(Relation { columns: rows.columns.into_iter().chain(added).collect(), plan })
     }
 
-    /// The column for a call in the select list.
+    /// Binds a generator's call in the select list, and returns the column for its items.
     pub(super) fn generated(&mut self, call: Call) -> Result<Expr> {
         let clause = self.level().clause;
         if !clause.takes_generators {

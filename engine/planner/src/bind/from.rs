@@ -46,7 +46,7 @@ impl Binder<'_> {
         Ok(rows.unwrap_or_else(nothing))
     }
 
-    /// `earlier` are the columns to its left in FROM, which LATERAL and ON may read.
+    /// Binds an item of FROM with its joins. `earlier` are the columns to its left, which LATERAL and ON may read.
     fn joins(&mut self, item: TableWithJoins, earlier: &[Named]) -> Result<Relation> {
         let first = self.factor(item.relation, earlier)?;
         item.joins
@@ -97,7 +97,8 @@ impl Binder<'_> {
 
     pub(super) fn aliased(&self, mut rows: Relation, alias: &TableAlias) -> Result<Relation> {
         rows.columns.retain(|it| !it.is_hidden);
-        let (table, place) = (TableReference::bare(lower(&alias.name)), alias.name.span.start);
+        let table = TableReference::bare(lower(&alias.name));
+        let place = alias.name.span.start;
         if alias.columns.len() > rows.columns.len() {
             refuse!(
                 self,
@@ -116,7 +117,8 @@ impl Binder<'_> {
     }
 
     fn table(&mut self, name: &ObjectName, alias: Option<&TableAlias>) -> Result<Relation> {
-        let (parts, place) = (parts_of(name), place_of(name));
+        let parts = parts_of(name);
+        let place = place_of(name);
         let written = match parts.as_slice() {
             [only] if let Some(rows) = self.with_query(only)? => return Ok(rows),
             [only] => TableReference::bare(&**only),
@@ -190,7 +192,8 @@ impl Binder<'_> {
             generator.is_outer = kind == JoinType::Left;
             return self.after(earlier, |binder| binder.explode(left, generator));
         }
-        let (place, references) = (place_of_factor(&factor), self.outer_references);
+        let place = place_of_factor(&factor);
+        let references = self.outer_references;
         let needs_left = !matches!(
             factor,
             TableFactor::Table { args: None, .. } | TableFactor::Derived { lateral: false, .. }
@@ -238,7 +241,8 @@ impl Binder<'_> {
         self.join_using(left, kind, right, keys)
     }
 
-    /// Each key is one column of the result, before all others, with the value of the side that is kept.
+    /// Joins on the keys of USING or NATURAL. Each key is one column of the result, before all others, with the value
+    /// of the side that is kept.
     fn join_using(
         &mut self,
         mut left: Relation,
@@ -246,7 +250,9 @@ impl Binder<'_> {
         mut right: Relation,
         keys: Vec<(String, Location)>,
     ) -> Result<Relation> {
-        let (mut conditions, mut merged, mut shared) = (Vec::new(), Vec::new(), Vec::new());
+        let mut conditions = Vec::new();
+        let mut merged = Vec::new();
+        let mut shared = Vec::new();
         for (name, place) in keys {
             let [one, other] = [self.key_in(&left, &name, place)?, self.key_in(&right, &name, place)?];
             let [own, theirs] = [self.value_of(&left.columns[one]), self.value_of(&right.columns[other])];

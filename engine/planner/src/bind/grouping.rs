@@ -24,7 +24,7 @@ const MOST_GROUPING_SETS: usize = 4096;
 /// GROUPING gives an INT, and the sets are told apart by 64 bits, of which subqueries need some.
 const MOST_KEYS_IN_SETS: usize = 48;
 
-/// Each has the places of its keys among the level's.
+/// The grouping sets, each with the places of its keys among the level's keys.
 pub type Sets = Vec<Vec<usize>>;
 
 fn is_constant(value: &Expr) -> bool {
@@ -54,7 +54,7 @@ fn nested_sets(mut set: Vec<ast::Expr>) -> ast::Expr {
 }
 
 impl Level {
-    /// With the column of each key in the place of its value.
+    /// Replaces each key's value in the expression with the key's column.
     pub fn over_keys(&self, expression: Expr) -> Expr {
         if self.keys.0.iter().all(|(value, _)| value.try_as_col().is_some()) {
             return expression;
@@ -67,7 +67,7 @@ impl Level {
         reading_computed(over_keys, &self.keys.0).expect("replacing cannot fail")
     }
 
-    /// A column of FROM that a group has no one value of.
+    /// Finds a column of FROM that the expression reads, and that a group has no single value of.
     pub fn ungrouped_in(&self, expression: &Expr) -> Option<Column> {
         let read = columns_read_by(&self.over_keys(expression.clone()));
         read.into_iter().find(|it| !self.keys.has(it) && self.columns.iter().any(|named| named.column == *it))
@@ -79,7 +79,7 @@ impl Level {
 }
 
 impl Binder<'_> {
-    /// None if there is no such clause. The keys become the level's.
+    /// Binds GROUP BY, and makes its keys the level's. Returns `None` if the query has no such clause.
     pub(super) fn group_by(&mut self, written: GroupByExpr, outputs: &[Output]) -> Result<Option<Sets>> {
         let (mut items, modifiers) = match written {
             GroupByExpr::Expressions(items, modifiers) if items.is_empty() && modifiers.is_empty() => {
@@ -116,7 +116,8 @@ impl Binder<'_> {
     }
 
     fn group_by_all(&mut self, outputs: &[Output]) -> Result<Sets> {
-        let (depth, mut set) = (self.levels.len() - 1, Vec::new());
+        let depth = self.levels.len() - 1;
+        let mut set = Vec::new();
         for output in outputs.iter().filter(|it| !is_constant(&it.value)) {
             let is_key = |binder: &mut Self| {
                 Ok(binder.require_allowed(depth, &output.value, Location::empty()).is_ok())
@@ -214,7 +215,7 @@ impl Binder<'_> {
         Ok(self.seen_from_inside(depth, column.into()))
     }
 
-    /// The expression over the columns of the groups.
+    /// Rewrites the expression over the columns of the groups.
     pub(super) fn grouped(&self, level: &Level, expression: Expr) -> Result<Expr> {
         let Some(column) = level.ungrouped_in(&expression) else { return Ok(level.over_keys(expression)) };
         let name = level.columns.iter().find(|it| it.column == column).map_or("", |it| &it.name);
@@ -222,11 +223,11 @@ impl Binder<'_> {
         refuse!(self, place, Invalid, "column '{name}' must appear in GROUP BY or be used in an aggregate")
     }
 
-    /// The groups, with a column for each of the level's keys, aggregates and calls of GROUPING.
+    /// Plans the groups, with a column for each of the level's keys, aggregates and calls of GROUPING.
     pub(super) fn groups(&mut self, rows: LogicalPlan, level: &Level, sets: &Sets) -> Result<LogicalPlan> {
         let mut calls = Vec::from_iter(level.aggregates.0.iter().map(|(call, it)| named(call.clone(), it)));
         let keys = level.keys.0.iter().map(|(value, column)| named(value.clone(), column));
-        // In the order in which the sets first have them, as the aggregate numbers them.
+        // The keys are listed in the order in which the sets first have them, as the aggregate numbers them.
         let mut used = Vec::new();
         sets.iter().flatten().for_each(|key| used.extend((!used.contains(key)).then_some(*key)));
         if used.len() < level.keys.0.len() {

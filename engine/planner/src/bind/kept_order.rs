@@ -1,4 +1,4 @@
-//! The order of a subquery or a view. The query that reads it keeps it, unless that joins, groups or sorts.
+//! Hands the order of a subquery or a view to the query that reads it, unless that query joins, groups or sorts.
 //!
 //! ```sql
 //! SELECT name FROM (SELECT * FROM shops ORDER BY size) WHERE open LIMIT 3
@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, SubqueryAlias, Windo
 use super::Binder;
 use super::scope::Computed;
 
-/// For a reader that keeps no order.
+/// Removes the sort at the top of a plan, for a reader that keeps no order.
 pub fn unordered(plan: LogicalPlan) -> LogicalPlan {
     match plan {
         LogicalPlan::Sort(sort) if sort.fetch.is_none() => LogicalPlan::clone(&sort.input),
@@ -31,7 +31,7 @@ pub fn unordered(plan: LogicalPlan) -> LogicalPlan {
     }
 }
 
-/// The empty orders of those calls whose results depend on the order of their rows.
+/// Returns the empty orders of those calls whose results depend on the order of their rows.
 pub fn open_orders(calls: &mut Computed) -> Vec<&mut Vec<SortExpr>> {
     let orders = calls.0.iter_mut().filter_map(|(call, _)| match call {
         Expr::AggregateFunction(it)
@@ -47,7 +47,7 @@ Expr::WindowFunction(it) if !matches!(&it.fun, WindowFunctionDefinition::WindowU
 }
 
 impl Binder<'_> {
-    /// Gives the order of the rows to those who want it, and returns the rows without their sort.
+    /// Gives the order of the rows to the `takers`, and returns the rows without their sort.
     pub(super) fn hand_order_to(
         &mut self,
         rows: LogicalPlan,
@@ -59,7 +59,7 @@ impl Binder<'_> {
         Ok(rows)
     }
 
-    /// The rows gain a column for each key. None if they have no order.
+    /// Returns the rows with a column for each sort key, and their order, or `None` if they have no order.
     fn lift_order(&mut self, plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
         Ok(match plan {
             LogicalPlan::Sort(sort) => Some((unordered(plan.clone()), sort.expr.clone())),

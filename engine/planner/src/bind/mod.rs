@@ -45,7 +45,7 @@ pub enum Parameters<'a> {
     Types(&'a [DataType]),
 }
 
-/// The plan's columns have the names that the user gave them.
+/// Binds a query. The plan's columns have the names that the user gave them.
 pub fn bind(provider: &Provider, query: ast::Query, parameters: Parameters) -> Result<LogicalPlan> {
     let mut binder = Binder {
         provider,
@@ -60,7 +60,7 @@ pub fn bind(provider: &Provider, query: ast::Query, parameters: Parameters) -> R
     Ok(binder.query(query, Purpose::Result)?.plan)
 }
 
-/// What the plan of a statement calls the table that it begins with.
+/// Returns the name that a statement's plan gives to the table that it begins with.
 pub fn first_table(written: &TableReference) -> TableReference {
     Names::of_stage(STAGE).table(written)
 }
@@ -73,7 +73,7 @@ struct Binder<'a> {
     /// The SELECTs around what is being bound, outermost first.
     levels: Vec<Level>,
     with_queries: Vec<(String, Relation)>,
-    /// How many have been bound so far.
+    /// How many references to enclosing queries have been bound so far.
     outer_references: usize,
     /// How many parts of expressions have been written out for aliases.
     copied: usize,
@@ -92,7 +92,7 @@ struct Named {
     name: String,
     column: Column,
     data_type: DataType,
-    /// A key of USING can be had from either side only with its table's name.
+    /// Whether only a name with its table finds the column, as for either side's copy of a key of USING.
     is_hidden: bool,
 }
 
@@ -114,7 +114,7 @@ impl Relation {
     }
 }
 
-/// Of all columns that expressions have read.
+/// The fields of all columns that expressions have read.
 #[derive(Debug, Default)]
 struct Fields(HashMap<Column, FieldRef>);
 
@@ -174,7 +174,7 @@ impl Binder<'_> {
         value.get_type(&self.fields)
     }
 
-    /// A new column that is to hold the value.
+    /// Returns a new column that is to hold the value.
     fn column_for(&mut self, hint: &str, value: &Expr) -> Result<Column> {
         let column = self.names.column(hint);
         self.read(&column, &self.type_of(value)?);
@@ -191,7 +191,8 @@ impl Binder<'_> {
         coerce(expression, &schema)
     }
 
-    /// Adds the place in the statement's text. That of a view or a cube would mean nothing to the reader.
+    /// Adds the place in the statement's text to an error. A place in a view or a cube would mean nothing to the
+    /// reader.
     fn at(&self, place: Location, error: DataFusionError) -> DataFusionError {
         if place.line == 0 || !self.provider.is_statement || is_outage(&error) {
             return error;

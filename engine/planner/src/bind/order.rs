@@ -1,4 +1,4 @@
-//! How a query ends: its columns, DISTINCT, ORDER BY and LIMIT.
+//! Binds the end of a query: its output columns, DISTINCT, ORDER BY and LIMIT.
 
 use std::collections::HashSet;
 
@@ -24,7 +24,7 @@ pub enum Purpose {
     Result,
     /// An item of FROM, whose reader may keep its order.
     Table,
-    /// Their order means nothing.
+    /// Rows whose order means nothing.
     Bag,
 }
 
@@ -58,7 +58,7 @@ impl Binder<'_> {
         })
     }
 
-    /// The item of the select list that a whole number stands for.
+    /// Returns the position of the item in the select list that a whole number stands for.
     pub(super) fn position(
         &self,
         written: &ast::Expr,
@@ -94,7 +94,8 @@ impl Binder<'_> {
         }
     }
 
-    /// A bare name is first a column of the result. Within an expression it is that too in Spark, but not in MySQL.
+    /// Binds a sort key. A bare name is first a column of the result. A name within an expression is that too in Spark,
+    /// but not in MySQL.
     pub(super) fn sort_key(&mut self, written: ast::Expr, outputs: &[Output]) -> Result<Expr> {
         if let Some(position) = self.position(&written, outputs, "ORDER BY")? {
             return Ok(outputs[position].value.clone());
@@ -122,7 +123,8 @@ impl Binder<'_> {
 
     fn row_count(&mut self, written: Option<ast::Expr>, clause: &'static str) -> Result<Option<usize>> {
         let Some(written) = written else { return Ok(None) };
-        let (place, value) = (first_place(&written), self.constant(written, clause)?);
+        let place = first_place(&written);
+        let value = self.constant(written, clause)?;
         match value.cast_to(&DataType::Int64) {
             Ok(ScalarValue::Int64(None)) => Ok(None),
             Ok(ScalarValue::Int64(Some(rows @ 0..))) if value.data_type().is_integer() => {
@@ -148,7 +150,8 @@ impl Binder<'_> {
             Some(_) => bail!(Unsupported, "LIMIT BY is not supported"),
         };
         let is_result = ending.purpose == Purpose::Result;
-        let (mut taken, mut columns) = (HashSet::new(), Vec::new());
+        let mut taken = HashSet::new();
+        let mut columns = Vec::new();
         for Output { name, value } in &outputs {
             columns.push(match value.try_as_col() {
                 Some(own) if (!is_result || own.name == *name) && taken.insert(own) => own.clone(),
@@ -158,7 +161,8 @@ impl Binder<'_> {
         }
         let column_of =
             |value: &Expr| Some(columns[outputs.iter().position(|it| it.value == *value)?].clone());
-        let (mut keys, mut hidden) = (Vec::<SortExpr>::new(), Vec::new());
+        let mut keys = Vec::<SortExpr>::new();
+        let mut hidden = Vec::new();
         let is_ordered = ending.purpose != Purpose::Bag || skip.is_some() || fetch.is_some();
         for key in order.into_iter().filter(|_| is_ordered) {
             let column = column_of(&key.expr).unwrap_or_else(|| {
@@ -168,10 +172,8 @@ impl Binder<'_> {
             let key = key.with_expr(column.into());
             keys.extend(keys.iter().all(|it| it.expr != key.expr).then_some(key));
         }
-        let (values, rows) = (
-            outputs.iter().zip(&columns).map(|(it, column)| named(it.value.clone(), column)),
-            plan.schema().clone(),
-        );
+        let values = outputs.iter().zip(&columns).map(|(it, column)| named(it.value.clone(), column));
+        let rows = plan.schema().clone();
         let mut plan = if is_distinct {
             let plan = LogicalPlan::Distinct(Distinct::All(project(plan, values)?.into()));
             let mut over_outputs = Vec::new();

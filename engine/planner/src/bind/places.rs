@@ -1,4 +1,4 @@
-//! Where in the text an error is, and how it is worded.
+//! Finds where in the statement's text an error is, and words it for the user.
 
 use std::ops::ControlFlow;
 
@@ -8,7 +8,7 @@ use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{self, Function, Spanned};
 use datafusion::sql::sqlparser::tokenizer::Location;
 
-/// Where it begins, found without walking all of it.
+/// Finds where a part of the syntax tree begins, without walking all of it.
 pub fn first_place(written: &impl ast::Visit) -> Location {
     struct First;
     impl ast::Visitor for First {
@@ -42,7 +42,7 @@ pub fn place_of_call(function: &Function) -> Location {
     Some(place_of(&function.name)).filter(|place| place.line > 0).unwrap_or_else(|| place_of(function))
 }
 
-/// DataFusion prints its own trees in some complaints, and takes others for its own bugs.
+/// Rewords an error for the user. DataFusion prints its own trees in some errors, and takes others for its own bugs.
 pub fn in_users_words(error: &DataFusionError, sql: &str) -> DataFusionError {
     if shows_a_tree(error) {
         return failure!(Unsupported, "{sql:.200} is not supported");

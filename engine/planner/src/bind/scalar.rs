@@ -33,7 +33,7 @@ use super::places::{first_place, in_users_words, place_of_call};
 use super::scope::Clause;
 use super::{Binder, Parameters, lower, refuse};
 
-/// No user can quote a name so.
+/// The quote that marks a slot. No user can quote a name with it.
 const SLOT_QUOTE: char = '[';
 /// How many parts of a faulty expression are planned by themselves, to find the one at fault.
 const MOST_SUSPECTS: usize = 200;
@@ -44,7 +44,7 @@ struct Slots<'a, 'b> {
 }
 
 impl Slots<'_, '_> {
-    /// It is named as it was written, since errors may quote it.
+    /// Makes a slot for a value. The slot is named as the value was written, since errors may quote it.
     fn slot(&mut self, mut name: String, value: Expr, place: Location) -> ast::Expr {
         if self.values.get(&name).is_some_and(|known| *known != value) {
             name = format!("{name} ({})", self.values.len());
@@ -53,7 +53,7 @@ impl Slots<'_, '_> {
         ast::Expr::Identifier(Ident::with_quote_and_span(SLOT_QUOTE, place.span_to(place), name))
     }
 
-    /// The slot for a name, and the fields that are read from it.
+    /// Returns the slot for a name, and the fields that are read from it.
     fn name(&mut self, parts: &[Ident]) -> Result<(ast::Expr, Vec<AccessExpr>)> {
         let (value, taken) = self.binder.resolve(parts)?;
         let name = Vec::from_iter(parts[..taken].iter().map(lower)).join(".");
@@ -89,7 +89,8 @@ impl Slots<'_, '_> {
                 (root, [fields, rest].concat())
             }
             ast::Expr::Function(function) => {
-                let (name, place) = (name_of(function), place_of_call(function));
+                let name = name_of(function);
+                let place = place_of_call(function);
                 let Some(value) = self.binder.special_call(&name, function)? else { return Ok(()) };
                 (self.slot(format!("{name}(…)"), value, place), Vec::new())
             }
@@ -154,7 +155,8 @@ impl Binder<'_> {
     }
 
     pub(super) fn condition(&mut self, written: ast::Expr) -> Result<Expr> {
-        let (place, clause) = (first_place(&written), self.level().clause.name);
+        let place = first_place(&written);
+        let clause = self.level().clause.name;
         let condition = self.scalar(written)?;
         match self.type_of(&condition)? {
             DataType::Boolean => Ok(condition),
@@ -216,9 +218,10 @@ impl Binder<'_> {
         datafusion::logical_expr::ExprSchemable::get_type(&typed, slots).map(|_| typed)
     }
 
-    /// The error of the smallest part that has one, at that part's place.
+    /// Returns the error of the smallest part that has one, at that part's place.
     fn blame(&self, mut written: ast::Expr, slots: &DFSchema, error: DataFusionError) -> DataFusionError {
-        let (mut tries, mut suspect) = (0..MOST_SUSPECTS, (written.clone(), error));
+        let mut tries = 0..MOST_SUSPECTS;
+        let mut suspect = (written.clone(), error);
         let _ = visit_expressions_mut(&mut written, |part| {
             if matches!(part, ast::Expr::Identifier(_) | ast::Expr::Named { .. }) {
                 return ControlFlow::Continue(());
@@ -240,9 +243,10 @@ impl Binder<'_> {
         self.at(first_place(&part), in_users_words(&error, &part.to_string()))
     }
 
-    /// None for a call that DataFusion plans.
+    /// Binds a call that needs a slot. Returns `None` for a call that DataFusion plans.
     fn special_call(&mut self, name: &str, function: &mut Function) -> Result<Option<Expr>> {
-        let (provider, place) = (self.provider, place_of_call(function));
+        let provider = self.provider;
+        let place = place_of_call(function);
         if matches!(function.args, FunctionArguments::Subquery(_))
             || function.parameters != FunctionArguments::None
         {
@@ -277,7 +281,7 @@ impl Binder<'_> {
         Ok(Some(value))
     }
 
-    /// A call such as `rand()` has one value for each row, however often it is written out later.
+    /// Binds a volatile call such as `rand()`, which has one value for each row, however often it is written out later.
     fn draw(&mut self, scalar: &ScalarUDF, function: &mut Function) -> Result<Expr> {
         let Call { arguments, place, .. } = Call::of(self, function)?;
         let call = scalar.call(self.scalars(arguments)?);

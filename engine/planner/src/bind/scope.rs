@@ -1,4 +1,4 @@
-//! What a name in an expression stands for.
+//! Resolves a name in an expression to a column or an alias, of its own query or of an enclosing one.
 
 use cubegate_base::error::{Result, bail, suggestion};
 use cubegate_base::expressions::{has_part, has_subquery};
@@ -12,7 +12,8 @@ use datafusion::sql::sqlparser::tokenizer::Location;
 
 use super::{Binder, Named, Relation, lower, refuse};
 
-/// Each alias that uses the one before it twice would double the statement.
+/// The most parts of expressions that are copied for aliases. Each alias that uses the one before it twice would double
+/// the statement.
 const MOST_COPIED: usize = 200_000;
 
 /// When a name stands for an item of the select list.
@@ -20,11 +21,11 @@ const MOST_COPIED: usize = 200_000;
 pub enum Aliases {
     #[default]
     Never,
-    /// If not even an enclosing query has such a column.
+    /// The alias counts only if not even an enclosing query has such a column.
     Last,
     AfterColumns,
     First,
-    /// Unless the column of that name is a key of GROUP BY.
+    /// The alias counts unless the column of that name is a key of GROUP BY.
     AfterKeys,
 }
 
@@ -38,12 +39,12 @@ pub struct Clause {
 }
 
 impl Clause {
-    /// One that is evaluated for each row of FROM.
+    /// Returns a clause that is evaluated for each row of FROM.
     pub fn of_rows(name: &'static str) -> Self {
         Self { name, ..Self::default() }
     }
 
-    /// One that is evaluated after grouping and windows.
+    /// Returns a clause that is evaluated after grouping and windows.
     pub fn of_results(name: &'static str, aliases: Aliases) -> Self {
         Self { name, aliases, takes_aggregates: true, takes_windows: true, takes_generators: false }
     }
@@ -89,7 +90,7 @@ pub struct Level {
 }
 
 impl Named {
-    /// `table` is empty, or a name with or without its database.
+    /// Whether the qualifier `table` fits the column. It is empty, or a name with or without its database.
     pub fn is_in(&self, table: &[String]) -> bool {
         match (table, &self.table) {
             ([], _) => !self.is_hidden,
@@ -130,9 +131,10 @@ impl Binder<'_> {
         bound
     }
 
-    /// The value of a name, and how many of its parts that took. The others are fields of it.
+    /// Returns the value of a name, and how many of its parts that took. The other parts are fields of the value.
     pub(super) fn resolve(&mut self, written: &[Ident]) -> Result<(Expr, usize)> {
-        let (parts, place) = (Vec::from_iter(written.iter().map(lower)), written[0].span.start);
+        let parts = Vec::from_iter(written.iter().map(lower));
+        let place = written[0].span.start;
         let innermost = self.levels.len() - 1;
         for depth in (0..=innermost).rev() {
             let column = self.column_at(depth, &parts, place);
@@ -147,7 +149,8 @@ impl Binder<'_> {
             if takes_alias && let Some(value) = self.alias_at(depth, &parts[0], place)? {
                 return Ok((value, 1));
             } else if let Some((named, taken)) = column? {
-                let (value, level) = (self.value_of(&named), &mut self.levels[depth]);
+                let value = self.value_of(&named);
+                let level = &mut self.levels[depth];
                 if level.clause.takes_aggregates {
                     level.uses.push((named.column, place));
                 }
@@ -238,7 +241,7 @@ impl Binder<'_> {
         Ok(Some(value))
     }
 
-    /// For an item of the select list that another clause names.
+    /// Fails if the current clause may not hold an item of the select list that it names.
     pub(super) fn require_allowed(&self, depth: usize, value: &Expr, place: Location) -> Result<()> {
         let level = &self.levels[depth];
         let Clause { name, takes_aggregates, takes_windows, .. } = level.clause;
@@ -254,7 +257,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// The column that stands for the value, which the operator of `list` is to compute.
+    /// Returns the column that stands for the value, which the operator of `list` is to compute.
     pub(super) fn compute(
         &mut self,
         depth: usize,

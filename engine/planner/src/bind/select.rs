@@ -66,7 +66,7 @@ impl Binder<'_> {
         let qualify =
             select.qualify.map(|it| self.in_clause(of_results("QUALIFY"), |binder| binder.condition(it)));
         let mut qualify = qualify.transpose()?;
-        // It only deals rows out among tasks, so the result is the same without it.
+        // DISTRIBUTE BY only deals rows out among tasks, so the result is the same without it.
         self.in_clause(of_results("DISTRIBUTE BY"), |binder| binder.scalars(select.distribute_by))?;
         let (is_distinct, mut distinct_on) = match select.distinct {
             Some(Distinct::On(keys)) => {
@@ -117,7 +117,8 @@ impl Binder<'_> {
         self.finish(plan, outputs, order, is_distinct, ending)
     }
 
-    /// Where an alias has the name of a column, the second rule is for a query that the first makes no sense of.
+    /// Binds an expression by the first rule for aliases. Where an alias has the name of a column, the second rule is
+    /// for a query that the first makes no sense of.
     pub(super) fn first_that_fits(
         &mut self,
         written: ast::Expr,
@@ -129,9 +130,10 @@ impl Binder<'_> {
         let hides = |(name, value): &(String, Expr)| {
             level.columns.iter().any(|it| it.name == *name && value.try_as_col() != Some(&it.column))
         };
-        let (is_in_doubt, known) =
-            (level.aliases.iter().any(hides), [&level.aggregates, &level.windows].map(|it| it.0.len()));
-        let (attempt, with_queries) = (is_in_doubt.then(|| written.clone()), self.with_queries.len());
+        let is_in_doubt = level.aliases.iter().any(hides);
+        let known = [&level.aggregates, &level.windows].map(|it| it.0.len());
+        let attempt = is_in_doubt.then(|| written.clone());
+        let with_queries = self.with_queries.len();
         let bound = self.in_clause(Clause { aliases: first, ..clause }, |binder| bind(binder, written));
         let level = self.level();
         let is_grouped = level.has_aggregates() || !level.keys.0.is_empty();
@@ -146,7 +148,7 @@ impl Binder<'_> {
         self.in_clause(Clause { aliases: second, ..clause }, |binder| bind(binder, written)).or(bound)
     }
 
-    /// MySQL gives each group's rows, and then its total.
+    /// Returns MySQL's order for WITH ROLLUP: each group's rows, and then its total.
     fn order_of_rollup(&mut self) -> Result<Vec<SortExpr>> {
         let mut order = Vec::new();
         for (key, _) in self.level().keys.0.clone() {
@@ -158,14 +160,15 @@ impl Binder<'_> {
         Ok(order.into_iter().map(|key| sorted(key, Default::default())).collect())
     }
 
-    /// DISTINCT ON
+    /// Keeps the first row for each value of the keys, as DISTINCT ON does.
     fn first_of_each(
         &mut self,
         plan: LogicalPlan,
         keys: Vec<Expr>,
         order: &[SortExpr],
     ) -> Result<LogicalPlan> {
-        let (mut computed, number) = (Vec::new(), self.names.column("number"));
+        let mut computed = Vec::new();
+        let number = self.names.column("number");
         let mut column_for = |value: Expr| {
             let column = self.names.column_for(&value);
             computed.push(named(value, &column));
@@ -218,7 +221,8 @@ impl Binder<'_> {
     }
 
     fn star(&mut self, table: &[ast::Ident], options: WildcardAdditionalOptions) -> Result<Vec<Output>> {
-        let (place, parts) = (options.wildcard_token.0.span.start, Vec::from_iter(table.iter().map(lower)));
+        let place = options.wildcard_token.0.span.start;
+        let parts = Vec::from_iter(table.iter().map(lower));
         if options.opt_ilike.is_some()
             || options.opt_exclude.is_some()
             || options.opt_replace.is_some()
@@ -260,7 +264,7 @@ impl Binder<'_> {
         Ok(outputs)
     }
 
-    /// None if it is no struct.
+    /// Returns an output for each field of a struct, or `None` if the value is no struct.
     pub(super) fn fields_of(&mut self, value: &Expr) -> Result<Option<Vec<Output>>> {
         let DataType::Struct(fields) = self.type_of(value)? else { return Ok(None) };
         let output = |name: &String| Output {

@@ -19,7 +19,7 @@ use super::places::first_place;
 use super::scope::Clause;
 use super::{Binder, Relation, refuse};
 
-/// A projection that reads each column once. It takes the place of one that is there, which a cube may then answer.
+/// Adds a projection that reads each column once. It is merged with one that is there, which a cube may then answer.
 pub fn reproject(plan: LogicalPlan, values: Vec<Expr>) -> Result<LogicalPlan> {
     let LogicalPlan::Projection(inner) = plan else { return project(plan, values) };
     project(
@@ -40,7 +40,7 @@ fn is_by_name(quantifier: SetQuantifier) -> bool {
     matches!(quantifier, SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName)
 }
 
-/// Each operand with its place, and with a value for each column of the result.
+/// The operands of a set operation, each with its place and with a value for each column of the result.
 type Operands = Vec<(Location, LogicalPlan, Vec<Expr>)>;
 
 impl Binder<'_> {
@@ -83,7 +83,8 @@ impl Binder<'_> {
         Ok(Relation::new(if is_all(quantifier) { plan } else { distinct(plan) }, names))
     }
 
-    /// With ALL, the copies of a row are numbered, so that each cancels or matches one of the other side.
+    /// Binds INTERSECT or EXCEPT as a join. With ALL, the copies of a row are numbered, so that each cancels or matches
+    /// one of the other side.
     fn difference(&mut self, written: [SetExpr; 2], is_intersection: bool, is_all: bool) -> Result<Relation> {
         let (names, operands) = self.operands(written.into(), false)?;
         let mut columns = [(); 2].map(|()| Vec::from_iter(names.iter().map(|name| self.names.column(name))));
@@ -92,8 +93,8 @@ impl Binder<'_> {
         for (plan, columns) in
             self.aligned(operands, |side| columns[side].clone())?.into_iter().zip(&mut columns)
         {
-            let (keys, number) =
-                (columns.iter().cloned().map(Expr::Column).collect(), self.names.column("copy"));
+            let keys = columns.iter().cloned().map(Expr::Column).collect();
+            let number = self.names.column("copy");
             sides.push(if is_all { number_rows(plan, keys, Vec::new(), &number)? } else { distinct(plan) });
             columns.extend(is_all.then_some(number));
         }
@@ -104,7 +105,7 @@ impl Binder<'_> {
         Ok(Relation::new(keep(join(left, kind, right, conditions)?, result)?, names))
     }
 
-    /// Also the names of the result's columns.
+    /// Binds the operands, and returns them with the names of the result's columns.
     fn operands(&mut self, written: Vec<SetExpr>, is_by_name: bool) -> Result<(Vec<String>, Operands)> {
         let bound = written.into_iter().map(|it| Ok((first_place(&it), self.set(it)?)));
         let bound = bound.collect::<Result<Vec<_>>>()?;
@@ -131,7 +132,7 @@ impl Binder<'_> {
         Ok((names, operands))
     }
 
-    /// Each operand's values in their common types, as the columns that `columns` has for that operand.
+    /// Projects each operand's values in their common types, as the columns that `columns` has for that operand.
     fn aligned(
         &mut self,
         mut operands: Operands,
@@ -167,7 +168,7 @@ impl Binder<'_> {
         }
     }
 
-    /// That of a CASE which has them for its results.
+    /// Returns the type of a CASE that has these values for its results.
     pub(super) fn common_type(&self, values: Vec<Expr>) -> Result<DataType> {
         let mut types = values.iter().map(|it| self.type_of(it)).collect::<Result<Vec<_>>>()?;
         types.retain(|it| !it.is_null());
@@ -184,16 +185,18 @@ impl Binder<'_> {
             })
     }
 
-    /// Each cell is cast to the type that `target` has for it, or else to one that suits all rows.
+    /// Binds VALUES. Each cell is cast to the type that `target` has for it, or else to one that suits all rows.
     pub(super) fn values(&mut self, written: ast::Values, target: Option<&Schema>) -> Result<Relation> {
-        let (place, width) = (first_place(&written), written.rows.first().map_or(0, |row| row.len()));
+        let place = first_place(&written);
+        let width = written.rows.first().map_or(0, |row| row.len());
         if let Some(row) = written.rows.iter().find(|row| row.len() != width || width == 0) {
             refuse!(self, first_place(row), Invalid, "each row of VALUES must have {} values", width.max(1));
         }
         let mut rows = self.seeing(Vec::new(), Clause::of_rows("VALUES"), |binder| {
             written.rows.into_iter().map(|row| binder.scalars(row.content)).collect::<Result<Vec<_>>>()
         })?;
-        let (names, mut fields) = (Vec::from_iter((1..=width).map(|it| format!("column{it}"))), Vec::new());
+        let names = Vec::from_iter((1..=width).map(|it| format!("column{it}")));
+        let mut fields = Vec::new();
         for (position, name) in names.iter().enumerate() {
             let wanted = match target {
                 Some(target) => target.field(position).data_type().clone(),

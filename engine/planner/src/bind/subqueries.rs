@@ -1,4 +1,4 @@
-//! Binds the subqueries within expressions. [`crate::unnest`] turns them into joins.
+//! Binds the subqueries within expressions. [`cubegate_optimizer::unnest`] turns them into joins.
 
 use cubegate_base::error::Result;
 use cubegate_base::plans::{named, project};
@@ -36,7 +36,7 @@ struct Sides {
 }
 
 impl Binder<'_> {
-    /// None if the expression is no subquery, and no comparison with one's rows.
+    /// Binds a subquery, or a comparison with a subquery's rows. Returns `None` for any other expression.
     pub(super) fn subquery_expression(
         &mut self,
         written: &mut ast::Expr,
@@ -111,7 +111,8 @@ impl Binder<'_> {
 
     fn sides(&mut self, value: ast::Expr, query: &ast::Query) -> Result<Sides> {
         let written = if let ast::Expr::Tuple(row) = value { row } else { vec![value] };
-        let (values, Relation { plan, columns }) = (self.scalars(written)?, self.subquery(query)?);
+        let values = self.scalars(written)?;
+        let Relation { plan, columns } = self.subquery(query)?;
         let mut columns = Vec::from_iter(columns.iter().map(|it| self.value_of(it)));
         if let ([_, _, ..], [only]) = (&values[..], &columns[..])
             && let Some(fields) = self.fields_of(only)?
@@ -143,11 +144,11 @@ impl Binder<'_> {
         Ok(sides)
     }
 
-    /// Several values are one struct, and their subquery has a column for each.
+    /// Binds the two sides of IN, ANY or ALL. Several values are one struct, and their subquery has a column for each.
     fn quantified(&mut self, value: ast::Expr, query: &ast::Query) -> Result<(Expr, LogicalPlan)> {
         let Sides { mut values, columns, mut plan } = self.sides(value, query)?;
         if columns.iter().any(|column| column.try_as_col().is_none()) {
-            // Written twice, as in GROUP BY and the select list, it must be the same plan.
+            // A subquery that is written twice, as in GROUP BY and the select list, must give the same plan.
             let name = |place: usize, it: &Expr| Column::new_unqualified(format!("Compared {place}: {it}"));
             let cast = Vec::from_iter(
                 columns.iter().enumerate().map(|(place, it)| named(it.clone(), &name(place, it))),
@@ -157,7 +158,7 @@ impl Binder<'_> {
         Ok((if values.len() == 1 { values.remove(0) } else { r#struct().call(values) }, plan))
     }
 
-    /// `(a, b) = (SELECT x, y …)` is `(SELECT a = x AND b = y …)`.
+    /// Binds `(a, b) = (SELECT x, y …)` as `(SELECT a = x AND b = y …)`.
     fn with_only_row(&mut self, row: ast::Expr, operator: Operator, query: &ast::Query) -> Result<Expr> {
         let Sides { values, columns, plan } = self.sides(row, query)?;
         let values = values.into_iter().map(|value| as_outer(value, &self.fields)).collect();

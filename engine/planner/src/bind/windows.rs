@@ -34,7 +34,8 @@ struct Rows {
 
 impl Binder<'_> {
     pub(super) fn window_call(&mut self, mut call: Call) -> Result<Expr> {
-        let (clause, place) = (self.level().clause, call.place);
+        let clause = self.level().clause;
+        let place = call.place;
         if !clause.takes_windows {
             refuse!(self, place, Invalid, "{} cannot hold a window function", clause.name);
         }
@@ -52,7 +53,8 @@ impl Binder<'_> {
     }
 
     fn named_window(&self, name: &Ident, steps: usize) -> Result<WindowSpec> {
-        let (known, place) = (&self.levels[self.levels.len() - 1].named_windows, name.span.start);
+        let known = &self.levels[self.levels.len() - 1].named_windows;
+        let place = name.span.start;
         let mut found = known.iter().filter(|it| lower(&it.0) == lower(name));
         match (found.next().map(|it| &it.1), found.next()) {
             (None, _) => refuse!(self, place, Invalid, "there is no window named {name}"),
@@ -63,7 +65,7 @@ impl Binder<'_> {
         }
     }
 
-    /// With the clauses of the window that it builds on.
+    /// Completes a window with the clauses of the window that it builds on.
     fn extended(&self, mut own: WindowSpec, steps: usize) -> Result<WindowSpec> {
         let Some(name) = own.window_name.take() else { return Ok(own) };
         let base = self.named_window(&name, steps)?;
@@ -173,7 +175,8 @@ impl Binder<'_> {
         Ok(WindowFrame::new_bounds(units, start, end))
     }
 
-    /// The type in which RANGE measures from the key, which is cast to suit it. Beside a date, a number counts days.
+    /// Returns the type in which RANGE measures from the key, which is cast to suit it. Beside a date, a number counts
+    /// days.
     fn distance_type(
         &mut self,
         key: &mut Expr,
@@ -210,13 +213,16 @@ impl Binder<'_> {
     }
 
     fn window_function(&mut self, mut call: Call, rows: &Rows) -> Result<Expr> {
-        let (name, place, provider) = (call.name.clone(), call.place, self.provider);
+        let name = call.name.clone();
+        let place = call.place;
+        let provider = self.provider;
         let is_plain = call.filter.is_none() && !call.is_distinct && call.order.is_empty();
         let function = match (provider.get_window_meta(&name), provider.get_aggregate_meta(&name)) {
             (Some(function), _) if is_plain => function,
             (_, Some(function)) => {
                 let call = self.aggregate(function, call)?;
-                let (mut arguments, mut order) = (call.params.args, Vec::new());
+                let mut arguments = call.params.args;
+                let mut order = Vec::new();
                 for SortExpr { expr, asc, nulls_first } in call.params.order_by {
                     arguments.push(if holds_floats(&self.type_of(&expr)?) {
                         comparable(expr)?
@@ -276,7 +282,7 @@ impl Binder<'_> {
         }
         let value = of(self, arguments.clone())?;
         let value = match default {
-            // Of ROW_NUMBER and the like. Arithmetic on unsigned numbers would fail below zero.
+            // ROW_NUMBER and the like give unsigned numbers, on which arithmetic would fail below zero.
             None if self.type_of(&value)? == DataType::UInt64 => return Ok(cast(value, DataType::Int64)),
             None => return Ok(value),
             Some(default) if call.nulls == Some(NullTreatment::IgnoreNulls) => or_else(value, default),
@@ -297,7 +303,8 @@ impl Binder<'_> {
 
     /// Adds the columns of these window functions. Those with the same keys share an operator.
     pub(super) fn windows(&mut self, plan: LogicalPlan, calls: Computed) -> Result<LogicalPlan> {
-        let (mut keys, mut groups) = (Computed::default(), Vec::<(_, Vec<Expr>)>::new());
+        let mut keys = Computed::default();
+        let mut groups = Vec::<(_, Vec<Expr>)>::new();
         for (mut call, column) in calls.0 {
             let Expr::WindowFunction(window) = &mut call else { continue };
             let order = window.params.order_by.iter_mut().map(|key| &mut key.expr);

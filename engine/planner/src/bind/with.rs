@@ -31,7 +31,7 @@ fn mentions(within: &impl Visit, name: &str) -> usize {
     count
 }
 
-/// A sort stays on top, where LIMIT and the client find it.
+/// Puts the shared rows below the plan's sort, which stays on top, where LIMIT and the client find it.
 pub fn below_order(mut plan: LogicalPlan, shared: SharedRows) -> LogicalPlan {
     let input = match &mut plan {
         LogicalPlan::Limit(it) => &mut it.input,
@@ -44,13 +44,16 @@ pub fn below_order(mut plan: LogicalPlan, shared: SharedRows) -> LogicalPlan {
 }
 
 impl Binder<'_> {
-    /// Takes the clause out of the query. Those that draw random values are computed once for all their uses.
+    /// Takes the WITH clause out of the query and binds it. WITH queries that draw random values are computed once for
+    /// all their uses.
     pub(super) fn with(&mut self, query: &mut Query) -> Result<Vec<SharedRows>> {
-        let (known, mut shared) = (self.with_queries.len(), Vec::new());
+        let known = self.with_queries.len();
+        let mut shared = Vec::new();
         let Some(With { recursive, cte_tables, .. }) = query.with.take() else { return Ok(shared) };
         let mut later = cte_tables.into_iter();
         while let Some(own) = later.next() {
-            let (name, alias) = (lower(&own.alias.name), own.alias.clone());
+            let name = lower(&own.alias.name);
+            let alias = own.alias.clone();
             if self.with_queries[known..].iter().any(|(other, _)| *other == name) {
                 refuse!(self, alias.name.span.start, Invalid, "WITH has two queries named '{name}'");
             }
@@ -73,7 +76,7 @@ impl Binder<'_> {
         Ok(shared)
     }
 
-    /// None if no WITH query has the name.
+    /// Returns a copy of the WITH query that has this name, if there is one.
     pub(super) fn with_query(&mut self, name: &str) -> Result<Option<Relation>> {
         let Some((_, known)) = self.with_queries.iter().rfind(|(known, _)| known == name) else {
             return Ok(None);
@@ -87,9 +90,10 @@ impl Binder<'_> {
         Ok(Some(Relation { plan: project(plan, values)?, columns }))
     }
 
-    /// Its columns have the types of its first rows.
+    /// Binds a recursive WITH query, whose columns have the types of its first rows.
     fn recursive(&mut self, name: &str, Cte { alias, mut query, .. }: Cte) -> Result<Relation> {
-        let (place, known) = (alias.name.span.start, self.with_queries.len());
+        let place = alias.name.span.start;
+        let known = self.with_queries.len();
         let shared = self.with(&mut query)?;
         let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = *query.body
         else {

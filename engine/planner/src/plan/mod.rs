@@ -35,9 +35,9 @@ const LONGEST_ARROW_TYPE: usize = 1000;
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
     Query,
-    /// Its tables are taken whole. The right to those listed is checked elsewhere.
+    /// A cube's query, whose tables are taken whole. The right to the listed ones is checked elsewhere.
     Cube(&'a [Name]),
-    /// That table is taken whole.
+    /// A row filter of the named table, which is taken whole.
     RowFilter(&'a Name),
 }
 
@@ -50,18 +50,18 @@ pub struct Planner<'a> {
     pub(super) values_for: Option<SchemaRef>,
     /// Whether every view passes for a table, and not only those that are lookups.
     pub(super) keeps_views: bool,
-    /// Whether it plans the text that the client sent.
+    /// Whether the planner works on the text that the client sent.
     pub(super) is_statement: bool,
     pub(super) purpose: Purpose<'a>,
-    /// Whose grants count.
+    /// The user whose grants count.
     pub(super) reader: Arc<Principal>,
-    /// Whose row filters count: the session's user, and the owners of the views on the way.
+    /// The users whose row filters count: the session's user, and the owners of the views on the way.
     pub(super) viewers: Vec<Arc<Principal>>,
     filtering: Option<&'a Filtering<'a>>,
 }
 
 impl<'a> Planner<'a> {
-    /// For the statement's own SQL.
+    /// Makes a planner for the statement's own SQL.
     pub fn new(view: &'a StatementView) -> Self {
         Self {
             parameters: view.parameters.as_ref(),
@@ -102,14 +102,16 @@ impl<'a> Planner<'a> {
         Self { views: vec![view.clone()], parameters: None, ..self }
     }
 
-    /// Each cell of a VALUES list is then cast to its column's type, not to one that suits all rows.
+    /// Plans for an INSERT, in which each cell of a VALUES list is cast to its column's type, not to one that suits all
+    /// rows.
     pub fn inserting_into(self, columns: SchemaRef) -> Self {
         Self { values_for: Some(zones::schema_seen_from(&self.setting.time_zone, &columns)), ..self }
     }
 
-    /// The plan, with its types checked and coerced.
+    /// Returns the query's plan, with its types checked and coerced.
     pub fn plan(&self, query: &Query) -> Result<LogicalPlan> {
-        let (view, plan) = (self.view, self.translate(query)?);
+        let view = self.view;
+        let plan = self.translate(query)?;
         if !view.services.directory.enforces_rights || matches!(self.purpose, Purpose::Cube(_)) {
             return Ok(plan);
         } else if !view.who.is_administrator {
@@ -128,13 +130,13 @@ impl<'a> Planner<'a> {
         require_bounded(&plan).map(|()| plan)
     }
 
-    /// DataFusion would ignore the clauses of an aggregate on any other function.
+    /// Checks the query's calls. DataFusion would ignore the clauses of an aggregate on any other function.
     fn check_calls(&self, query: &Query) -> Result<()> {
         let check = |function: &Function| {
             let name = name_of(function);
             match modifier_of(function) {
                 _ if name.starts_with('@') => self.view.session.variable(&name).map(drop),
-                // Its parser has no limit of its own.
+                // Arrow's parser of types has no limit of its own.
                 _ if name.starts_with("arrow_") && has_long_text(function) => {
                     bail!(Exhausted, "the type in {name} is too long")
                 }
@@ -174,7 +176,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// The names of all functions in order, each once.
+    /// Returns the names of all functions in order, each once.
     pub fn function_names(&self) -> Vec<String> {
         self.with_provider(|provider| provider.function_names())
     }

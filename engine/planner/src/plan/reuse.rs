@@ -1,4 +1,10 @@
-//! Keeps the analyzed plans of queries that come again with other literals. Routing still sees each one's own.
+//! Caches the analyzed plans of queries that come again with other literals. Routing still sees each query's literals.
+//!
+//! ```sql
+//! SELECT SUM(price) FROM sales WHERE store = 7
+//! -- is kept as a template, which each later query fills with its own values
+//! SELECT SUM(price) FROM sales WHERE store = $1
+//! ```
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,10 +30,10 @@ use super::Planner;
 use crate::bind::Parameters;
 
 const LONGEST_QUERY: usize = 16 << 10;
-/// Of a syntax tree, for each byte of its text.
+/// The estimated size of a syntax tree, for each byte of its text.
 const TREE_BYTES: usize = 64;
 
-/// All that a plan depends on, but for the groups of users.
+/// The cache's key: all that a plan depends on, but for the groups of users.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Shape {
     query: ast::Query,
@@ -46,11 +52,11 @@ enum Known {
 }
 
 struct Template {
-    /// Detached, and with placeholders.
+    /// The plan, detached from its tables and with placeholders for its literals.
     plan: LogicalPlan,
-    /// Those whose rights were asked for.
+    /// The users whose rights were asked for.
     principals: Vec<Arc<Principal>>,
-    /// For the audit log.
+    /// The objects that the query uses, for the audit log.
     used: BTreeSet<String>,
 }
 
@@ -76,7 +82,7 @@ impl PlanCache {
 }
 
 impl Planner<'_> {
-    /// The same as [`Planner::plan`] gives. `length` is that of the query's text.
+    /// Returns the same plan as [`Planner::plan`], from the cache if it can. `length` is that of the query's text.
     pub fn plan_or_reuse(&self, query: &Query, length: usize, cache: &PlanCache) -> Result<LogicalPlan> {
         let view = self.view;
         let given = self.parameter_values(query.parameters).ok().filter(|_| length <= LONGEST_QUERY);
@@ -113,7 +119,8 @@ impl Planner<'_> {
         Ok(plan)
     }
 
-    /// It is planned without the values, so it holds for any. With these it must be what planning them gave.
+    /// Makes a template, which is planned without the values and so holds for any. Filled with these values, it must
+    /// equal the `expected` plan that planning them gave.
     fn template(&self, shape: &Shape, values: &[ScalarValue], expected: &LogicalPlan) -> Option<Template> {
         let view = self.view;
         let plan =
@@ -124,7 +131,7 @@ impl Planner<'_> {
         is_fit.then(|| Template { plan, principals: view.principals_so_far(), used })
     }
 
-    /// With the values, and with the tables as this statement sees them.
+    /// Fills a template with the values, and with the tables as this statement sees them.
     fn filled(&self, template: LogicalPlan, values: &[ScalarValue]) -> Result<LogicalPlan> {
         let fill = |part: Expr| {
             let Expr::Placeholder(placeholder) = &part else { return Ok(Transformed::no(part)) };
@@ -150,7 +157,7 @@ impl Planner<'_> {
     }
 }
 
-/// Whether it reads only tables, and holds nothing of the statement that it was made for.
+/// Whether the plan reads only tables, and holds nothing of the statement that it was made for.
 fn is_reusable(plan: &LogicalPlan) -> bool {
     // A text beside a decimal is cast by its digits, or as a float if it is unknown.
     let is_by_digits = |part: &Expr| {

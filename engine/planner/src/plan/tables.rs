@@ -1,4 +1,11 @@
-//! What a table's name stands for in a query: the rows and columns that its reader may have, with views expanded.
+//! Resolves a table's name in a query to the rows and columns that its reader may have, with views expanded.
+//!
+//! ```sql
+//! -- For a user who has the row filter region = 'EU', and may read only two columns,
+//! SELECT * FROM sales
+//! -- is read as this, with a security barrier around the innermost query
+//! SELECT * FROM (SELECT store, price FROM (SELECT * FROM sales WHERE region = 'EU'))
+//! ```
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,12 +33,12 @@ const DEEPEST_VIEW: usize = 64;
 /// A row filter that is being planned.
 pub(super) struct Filtering<'a> {
     pub viewer: &'a str,
-    /// Of the tables that its subqueries have met.
+    /// The owners of the tables that the filter's subqueries have met.
     owners: Mutex<BTreeSet<String>>,
 }
 
 impl Planner<'_> {
-    /// A table, or a view that passes for one. The caller has checked the right to read it.
+    /// Opens a table, or a view that passes for one. The caller has checked the right to read it.
     pub fn source(&self, table: &Arc<Table>) -> Result<Arc<Source>> {
         let view = self.view;
         let viewers = self.viewers.iter().filter(|_| table.is_view()).map(|viewer| viewer.user.clone());
@@ -70,7 +77,7 @@ impl Planner<'_> {
         Ok(Arc::new(ViewTable::new(rows.project(columns.iter().map(|it| ident(&it.name)))?.build()?, None)))
     }
 
-    fn guarded(&self, table: &Arc<Table>, plan: LogicalPlan) -> Result<Arc<dyn TableProvider>> {
+    fn behind_barrier(&self, table: &Arc<Table>, plan: LogicalPlan) -> Result<Arc<dyn TableProvider>> {
         let compute = self.view.services.compute.clone();
         Ok(Arc::new(SecurityBarrier { table: table.clone(), plan, compute }))
     }
@@ -82,7 +89,7 @@ impl Planner<'_> {
         let mut provider: Option<Arc<dyn TableProvider>> = None;
         if is_lookup && self.filtering.is_none() {
             let source = self.source(stored)?;
-            // A cube would take it for its own lookup, which has all rows.
+            // A cube would take a view with a barrier for its own lookup, which has all rows.
             provider = (!source.view.as_ref().is_some_and(has_barrier)).then_some(source as _);
         }
         let provider = match provider {
@@ -97,11 +104,12 @@ impl Planner<'_> {
         }
         let plan = LogicalPlanBuilder::scan("Viewed", provider_as_source(provider.clone()), None)?.build()?;
         let hides_more = partly_hidden(&view.rights(), &plan)?.iter().any(|table| table.name != stored.name);
-        if hides_more { self.guarded(stored, plan) } else { Ok(provider) }
+        if hides_more { self.behind_barrier(stored, plan) } else { Ok(provider) }
     }
 
     fn filtered(&self, table: &Arc<Table>) -> Result<Arc<dyn TableProvider>> {
-        let (source, mut conditions) = (self.source(table)?, Vec::new());
+        let source = self.source(table)?;
+        let mut conditions = Vec::new();
         for who in &self.viewers {
             if let Some(filters) = (Rights { catalog: &self.view.catalog, who }).filters(table) {
                 // The cause could name what the user may not see.
@@ -121,7 +129,7 @@ impl Planner<'_> {
         let Some(condition) = conjunction(conditions) else { return Ok(source) };
         let name =
             first_table(&TableReference::partial(table.name.database.as_str(), table.name.name.as_str()));
-        self.guarded(
+        self.behind_barrier(
             table,
             LogicalPlanBuilder::scan(name, provider_as_source(source), None)?.filter(condition)?.build()?,
         )
@@ -138,7 +146,8 @@ impl Planner<'_> {
         Ok(condition)
     }
 
-    /// Over the table's columns, as the first table of a statement has them. With the owners of the tables that it reads.
+    /// Plans a row filter's condition over the table's columns, as the first table of a statement has them. Also
+    /// returns the owners of the tables that the condition reads.
     pub fn row_condition(
         &self,
         table: &Table,
@@ -182,12 +191,13 @@ impl Planner<'_> {
         })
     }
 
-    /// With the rights of the view's owner.
+    /// Plans a view's query with the rights of its owner, and selects the view's columns.
     fn select_columns(&self, stored: &Table, keeps_views: bool) -> Result<LogicalPlan> {
         let Content::View { query: sql, written_in, selected } = &stored.content else {
             bail!(Internal, "it is a table")
         };
-        let (views, viewers) = (self.entering(&stored.name)?, self.viewers.clone());
+        let views = self.entering(&stored.name)?;
+        let viewers = self.viewers.clone();
         let plan = Planner {
             views,
             viewers,
@@ -197,7 +207,8 @@ impl Planner<'_> {
         }
         .for_user(self.view.principal(&stored.origin.owner)?)
         .translate(&parse_query(sql, written_in)?)?;
-        let (schema, mut names) = (plan.schema().clone(), Names::of_stage('W'));
+        let schema = plan.schema().clone();
+        let mut names = Names::of_stage('W');
         let columns = selected.iter().zip(&stored.columns).enumerate().map(|(place, (selected, column))| {
             let found = match schema.qualified_field_with_unqualified_name(selected) {
                 // Released versions stored the planner's own name for a column that has none, such as `t.info[tag]`.
@@ -221,7 +232,7 @@ impl Planner<'_> {
 }
 
 impl StatementView {
-    /// A table by its name. The caller has checked the right to read it.
+    /// Opens a table by its name. The caller has checked the right to read it.
     pub fn source(&self, name: &Name) -> Result<Arc<Source>> {
         Planner::new(self).source(self.catalog.table(name)?)
     }

@@ -1,4 +1,4 @@
-//! Texts as the values of a type.
+//! Parses texts as the values of a column's type, in the notation of their format.
 
 mod nested;
 
@@ -21,7 +21,7 @@ pub use nested::{Separators, split};
 use super::json::unquoted;
 use super::looks::Look;
 
-/// Of a value that an error quotes.
+/// The most bytes of a value that an error quotes.
 const LONGEST_QUOTE: usize = 200;
 
 pub enum Notation {
@@ -35,7 +35,7 @@ pub enum Notation {
 
 enum Times {
     Pattern(DatePattern),
-    /// In units of this many microseconds.
+    /// Times count from 1970, in units of this many microseconds.
     SinceEpoch(i64),
 }
 
@@ -45,7 +45,7 @@ pub struct Style {
     times: Option<Times>,
     has_decimal_comma: bool,
     has_thousands_comma: bool,
-    /// Of JSON. The other formats know NULL before they take quotes and escapes away.
+    /// The text that means NULL in JSON. The other formats know NULL before they take quotes and escapes away.
     null_text: Option<String>,
 }
 
@@ -94,7 +94,7 @@ impl Style {
         self.parse_at(0, texts, column_type)
     }
 
-    /// What an error says of a text that does not fit.
+    /// Returns what an error says of a text that does not fit.
     pub fn complaint(&self, Column { name, column_type, .. }: &Column, text: &str) -> String {
         let text = if matches!(self.notation, Notation::Json) { unquoted(text) } else { None }
             .unwrap_or(text.into());
@@ -127,7 +127,8 @@ impl Style {
         texts: &StringArray,
         column_type: &ColumnType,
     ) -> Result<Parsed> {
-        let (data_type, mut misfits) = (column_type.to_arrow(), Vec::new());
+        let data_type = column_type.to_arrow();
+        let mut misfits = Vec::new();
         if data_type.is_nested() {
             return self.parse_nested(depth, texts, column_type);
         }
@@ -135,7 +136,7 @@ impl Style {
         for (row, text) in texts.iter().enumerate() {
             let text = text.map_or(Ok(None), |text| self.plain(text, column_type));
             misfits.extend(text.is_err().then_some(row));
-            // Writers that hold integers as floats, once there is a NULL among them, add this.
+            // Writers that hold integers as floats, once there is a NULL among them, add `.0`.
             let text = text.ok().flatten();
             plain.append_option(
                 text.as_deref()
@@ -160,7 +161,8 @@ impl Style {
         Ok(Parsed { values, misfits })
     }
 
-    /// Arrow's cast makes infinity of a number that is too large, 0 of a lone sign, and a date of a timestamp.
+    /// Whether the cast has lost a text's value. Arrow's cast makes infinity of a number that is too large, 0 of a lone
+    /// sign, and a date of a timestamp.
     fn is_lost(&self, text: &str, values: &ArrayRef, row: usize, column_type: &ColumnType) -> bool {
         match column_type {
             _ if values.is_null(row) => true,
@@ -182,7 +184,7 @@ impl Style {
         }
     }
 
-    /// The text as Arrow's cast reads it. None is NULL.
+    /// Returns the text as Arrow's cast reads it, or `None` for NULL.
     pub(super) fn plain<'a>(
         &self,
         text: &'a str,
@@ -230,7 +232,7 @@ fn since_epoch(text: &str, unit: i64) -> Option<String> {
     Some(format!("{:?}", DateTime::from_timestamp_micros(micros)?.naive_utc()))
 }
 
-/// Arrow reads none in a decimal, and a float would lose digits.
+/// Writes a number without its exponent. Arrow reads none in a decimal, and a float would lose digits.
 fn without_exponent(text: &str) -> Option<String> {
     let (number, exponent) = text.split_once(['e', 'E'])?;
     let (sign, number) = number.split_at(usize::from(number.starts_with(['+', '-'])));
@@ -243,7 +245,7 @@ fn without_exponent(text: &str) -> Option<String> {
     has_digit(number, b'0').then(|| format!("{sign}0{}.{after}0", before.trim_start_matches('0')))
 }
 
-/// A point may only group thousands, or `1.5` would pass for 15.
+/// Turns a decimal comma into a point. A point may only group thousands, or `1.5` would pass for 15.
 fn with_decimal_point(text: &str) -> Option<String> {
     static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$").expect("the pattern is valid")

@@ -1,4 +1,4 @@
-//! Arrays, maps and structs, as JSON and Hive write them.
+//! Parses arrays, maps and structs as JSON and Hive write them.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -17,13 +17,13 @@ use crate::text::json::{entries_of, key_name, unless_null};
 /// How Hive's text is taken apart.
 #[derive(Clone)]
 pub struct Separators {
-    /// For each depth: between fields, between their items, and so on.
+    /// The separator at each depth: between fields, between their items, and so on.
     pub levels: [u8; 8],
     pub escape: Option<u8>,
     pub null: String,
 }
 
-/// At each `separator` that is not escaped. Both are ASCII.
+/// Splits the text at each `separator` that is not escaped. The separator and the escape are ASCII.
 pub fn split(text: &str, separator: u8, escape: Option<u8>) -> impl Iterator<Item = &str> {
     let mut is_escaped = false;
     text.split(move |character: char| {
@@ -110,7 +110,9 @@ impl Style {
             other => bail!(Internal, "{other} is not nested"),
         };
         let mut builders = Vec::from_iter(types.iter().map(|_| StringBuilder::new()));
-        let (mut lengths, mut parents, mut misfits) = (Vec::new(), Vec::new(), Vec::new());
+        let mut lengths = Vec::new();
+        let mut parents = Vec::new();
+        let mut misfits = Vec::new();
         for (row, text) in texts.iter().enumerate() {
             let parts = text.and_then(|text| match &self.notation {
                 Notation::Hive(separators) => separators.parts(depth, text, column_type),
@@ -132,14 +134,15 @@ impl Style {
             misfits.extend(child.misfits.into_iter().map(|place| parents[place]));
             children.push(child.values);
         }
-        let (data_type, offsets) = (column_type.to_arrow(), OffsetBuffer::from_lengths(lengths));
+        let data_type = column_type.to_arrow();
+        let offsets = OffsetBuffer::from_lengths(lengths);
         let nulls = Some(NullBuffer::from_iter(texts.iter().map(|text| text.is_some())));
         let values: ArrayRef = match &data_type {
             DataType::List(item) => {
                 Arc::new(ListArray::try_new(item.clone(), offsets, children.remove(0), nulls)?)
             }
             DataType::Struct(fields) => Arc::new(StructArray::try_new(fields.clone(), children, nulls)?),
-            // A map cannot be made with a key that is NULL, so the other rows are read without such.
+            // A map cannot be made with a key that is NULL, so it is read again without the rows that have one.
             DataType::Map(..) if children[0].null_count() > 0 => {
                 let lacking = Vec::from_iter(
                     (0..parents.len()).filter(|it| children[0].is_null(*it)).map(|it| parents[it]),
