@@ -1,4 +1,4 @@
-//! Turns a bound plan into one that runs, and then into one that runs fast.
+//! Turns a bound plan into one that can run, and then into one that runs fast. [`rules`] lists the steps in order.
 
 pub mod expression;
 pub mod logical;

@@ -1,4 +1,4 @@
-//! The list of the optimizer's rules, in the order in which they run.
+//! Lists the optimizer's rules in the order in which they run, each with the efforts at which it runs.
 
 use std::sync::Arc;
 
@@ -46,14 +46,14 @@ use crate::unnest::{Extent, unnest};
 /// How hard the optimizer works on a plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effort {
-    /// Only what a plan needs in order to run.
+    /// Runs only the rules that a plan needs in order to run.
     None,
-    /// Also what keeps it from reading or computing what is not used.
+    /// Also runs the rules that keep a plan from reading or computing what is not used.
     Light,
-    /// As `Light`, for a plan on one thread in which no operator needs its input sorted.
+    /// Works as `Light` does, for a plan on one thread in which no operator needs its input sorted.
     ShortPath,
     Full,
-    /// As `Full`, for a plan that Ballista runs.
+    /// Works as `Full` does, for a plan that Ballista runs.
     Cluster,
 }
 
@@ -63,7 +63,7 @@ type When = &'static [Effort];
 const ALWAYS: When = &[Effort::None, Effort::Light, Effort::ShortPath, Effort::Full, Effort::Cluster];
 const OPTIMIZING: When = &[Effort::Light, Effort::ShortPath, Effort::Full, Effort::Cluster];
 const THOROUGH: When = &[Effort::Full, Effort::Cluster];
-/// Without such a rule a plan would not run, or not sort.
+/// Marks the rules without which a plan off the short path would not run, or not sort.
 const BEYOND_SHORT_PATH: When = &[Effort::None, Effort::Light, Effort::Full, Effort::Cluster];
 
 type LogicalRule = fn(LogicalPlan, &dyn OptimizerConfig) -> Result<LogicalPlan>;
@@ -90,7 +90,7 @@ const LOGICAL: &[(When, LogicalRule)] = &[
 /// A rewrite of one node, which gets the names for any columns that it adds.
 type FinalRule = fn(LogicalPlan, &mut Names) -> Result<LogicalPlan>;
 
-/// These run last, at every effort. They remove the ways in which an answer would depend on the plan's shape.
+/// The rules that run last, at every effort. They remove the ways in which an answer would depend on the plan's shape.
 const FINAL: &[FinalRule] = &[
     |node, _| count_distinct_texts_compactly(node),
     |node, _| sort_nested_by_bytes(node),
@@ -106,7 +106,8 @@ fn physical(effort: Effort) -> Vec<(When, Rule)> {
     }
     let corrected = |rule, correction| plain(Corrected(rule, correction));
     vec![
-        // Ballista may deal a join's rows out in another way than was planned, so nothing is known of them above one.
+        // Ballista may partition a join's rows in another way than was planned, so on a cluster nothing is known of the
+        // rows above a hash join.
         (ALWAYS, plain(ForgetAbovePadding { and_hash_joins: effort == Effort::Cluster })),
         (BEYOND_SHORT_PATH, plain(OutputRequirements::new_add_mode())),
         (THOROUGH, corrected(plain(AggregateStatistics::new()), without_filtered_totals)),

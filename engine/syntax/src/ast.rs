@@ -1,4 +1,4 @@
-//! Small pieces of syntax trees.
+//! Builds and inspects small parts of sqlparser's syntax trees.
 
 use datafusion::sql::sqlparser::ast::{
     CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
@@ -45,7 +45,7 @@ pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Function {
     }
 }
 
-/// In lower case.
+/// Returns the function's name, in lower case unless it is qualified.
 pub fn name_of(function: &Function) -> String {
     match function.name.0.as_slice() {
         [only] => only.as_ident().map(|name| name.value.to_lowercase()).unwrap_or_default(),
@@ -53,7 +53,7 @@ pub fn name_of(function: &Function) -> String {
     }
 }
 
-/// None unless all are expressions without names.
+/// Returns the call's arguments, or `None` unless all of them are unnamed expressions.
 pub fn arguments_of(function: &mut Function) -> Option<Vec<&mut Expr>> {
     let FunctionArguments::List(list) = &mut function.args else { return None };
     let plain = list.args.iter_mut().map(|argument| match argument {
@@ -63,7 +63,7 @@ pub fn arguments_of(function: &mut Function) -> Option<Vec<&mut Expr>> {
     plain.collect()
 }
 
-/// The first clause that only an aggregate or a window function can have.
+/// Returns the call's first clause that only an aggregate or a window function can have.
 pub fn modifier_of(function: &Function) -> Option<&'static str> {
     let list = if let FunctionArguments::List(list) = &function.args { Some(list) } else { None };
     let modifiers = [
@@ -92,7 +92,7 @@ pub fn column_in(expression: &Expr) -> Option<&Ident> {
     }
 }
 
-/// Its name in lower case, with its `@`, if the expression is a variable.
+/// Returns the variable's name in lower case, with its `@`, if the expression is a variable.
 pub fn variable_in(expression: &Expr) -> Option<String> {
     let parts = match expression {
         Expr::Identifier(name) => std::slice::from_ref(name),

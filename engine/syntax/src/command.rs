@@ -1,4 +1,4 @@
-//! A statement after parsing. Names are in lower case, and have their database filled in.
+//! Defines what a statement is after parsing. Its names are in lower case, and have their database filled in.
 
 use cubegate_storage::catalog::{
     AggregationGroup, Column, Grant, Grantee, ItemId, Name, Object, Partitioning, Remote, Task,
@@ -14,7 +14,7 @@ pub enum Command {
         query: Query,
         analyze: bool,
     },
-    /// A SHOW that is a query, about something that must exist.
+    /// A SHOW that runs as a query. Its subject, if it has one, must exist.
     Listing {
         query: Query,
         subject: Option<Subject>,
@@ -22,7 +22,7 @@ pub enum Command {
     Show(Show),
     RecommendCubes,
     CheckWarehouse,
-    /// Those of a connection.
+    /// Lists the databases of the named connection.
     RemoteDatabases(String),
     Use(String),
     Set {
@@ -71,7 +71,7 @@ pub enum Write {
         cascade: bool,
     },
     CreateCube(CreateCube),
-    /// BUILD, REFRESH and MERGE.
+    /// Starts the job of a BUILD, REFRESH or MERGE CUBE.
     StartJob {
         cube: Name,
         task: Task,
@@ -85,7 +85,7 @@ pub enum Write {
     },
     PurgeCube(Name),
     AlterTable(Name, TableChange),
-    /// The query selects from the table what is to go.
+    /// The query selects the rows that are to be deleted from the table.
     Delete(Name, Query),
     Truncate(Name, PartitionSpec),
     DropPartition(Name, PartitionSpec),
@@ -140,7 +140,7 @@ pub enum CubeChange {
     DropDimension(String),
     DropMeasure(String),
     DropCuboid(CuboidChoice),
-    /// What OPTIMIZE CUBE has chosen.
+    /// Sets the cuboids that OPTIMIZE CUBE has chosen.
     SetCuboids(Vec<Vec<ItemId>>),
     AddTableIndex(Vec<NamedSql>),
     DropTableIndex(Vec<String>),
@@ -171,7 +171,7 @@ pub enum Subject {
 }
 
 pub struct Assignment {
-    /// With its `@` or `@@`.
+    /// The variable's name, with its `@` or `@@`.
     pub name: String,
     pub value: Assigned,
 }
@@ -224,7 +224,7 @@ pub struct CreateTable {
     pub if_not_exists: bool,
     pub columns: Vec<Column>,
     pub comment: Option<String>,
-    /// Each by its name alone, if it is among the other columns.
+    /// The partition columns. One that is defined among the other columns is given by its name alone.
     pub partitioned_by: Vec<(String, Option<Column>)>,
     pub rows: InitialRows,
     pub storage: StorageClauses,

@@ -1,4 +1,4 @@
-//! Hive's and Spark's grammar, with the forms of MySQL that do not clash with it.
+//! Teaches sqlparser the grammar of Hive and Spark, and the forms of MySQL that do not clash with it.
 
 use std::cell::Cell;
 
@@ -16,7 +16,7 @@ use crate::ast::call;
 
 type Parsed = Result<Expr, ParserError>;
 
-/// From years to microseconds.
+/// The most parts that are added to an interval's first: enough for each unit from years to microseconds.
 const MOST_UNITS: usize = 10;
 
 thread_local! {
@@ -142,7 +142,7 @@ impl Dialect for CubegateDialect {
     }
 }
 
-/// They go on with a query after one in brackets.
+/// The keywords that can continue a query after a query in brackets.
 const AFTER_QUERY: [Keyword; 6] =
     [Keyword::UNION, Keyword::INTERSECT, Keyword::EXCEPT, Keyword::MINUS, Keyword::ORDER, Keyword::LIMIT];
 
@@ -154,7 +154,7 @@ fn is_one_of(token: &Token, words: &[Keyword]) -> bool {
     matches!(token, Token::Word(it) if words.contains(&it.keyword))
 }
 
-/// If a query in brackets begins that many tokens ahead, the token after it.
+/// Returns the token after a query in brackets, if such a query begins `distance` tokens ahead.
 fn after_subquery<'a>(parser: &'a Parser, distance: usize) -> Option<&'a Token> {
     let tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
     let mut ahead = tokens.take_while(|it| **it != Token::EOF).filter(is_written).skip(distance);
@@ -172,7 +172,8 @@ fn after_subquery<'a>(parser: &'a Parser, distance: usize) -> Option<&'a Token> 
     ahead.next()
 }
 
-/// As in `((SELECT …) UNION (SELECT …))`, where sqlparser would end the subquery at the first of them.
+/// Whether the parser is just inside the first bracket of `((SELECT …) UNION (SELECT …))` or its like, where sqlparser
+/// would end the subquery after the first query.
 fn begins_set_operation(parser: &Parser) -> bool {
     parser.peek_token_ref().token == Token::LParen
         && (0..parser.index()).rev().map(|index| &parser.token_at(index).token).find(is_written)
@@ -180,7 +181,7 @@ fn begins_set_operation(parser: &Parser) -> bool {
         && after_subquery(parser, 0).is_some_and(|next| is_one_of(next, &AFTER_QUERY))
 }
 
-/// As in `IN ((SELECT …), 2)`, where sqlparser would take the subquery for all of the list.
+/// Whether a list such as `IN ((SELECT …), 2)` comes next, where sqlparser would take the subquery for the whole list.
 fn begins_list_with_subquery(parser: &Parser, distance: usize) -> bool {
     let ends_query = |next: &Token| {
         *next == Token::RParen
@@ -203,7 +204,7 @@ fn is_unit(token: &Token) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && Unit::named(&word.value).is_ok())
 }
 
-/// Spark adds up the parts of `INTERVAL 1 DAY 2 HOURS`.
+/// Parses an interval that may have several parts, such as `INTERVAL 1 DAY 2 HOURS`, and adds them up as Spark does.
 fn intervals(parser: &mut Parser, precedence: u8, takes_several: bool) -> Parsed {
     let has_more = |parser: &Parser| {
         let start = usize::from(matches!(parser.peek_token_ref().token, Token::Plus | Token::Minus));
@@ -221,7 +222,8 @@ fn intervals(parser: &mut Parser, precedence: u8, takes_several: bool) -> Parsed
     Ok(sum)
 }
 
-/// Its count is any arithmetic, as in `INTERVAL DAYOFWEEK(d) - 1 DAY`. Only a string needs no unit.
+/// Parses one part of an interval. Its count is any arithmetic, as in `INTERVAL DAYOFWEEK(d) - 1 DAY`. Only a string
+/// needs no unit.
 fn interval(parser: &mut Parser, precedence: u8) -> Parsed {
     let is_string =
         matches!(parser.peek_token_ref().token, Token::SingleQuotedString(_) | Token::DoubleQuotedString(_));
@@ -245,7 +247,7 @@ fn interval(parser: &mut Parser, precedence: u8) -> Parsed {
     }))
 }
 
-/// sqlparser reads `SEPARATOR` only in dialects of its own.
+/// Parses a call of `group_concat`, since sqlparser reads `SEPARATOR` only in dialects of its own.
 fn group_concat(parser: &mut Parser) -> Parsed {
     parser.advance_token();
     parser.expect_token(&Token::LParen)?;

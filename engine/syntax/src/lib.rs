@@ -1,4 +1,4 @@
-//! Our SQL as text: it is read, normalized and made a [`command::Command`].
+//! Reads SQL text, normalizes the Hive and MySQL dialects, and returns each statement as a [`command::Command`].
 
 pub mod ast;
 pub mod command;

@@ -8,12 +8,12 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{self, Visitor};
 
-/// Of operators, with each use of a view or WITH query counted anew.
+/// The most operators in a plan, with each use of a view or WITH query counted anew.
 const LARGEST_PLAN: usize = 50_000;
 const DEEPEST_SUBQUERY: usize = 12;
 const DEEPEST_TYPE: usize = 20;
 
-/// The catalog and the wire formats cannot hold much deeper ones.
+/// Refuses a deeply nested type, since the catalog and the wire formats cannot hold much deeper ones.
 pub fn require_shallow_type(column: &str, data_type: &DataType) -> Result<()> {
     fn depth(data_type: &DataType) -> usize {
         use DataType::*;
@@ -39,7 +39,7 @@ pub fn require_shallow_type(column: &str, data_type: &DataType) -> Result<()> {
     Ok(())
 }
 
-/// Of subqueries within expressions. Each level doubles the time that planning takes.
+/// Limits the nesting of subqueries within expressions, since each level doubles the time that planning takes.
 pub fn require_shallow_subquery(depth: usize) -> Result<()> {
     if depth > DEEPEST_SUBQUERY {
         bail!(Exhausted, "subqueries within expressions are nested more than {DEEPEST_SUBQUERY} levels deep");
@@ -57,13 +57,14 @@ pub fn require_few_steps(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// Counts the tables that a query names, with each use of a WITH query anew. Making its plan already walks them all.
+/// Counts the tables that a query names, with each use of a WITH query counted anew. Merely making the query's plan
+/// walks them all.
 #[derive(Default)]
 pub struct TableCount {
     total: usize,
-    /// By the names of WITH queries.
+    /// The number of tables in each WITH query, by the query's name.
     sizes: HashMap<String, usize>,
-    /// The names of those that are still to be visited, by their addresses.
+    /// The name of each WITH query that is still to be visited, by the query's address.
     names: HashMap<*const ast::Query, String>,
     totals_at_start: Vec<usize>,
 }

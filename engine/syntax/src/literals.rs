@@ -1,4 +1,11 @@
-//! Takes out of a query the values that its WHERE clauses compare columns with, as a dashboard varies them.
+//! Replaces with parameters the values that a query's WHERE clauses compare columns with. A dashboard varies just these
+//! values, so its queries can then share a plan.
+//!
+//! ```sql
+//! SELECT SUM(price) FROM sales WHERE region = 'north' AND qty BETWEEN 1 AND 5
+//! -- becomes
+//! SELECT SUM(price) FROM sales WHERE region = $1 AND qty BETWEEN $2 AND $3
+//! ```
 
 use std::ops::ControlFlow;
 
@@ -17,7 +24,8 @@ struct Taker<'a> {
     given_and_taken: usize,
 }
 
-/// The query with `$1`, `$2` and so on in their places, and the values. None if it has parameters elsewhere.
+/// Returns the query with `$1`, `$2` and so on in place of the values, and the values. Returns `None` if the query has
+/// a parameter of its own that is not among those values.
 pub fn without_literals(query: &ast::Query, given: &[ScalarValue]) -> Option<(ast::Query, Vec<ScalarValue>)> {
     let mut placeholders = 0;
     let _ = visit_expressions(query, |part| {
@@ -25,7 +33,8 @@ pub fn without_literals(query: &ast::Query, given: &[ScalarValue]) -> Option<(as
             usize::from(matches!(part, Expr::Value(it) if matches!(it.value, Value::Placeholder(_))));
         ControlFlow::<()>::Continue(())
     });
-    let (mut shape, mut taker) = (query.clone(), Taker { given, values: Vec::new(), given_and_taken: 0 });
+    let mut shape = query.clone();
+    let mut taker = Taker { given, values: Vec::new(), given_and_taken: 0 };
     let _ = shape.visit(&mut taker);
     (taker.given_and_taken == placeholders).then_some((shape, taker.values))
 }
@@ -66,8 +75,8 @@ impl Taker<'_> {
         }
     }
 
-    /// Only where the type alone decides how the comparison is planned. The digits of a decimal do too, and so does
-    /// a time of day or a far year in a text.
+    /// Replaces the operand with a parameter, but only where its type alone decides how the comparison is planned. The
+    /// digits of a decimal also affect the plan, and so does a time of day or a far year in a text.
     fn take(&mut self, operand: &mut Expr) {
         let Expr::Value(written) = operand else { return };
         let value = match &written.value {

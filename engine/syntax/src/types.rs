@@ -1,4 +1,4 @@
-//! SQL's names for types, in both directions.
+//! Converts between SQL's names for types and the catalog's column types.
 
 use cubegate_base::dialect::quote_name;
 use cubegate_base::error::{Result, bail};
@@ -75,7 +75,7 @@ pub fn column_of(name: String, sql_type: &ast::DataType) -> Result<Column> {
     Ok(Column { char_length, ..Column::new(name, column_type(sql_type)?) })
 }
 
-/// SQL that [`column_type`] reads back as the same type.
+/// Returns SQL that [`column_type`] reads back as the same type.
 pub fn type_sql(column_type: &ColumnType) -> String {
     match column_type {
         ColumnType::Timestamp { nanoseconds, zoned } => {

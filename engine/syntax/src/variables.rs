@@ -1,3 +1,5 @@
+//! Substitutes Hive's variables in the text of a statement, before it is parsed.
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 

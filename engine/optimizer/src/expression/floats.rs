@@ -1,6 +1,12 @@
 //! Makes floats compare as SQL means it: -0 equals 0, and NaN equals itself and is greater than every number.
 //!
-//! DataFusion compares their bits. Those of a computed NaN have the sign set, which would put it below all.
+//! ```sql
+//! SELECT * FROM t WHERE x = y ORDER BY x
+//! -- becomes, if x and y are floats
+//! SELECT * FROM t WHERE comparable(x) = comparable(y) ORDER BY comparable(x)
+//! ```
+//!
+//! DataFusion compares the bits of floats. A computed NaN has its sign bit set, which would put it below every number.
 
 use cubegate_base::error::Result;
 use cubegate_base::expressions::{has_part, is_comparison};
@@ -22,7 +28,7 @@ fn unify(value: &mut Expr, schema: &DFSchema) -> Result<()> {
     Ok(())
 }
 
-/// For one operation, and not those within it.
+/// Normalizes the floats that one operation compares, but not those of the operations within it.
 pub fn normalize_floats_in(mut part: Expr, schema: &DFSchema) -> Result<Expr> {
     let compared: Vec<&mut Expr> = match &mut part {
         Expr::BinaryExpr(it)
@@ -67,7 +73,8 @@ pub fn normalize_floats(mut node: LogicalPlan) -> Result<LogicalPlan> {
     if inputs.is_empty() || !has_float && !has_expression(&node, |it| has_part(it, may_be_float)) {
         return Ok(node);
     }
-    let (schema, mut keys) = (merge_schema(&inputs), Vec::new());
+    let schema = merge_schema(&inputs);
+    let mut keys = Vec::new();
     match &mut node {
         LogicalPlan::Sort(sort) => sort.expr.iter_mut().try_for_each(|key| unify(&mut key.expr, &schema))?,
         LogicalPlan::Join(join) => join
@@ -101,7 +108,7 @@ pub fn normalize_floats(mut node: LogicalPlan) -> Result<LogicalPlan> {
         }
         _ => {}
     }
-    // These operators take their keys as columns.
+    // Grouping sets and windows take their keys as columns, so those are normalized in the input.
     keys.retain(|key| key.get_type(&schema).is_ok_and(|it| holds_floats(&it)));
     if !keys.is_empty() {
         node = map_inputs(node, |input| {

@@ -1,4 +1,14 @@
 //! Evaluates what can fail only for the rows that the conditions before it have left.
+//!
+//! ```sql
+//! SELECT * FROM t WHERE n <> 0 AND 10 / n > 1
+//! -- becomes
+//! SELECT * FROM t WHERE n <> 0 AND CASE WHEN (n <> 0) IS NOT TRUE THEN FALSE ELSE 10 / n > 1 END
+//!
+//! SUM(10 / n) FILTER (WHERE n <> 0)
+//! -- becomes
+//! SUM(CASE WHEN n <> 0 THEN 10 / n END) FILTER (WHERE n <> 0)
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_base::expressions::has_part;
@@ -32,7 +42,8 @@ pub fn guard_fallible(mut node: LogicalPlan) -> Result<LogicalPlan> {
     Ok(node)
 }
 
-/// DataFusion computes the arguments of `SUM(10 / n) FILTER (WHERE n <> 0)` for all rows.
+/// Computes a call's arguments only where its FILTER holds. DataFusion computes those of
+/// `SUM(10 / n) FILTER (WHERE n <> 0)` for all rows.
 pub fn guard_arguments(mut call: Expr) -> Expr {
     let (arguments, order, filter) = match &mut call {
         Expr::AggregateFunction(it) => {
@@ -51,7 +62,7 @@ pub fn guard_arguments(mut call: Expr) -> Expr {
     call
 }
 
-/// Makes `n <> 0 AND 10 / n > 1` divide only where `n <> 0`. DataFusion does that only if it is few rows.
+/// Makes `n <> 0 AND 10 / n > 1` divide only where `n <> 0`. DataFusion does that only if few rows pass the first test.
 /// In a condition, NULL may become FALSE.
 fn guard(condition: &mut Expr, is_condition: bool, schema: &DFSchema) {
     if !computes_anything(condition) {
@@ -66,15 +77,16 @@ fn guard(condition: &mut Expr, is_condition: bool, schema: &DFSchema) {
     risky.iter_mut().for_each(|part| guard(part, is_condition, schema));
     if !is_condition {
         let join = |before: Expr, part: Expr| match may_fail(&part, schema) {
-            true => in_turn(before, operator, part),
+            true => short_circuit(before, operator, part),
             false => binary_expr(before, operator, part),
         };
         let safe = safe.into_iter().reduce(|left, right| binary_expr(left, operator, right));
         let risky = risky.into_iter().reduce(join).unwrap_or_default();
-        *condition = safe.into_iter().fold(risky, |risky, safe| in_turn(safe, operator, risky));
+        *condition = safe.into_iter().fold(risky, |risky, safe| short_circuit(safe, operator, risky));
         return;
     }
-    let (last, is_or) = (risky.pop().map(Box::new), operator == Operator::Or);
+    let last = risky.pop().map(Box::new);
+    let is_or = operator == Operator::Or;
     let decides =
         |part: Expr| (Box::new(if is_or { part } else { part.is_not_true() }), Box::new(lit(is_or)));
     let ordered = Expr::Case(Case::new(None, safe.iter().cloned().chain(risky).map(decides).collect(), last));
@@ -82,9 +94,9 @@ fn guard(condition: &mut Expr, is_condition: bool, schema: &DFSchema) {
     *condition = conjunction(safe.into_iter().filter(|_| !is_or).chain([ordered])).unwrap_or_default();
 }
 
-/// `first AND second` or `first OR second`, where the second is evaluated only if the first leaves it open. The
-/// smaller of them is written twice.
-fn in_turn(first: Expr, operator: Operator, second: Expr) -> Expr {
+/// Builds `first AND second` or `first OR second`, where the second is evaluated only if the first leaves the result
+/// open. The smaller of the two is written twice.
+fn short_circuit(first: Expr, operator: Operator, second: Expr) -> Expr {
     let size = |it: &Expr| {
         let mut parts = 0;
         has_part(it, |_| {

@@ -1,4 +1,4 @@
-//! Rewrites of single expressions.
+//! Holds the rewrites of single expressions: simplifying, guarding what can fail, and comparing floats.
 
 mod floats;
 mod guards;

@@ -1,4 +1,10 @@
 //! Simplifies expressions. Each rule gives the same value for every row, NULL included.
+//!
+//! ```sql
+//! WHERE NOT (a < 1 + 1) AND s LIKE 'x' AND b BETWEEN 1 AND 5 AND c IN (1, 2)
+//! -- becomes
+//! WHERE a >= 2 AND s = 'x' AND b >= 1 AND b <= 5 AND (c = 1 OR c = 2)
+//! ```
 
 use std::sync::{Arc, LazyLock};
 
@@ -35,7 +41,7 @@ static CONTEXT: LazyLock<SimplifyContext> = LazyLock::new(|| SimplifyContext::bu
 
 pub struct Simplifier {
     context: SimplifyContext,
-    /// Otherwise only functions and constants are worked out.
+    /// Whether the optional rules apply. Without them only functions and constants are worked out.
     has_rules: bool,
 }
 
@@ -57,7 +63,7 @@ pub fn simplify_plan(
     Ok(simplified?.data)
 }
 
-/// None if it is not the same for all rows.
+/// Evaluates a constant expression. Returns `None` if its value is not the same for all rows.
 pub fn constant_of(value: Expr) -> Result<Option<ScalarValue>> {
     let is_open =
         |it: &Expr| matches!(it, Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::Placeholder(_));
@@ -67,7 +73,7 @@ pub fn constant_of(value: Expr) -> Result<Option<ScalarValue>> {
     evaluate(&Simplifier::new(DFSchema::empty().into()).simplify(value, false)?).map(Some)
 }
 
-/// For an expression that is evaluated outside of a plan.
+/// Prepares an expression that is evaluated outside of a plan.
 pub fn executable(value: Expr, schema: &DFSchema) -> Result<Expr> {
     let simple = Simplifier::new(schema.clone().into()).simplify(value, false)?;
     Ok(simple.transform_up(|part| normalize_floats_in(part, schema).map(Transformed::yes))?.data)
@@ -126,7 +132,7 @@ impl Simplifier {
         value.get_type(self.context.schema().as_ref())
     }
 
-    /// `is_optional` is for a part that not every row evaluates.
+    /// Simplifies the expression and its operands. `is_optional` says that not every row evaluates it.
     pub fn simplify(&self, expression: Expr, is_optional: bool) -> Result<Expr> {
         let has_branches = match &expression {
             Expr::Column(_) | Expr::Literal(..) => return Ok(expression),
@@ -137,7 +143,7 @@ impl Simplifier {
         self.step(part, is_optional)
     }
 
-    /// Its operands are simple already.
+    /// Simplifies one operation, whose operands are simple already.
     fn step(&self, mut part: Expr, is_optional: bool) -> Result<Expr> {
         if let Expr::ScalarFunction(call) = &mut part {
             match call.func.simplify(std::mem::take(&mut call.args), &self.context)? {
@@ -187,8 +193,8 @@ impl Simplifier {
         })
     }
 
-    /// DataFusion's scans drop a cast from a comparison even if it rounds or fails, so those are hidden from them.
-    /// It also casts a column's least and greatest value, although text has another order.
+    /// Builds a cast, and hides it where DataFusion would misuse it. Its scans drop a cast from a comparison even if
+    /// the cast rounds or fails. It also casts a column's least and greatest value, although text has another order.
     fn cast(&self, value: Expr, to: &DataType, misfits_are_null: bool) -> Result<Expr> {
         let from = self.type_of(&value)?;
         let is_exact = is_widening(&from, to) || from.is_null();
@@ -202,7 +208,7 @@ impl Simplifier {
         })
     }
 
-    /// The operand of a cast that keeps all values apart and in order, and the constant in that operand's type.
+    /// Returns the operand of a cast that keeps all values apart and in order, and the constant in that operand's type.
     fn uncast<'a>(&self, value: &'a Expr, constant: &Expr) -> Option<(&'a Expr, Expr)> {
         let (Expr::Cast(Cast { expr, field }), Some(constant)) = (value, constant.as_literal()) else {
             return None;
@@ -291,7 +297,7 @@ impl Simplifier {
     }
 }
 
-/// Floats have a total order here, so that a comparison has an opposite.
+/// Negates the condition. Floats have a total order here, so every comparison has an opposite.
 fn negation(condition: Expr) -> Expr {
     match condition {
         Expr::Not(operand) => *operand,
@@ -316,7 +322,7 @@ fn negation(condition: Expr) -> Expr {
 
 /// `x = 1 OR x = 2 OR x = 3 OR x = 4` becomes `x IN (1, 2, 3, 4)`.
 fn merged_lists(left: Expr, right: Expr) -> Expr {
-    /// None unless it only compares the column with constants.
+    /// Counts the values that the condition compares the column with. Returns `None` if it does anything else.
     fn count_values(condition: &Expr, column: &Expr) -> Option<usize> {
         match condition {
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {

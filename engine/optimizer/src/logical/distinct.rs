@@ -1,4 +1,10 @@
-//! DISTINCT as a grouping.
+//! Turns DISTINCT into a grouping, both after SELECT and within aggregates.
+//!
+//! ```sql
+//! SELECT DISTINCT a, b FROM t
+//! -- becomes
+//! SELECT a, b FROM t GROUP BY a, b
+//! ```
 
 use std::sync::Arc;
 
@@ -19,7 +25,8 @@ pub fn distinct_as_grouping(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(grouped?.data)
 }
 
-/// Groups can be shared among threads and spilled, which one group's set of values cannot.
+/// Computes distinct aggregates of one value by grouping twice. Groups can be shared among threads and spilled, which
+/// one group's set of values cannot.
 ///
 /// ```sql
 /// SELECT k, COUNT(DISTINCT x) FROM t GROUP BY k
@@ -33,7 +40,8 @@ pub fn group_twice_for_distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
         let Some(value) = only_distinct_value(&node).cloned() else {
             return Ok(Transformed::no(LogicalPlan::Aggregate(node)));
         };
-        let (mut keys, column) = (node.schema.columns(), names.column_for(&value));
+        let mut keys = node.schema.columns();
+        let column = names.column_for(&value);
         let results = keys.split_off(node.group_expr.len());
         let calls = node.aggr_expr.into_iter().zip(&results).map(|(call, result)| {
             let mut call = call.unalias();
@@ -49,7 +57,14 @@ pub fn group_twice_for_distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(grouped?.data)
 }
 
-/// For the distinct counts of texts that stand beside other aggregates, and so could not be grouped twice.
+/// Uses a compact accumulator for the distinct counts of texts that stand beside other aggregates, and so could not be
+/// grouped twice.
+///
+/// ```sql
+/// SELECT k, COUNT(DISTINCT name), SUM(x) FROM t GROUP BY k
+/// -- becomes
+/// SELECT k, count_distinct_texts(name), SUM(x) FROM t GROUP BY k
+/// ```
 pub fn count_distinct_texts_compactly(mut node: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, .. }) = &mut node else {
         return Ok(node);
@@ -77,6 +92,7 @@ fn only_distinct_value(node: &Aggregate) -> Option<&Expr> {
         }
         _ => None,
     });
-    let (first, has_sets) = (values.next()??, matches!(node.group_expr[..], [Expr::GroupingSet(_)]));
+    let first = values.next()??;
+    let has_sets = matches!(node.group_expr[..], [Expr::GroupingSet(_)]);
     (!has_sets && values.all(|value| value == Some(first))).then_some(first)
 }

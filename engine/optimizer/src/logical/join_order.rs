@@ -1,4 +1,10 @@
-//! Joins the facts first to the lookups that leave the fewest of them. DataFusion joins in the order written.
+//! Joins the fact table first to the lookups that leave the fewest of its rows. DataFusion joins in the order written.
+//!
+//! ```sql
+//! sales JOIN stores ON store = stores.id JOIN (SELECT * FROM days WHERE year = 2024) d ON day = d.id
+//! -- becomes, with each lookup on the left, which is the side that is held in memory
+//! stores JOIN ((SELECT * FROM days WHERE year = 2024) d JOIN sales ON d.id = day) ON stores.id = store
+//! ```
 //!
 //! Only trees of inner joins on plain keys are reordered, so no order can raise an error or multiply rows anew.
 
@@ -17,17 +23,18 @@ const SAMPLE_ROWS: usize = 16_384;
 const GUESSED_SHARE: f64 = 0.2;
 const MOST_TABLES: usize = 64;
 
-/// Looks at the tables of a plan.
+/// Estimates and samples the tables of a plan.
 #[async_trait::async_trait]
 pub trait Sampler: Sync {
-    /// The estimated rows of a whole table, if it has an estimate.
+    /// Returns the estimated number of rows in the whole table, if there is an estimate.
     async fn rows_in(&self, scan: &TableScan) -> Result<Option<usize>>;
 
-    /// Runs a plan over the first rows of that table, and counts its rows. None if the table is not sampled.
+    /// Runs `sample`, a plan over the table's first rows, and counts its rows. Returns `None` if the table is not
+    /// sampled.
     async fn count_sample(&self, scan: &TableScan, sample: LogicalPlan) -> Option<usize>;
 }
 
-/// Inner joins, taken apart.
+/// A tree of inner joins, taken apart into its tables and keys.
 #[derive(Default)]
 struct Star<'a> {
     tables: Vec<&'a LogicalPlan>,
@@ -36,13 +43,13 @@ struct Star<'a> {
 
 struct Table<'a> {
     plan: &'a LogicalPlan,
-    /// Before its filters.
+    /// The number of the table's rows before its filters.
     rows: usize,
-    /// Of its rows that pass them.
+    /// The share of the table's rows that pass its filters.
     share: f64,
 }
 
-/// Of an optimized plan. If that changes, its projections want optimizing again.
+/// Reorders the joins of an optimized plan. If the plan changes, its projections need to be optimized again.
 pub async fn reorder_joins(sampler: &dyn Sampler, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let mut tops = Vec::new();
     find_tops(&plan, &mut tops);
@@ -91,7 +98,7 @@ fn plain_join(plan: &LogicalPlan) -> Option<&Join> {
     is_plain.then_some(join)
 }
 
-/// None unless the plan only filters and unites tables.
+/// Returns the plan's scans, or `None` unless the plan only filters, projects and unites tables.
 fn scans_under(plan: &LogicalPlan) -> Option<Vec<&LogicalPlan>> {
     match plan {
         LogicalPlan::TableScan(_) => Some(vec![plan]),
@@ -172,8 +179,8 @@ async fn reordered(sampler: &dyn Sampler, top: &LogicalPlan) -> Result<Option<Lo
         .map(Some)
 }
 
-/// A table joined to all that hangs from it, and the share of its rows that is left. None if the joins form a ring,
-/// or if a table hangs from a shorter one, which it could multiply.
+/// Joins a table to all the tables that hang from it, and also returns the share of its rows that is left. Returns
+/// `None` if the joins form a cycle, or if a table hangs from a shorter one, whose rows it could multiply.
 fn join_below(
     table: usize,
     parent: Option<usize>,
@@ -198,10 +205,12 @@ fn join_below(
         }
     }
     branches.sort_by(|one, other| one.0.1.total_cmp(&other.0.1));
-    let (mut plan, mut share) = (tables[table].plan.clone(), tables[table].share);
+    let mut plan = tables[table].plan.clone();
+    let mut share = tables[table].share;
     for ((lookup, own_share), keys) in branches {
         // The left side is the one that DataFusion holds in memory.
-        let (kind, nulls) = (JoinType::Inner, NullEquality::NullEqualsNothing);
+        let kind = JoinType::Inner;
+        let nulls = NullEquality::NullEqualsNothing;
         plan = LogicalPlan::Join(Join::try_new(
             lookup.into(),
             plan.into(),
@@ -235,7 +244,7 @@ fn filter_in(table: &LogicalPlan) -> Option<&LogicalPlan> {
     }
 }
 
-/// The share of the table's first rows that pass.
+/// Returns the share of the table's first rows that pass its filter.
 async fn try_filter(sampler: &dyn Sampler, table: &Table<'_>) -> Option<f64> {
     let Some(LogicalPlan::Filter(filter)) = filter_in(table.plan) else { return None };
     let LogicalPlan::TableScan(scan) = &*filter.input else { return None };

@@ -1,7 +1,7 @@
-//! The rewrites of logical plans. [`crate::rules`] has their order.
+//! Holds the rules that rewrite logical plans. [`crate::rules`] has their order.
 //!
 //! A rule is here only if it holds for NULL, empty input, lossy casts, NaN and -0, volatile functions and errors.
-//! `tests/judge` compares plans with them and without.
+//! `tests/judge` compares the answers of plans with these rules and without.
 
 mod distinct;
 mod filters;

@@ -1,4 +1,10 @@
 //! Sorts arrays and structs by their bytes, so that a NULL within one is the least whatever `NULLS FIRST` says.
+//!
+//! ```sql
+//! SELECT * FROM t ORDER BY tags NULLS LAST
+//! -- becomes, if tags is an array
+//! SELECT * FROM t ORDER BY sort_bytes(tags) NULLS LAST
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_functions::markers::sort_bytes;

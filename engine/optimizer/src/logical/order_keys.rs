@@ -25,7 +25,7 @@ pub fn compute_order_keys(mut node: LogicalPlan, names: &mut Names) -> Result<Lo
                 keys.push((key.clone(), names.column_for(key)));
                 keys.len() - 1
             });
-            // With DISTINCT, an argument must be its key.
+            // With DISTINCT the sort key must also be an argument, so an equal argument reads the same column.
             let column = Expr::Column(keys[place].1.clone());
             call.params.args.iter_mut().filter(|it| *it == key).for_each(|it| *it = column.clone());
             *key = column;

@@ -1,4 +1,11 @@
-//! Runs the four of DataFusion's logical rules that we use: two for limits, and those for common expressions and unused columns.
+//! Runs the four of DataFusion's logical rules that we use: two for limits, one for common expressions and one for
+//! unused columns.
+//!
+//! ```sql
+//! SELECT a FROM (SELECT a, b FROM t) LIMIT 5
+//! -- becomes
+//! SELECT a FROM (SELECT a FROM t LIMIT 5)
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_base::plans::has_node;
@@ -27,8 +34,8 @@ pub fn apply_stock_rule(
     Ok(rewritten?.data)
 }
 
-/// DataFusion takes a key for unique after a join or an explode has repeated it, and would drop other keys from
-/// GROUP BY on that ground.
+/// Removes the plan's functional dependencies. DataFusion takes a key for unique after a join or an explode has
+/// repeated it, and would drop other keys from GROUP BY on that ground.
 fn forget_dependencies(plan: LogicalPlan) -> Result<LogicalPlan> {
     let is_misled = |node: &LogicalPlan| matches!(node, LogicalPlan::Aggregate(it) if !it.input.schema().functional_dependencies().is_empty());
     if !has_node(&plan, is_misled) {

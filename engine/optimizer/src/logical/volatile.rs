@@ -37,7 +37,8 @@ pub fn hoist_volatile_calls(plan: LogicalPlan) -> Result<LogicalPlan> {
             _ if node.inputs().len() != 1 => return Ok(Transformed::no(node)),
             other => other,
         };
-        let (columns, mut found) = (columns_of(&node), Vec::<(Expr, Column)>::new());
+        let columns = columns_of(&node);
+        let mut found = Vec::<(Expr, Column)>::new();
         let node = map_values(node, |value| {
             Ok(replace(value, |part| {
                 drawn_by(part)?;

@@ -1,6 +1,12 @@
-//! Computes once the window functions that simplifying has made equal.
+//! Computes only once the window functions that simplifying has made equal.
 //!
-//! DataFusion would take them for a common expression, and move it out of its window.
+//! ```sql
+//! SELECT SUM(x + 2) OVER w AS a, SUM(x + 2) OVER w AS b FROM t
+//! -- becomes
+//! SELECT a, a AS b FROM (SELECT SUM(x + 2) OVER w AS a FROM t)
+//! ```
+//!
+//! DataFusion would take the equal calls for a common expression, and move that out of its window.
 
 use cubegate_base::error::Result;
 use cubegate_base::plans::{columns_of, named, project, without_alias};

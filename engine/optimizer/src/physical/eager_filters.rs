@@ -1,4 +1,10 @@
-//! Tests every row against all of a filter's cheap comparisons.
+//! Tests every row against all of a filter's comparisons, if all of them are cheap.
+//!
+//! ```sql
+//! SELECT * FROM t WHERE a > 1 AND b < 5
+//! -- becomes
+//! SELECT * FROM t WHERE all_of(a > 1, b < 5)
+//! ```
 //!
 //! DataFusion copies the rows that one side of an AND leaves before it tries the other, which takes several times as
 //! long as comparing all of them with a number.
@@ -19,7 +25,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
-/// It runs once the scans have been told of the filters, and before any rule relies on what a filter makes constant.
+/// This rule runs after the scans have been told of the filters, and before any rule relies on what a filter makes
+/// constant.
 #[derive(Debug)]
 pub struct EagerFilters;
 

@@ -22,7 +22,7 @@ pub fn estimates() -> StatisticsRegistry {
     StatisticsRegistry::with_providers(vec![Arc::new(KeyJoinEstimates)])
 }
 
-/// Never exact, so that no answer is taken from it.
+/// Estimates the plan's rows. The estimate is never marked exact, so that no answer is taken from it.
 pub fn rows_of(plan: &dyn ExecutionPlan) -> Precision<usize> {
     estimates().compute(plan).map_or(Precision::Absent, |found| found.base().num_rows.to_inexact())
 }
@@ -53,7 +53,7 @@ impl StatisticsProvider for KeyJoinEstimates {
             }
             (Some([input]), _) => Some(match plan.downcast_ref::<AggregateExec>() {
                 Some(aggregate) if aggregate.group_expr().is_empty() => 1,
-                // Each of its two phases.
+                // Each of a grouping's two phases is taken to leave a third of its rows.
                 Some(_) => input.div_ceil(3),
                 None if plan.is::<FilterExec>() => input.div_ceil(5),
                 None => *input,

@@ -1,4 +1,12 @@
-//! Our physical rules, and the corrections that keep DataFusion's from changing an answer.
+//! Holds our physical rules, and the corrections that keep DataFusion's rules from changing an answer.
+//!
+//! Most corrections put an [`Opaque`] step into the plan, which DataFusion's rules cannot see past.
+//!
+//! ```sql
+//! SELECT word, k FROM kept LEFT JOIN padded ON half = id AND word = 'one' ORDER BY word, k
+//! -- before: Sort(k) <- HashJoin, since `word` passes for constant although the join pads it with NULL
+//! -- after:  Sort(word, k) <- Opaque <- HashJoin
+//! ```
 //!
 //! Each correction has its query in `tests/sql/optimizer.slt`.
 
@@ -39,7 +47,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 extensions_options! {
-    /// With it no rule learns which columns are constant or equal.
+    /// While this option is set, no rule learns which columns are constant or equal.
     struct Wary {}
 }
 
@@ -47,8 +55,8 @@ impl ConfigExtension for Wary {
     const PREFIX: &str = "wary";
 }
 
-/// A sort leaves out keys that are constant, and takes one of equal keys for another. DataFusion cannot always prove
-/// that again when it checks the plan, which is then made anew without such knowledge.
+/// Makes the physical plan. A sort leaves out keys that are constant, and takes one of equal keys for another.
+/// DataFusion cannot always prove that again when it checks the plan, which is then made anew without such knowledge.
 pub async fn physical_plan(plan: &LogicalPlan, state: &SessionState) -> Result<Plan> {
     match state.query_planner().create_physical_plan(plan, state).await {
         Err(error) if matches!(error.find_root(), DataFusionError::Plan(it) if it.starts_with("Plan: [")) => {
@@ -60,12 +68,12 @@ pub async fn physical_plan(plan: &LogicalPlan, state: &SessionState) -> Result<P
     }
 }
 
-/// Keeps rules from moving anything past it.
+/// A step of a plan that keeps rules from moving anything past it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Opaque {
-    /// It also hides what is known of the rows: their order, and which columns are constant or equal.
+    /// The step also hides what is known of the rows: their order, and which columns are constant or equal.
     Forgetting,
-    /// The same, while one rule runs.
+    /// The step hides as much as `Forgetting`, but is taken out again after one rule has run.
     ForgettingForNow,
     ForNow,
 }
@@ -88,7 +96,7 @@ impl Role for Opaque {
     }
 }
 
-/// A rule, and what runs it.
+/// One of DataFusion's rules, and the correction that runs it.
 #[derive(Debug)]
 pub struct Corrected(pub Rule, pub fn(&Rule, Plan, &ConfigOptions) -> Result<Plan>);
 
@@ -106,7 +114,7 @@ impl PhysicalOptimizerRule for Corrected {
     }
 }
 
-/// Each rule may take seconds over a plan with hundreds of joins.
+/// Puts a checkpoint before a rule, since each rule may take seconds over a plan with hundreds of joins.
 #[derive(Debug)]
 pub struct Stoppable(pub Rule);
 
@@ -128,7 +136,8 @@ impl PhysicalOptimizerRule for Stoppable {
     }
 }
 
-/// That rule passes over a total that has a FILTER, and puts the result of one further down in its place.
+/// Skips `AggregateStatistics` if an aggregate without keys has a FILTER. The rule would pass over that aggregate, and
+/// put the result of one further down in its place.
 pub fn without_filtered_totals(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let has_filter =
         |it: &AggregateExec| it.group_expr().is_empty() && it.filter_expr().iter().any(Option::is_some);
@@ -138,7 +147,8 @@ pub fn without_filtered_totals(rule: &Rule, plan: Plan, config: &ConfigOptions) 
     }
 }
 
-/// A DISTINCT may stop at its LIMIT. If its rows then turn out to be in order, it would fail when it runs.
+/// Takes the limit off a DISTINCT whose rows have turned out to be in order. A DISTINCT may stop at its LIMIT, but with
+/// ordered rows it would fail when it runs.
 pub fn without_stale_limits(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let is_stale = |it: &&AggregateExec| {
         it.limit_options().is_some_and(|limit| limit.descending.is_none())
@@ -152,7 +162,7 @@ pub fn without_stale_limits(rule: &Rule, plan: Plan, config: &ConfigOptions) -> 
     rule.optimize(corrected?.data, config)
 }
 
-/// Runs the rule, and then takes out what was put in for it.
+/// Runs the rule, and then takes out the [`Opaque`] steps that were put in for it.
 fn run_covered(covered: Transformed<Plan>, rule: impl FnOnce(Plan) -> Result<Plan>) -> Result<Plan> {
     let optimized = rule(covered.data)?;
     if !covered.transformed {
@@ -168,8 +178,9 @@ fn run_covered(covered: Transformed<Plan>, rule: impl FnOnce(Plan) -> Result<Pla
     Ok(bare?.data)
 }
 
-/// A sort that is moved into a union skips keys that are equal or constant in one input, and the plan fails its check.
-/// One that is moved below an OFFSET keeps only as many rows as the LIMIT, and so too few.
+/// Keeps `EnsureRequirements` from moving sorts into unions or below an OFFSET. In a union, a sort skips keys that are
+/// equal or constant in one input, and the plan fails its check. Below an OFFSET, it keeps only as many rows as the
+/// LIMIT, and so too few.
 pub fn sort_in_place(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let has_offset =
         |node: &Plan| node.downcast_ref::<GlobalLimitExec>().is_some_and(|limit| limit.skip() > 0);
@@ -180,8 +191,8 @@ pub fn sort_in_place(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<
     run_covered(covered?, |plan| rule.optimize(plan, config))
 }
 
-/// Columns that were constant or equal no longer are once grouping sets or an outer join have put NULL in some.
-/// ORDER BY would skip them, and GROUP BY take them for sorted.
+/// Hides what is known of the rows above grouping sets and outer joins. Columns that were constant or equal no longer
+/// are once these have put NULL in some rows. ORDER BY would skip such columns, and GROUP BY take them for sorted.
 #[derive(Debug)]
 pub struct ForgetAbovePadding {
     pub and_hash_joins: bool,
@@ -195,9 +206,10 @@ fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
         || node.downcast_ref::<AggregateExec>().is_some_and(|it| it.group_expr().has_grouping_set())
 }
 
-/// After `abs(a) = b`, rows would be sorted by `abs(a)` in place of `b`, and a window then miss its order.
+/// Whether the node is a filter that equates a computed value with another. After `abs(a) = b`, rows would be sorted by
+/// `abs(a)` in place of `b`, and a window then miss its order.
 fn equates_computed(node: &dyn ExecutionPlan) -> bool {
-    let is_such = |condition: &Arc<dyn PhysicalExpr>| {
+    let is_computed_equality = |condition: &Arc<dyn PhysicalExpr>| {
         condition.downcast_ref::<BinaryExpr>().is_some_and(|it| {
             let sides = [it.left(), it.right()];
             *it.op() == Operator::Eq
@@ -206,7 +218,7 @@ fn equates_computed(node: &dyn ExecutionPlan) -> bool {
         })
     };
     node.downcast_ref::<FilterExec>()
-        .is_some_and(|filter| split_conjunction(filter.predicate()).into_iter().any(is_such))
+        .is_some_and(|filter| split_conjunction(filter.predicate()).into_iter().any(is_computed_equality))
 }
 
 impl PhysicalOptimizerRule for ForgetAbovePadding {
@@ -240,15 +252,17 @@ fn is_scan(node: &Plan) -> bool {
         || (node.is::<ProjectionExec>() || node.is::<UnionExec>()) && node.children().into_iter().all(is_scan)
 }
 
-/// That rule finds a filter's columns by name. Where a join has two of one name, it would filter the wrong table.
-/// It would also move a filter that has been left above an operator because it can fail, or because of a total.
-fn within_bounds(rule: &Rule, plan: Plan, config: &ConfigOptions, moves_filters: bool) -> Result<Plan> {
+/// Runs `FilterPushdown` only where it is safe. The rule finds a filter's columns by name, so where a join has two of
+/// one name, it would filter the wrong table. It would also move a filter that has been left above an operator because
+/// the filter can fail, or because the operator is an aggregate without keys.
+fn push_filters_safely(rule: &Rule, plan: Plan, config: &ConfigOptions, moves_filters: bool) -> Result<Plan> {
     let covered = plan.transform_up(|node| {
         if moves_filters && node.is::<FilterExec>() && !is_scan(node.children()[0]) {
             let input = Opaque::ForNow.above(node.children()[0].clone());
             return node.map_children(|_| Ok(Transformed::yes(input.clone())));
         }
-        let (schema, mut names) = (node.schema(), HashSet::new());
+        let schema = node.schema();
+        let mut names = HashSet::new();
         let has_namesakes = !schema.fields().iter().all(|field| names.insert(field.name()));
         Ok(if has_namesakes { Transformed::yes(Opaque::ForNow.above(node)) } else { Transformed::no(node) })
     })?;
@@ -256,15 +270,16 @@ fn within_bounds(rule: &Rule, plan: Plan, config: &ConfigOptions, moves_filters:
 }
 
 pub fn push_filters_into_scans(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-    within_bounds(rule, plan, config, true)
+    push_filters_safely(rule, plan, config, true)
 }
 
 pub fn push_dynamic_filters(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-    start_together(within_bounds(rule, plan, config, false)?)
+    start_together(push_filters_safely(rule, plan, config, false)?)
 }
 
-/// That rule computes parts of a join's condition for all rows of one side, even those that a CASE guards.
-/// And it moves a projection below a filter without regard to the filter's own, so that it takes other columns.
+/// Runs `ProjectionPushdown` only where it is safe. The rule computes parts of a join's condition for all rows of one
+/// side, even those that a CASE guards. It also moves a projection below a filter without regard to the filter's own
+/// projection, and so takes the wrong columns.
 pub fn keep_guards(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let has_guard = plan.exists(|node| {
         let condition = node.downcast_ref::<NestedLoopJoinExec>().and_then(NestedLoopJoinExec::filter);

@@ -1,7 +1,13 @@
-//! Starts all partitions of a join as soon as one of them is read.
+//! Starts all partitions of a hash join as soon as one of them is read.
 //!
-//! They wait for each other to make the join's dynamic filter. A reader that leaves one unread, as a join with an
-//! empty side does, would keep the others waiting for good.
+//! ```sql
+//! SELECT * FROM stores JOIN sales ON id = store
+//! -- before: HashJoin, with a dynamic filter and several partitions
+//! -- after:  Together <- HashJoin
+//! ```
+//!
+//! The partitions wait for each other to make the join's dynamic filter. A reader that leaves one unread, as a join
+//! with an empty side does, would keep the others waiting for good.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -32,7 +38,7 @@ pub fn start_together(plan: Plan) -> Result<Plan> {
     Ok(covered?.data)
 }
 
-/// Has each partition until its reader takes it.
+/// Holds each started partition until its reader takes it.
 #[derive(Debug, Default)]
 struct Together(Arc<Starts>);
 
@@ -45,7 +51,7 @@ impl std::fmt::Debug for Starts {
     }
 }
 
-/// Reads ahead to the first batch.
+/// Starts a task that reads the partition ahead to its first batch.
 fn start(input: Plan, partition: usize, task: Arc<TaskContext>) -> Start {
     SpawnedTask::spawn(async move {
         let mut rows = input.execute(partition, task)?.fuse();

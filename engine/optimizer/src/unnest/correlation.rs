@@ -1,4 +1,10 @@
-//! The columns that a subquery reads from the queries around it.
+//! Finds and redirects a subquery's outer references: the columns that it reads from the queries around it.
+//!
+//! ```sql
+//! SELECT (SELECT MAX(x) FROM u WHERE y = t.a + 1) FROM t GROUP BY a + 1
+//! -- becomes, through `reading_computed`
+//! SELECT (SELECT MAX(x) FROM u WHERE y = g.k) FROM (SELECT a + 1 AS k FROM t GROUP BY a + 1) g
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_base::expressions::{has_part, subquery_of};
@@ -17,10 +23,10 @@ pub fn subquery(plan: LogicalPlan) -> Subquery {
     Subquery { outer_ref_columns: free_references(&plan), subquery: plan.into(), spans: Spans::new() }
 }
 
-/// Its references to columns that are not its own, each once.
+/// Returns the plan's references to columns that are not its own, each once.
 pub fn free_references(plan: &LogicalPlan) -> Vec<Expr> {
     let inputs = match plan {
-        // A view has none, though its columns may be named as others are.
+        // A view has no outer references, though its columns may have the same names as outer ones.
         LogicalPlan::SubqueryAlias(_) => return Vec::new(),
         LogicalPlan::Subquery(lateral) => return lateral.outer_ref_columns.clone(),
         other => other.inputs(),
@@ -44,7 +50,8 @@ pub fn free_references(plan: &LogicalPlan) -> Vec<Expr> {
     free
 }
 
-/// The expression as a subquery would write it. Columns that `schema` lacks stay as they are.
+/// Turns the expression's columns into outer references, as a subquery would write them. Columns that `schema` lacks
+/// stay as they are.
 pub fn as_outer(expression: Expr, schema: &dyn ExprSchema) -> Expr {
     replace(expression, |part| {
         let column = part.try_as_col()?;
@@ -53,7 +60,7 @@ pub fn as_outer(expression: Expr, schema: &dyn ExprSchema) -> Expr {
     })
 }
 
-/// The reverse of [`as_outer`], for an expression without subqueries.
+/// Reverses [`as_outer`], for an expression without subqueries.
 pub fn as_own(expression: Expr) -> Expr {
     replace(expression, |part| outer_column(part).cloned().map(Expr::Column))
 }
@@ -97,7 +104,8 @@ pub fn reading_computed(expression: Expr, computed: &[(Expr, Column)]) -> Result
     map_subqueries(expression, |subquery| rewrite(subquery, &is_read, &replacement))
 }
 
-/// Replaces parts that read outer columns, at any depth. Only a subquery that reads one of `is_concerned` is entered.
+/// Replaces parts that read outer columns, at any depth. A subquery is entered only if it reads a column for which
+/// `is_concerned` holds.
 fn rewrite(
     inner: &mut Subquery,
     is_concerned: &dyn Fn(&Column) -> bool,

@@ -1,7 +1,17 @@
 //! Moves a dependent join down through a subquery, until nothing below it reads an outer column.
 //!
-//! The domain is the set of the outer values. Each operator on the way gains its columns, and then does for each value
-//! what it did for one: an aggregate groups by them, a window and a LIMIT partition by them, a join compares them.
+//! The domain is the set of the outer values. Each operator on the way gains the domain's columns, and then does for
+//! each value what it did for one: an aggregate groups by them, a window and a LIMIT partition by them, a join compares
+//! them.
+//!
+//! ```sql
+//! SELECT qty FROM sales WHERE day <= s.opened ORDER BY day DESC LIMIT 1
+//! -- becomes, for the outer rows `shops s`
+//! SELECT qty, opened FROM (
+//!   SELECT qty, opened, row_number() OVER (PARTITION BY opened ORDER BY day DESC) AS n
+//!   FROM (SELECT DISTINCT opened FROM shops) JOIN sales ON day <= opened
+//! ) WHERE n <= 1
+//! ```
 
 use std::sync::Arc;
 
@@ -28,7 +38,7 @@ use super::correlation::{as_own, free_references, map_subqueries, outer_column, 
 use super::empty::result_for_no_rows;
 
 pub struct Domain<'a> {
-    /// Expressions over outer columns.
+    /// The values that the subquery reads, as expressions over outer columns.
     pub values: Vec<Expr>,
     columns: Vec<Column>,
     /// The outer rows.
@@ -38,15 +48,15 @@ pub struct Domain<'a> {
     /// Whether a plan has come to read `source`.
     pub is_read: bool,
     pub names: &'a mut Names,
-    /// For each recursive query on the way: its name, and its earlier rows with their domain.
+    /// The name of each recursive query on the way, with its earlier rows and their domain.
     earlier_rows: Vec<(String, Pushed)>,
 }
 
 #[derive(Clone)]
 pub struct Pushed {
-    /// It has all the columns that it had.
+    /// The plan with the domain pushed into it. It keeps all the columns that it had.
     pub plan: LogicalPlan,
-    /// One for each of the domain's values.
+    /// The plan's columns that hold the domain, one for each of the domain's values.
     pub domain: Vec<Column>,
 }
 
@@ -63,7 +73,7 @@ fn owned(plan: Arc<LogicalPlan>) -> LogicalPlan {
 }
 
 impl<'a> Domain<'a> {
-    /// None if the plan reads no outer column.
+    /// Finds the plan's domain. Returns `None` if the plan reads no outer column.
     pub fn of(plan: &LogicalPlan, names: &'a mut Names) -> Option<Self> {
         let columns = Vec::from_iter(free_references(plan).iter().filter_map(outer_column).cloned());
         if columns.is_empty() {
@@ -122,7 +132,8 @@ impl<'a> Domain<'a> {
         }
     }
 
-    /// A whole side of an equality is one value, so that the other side can stand in for it.
+    /// Collects the expression's outer values. A whole side of an equality is one value, so that the other side can
+    /// stand in for it.
     fn find_values_in(&mut self, expression: &Expr) {
         let _ = expression.apply(|part| {
             if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = part {
@@ -148,7 +159,7 @@ impl<'a> Domain<'a> {
         |column| Some(domain[self.values.iter().position(|it| outer_column(it) == Some(column))?].clone())
     }
 
-    /// The expression over the columns that hold the domain.
+    /// Rewrites the expression to read the columns that hold the domain, in place of outer columns.
     fn localize(&self, expression: Expr, domain: &[Column]) -> Result<Expr> {
         let column_for =
             |part: &Expr| Some(domain[self.values.iter().position(|it| it == part)?].clone().into());
@@ -240,7 +251,7 @@ impl<'a> Domain<'a> {
         Ok(Pushed { plan: filter(plan, self.localize_all(conditions, &domain)?), domain })
     }
 
-    /// What the condition equates with the value, if that is the subquery's own.
+    /// Returns what the condition equates with the value, if that is an expression of the subquery's own.
     fn equal_of(&self, value: &Expr, condition: &Expr) -> Option<Expr> {
         let (_, other) = join_key(condition, |side| side == value, |_| true)?;
         (!self.is_read_by(other) && !has_subquery(other) && !other.is_volatile()).then(|| other.clone())
@@ -248,7 +259,8 @@ impl<'a> Domain<'a> {
 
     fn join(&mut self, node: Join) -> Result<Pushed> {
         use JoinType::*;
-        let (mut conditions, kind) = (conditions_of(&node), node.join_type);
+        let mut conditions = conditions_of(&node);
+        let kind = node.join_type;
         let (left, right) = (owned(node.left), owned(node.right));
         if let LogicalPlan::Subquery(mut lateral) = right {
             let Pushed { plan, domain } = self.push(left)?;
@@ -283,7 +295,7 @@ impl<'a> Domain<'a> {
         Ok(Pushed { plan, domain })
     }
 
-    /// A value for which the input is empty gets no row.
+    /// Groups by the domain as well as by the aggregate's keys. A value for which the input is empty gets no row.
     pub fn group(&mut self, node: Aggregate) -> Result<Pushed> {
         let Pushed { plan, domain } = self.push(owned(node.input))?;
         let with_domain = |keys: Vec<Expr>| Vec::from_iter(as_values(&domain).chain(keys));
@@ -297,7 +309,7 @@ impl<'a> Domain<'a> {
         Ok(Pushed { plan: aggregate(plan, keys, self.localize_all(node.aggr_expr, &domain)?)?, domain })
     }
 
-    /// A total has a row even if its input is empty.
+    /// Pushes the domain through an aggregate. A grouping without keys keeps its row for a value whose input is empty.
     fn aggregate(&mut self, node: Aggregate) -> Result<Pushed> {
         let totals = match node.group_expr.as_slice() {
             [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => {
@@ -309,7 +321,8 @@ impl<'a> Domain<'a> {
         if totals == 0 {
             return Ok(grouped);
         }
-        let (found, Pushed { plan: all, domain }) = (self.names.column("found"), self.read()?);
+        let found = self.names.column("found");
+        let Pushed { plan: all, domain } = self.read()?;
         let groups = extend(grouped.plan, vec![named(lit(true), &found)])?;
         let mut plan = join(all, JoinType::Left, groups, all_same(&domain, &grouped.domain))?;
         if totals > 1 {
@@ -322,7 +335,7 @@ impl<'a> Domain<'a> {
             let value = Expr::from(column.clone());
             let padding = match place.checked_sub(first_call) {
                 Some(call) => lit(result_for_no_rows(&node.aggr_expr[call], node.input.schema())?),
-                // It has a bit for each key that is left out.
+                // The grouping id has a bit for each key that is left out.
                 None if column.name == Aggregate::INTERNAL_GROUPING_ID => {
                     cast(lit(u64::MAX >> (64 - place.clamp(1, 64))), value.get_type(plan.schema())?)
                 }
@@ -341,7 +354,8 @@ impl<'a> Domain<'a> {
             bail!(Internal, "a LIMIT is not a constant")
         };
         let order = if let LogicalPlan::Sort(sort) = &*node.input { sort.expr.clone() } else { Vec::new() };
-        let (Pushed { plan, domain }, number) = (self.push(owned(node.input))?, self.names.column("number"));
+        let Pushed { plan, domain } = self.push(owned(node.input))?;
+        let number = self.names.column("number");
         let plan = number_rows(plan, as_values(&domain).collect(), order, &number)?;
         let last = fetch.map(|fetch| Expr::from(number.clone()).lt_eq(lit(skip as u64 + fetch as u64)));
         let first = (skip > 0).then(|| Expr::from(number).gt(lit(skip as u64)));
@@ -362,11 +376,13 @@ impl<'a> Domain<'a> {
         Ok(Pushed { plan, domain })
     }
 
-    /// Each row carries the value that it stems from. For one that no outer row has, the recursion might never end.
+    /// Pushes the domain through a recursive query, in which each row carries the value that it stems from. The domain
+    /// must be exact: for a value that no outer row has, the recursion might never end.
     fn recursion(&mut self, query: RecursiveQuery) -> Result<Pushed> {
         self.is_exact = true;
-        let (own, domain, table) =
-            (query.schema.columns(), self.new_columns(), TableReference::bare(&*query.name));
+        let own = query.schema.columns();
+        let domain = self.new_columns();
+        let table = TableReference::bare(&*query.name);
         let all = [own.clone(), domain.clone()].concat();
         let as_rows = |Pushed { plan, domain }: Pushed| {
             project(
@@ -392,7 +408,8 @@ impl<'a> Domain<'a> {
         let domain = self.new_columns();
         let united = [schema.columns(), domain.clone()].concat();
         let inputs = inputs.into_iter().map(|input| {
-            let (columns, pushed) = (columns_of(&input), self.push(owned(input))?);
+            let columns = columns_of(&input);
+            let pushed = self.push(owned(input))?;
             let values = columns.into_iter().chain(as_values(&pushed.domain));
             project(pushed.plan, values.zip(&united).map(|(value, it)| named(value, it)))
         });

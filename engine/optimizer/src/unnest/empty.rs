@@ -1,4 +1,11 @@
-//! What an aggregate gives for no rows, which a subquery must still give once it is a join.
+//! Works out what an aggregate gives for no rows, which a subquery must still give once it is a join.
+//!
+//! ```sql
+//! SELECT (SELECT COUNT(*) FROM sales WHERE shop = s.id) FROM shops s
+//! -- becomes, with the 0 from this module
+//! SELECT coalesce(n, 0) FROM shops s
+//!   LEFT JOIN (SELECT shop, COUNT(*) AS n FROM sales WHERE shop IS NOT NULL GROUP BY shop) t ON s.id = t.shop
+//! ```
 
 use cubegate_base::error::{Result, bail};
 use cubegate_base::plans::without_alias;
@@ -19,7 +26,8 @@ pub fn result_for_no_rows(call: &Expr, input: &DFSchema) -> Result<ScalarValue> 
     let Expr::AggregateFunction(function) = without_alias(call) else {
         bail!(Internal, "{call} is no aggregate")
     };
-    let (result, name) = (call.get_type(input)?, function.func.name());
+    let result = call.get_type(input)?;
+    let name = function.func.name();
     if is::<Count>(&function.func) {
         return ScalarValue::new_zero(&result);
     } else if function.func.has(Property::NullForNoRows) {

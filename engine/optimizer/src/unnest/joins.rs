@@ -1,4 +1,4 @@
-//! LATERAL, and joins with a subquery in ON, which are read as lateral too.
+//! Unnests LATERAL joins, and joins with a subquery in ON, which are read as lateral too.
 //!
 //! ```sql
 //! a LEFT JOIN b ON EXISTS (… a.x … b.y …)
@@ -24,7 +24,7 @@ pub fn is_lateral(node: &LogicalPlan) -> bool {
     matches!(node, LogicalPlan::Join(join) if matches!(*join.right, LogicalPlan::Subquery(_)))
 }
 
-/// The rows of `inner` that go with one of `outer`.
+/// Returns the rows of `inner` that match one row of `outer`, as a plan that is correlated with `outer`.
 fn partners(outer: &LogicalPlan, inner: LogicalPlan, conditions: Vec<Expr>) -> LogicalPlan {
     filter(inner, conditions.into_iter().map(|it| as_outer(it, outer.schema().as_ref())))
 }
@@ -32,7 +32,8 @@ fn partners(outer: &LogicalPlan, inner: LogicalPlan, conditions: Vec<Expr>) -> L
 impl Unnester {
     pub(super) fn join(&mut self, node: Join) -> Result<LogicalPlan> {
         use JoinType::*;
-        let (conditions, kind) = (conditions_of(&node), node.join_type);
+        let conditions = conditions_of(&node);
+        let kind = node.join_type;
         let (left, right) = (Arc::unwrap_or_clone(node.left), Arc::unwrap_or_clone(node.right));
         let (right, is_lateral) = match right {
             LogicalPlan::Subquery(lateral) => (Arc::unwrap_or_clone(lateral.subquery), true),
@@ -77,7 +78,7 @@ impl Unnester {
         self.plan(filter(kept, [Expr::Exists(exists)]))
     }
 
-    /// A left join, and the rows of the right side that have no partner.
+    /// Builds a full join as the union of a left join and the rows of the right side that have no partner.
     fn full(&mut self, left: LogicalPlan, right: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
         let mut side = |plan| {
             let mut side = Outer::new(self.plan(plan)?);

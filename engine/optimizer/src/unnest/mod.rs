@@ -9,8 +9,9 @@
 //! ) t ON s.opened <=> t.opened
 //! ```
 //!
-//! A subquery is computed once for all the outer values that it reads, which are its [`domain`]. The outermost goes
-//! first, so the rows that one is joined to never depend on others. [`values`] has what each kind of subquery becomes.
+//! A subquery is computed once for all the outer values that it reads, which are its [`domain`]. The outermost subquery
+//! goes first, so the rows that a subquery is joined to never depend on other rows. [`values`] has what each kind of
+//! subquery becomes.
 
 mod correlation;
 mod domain;
@@ -40,7 +41,7 @@ use self::values::Place;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
-    /// Before routing. A cube takes the others for constants.
+    /// Only correlated subqueries are unnested, as is done before routing. A cube takes the others for constants.
     Correlated,
     All,
 }
@@ -50,7 +51,7 @@ struct Unnester {
     names: Names,
 }
 
-/// The result has the same columns.
+/// Turns the plan's subqueries into joins. The result has the same columns as the plan.
 pub fn unnest(plan: LogicalPlan, extent: Extent) -> Result<LogicalPlan> {
     let names = Names::of_stage(if extent == Extent::Correlated { 'C' } else { 'U' });
     let mut unnester = Unnester { extent, names };
@@ -71,7 +72,7 @@ impl Unnester {
         has_expression(node, |it| self.has_work(it))
     }
 
-    /// `node` reads no outer column.
+    /// Unnests the subqueries in and below `node`, which must read no outer column.
     fn plan(&mut self, node: LogicalPlan) -> Result<LogicalPlan> {
         let is_dependent = joins::is_lateral(&node) || self.has_work_in(&node);
         let mut node = match node {
@@ -106,7 +107,8 @@ impl Unnester {
         })
     }
 
-    /// Each subquery sees only the rows that the plain conditions, and the subqueries before it, have left.
+    /// Unnests a filter. Each subquery sees only the rows that the plain conditions, and the subqueries before it, have
+    /// left.
     fn filter(&mut self, Filter { predicate, input, .. }: Filter) -> Result<(Outer, LogicalPlan)> {
         let (mut early, mut late) = (Vec::new(), Vec::new());
         for condition in split_conjunction_owned(predicate) {

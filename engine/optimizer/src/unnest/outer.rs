@@ -1,4 +1,15 @@
-//! The rows that subqueries are joined to, and from which their domains are drawn.
+//! Tracks the outer rows, which subqueries are joined to and from which their domains are drawn.
+//!
+//! A guard, such as the WHEN of a CASE, narrows the domain to the rows that evaluate the subquery.
+//!
+//! ```sql
+//! SELECT CASE WHEN is_open THEN (SELECT SUM(qty) FROM sales WHERE day <= s.opened) END FROM shops s
+//! -- becomes
+//! SELECT CASE WHEN is_open THEN total END FROM shops s LEFT JOIN (
+//!   SELECT opened, SUM(qty) AS total
+//!   FROM (SELECT DISTINCT opened FROM shops WHERE is_open) JOIN sales ON day <= opened GROUP BY opened
+//! ) t ON s.opened <=> t.opened
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_base::expressions::has_subquery;
@@ -11,12 +22,12 @@ use super::domain::{Domain, Pushed};
 use super::shared::{SharedRows, is_repeatable};
 
 pub struct Outer {
-    /// With the columns that subqueries have added so far.
+    /// The outer rows, with the columns that subqueries have added so far.
     pub rows: LogicalPlan,
-    /// The same before any subquery. A domain is drawn from the earliest stage that will do, so that a subquery's
-    /// plan does not hold those of all before it.
+    /// The outer rows before any subquery was joined. A domain is drawn from the earliest stage that will do, so that a
+    /// subquery's plan does not hold the plans of all subqueries before it.
     first: LogicalPlan,
-    /// As of the last condition.
+    /// The outer rows as the last condition left them.
     filtered: LogicalPlan,
     shared: Vec<SharedRows>,
 }
@@ -26,12 +37,12 @@ impl Outer {
         Self { first: rows.clone(), filtered: rows.clone(), rows, shared: Vec::new() }
     }
 
-    /// For rows that are a part of those before.
+    /// Replaces the outer rows with `rows`, which must be a subset of them.
     pub fn narrow_to(&mut self, rows: LogicalPlan) {
         (self.filtered, self.rows) = (rows.clone(), rows);
     }
 
-    /// From now on the rows are computed once, however often they are read.
+    /// Shares the outer rows, so that they are computed once however often they are read afterwards.
     pub fn share(&mut self, names: &mut Names) -> Result<()> {
         let (shared, rows) = SharedRows::of(self.rows.clone(), names)?;
         self.shared.push(shared);
@@ -40,12 +51,12 @@ impl Outer {
         Ok(())
     }
 
-    /// `plan` is built on these rows.
+    /// Wraps `plan`, which is built on these outer rows, in the nodes that compute the shared ones.
     pub fn finish(self, plan: LogicalPlan) -> Result<LogicalPlan> {
         Ok(self.shared.into_iter().rev().fold(plan, |plan, shared| shared.around(plan)))
     }
 
-    /// The rows to draw a domain from, and the guards that can be tested on them.
+    /// Returns the rows to draw a domain from, and the guards that can be tested on them.
     fn source(&self, values: &[Expr], guards: &[Expr], is_exact: bool) -> (&LogicalPlan, Vec<Expr>) {
         let guards = Vec::from_iter(guards.iter().take_while(|it| !it.is_volatile() && !has_subquery(it)));
         let needed = || values.iter().chain(guards.iter().copied().filter(|_| is_exact));
@@ -57,8 +68,8 @@ impl Outer {
 }
 
 impl Unnester {
-    /// A plan without subqueries that has the rows of `plan` for all outer rows, and the conditions that find each
-    /// one's own. Only the outer rows for which all `guards` hold need theirs.
+    /// Returns a plan without subqueries that has the rows of `plan` for all outer rows, and the join conditions that
+    /// find each outer row's own. Only the outer rows for which all `guards` hold need theirs.
     pub(super) fn for_all_rows(
         &mut self,
         outer: &mut Outer,
@@ -69,7 +80,7 @@ impl Unnester {
         let Some(mut domain) = Domain::of(plan, &mut self.names) else {
             return Ok((self.plan(plan.clone())?, Vec::new()));
         };
-        // Two rows with equal values must not share a draw.
+        // Two outer rows with equal values must not share the result of a volatile call, so each gets a number.
         if has_node(plan, |node| has_expression(node, Expr::is_volatile)) {
             let number = domain.names.column("row");
             outer.rows = number_rows(outer.rows.clone(), Vec::new(), Vec::new(), &number)?;

@@ -1,7 +1,17 @@
-//! Rows that are computed once and read several times.
+//! Computes rows once for a plan that reads them several times.
 //!
-//! A domain is drawn from the outer rows, so these are read twice. Where a second run could give other rows, the first
-//! one's are held in memory instead.
+//! A domain is drawn from the outer rows, so these are read twice. Where a second run could give other rows, those of
+//! the first run are held in memory instead.
+//!
+//! ```sql
+//! SELECT (SELECT SUM(qty) FROM sales WHERE day <= s.opened) FROM (SELECT * FROM shops LIMIT 3) s
+//! -- becomes, with `shared` computed only once
+//! WITH shared AS (SELECT * FROM shops LIMIT 3)
+//! SELECT total FROM shared s LEFT JOIN (
+//!   SELECT opened, SUM(qty) AS total FROM (SELECT DISTINCT opened FROM shared) JOIN sales ON day <= opened
+//!   GROUP BY opened
+//! ) t ON s.opened <=> t.opened
+//! ```
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -75,9 +85,11 @@ pub struct SharedRows {
 }
 
 impl SharedRows {
-    /// Also a plan that reads the rows, and has the same columns. It runs only below [`SharedRows::around`].
+    /// Shares the plan's rows, and also returns a plan with the same columns that reads them. That plan runs only below
+    /// [`SharedRows::around`].
     pub fn of(plan: LogicalPlan, names: &mut Names) -> Result<(Self, LogicalPlan)> {
-        let (name, columns) = (names.next("shared"), plan.schema().columns());
+        let name = names.next("shared");
+        let columns = plan.schema().columns();
         let held = Vec::from_iter(columns.iter().map(|column| names.column(&column.name)));
         let values =
             Vec::from_iter(columns_of(&plan).into_iter().zip(&held).map(|(it, held)| named(it, held)));
@@ -176,7 +188,8 @@ type Held = Arc<(Vec<RecordBatch>, MemoryReservation)>;
 
 type Holding = BoxFuture<'static, Result<Held, Arc<DataFusionError>>>;
 
-/// Travels in the task's settings, from each [`WithExec`] to the readers below it.
+/// The shared rows that are in scope, by name. They travel in the task's settings, from each [`WithExec`] to the
+/// readers below it.
 #[derive(Clone, Default)]
 struct InReach(HashMap<String, future::Shared<Holding>>);
 
@@ -195,7 +208,8 @@ impl WithExec {
 }
 
 async fn hold(rows: Plan, task: Arc<TaskContext>) -> Result<Held> {
-    let (memory, mut batches) = (MemoryConsumer::new("subquery").register(task.memory_pool()), Vec::new());
+    let memory = MemoryConsumer::new("subquery").register(task.memory_pool());
+    let mut batches = Vec::new();
     let mut rows = execute_stream(rows, task)?;
     while let Some(batch) = rows.try_next().await? {
         memory.try_grow(batch.get_array_memory_size())?;
@@ -240,11 +254,11 @@ impl ExecutionPlan for WithExec {
 
     fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let for_readers = self.for_readers.get_or_init(|| {
-            let mut in_reach =
+            let mut in_scope =
                 task.session_config().get_extension::<InReach>().as_deref().cloned().unwrap_or_default();
             let rows = hold(self.inputs[0].clone(), task.clone()).map_err(Arc::new);
-            in_reach.0.insert(self.name.clone(), rows.boxed().shared());
-            let settings = task.session_config().clone().with_extension(Arc::new(in_reach));
+            in_scope.0.insert(self.name.clone(), rows.boxed().shared());
+            let settings = task.session_config().clone().with_extension(Arc::new(in_scope));
             TaskContext::default().with_session_config(settings).with_runtime(task.runtime_env()).into()
         });
         self.inputs[1].execute(partition, for_readers.clone())

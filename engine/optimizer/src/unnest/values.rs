@@ -1,7 +1,22 @@
-//! What each kind of subquery becomes.
+//! Turns each kind of subquery into a join, and an expression over the join's columns.
 //!
-//! EXISTS and IN that filter rows become semi and anti joins. Anywhere else a subquery is summed up in one row for each
-//! value of its domain, which is joined to the outer rows, and the answer is an expression over that row.
+//! EXISTS and IN that filter rows become semi joins, and NOT EXISTS an anti join.
+//!
+//! ```sql
+//! SELECT id FROM shops s WHERE EXISTS (SELECT * FROM sales WHERE shop = s.id)
+//! -- becomes
+//! SELECT id FROM shops s LEFT SEMI JOIN sales ON shop = s.id
+//! ```
+//!
+//! Anywhere else a subquery is summarized in one row for each value of its domain. That row is joined to the outer
+//! rows, and the answer is an expression over it.
+//!
+//! ```sql
+//! SELECT EXISTS (SELECT * FROM sales WHERE shop = s.id) FROM shops s
+//! -- becomes
+//! SELECT coalesce(n, 0) > 0 FROM shops s
+//!   LEFT JOIN (SELECT shop, COUNT(*) AS n FROM sales WHERE shop IS NOT NULL GROUP BY shop) t ON s.id = t.shop
+//! ```
 
 use std::sync::Arc;
 
@@ -37,15 +52,15 @@ use super::outer::Outer;
 /// Where an expression stands within one operator.
 #[derive(Default)]
 pub struct Place {
-    /// It is evaluated only where these hold.
+    /// The guards: the expression is evaluated only for the rows where these conditions hold.
     guards: Vec<Expr>,
     /// The subqueries that have been joined, each with its guards and its value.
     known: Vec<(Expr, Vec<Expr>, Expr)>,
 }
 
-/// `value operator ANY (subquery)`, or its negation. IN and ALL are these too.
+/// A comparison `value operator ANY (subquery)`, or its negation. IN and ALL are brought into this form too.
 struct Comparison {
-    /// One for each of the subquery's columns.
+    /// The compared values, one for each of the subquery's columns.
     values: Vec<Expr>,
     operator: Operator,
     plan: LogicalPlan,
@@ -71,14 +86,14 @@ impl Comparison {
         Some(Self { values, operator, plan: plan_of(subquery), is_negated })
     }
 
-    /// For one row of the subquery.
+    /// Returns the condition that compares the values with one row of the subquery.
     fn test(&self, outer: &Outer) -> Expr {
         let values = self.values.iter().map(|it| as_outer(it.clone(), outer.rows.schema().as_ref()));
         compare_rows(values.collect(), self.operator, columns_of(&self.plan))
     }
 }
 
-/// Rows are compared by their first values that differ.
+/// Builds the comparison of two rows, which their first values that differ decide.
 pub fn compare_rows(left: Vec<Expr>, operator: Operator, right: Vec<Expr>) -> Expr {
     use Operator::*;
     let pairs = left.into_iter().zip(right);
@@ -110,8 +125,8 @@ fn has_null(values: &[Expr]) -> Expr {
     disjunction(values.iter().cloned().map(Expr::is_null)).expect("a row has values")
 }
 
-/// A plan and conditions that have a row in common exactly if the given ones do. The conditions at the top that read
-/// outer columns are taken out, since a join can test them without a domain.
+/// Takes out the conditions at the top of the plan that read outer columns, since a join can test them without a
+/// domain. The returned plan has a row that meets the returned conditions exactly if that holds for the given ones.
 fn lift_conditions(plan: LogicalPlan, mut conditions: Vec<Expr>) -> (LogicalPlan, Vec<Expr>) {
     if !is_correlated(&plan) {
         return (plan, conditions);
@@ -153,7 +168,7 @@ fn lift_conditions(plan: LogicalPlan, mut conditions: Vec<Expr>) -> (LogicalPlan
     lift_conditions(LogicalPlan::clone(input), conditions)
 }
 
-/// The rows of `plan` that meet the conditions, for a caller that only asks whether there are any.
+/// Returns the rows of `plan` that meet the conditions, for a caller that only asks whether there are any.
 fn matching(plan: LogicalPlan, conditions: Vec<Expr>) -> LogicalPlan {
     match lift_conditions(plan, conditions) {
         (LogicalPlan::Filter(kept), lifted) => {
@@ -164,9 +179,10 @@ fn matching(plan: LogicalPlan, conditions: Vec<Expr>) -> LogicalPlan {
 }
 
 impl Unnester {
-    /// Leaves the outer rows for which the condition is true.
+    /// Keeps only the outer rows for which the condition is true.
     pub(super) fn restrict(&mut self, outer: &mut Outer, mut condition: Expr) -> Result<()> {
-        let (mut place, mut is_negated) = (Place::default(), false);
+        let mut place = Place::default();
+        let mut is_negated = false;
         while let Expr::Not(operand) = condition {
             (condition, is_negated) = (*operand, !is_negated);
         }
@@ -200,7 +216,7 @@ impl Unnester {
     ) -> Result<LogicalPlan> {
         let (plan, conditions) = lift_conditions(plan, conditions);
         let (plan, keys) = self.for_all_rows(outer, &plan, &[], |domain, plan| domain.push(plan))?;
-        // A WITH query or a view can be on both sides.
+        // The subquery's columns get new names, since a WITH query or a view can be on both sides of the join.
         let mut renamed: Vec<(Column, Column)> = Vec::new();
         let mut rename = |condition: Expr, is_key: bool| {
             replace(condition, |part| {
@@ -217,8 +233,8 @@ impl Unnester {
         join(outer.rows.clone(), if is_anti { JoinType::LeftAnti } else { JoinType::LeftSemi }, plan, all)
     }
 
-    /// The expression without subqueries, over columns that are added to the outer rows. In a condition, NULL may
-    /// become FALSE.
+    /// Rewrites the expression without subqueries, over columns that are added to the outer rows. In a condition, NULL
+    /// may become FALSE.
     pub(super) fn value(
         &mut self,
         outer: &mut Outer,
@@ -302,7 +318,8 @@ impl Unnester {
         Ok(value)
     }
 
-    /// The compared values are read more than once, and for all rows. So the awkward ones become columns.
+    /// Makes a column of each compared value that is volatile, holds a subquery or can fail, since the values are read
+    /// more than once, and for all rows.
     fn prepare(&mut self, outer: &mut Outer, comparison: &mut Comparison, place: &mut Place) -> Result<()> {
         for slot in &mut comparison.values {
             let mut value = self.value(outer, std::mem::take(slot), place, false)?;
@@ -319,7 +336,7 @@ impl Unnester {
         Ok(())
     }
 
-    /// The results of the aggregate calls over each outer row's rows of `plan`.
+    /// Returns the results of the aggregate calls over each outer row's rows of `plan`.
     fn summarize(
         &mut self,
         outer: &mut Outer,
@@ -360,8 +377,10 @@ impl Unnester {
     }
 
     fn scalar(&mut self, outer: &mut Outer, plan: LogicalPlan, guards: &[Expr]) -> Result<Expr> {
-        // What stands above a total is computed with the outer row, and so only where the subquery is evaluated.
-        let (mut value, mut node) = (columns_of(&plan).remove(0), &plan);
+        // What stands above an aggregate without keys is computed with the outer row, and so only where the subquery is
+        // evaluated.
+        let mut value = columns_of(&plan).remove(0);
+        let mut node = &plan;
         while !has_expression(node, |it| has_subquery(it) || it.is_volatile()) {
             value = match node {
                 LogicalPlan::Projection(it) => inline(value, &it.schema, &it.expr),
@@ -378,14 +397,16 @@ impl Unnester {
                 self.summarize(outer, LogicalPlan::clone(&total.input), total.aggr_expr.clone(), guards)?;
             return Ok(as_own(inline(value, &total.schema, &results)));
         }
-        let (is_single, first) = (has_one_row_at_most(&plan), first_value_udaf().call(columns_of(&plan)));
+        let is_single = has_one_row_at_most(&plan);
+        let first = first_value_udaf().call(columns_of(&plan));
         let rows = if is_correlated(&plan) { plan } else { limit(plan, 0, Some(2)) };
         let mut results = self.summarize(outer, rows, vec![first, count_rows()], guards)?;
         let (rows, value) = (results.remove(1), results.remove(0));
         Ok(if is_single { value } else { only_where(require_one_row(rows), value) })
     }
 
-    /// TRUE if a row compares so, or else NULL if it is unknown for one.
+    /// Returns the value of ANY: TRUE if the comparison holds for some row, else NULL if it is unknown for some row,
+    /// else FALSE.
     fn any(
         &mut self,
         outer: &mut Outer,
@@ -393,8 +414,9 @@ impl Unnester {
         guards: &[Expr],
         is_condition: bool,
     ) -> Result<Expr> {
-        let (columns, test, unknown) =
-            (columns_of(&it.plan), it.test(outer), lit(ScalarValue::Boolean(None)));
+        let columns = columns_of(&it.plan);
+        let test = it.test(outer);
+        let unknown = lit(ScalarValue::Boolean(None));
         let (is_true, is_unknown) = if let ([value], [column]) = (it.values.as_slice(), columns.as_slice()) {
             let mut calls = vec![count_rows(), count(column.clone())];
             let is_true = match it.operator {
@@ -420,7 +442,8 @@ impl Unnester {
                 return Ok(is_true);
             }
             // Only rows with a NULL are compared with all rows of the other side.
-            let (is_open, lacks_value) = (test.is_null(), has_null(&it.values));
+            let is_open = test.is_null();
+            let lacks_value = has_null(&it.values);
             let theirs =
                 self.exists(outer, it.plan.clone(), vec![has_null(&columns), is_open.clone()], guards)?;
             let guards = [std::slice::from_ref(&lacks_value), guards].concat();

@@ -1,4 +1,4 @@
-//! GRANT, REVOKE, row filters, owners and SHOW GRANTS.
+//! Parses GRANT, REVOKE, SHOW GRANTS, and the statements about row filters and owners.
 
 use cubegate_base::error::{Result, bail};
 use cubegate_storage::catalog::{Grant, Grantee, Object, Privilege};
@@ -16,7 +16,8 @@ pub fn access_statement(reader: &mut Reader) -> Result<Option<Write>> {
     } else if reader.takes("REVOKE") {
         grants(reader, "FROM").map(|(object, grants)| (object, AccessChange::Revoke(grants)))?
     } else if or_replace || reader.takes("CREATE ROW FILTER") {
-        let (name, table) = (reader.identifier()?, filtered_table(reader)?);
+        let name = reader.identifier()?;
+        let table = filtered_table(reader)?;
         reader.expect("TO")?;
         let grantees = several(reader, grantee)?;
         reader.expect("USING")?;
@@ -25,7 +26,8 @@ pub fn access_statement(reader: &mut Reader) -> Result<Option<Write>> {
         reader.parser.expect_token(&Token::RParen)?;
         (table, AccessChange::CreateFilter { name, or_replace, grantees, condition })
     } else if reader.takes("DROP ROW FILTER") {
-        let (if_exists, name) = (reader.takes("IF EXISTS"), reader.identifier()?);
+        let if_exists = reader.takes("IF EXISTS");
+        let name = reader.identifier()?;
         (filtered_table(reader)?, AccessChange::DropFilter { name, if_exists })
     } else if reader.sees("ALTER")
         && [3, 5].iter().any(|ahead| reader.sees_at(*ahead, "OWNER TO"))
@@ -41,7 +43,7 @@ pub fn access_statement(reader: &mut Reader) -> Result<Option<Write>> {
     Ok(Some(Write::Access(object, change)))
 }
 
-/// What follows SHOW GRANTS.
+/// Parses what follows SHOW GRANTS.
 pub fn show_grants(reader: &mut Reader) -> Result<Show> {
     let is_own = reader.takes("FOR CURRENT_USER");
     if is_own && reader.sees_token(&Token::LParen) {
@@ -100,7 +102,7 @@ fn grantee(reader: &mut Reader) -> Result<Grantee> {
     Ok(Grantee::User(name))
 }
 
-/// With the columns, or one none for all.
+/// Parses a privilege and its columns. A single `None` stands for all columns.
 fn privilege(reader: &mut Reader) -> Result<(Privilege, Vec<Option<String>>)> {
     use Privilege::*;
     match [Select, Insert, Create, Build, Usage].into_iter().find(|privilege| reader.takes(&privilege.name()))
@@ -123,7 +125,8 @@ fn grants(reader: &mut Reader, preposition: &str) -> Result<(Object, Vec<Grant>)
     privileges
         .extend(object.privileges().iter().filter(|_| is_all).map(|privilege| (*privilege, vec![None])));
     reader.expect(preposition)?;
-    let (grantees, mut grants) = (several(reader, grantee)?, Vec::new());
+    let grantees = several(reader, grantee)?;
+    let mut grants = Vec::new();
     for (privilege, columns) in privileges {
         if !object.privileges().contains(&privilege) {
             bail!(Invalid, "{object} has no privilege {}", privilege.name());

@@ -1,4 +1,4 @@
-//! The statements about cubes and jobs. A definition's parts are kept as the text that the user wrote.
+//! Parses the statements about cubes and jobs. A definition's parts are kept as the text that the user wrote.
 
 use std::ops::ControlFlow;
 
@@ -17,9 +17,10 @@ use crate::command::{CreateCube, CubeChange, CuboidChoice, NamedSql, Steering, W
 use crate::reader::Reader;
 
 pub fn create_cube(reader: &mut Reader) -> Result<CreateCube> {
-    let (if_not_exists, name) = (reader.takes("IF NOT EXISTS"), reader.name()?);
+    let if_not_exists = reader.takes("IF NOT EXISTS");
+    let name = reader.name()?;
     reader.expect("FROM")?;
-    // Not left to sqlparser, which would read `t DIMENSIONS (a, b)` as an alias with column names.
+    // The FROM clause is not left to sqlparser, which would read `t DIMENSIONS (a, b)` as an alias with column names.
     let from = reader.text_until(|reader| {
         (reader.sees("DIMENSIONS") || reader.sees("MEASURES"))
             && reader.parser.peek_nth_token_ref(1).token == Token::LParen
@@ -52,7 +53,7 @@ pub fn create_cube(reader: &mut Reader) -> Result<CreateCube> {
     })
 }
 
-/// None if another kind of statement comes.
+/// Parses a statement about a cube or a job. Returns `None` if another kind of statement comes next.
 pub fn cube_statement(reader: &mut Reader) -> Result<Option<Write>> {
     let kinds =
         [("BUILD CUBE", JobKind::Build), ("REFRESH CUBE", JobKind::Refresh), ("MERGE CUBE", JobKind::Merge)];
@@ -84,7 +85,9 @@ pub fn cube_statement(reader: &mut Reader) -> Result<Option<Write>> {
 }
 
 fn start_job(reader: &mut Reader, kind: JobKind) -> Result<Write> {
-    let (cube, mut task, mut waits) = (reader.name()?, Task::whole(kind), true);
+    let cube = reader.name()?;
+    let mut task = Task::whole(kind);
+    let mut waits = true;
     let moment = |reader: &mut Reader| {
         let _ = reader.takes("DATE") || reader.takes("TIMESTAMP");
         let text = reader.text()?;
@@ -108,7 +111,7 @@ fn start_job(reader: &mut Reader, kind: JobKind) -> Result<Write> {
 }
 
 fn cube_change(reader: &mut Reader) -> Result<CubeChange> {
-    // One that was given no name goes by its text.
+    // A dimension or a measure that was given no name goes by its text.
     let name = |reader: &mut Reader| match item(reader)? {
         (Expr::Identifier(name), _, None) => Ok(name.value.to_lowercase()),
         (_, sql, None) => Ok(sql),
@@ -143,7 +146,8 @@ fn cube_change(reader: &mut Reader) -> Result<CubeChange> {
     })
 }
 
-/// A cube's FROM clause, with a table's new name wherever that stands. The old name stays as its alias.
+/// Returns a cube's FROM clause with a table's new name in place of its old one. The old name stays as the alias of a
+/// table that had none.
 pub fn with_renamed_table(from: &str, setting: &SqlSetting, (old, new): (&Name, &Name)) -> Result<String> {
     struct Tables(Vec<(ObjectName, bool)>);
     impl Visitor for Tables {
@@ -156,8 +160,9 @@ pub fn with_renamed_table(from: &str, setting: &SqlSetting, (old, new): (&Name, 
             ControlFlow::Continue(())
         }
     }
-    let (mut reader, mut tables, mut renamed) =
-        (Reader::new(from, setting, None)?, Tables(Vec::new()), from.to_owned());
+    let mut reader = Reader::new(from, setting, None)?;
+    let mut tables = Tables(Vec::new());
+    let mut renamed = from.to_owned();
     let _ = reader.parser.parse_comma_separated(Parser::parse_table_and_joins)?.visit(&mut tables);
     for (name, has_alias) in tables.0.into_iter().rev() {
         let place = reader.offset(name.span().start)..reader.offset(name.span().end);
@@ -169,7 +174,8 @@ pub fn with_renamed_table(from: &str, setting: &SqlSetting, (old, new): (&Name, 
     Ok(renamed)
 }
 
-/// The arguments as text, if the measure is a call of `name`. These calls are no functions of queries.
+/// Returns the text of each argument, if the measure is a call of `name`. Such a call is a form of measure, not a
+/// function that queries can use.
 pub fn arguments_of_form(name: &str, measure: &str, setting: &SqlSetting) -> Result<Option<Vec<String>>> {
     let mut reader = Reader::new(measure, setting, None)?;
     if !reader.takes(name) {
@@ -212,7 +218,7 @@ fn group(reader: &mut Reader) -> Result<AggregationGroup<String>> {
     Ok(group)
 }
 
-/// `d.d_year` is the dimension d_year.
+/// Parses a list of dimensions' names and drops their qualifiers: `d.d_year` is the dimension `d_year`.
 fn names(reader: &mut Reader) -> Result<Vec<String>> {
     reader.list(|reader| Ok(reader.name()?.name))
 }

@@ -1,4 +1,4 @@
-//! The parts that several statements have: a column's definition, and an option.
+//! Parses the parts that several statements have: a column's definition, and an option.
 
 use cubegate_base::error::{Result, bail};
 use cubegate_storage::catalog::Column;
@@ -19,7 +19,7 @@ pub fn column(reader: &mut Reader) -> Result<Column> {
     Ok(Column { comment: reader.text_after("COMMENT")?, ..column })
 }
 
-/// `key = 'value'`. The key may be quoted, and a simple value need not be.
+/// Parses `key = 'value'`. The key may be quoted, and a simple value need not be.
 pub fn option(reader: &mut Reader) -> Result<(String, String)> {
     let key = reader.identifier().or_else(|_| reader.text())?.to_lowercase();
     let _ = reader.parser.consume_token(&Token::Eq);

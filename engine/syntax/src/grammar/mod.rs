@@ -1,5 +1,5 @@
-//! The statements. Queries and expressions are sqlparser's; all around them is ours, so that no clause can
-//! be accepted and then ignored.
+//! Parses statements. sqlparser reads the queries and expressions. The grammar around them is ours, so that no clause
+//! can be accepted and then ignored.
 
 mod access;
 mod cubes;
@@ -40,7 +40,7 @@ pub fn parse_query(sql: &str, setting: &SqlSetting) -> Result<Query> {
     reader.finish().map(|()| query)
 }
 
-/// `sql` is its type, as Hive writes it.
+/// Makes a column from its name and `sql`, which is its type as Hive writes it.
 pub fn parse_column(name: String, sql: &str) -> Result<Column> {
     let setting = SqlSetting::default();
     let mut reader = Reader::new(sql, &setting, None)?;
@@ -83,8 +83,8 @@ fn command(reader: &mut Reader) -> Result<Command> {
     } else if reader.takes("SET") {
         set(reader)?
     } else if reader.takes("SHOW") {
-        let mysqls = if is_mysql { mysql_show::show(reader)? } else { None };
-        mysqls.map_or_else(|| show(reader).map(Command::Show), Ok)?
+        let mysql_command = if is_mysql { mysql_show::show(reader)? } else { None };
+        mysql_command.map_or_else(|| show(reader).map(Command::Show), Ok)?
     } else if reader.takes("DESCRIBE") || reader.takes("DESC") {
         if is_mysql { mysql_show::describe(reader)? } else { Command::Show(describe(reader)?) }
     } else if let Some(step) = transaction_step(reader)? {
@@ -98,7 +98,8 @@ fn command(reader: &mut Reader) -> Result<Command> {
 
 fn create(reader: &mut Reader) -> Result<Write> {
     Ok(if reader.takes("DATABASE") || reader.takes("SCHEMA") {
-        let (if_not_exists, name) = (reader.takes("IF NOT EXISTS"), reader.identifier()?);
+        let if_not_exists = reader.takes("IF NOT EXISTS");
+        let name = reader.identifier()?;
         let mirrors = reader.takes("FROM CONNECTION").then(|| remote(reader, &name, None)).transpose()?;
         Write::CreateDatabase { name, if_not_exists, mirrors: mirrors.map(|(remote, _)| remote) }
     } else if reader.takes("TABLE") {
@@ -118,7 +119,8 @@ fn create(reader: &mut Reader) -> Result<Write> {
 }
 
 fn create_view(reader: &mut Reader, or_replace: bool) -> Result<CreateView> {
-    let (if_not_exists, name) = (reader.takes("IF NOT EXISTS"), reader.name()?);
+    let if_not_exists = reader.takes("IF NOT EXISTS");
+    let name = reader.name()?;
     let columns =
         if reader.sees_token(&Token::LParen) { reader.list(Reader::identifier)? } else { Vec::new() };
     let comment = reader.text_after("COMMENT")?;

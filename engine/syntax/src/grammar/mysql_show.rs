@@ -1,4 +1,13 @@
-//! MySQL's SHOW statements, as queries on `information_schema`.
+//! Turns MySQL's SHOW statements into queries on `information_schema`.
+//!
+//! ```sql
+//! SHOW DATABASES LIKE 's%'
+//! -- becomes
+//! SELECT `Database (s%)` FROM (
+//!   SELECT schema_name AS `Database (s%)`, schema_name AS first_column, schema_name AS sort_key
+//!   FROM information_schema.schemata WHERE TRUE
+//! ) WHERE first_column ILIKE 's%' ORDER BY sort_key
+//! ```
 
 use cubegate_base::error::Result;
 use cubegate_protocol::text::quote_text;
@@ -8,21 +17,21 @@ use super::parse_query;
 use crate::command::{Command, Show, Subject};
 use crate::reader::Reader;
 
-/// What a statement lists.
+/// Whether a statement lists the objects of the server, of one database or of one table.
 #[derive(Clone, Copy, PartialEq)]
 enum Scope {
     Server,
-    /// With the column that holds the database.
+    /// The field names the column that holds the database.
     Database(&'static str),
     Table,
 }
 
 struct Listing {
-    /// The ways to ask for it, with `|` between them.
+    /// The spellings that ask for this listing after SHOW, with `|` between them.
     words: &'static str,
     scope: Scope,
     from: &'static str,
-    /// Each as `Label=expression`, with `|` between them. `LIKE` is about the first.
+    /// The result's columns, each as `Label=expression`, with `|` between them. `LIKE` tests the first.
     columns: &'static str,
     order: &'static str,
 }
@@ -91,7 +100,7 @@ const LISTINGS: &[Listing] = &[
         "Db=event_schema|Name=event_name|Definer=definer|Time zone=time_zone|Type=event_type|Status=status"),
 ];
 
-/// None if MySQL has no such statement, or ours has its layout.
+/// Parses what follows SHOW. Returns `None` if MySQL has no such statement, or if ours already has MySQL's layout.
 pub fn show(reader: &mut Reader) -> Result<Option<Command>> {
     if reader.takes("CREATE DATABASE") || reader.takes("CREATE SCHEMA") {
         return Ok(Some(Command::Show(Show::CreateDatabase(reader.identifier()?))));
@@ -118,7 +127,7 @@ pub fn show(reader: &mut Reader) -> Result<Option<Command>> {
     listing.command(reader, subject, &condition, pattern.as_deref()).map(Some)
 }
 
-/// `DESCRIBE table [column]`
+/// Parses the rest of `DESCRIBE table [column]`.
 pub fn describe(reader: &mut Reader) -> Result<Command> {
     let table = reader.name()?;
     let pattern =
@@ -163,7 +172,8 @@ impl Listing {
                 Some(Subject::Table(subject.clone())),
             ),
         };
-        let (Self { from, order, .. }, first) = (self, columns[0].1);
+        let Self { from, order, .. } = self;
+        let first = columns[0].1;
         let rows = format!(
             "SELECT {items}, `{first}` AS first_column, `{order}` AS sort_key FROM information_schema.`{from}` WHERE {within}"
         );

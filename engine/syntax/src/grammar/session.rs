@@ -1,4 +1,4 @@
-//! SET, and the statements of transactions.
+//! Parses SET, and the statements that begin and end transactions.
 
 use cubegate_base::dialect::SqlDialect;
 use cubegate_base::error::{Result, bail};
@@ -68,12 +68,12 @@ fn assignments(reader: &mut Reader) -> Result<Vec<Assignment>> {
     if !reader.parser.consume_token(&Token::Assignment) {
         reader.parser.expect_token(&Token::Eq)?;
     }
-    let is_users = name.starts_with('@') && !name.starts_with("@@");
+    let is_user_variable = name.starts_with('@') && !name.starts_with("@@");
     let is_lone_word = matches!(&reader.parser.peek_token_ref().token, Token::Word(word) if !word.value.starts_with('@'))
         && matches!(reader.parser.peek_nth_token_ref(1).token, Token::Comma | Token::SemiColon | Token::EOF);
     let value = if reader.takes("DEFAULT") {
         Assigned::Default
-    } else if is_lone_word && !is_users {
+    } else if is_lone_word && !is_user_variable {
         Assigned::Text(reader.identifier()?)
     } else {
         let (_, expression) = reader.with_text(|reader| Ok(reader.parser.parse_expr()?))?;
@@ -82,7 +82,7 @@ fn assignments(reader: &mut Reader) -> Result<Vec<Assignment>> {
     Ok(vec![Assignment { name: if name.starts_with('@') { name } else { format!("@@{name}") }, value }])
 }
 
-/// What follows `SET TRANSACTION`.
+/// Parses what follows `SET TRANSACTION`.
 fn characteristics(reader: &mut Reader, is_for_session: bool) -> Result<Vec<Assignment>> {
     let mut all = Vec::new();
     loop {
@@ -107,7 +107,7 @@ fn characteristics(reader: &mut Reader, is_for_session: bool) -> Result<Vec<Assi
     }
 }
 
-/// None if the statement is of another kind.
+/// Parses BEGIN, COMMIT or ROLLBACK. Returns `None` if the statement is of another kind.
 pub fn transaction_step(reader: &mut Reader) -> Result<Option<TransactionStep>> {
     let step = if reader.takes("BEGIN") || reader.takes("START TRANSACTION") {
         TransactionStep::Begin { is_read_only: !reader.takes("READ WRITE") && reader.takes("READ ONLY") }

@@ -1,4 +1,4 @@
-//! The statements about connections and streams.
+//! Parses the statements about connections and streams.
 
 use cubegate_base::error::{Result, bail};
 use cubegate_storage::catalog::{Remote, WrittenOptions};
@@ -11,7 +11,8 @@ use crate::reader::Reader;
 pub fn source_statement(reader: &mut Reader) -> Result<Option<Command>> {
     let or_replace = reader.takes("CREATE OR REPLACE CONNECTION");
     let write = if or_replace || reader.takes("CREATE CONNECTION") {
-        let (if_not_exists, name) = (!or_replace && reader.takes("IF NOT EXISTS"), reader.identifier()?);
+        let if_not_exists = !or_replace && reader.takes("IF NOT EXISTS");
+        let name = reader.identifier()?;
         reader.expect("TYPE")?;
         let kind = reader.identifier()?;
         Write::CreateConnection(CreateConnection {
@@ -28,8 +29,9 @@ pub fn source_statement(reader: &mut Reader) -> Result<Option<Command>> {
     } else if reader.takes("REFRESH TABLE") {
         Write::RefreshTable(reader.name()?)
     } else if reader.takes("CREATE STREAM") {
-        let (if_not_exists, name, columns) =
-            (reader.takes("IF NOT EXISTS"), reader.name()?, reader.list(column)?);
+        let if_not_exists = reader.takes("IF NOT EXISTS");
+        let name = reader.name()?;
+        let columns = reader.list(column)?;
         reader.expect("FROM KAFKA")?;
         Write::CreateStream(CreateStream { name, if_not_exists, columns, options: options(reader)? })
     } else if reader.takes("ALTER STREAM") {
@@ -82,7 +84,7 @@ fn stream_change(reader: &mut Reader) -> Result<StreamChange> {
     })
 }
 
-/// What follows FROM CONNECTION. The server's names for the database and the table default to ours.
+/// Parses what follows FROM CONNECTION. The server's names for the database and the table default to ours.
 pub fn remote(reader: &mut Reader, database: &str, table: Option<&str>) -> Result<(Remote, Option<String>)> {
     let connection = reader.identifier()?;
     let mut options = if reader.sees("OPTIONS") { options(reader)? } else { WrittenOptions::new() };
@@ -94,10 +96,12 @@ pub fn remote(reader: &mut Reader, database: &str, table: Option<&str>) -> Resul
     Ok((Remote { connection, database }, table))
 }
 
-/// Its errors quote nothing, since it may hold a password. A word would lose its letter case, so it is no value.
+/// Parses `OPTIONS (…)`. A syntax error quotes none of the text, which may hold a password. An unquoted word is refused
+/// as a value, since it would lose its letter case.
 fn options(reader: &mut Reader) -> Result<WrittenOptions> {
     reader.expect("OPTIONS")?;
-    let (mut options, start) = (WrittenOptions::new(), reader.parser.peek_token().span.start);
+    let mut options = WrittenOptions::new();
+    let start = reader.parser.peek_token().span.start;
     let pairs = reader.list(|reader| {
         let key = reader.identifier().or_else(|_| reader.text())?.to_lowercase();
         let _ = reader.parser.consume_token(&Token::Eq);

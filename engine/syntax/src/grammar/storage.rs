@@ -1,4 +1,4 @@
-//! The clauses of CREATE TABLE that say how its files are written, Hive's among them.
+//! Parses the clauses of CREATE TABLE that say how its files are written, Hive's among them.
 
 use cubegate_base::error::{Result, bail};
 
@@ -7,7 +7,7 @@ use crate::command::StorageClauses;
 use crate::reader::Reader;
 
 impl StorageClauses {
-    /// Takes the next clause, if it is one of these and has not come yet.
+    /// Takes the next clause, if it is a storage clause that has not come yet. Returns whether it took one.
     pub fn take(&mut self, reader: &mut Reader) -> Result<bool> {
         if self.stored_as.is_none() && reader.takes("STORED AS INPUTFORMAT") {
             self.stored_as = Some(reader.text()?);
@@ -20,7 +20,7 @@ impl StorageClauses {
             self.has_properties = true;
             self.properties.extend(reader.list(option)?);
         } else if !self.has_buckets && reader.takes("CLUSTERED BY") {
-            // It says how the files were written, and all are read whatever it says.
+            // Bucketing only says how the files were written. All files are read, whatever it says.
             self.has_buckets = true;
             reader.list(Reader::identifier)?;
             if reader.takes("SORTED BY") {

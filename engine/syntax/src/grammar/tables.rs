@@ -1,4 +1,4 @@
-//! The statements that create and change tables.
+//! Parses the statements that create and change tables.
 
 use cubegate_base::error::{Result, bail};
 use cubegate_storage::catalog::Column;
@@ -10,7 +10,7 @@ use super::sources::remote;
 use crate::command::{CreateTable, InitialRows, Insert, PartitionSpec, StorageClauses, TableChange, Write};
 use crate::reader::Reader;
 
-/// None if another kind of statement comes.
+/// Parses a statement that changes a table. Returns `None` if another kind of statement comes next.
 pub fn table_statement(reader: &mut Reader) -> Result<Option<Write>> {
     Ok(Some(if reader.takes("INSERT") {
         Write::Insert(insert(reader)?)
@@ -71,7 +71,8 @@ fn alter(reader: &mut Reader) -> Result<Write> {
 
 fn partition(reader: &mut Reader) -> Result<PartitionSpec> {
     let entry = |reader: &mut Reader| {
-        let (name, is_fixed) = (reader.identifier()?, reader.parser.consume_token(&Token::Eq));
+        let name = reader.identifier()?;
+        let is_fixed = reader.parser.consume_token(&Token::Eq);
         let value = is_fixed
             .then(|| reader.query_around("SELECT", |reader| Ok(reader.parser.parse_expr().map(drop)?)));
         Ok((name, value.transpose()?))
@@ -83,7 +84,7 @@ fn partition(reader: &mut Reader) -> Result<PartitionSpec> {
     if entries.is_empty() { reader.expected("a column in PARTITION (…)") } else { Ok(entries) }
 }
 
-/// With a type, or by its name alone.
+/// Parses a partition column, which is given with a type or by its name alone.
 fn partition_column(reader: &mut Reader) -> Result<(String, Option<Column>)> {
     if matches!(reader.parser.peek_nth_token_ref(1).token, Token::Comma | Token::RParen) {
         return Ok((reader.identifier()?, None));
@@ -108,7 +109,8 @@ fn insert(reader: &mut Reader) -> Result<Insert> {
 }
 
 pub fn create_table(reader: &mut Reader, external: bool) -> Result<Write> {
-    let (if_not_exists, name) = (reader.takes("IF NOT EXISTS"), reader.name()?);
+    let if_not_exists = reader.takes("IF NOT EXISTS");
+    let name = reader.name()?;
     if reader.takes("FROM CONNECTION") {
         let (remote, table) = remote(reader, &name.database, Some(&name.name))?;
         return Ok(Write::CreateConnectedTable {
@@ -119,7 +121,9 @@ pub fn create_table(reader: &mut Reader, external: bool) -> Result<Write> {
         });
     }
     let columns = if reader.sees_token(&Token::LParen) { reader.list(column)? } else { Vec::new() };
-    let (mut comment, mut location, mut storage) = (None, None, StorageClauses::default());
+    let mut comment = None;
+    let mut location = None;
+    let mut storage = StorageClauses::default();
     let mut partitioned_by = Vec::new();
     loop {
         if partitioned_by.is_empty() && reader.takes("PARTITIONED BY") {

@@ -1,4 +1,14 @@
 //! Rewrites calls whose meaning depends on how their arguments are written.
+//!
+//! ```sql
+//! datediff(DAY, a, b), trunc(d, 'MM'), date_add(d, INTERVAL 1 DAY)
+//! -- become
+//! timestampdiff('day', a, b), trunc_date(d, 'MM'), d + interval_of('day', 1)
+//!
+//! count(DISTINCT a, b), group_concat(x ORDER BY y SEPARATOR ';'), approx_count_distinct(x)
+//! -- become
+//! count(DISTINCT combination(a, b)), join_values(array_agg(x ORDER BY y), ';'), distinct_in_sketch(distinct_sketch(x))
+//! ```
 
 use cubegate_base::dialect::SqlDialect;
 use cubegate_base::error::{Result, bail, failure};
@@ -19,7 +29,7 @@ const WITH_UNIT: [&str; 6] =
 const WITH_INTERVAL: [(&str, &str); 4] =
     [("date_add", "$1 + $2"), ("adddate", "$1 + $2"), ("date_sub", "$1 - $2"), ("subdate", "$1 - $2")];
 
-/// `$1`, `$2` and so on, each followed by `after`.
+/// Lists `$1`, `$2` and so on, each followed by `after`.
 fn each(count: usize, after: &str, separator: &str) -> String {
     Vec::from_iter((1..=count).map(|place| format!("${place}{after}"))).join(separator)
 }
@@ -28,7 +38,8 @@ fn require_plain(name: &str, modifier: Option<&str>) -> Result<()> {
     modifier.map_or(Ok(()), |modifier| Err(failure!(Unsupported, "{name} does not take {modifier}")))
 }
 
-/// As `::` does in `:::`. Only for such a delimiter does it matter from which end it is looked for.
+/// Whether the delimiter can overlap itself, as `::` does in `:::`. Only then does it matter from which end the search
+/// starts.
 fn overlaps_itself(delimiter: &str) -> bool {
     let bytes = delimiter.as_bytes();
     (1..bytes.len()).any(|start| bytes.starts_with(&bytes[start..]))
@@ -40,7 +51,8 @@ fn always_pads(arguments: &[&mut Expr]) -> bool {
         && arguments.get(2).is_none_or(|filler| text_in(filler).is_some_and(|it| !it.is_empty()))
 }
 
-/// DataFusion's functions can fail on a negative length. MySQL gives NULL for any that it cannot reach.
+/// Returns the template for `lpad` or `rpad`. DataFusion's functions can fail on a negative length, and MySQL gives
+/// NULL for any length that it cannot reach.
 fn padding(name: &str, count: usize, dialect: SqlDialect) -> String {
     let (filler, can_fill) = match count {
         3 => (", $3", " AND (octet_length($3) > 0 OR $2 <= character_length($1))"),
@@ -53,7 +65,8 @@ fn padding(name: &str, count: usize, dialect: SqlDialect) -> String {
     }
 }
 
-/// Gives it the form of `group_concat`, since DataFusion's `string_agg` takes only one order in a query.
+/// Gives a `string_agg` with ORDER BY the form of `group_concat`, and returns whether it did. DataFusion's `string_agg`
+/// takes only one order in a query.
 fn take_separator_of_sorted(function: &mut Function) -> bool {
     if let FunctionArguments::List(list) = &mut function.args
         && let [FunctionArgumentClause::OrderBy(_)] = list.clauses[..]
@@ -70,7 +83,9 @@ fn take_separator_of_sorted(function: &mut Function) -> bool {
 impl Expander<'_> {
     /// Returns what replaces the call, unless it was changed in place.
     pub fn rewrite_call(&mut self, function: &mut Function) -> Result<Option<Expr>> {
-        let (name, dialect, modifier) = (name_of(function), self.setting.dialect, modifier_of(function));
+        let name = name_of(function);
+        let dialect = self.setting.dialect;
+        let modifier = modifier_of(function);
         if name == "group_concat" || name == "string_agg" && take_separator_of_sorted(function) {
             return self.group_concat(function).map(Some);
         } else if ["approx_count_distinct", "approx_distinct", "percentile_approx", "approx_percentile"]
@@ -118,7 +133,7 @@ impl Expander<'_> {
         let second_text = arguments.get(1).and_then(|second| text_in(second));
         let meaning = match (name.as_str(), count) {
             ("trunc", 2) if second_text.is_some() => "trunc_date($1, $2)".to_owned(),
-            // DataFusion's would take two arrays for the keys and the values.
+            // DataFusion's `map` would take two arrays for the keys and the values.
             ("map", _) => format!("make_map({})", each(count, "", ", ")),
             ("arrays_zip", 1..) => {
                 let names = arguments
@@ -184,7 +199,7 @@ impl Expander<'_> {
         require_plain(&name, modifier_of(function)).map(|()| Some(expanded))
     }
 
-    /// The meaning of `EXTRACT(field FROM $1)`, unless it is DataFusion's.
+    /// Returns the template for `EXTRACT(field FROM $1)`, or `None` if the field is left to DataFusion.
     pub fn extraction(&self, field: &str) -> Option<&'static str> {
         let field = field.to_lowercase();
         Some(
@@ -213,7 +228,7 @@ impl Expander<'_> {
         )
     }
 
-    /// Collects the values into an array, and joins that.
+    /// Rewrites `group_concat` to collect the values into an array, and then join the array.
     fn group_concat(&mut self, function: &mut Function) -> Result<Expr> {
         let mut values = Vec::from_iter(arguments_of(function).into_iter().flatten().map(take));
         let mut separator = text(",");
@@ -284,12 +299,12 @@ impl Expander<'_> {
     }
 }
 
-/// The name keeps its place in the statement.
+/// Renames the function. The new name keeps the old one's place in the statement's text.
 fn rename(function: &mut Function, name: &str) {
     function.name = Ident::with_span(function.name.span(), name).into();
 }
 
-/// An aggregate that is another under a shorter name takes FILTER and OVER as that one does.
+/// Moves FILTER and OVER from a shorthand, such as `count_if`, to the aggregate that it stands for.
 fn pass_clauses(from: &mut Function, to: &mut Function) {
     let both = |own: Box<Expr>, given: Box<Expr>| {
         Box::new(Expr::BinaryOp { left: given, op: BinaryOperator::And, right: own })
@@ -301,7 +316,7 @@ fn pass_clauses(from: &mut Function, to: &mut Function) {
     to.over = from.over.take();
 }
 
-/// Its clauses stay.
+/// Replaces the call's name and arguments, and keeps its clauses.
 fn replace_call(function: &mut Function, name: &str, arguments: Vec<Expr>) {
     rename(function, name);
     if let FunctionArguments::List(list) = &mut function.args {
@@ -309,7 +324,8 @@ fn replace_call(function: &mut Function, name: &str, arguments: Vec<Expr>) {
     }
 }
 
-/// The aggregate is a sketch, which is the same from a cube, and the estimate is a function of that.
+/// Splits an approximate aggregate into a sketch, which a cube gives just as the source does, and a function that reads
+/// the estimate from the sketch.
 fn estimate(name: &str, function: &mut Function) -> Result<Expr> {
     let mut arguments = Vec::from_iter(arguments_of(function).into_iter().flatten().map(take));
     let (sketch, reading) = match (name.contains("percentile"), arguments.len()) {

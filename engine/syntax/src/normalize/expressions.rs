@@ -1,4 +1,10 @@
-//! Rewrites operators, literals and special forms into what DataFusion reads as our dialect means it.
+//! Rewrites operators, literals and special forms, so that DataFusion gives them our dialect's meaning.
+//!
+//! ```sql
+//! a DIV b, s RLIKE 'x+', EXTRACT(YEAR FROM d), 1e-1
+//! -- become, in Hive's dialect
+//! div(a, b), rlike(s, 'x+'), year(d), CAST('1e-1' AS DOUBLE)
+//! ```
 
 use cubegate_base::dialect::SqlDialect;
 use cubegate_base::error::{Result, bail};
@@ -27,7 +33,7 @@ fn require_utf8(character_set: &str) -> Result<()> {
 }
 
 impl Expander<'_> {
-    /// Its operands have been rewritten already.
+    /// Rewrites one expression, whose operands have been rewritten already.
     pub fn rewrite(&mut self, expression: &mut Expr) -> Result<()> {
         if let Some(variable) = variable_in(expression) {
             *expression = called(&variable, []);
@@ -40,7 +46,7 @@ impl Expander<'_> {
         let rewritten = match expression {
             _ if self.is_call_in_other_words(expression) => self.as_call(expression)?,
             Expr::Interval(interval) => Some(self.interval(interval)?),
-            // As a cast it would lose the fraction.
+            // Read as a cast, `DECIMAL '1.5'` would lose its fraction.
             Expr::TypedString(TypedString {
                 data_type: DataType::Decimal(ExactNumberInfo::None) | DataType::Numeric(ExactNumberInfo::None),
                 ..
@@ -88,7 +94,7 @@ impl Expander<'_> {
                 Expr::Tuple(row) => Some(self.row_in(row, list, *negated)?),
                 _ => None,
             },
-            // DataFusion knows only the backslash.
+            // DataFusion knows only the backslash as an escape character.
             Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {
                 if let Some(escape) = escape_char.take() {
                     **pattern = called("with_backslashes", [take(pattern), Expr::Value(escape)]);
@@ -167,7 +173,7 @@ impl Expander<'_> {
         Ok(())
     }
 
-    /// In MySQL any number is a condition.
+    /// Casts to BOOLEAN what may be a number, in MySQL's dialect, where any number is a condition.
     pub fn make_condition(&self, expression: &mut Expr) {
         use BinaryOperator::*;
         let may_be_number = match &mut *expression {
@@ -191,7 +197,7 @@ impl Expander<'_> {
         }
     }
 
-    /// In MySQL a date is a number too.
+    /// Returns the operand as a number. In MySQL a date is a number too.
     fn number(&self, operand: &mut Expr) -> Expr {
         match self.setting.dialect {
             SqlDialect::Mysql if !is_number(operand) => called(DATE_NUMBER, [take(operand)]),
@@ -212,7 +218,7 @@ impl Expander<'_> {
         })
     }
 
-    /// In MySQL a start outside the text gives nothing.
+    /// Builds a call of `substring`. In MySQL a start outside the text gives an empty string.
     pub fn substring(&mut self, text: Expr, mut start: Expr, length: Option<Expr>) -> Result<Expr> {
         let is_positive =
             matches!(start, Expr::Value(_)) && start.to_string().parse::<u64>().is_ok_and(|start| start > 0);
@@ -224,7 +230,7 @@ impl Expander<'_> {
         Ok(called("substring", [text, start].into_iter().chain(length)))
     }
 
-    /// The casts that are more than a change of type.
+    /// Rewrites the casts that are more than a change of type.
     fn mysql_cast(&mut self, value: &mut Expr, data_type: &DataType) -> Result<Option<Expr>> {
         Ok(match data_type {
             DataType::Signed | DataType::SignedInteger => Some(called("to_signed", [self.number(value)])),
@@ -248,7 +254,7 @@ impl Expander<'_> {
     }
 }
 
-/// The types of `{fn convert(x, SQL_…)}`.
+/// Translates the type in `{fn convert(x, SQL_…)}` into ours.
 fn jdbc_type(written: DataType) -> DataType {
     match written.to_string().to_uppercase().as_str() {
         "SQL_BIT" | "SQL_BOOLEAN" => DataType::Boolean,

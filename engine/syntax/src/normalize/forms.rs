@@ -1,4 +1,11 @@
-//! The calls that have a syntax of their own. DataFusion would plan each with PostgreSQL's function.
+//! Rewrites the calls that have a syntax of their own into plain calls. DataFusion would plan each with PostgreSQL's
+//! function.
+//!
+//! ```sql
+//! a || b, POSITION('x' IN s), STRUCT(a, 1)
+//! -- become
+//! concat(a, b), strpos(s, 'x'), named_struct('a', a, 'col2', 1)
+//! ```
 
 use cubegate_base::error::Result;
 use datafusion::sql::sqlparser::ast::{AccessExpr, BinaryOperator, Expr, Subscript};
@@ -6,7 +13,8 @@ use datafusion::sql::sqlparser::ast::{AccessExpr, BinaryOperator, Expr, Subscrip
 use super::templates::Expander;
 use crate::ast::{call, column_in, take, text, text_in};
 
-/// The name that Spark gives to a field with this value, if that comes from a column or a field.
+/// Returns the name that Spark gives to a struct's field with this value, if the value is named or comes from a column
+/// or a field.
 pub fn field_name(value: &Expr) -> Option<String> {
     let name = match value {
         Expr::Named { name, .. } => &name.value,

@@ -1,4 +1,10 @@
 //! Turns each way to write an interval into a call with a unit and a count.
+//!
+//! ```sql
+//! INTERVAL n DAY, INTERVAL '1-2' YEAR TO MONTH
+//! -- become
+//! interval_of('day', n), interval_of('year_month', '14')
+//! ```
 
 use cubegate_base::dialect::SqlDialect;
 use cubegate_base::error::{Result, bail, failure};
@@ -32,7 +38,7 @@ pub fn is_interval(expression: &Expr) -> bool {
     }
 }
 
-/// A cast to an interval has all its fields, as a literal has, though its type tells only the last.
+/// Gives a cast to an interval all its fields, as a literal has them. The cast's type tells only the last field.
 pub fn with_fields(converted: Expr, fields: IntervalFields) -> Expr {
     let units = fields.to_string().to_lowercase().replace(" to ", "_");
     let decimals = if units.ends_with("second") { 6 } else { 0 };
@@ -86,7 +92,7 @@ impl Expander<'_> {
         Ok(interval_of(units, count))
     }
 
-    /// Makes literals again of the intervals that DataFusion reads itself.
+    /// Turns intervals back into literals where DataFusion reads them itself: in window frames and [`WITH_STEP`] calls.
     pub fn keep_literal_intervals(&mut self, function: &mut Function) -> Result<()> {
         if let Some(WindowType::WindowSpec(window)) = &mut function.over {
             self.keep_literal_bounds(window)?;

@@ -1,5 +1,11 @@
-//! Rewrites a parsed query's operators and calls into what our dialect means by them, and refuses the clauses that
-//! are not carried out.
+//! Rewrites a parsed query's operators and calls into what our dialect means by them, names its result columns, and
+//! refuses the clauses that are not carried out.
+//!
+//! ```sql
+//! SELECT nvl(a, 0) FROM t LIMIT 5, 10
+//! -- becomes
+//! SELECT CASE WHEN a IS NOT NULL THEN a ELSE 0 END AS `nvl(a, 0)` FROM t LIMIT 10 OFFSET 5
+//! ```
 
 mod calls;
 mod expressions;
@@ -28,10 +34,11 @@ use self::templates::Expander;
 use crate::ast::{column_in, is_number, take, text_in};
 use crate::limits::{TableCount, require_shallow_subquery};
 
-/// Of operators, each applied to the result of the last. Planning takes far more than linear time in it.
+/// The most operators in a chain, where each is applied to the result of the last. Planning takes far more than linear
+/// time in a chain's length.
 const LONGEST_CHAIN: usize = 2000;
 const MOST_TABLES_AND_SELECTS: usize = 2000;
-// Planning takes quadratic time in each of these, and cannot be stopped meanwhile.
+// Planning takes quadratic time in the numbers of keys, items and windows, and cannot be stopped meanwhile.
 const MOST_KEYS: usize = 2000;
 const MOST_ITEMS: usize = 10_000;
 const MOST_WINDOWS: usize = 200;
@@ -205,7 +212,7 @@ impl Visitor for Guard {
 
 struct Rewriter<'a> {
     spellings: &'a HashMap<Location, String>,
-    /// With the depth of the query that gave each: the outermost wins.
+    /// Each column's label, by its name in the plan, with the depth of the query that gave it. The outermost wins.
     labels: HashMap<String, (usize, String)>,
     depth: usize,
     expander: Expander<'a>,
@@ -216,10 +223,11 @@ impl Rewriter<'_> {
         self.spellings.get(&name.span.start).unwrap_or(&name.value).clone()
     }
 
-    /// Names each expression after its text. Where that, or a name in the result, repeats, the plan gets
-    /// a numbered name and the label stays.
+    /// Names each expression after its text. Where such a name repeats, or any name in the outermost query does, the
+    /// plan gets a numbered name and the label stays.
     fn name_columns(&mut self, items: &mut [SelectItem]) {
-        let (mut taken, is_mysql) = (HashSet::new(), self.expander.setting.dialect == SqlDialect::Mysql);
+        let mut taken = HashSet::new();
+        let is_mysql = self.expander.setting.dialect == SqlDialect::Mysql;
         for (position, item) in items.iter_mut().enumerate() {
             let (label, is_named, has_alias) = match &*item {
                 SelectItem::ExprWithAlias { alias, .. } => (self.spelling(alias), true, true),
@@ -279,7 +287,7 @@ impl VisitorMut for Rewriter<'_> {
         }))
     }
 
-    /// DataFusion would read a whole number just beyond BIGINT as unsigned.
+    /// Keeps whole numbers signed. DataFusion would read one just beyond BIGINT as unsigned.
     fn pre_visit_expr(&mut self, expression: &mut Expr) -> Flow {
         let number = match &*expression {
             Expr::UnaryOp { op: UnaryOperator::Minus, .. } | Expr::Value(_) if is_number(expression) => {

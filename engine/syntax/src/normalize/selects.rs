@@ -1,4 +1,14 @@
 //! Brings the clauses of a query that can be written in several ways into one form.
+//!
+//! ```sql
+//! SELECT * FROM t FETCH FIRST 10 ROWS ONLY
+//! -- becomes
+//! SELECT * FROM t LIMIT 10
+//!
+//! SELECT * FROM t WHERE qty LIMIT 5, 10
+//! -- becomes, in MySQL's dialect
+//! SELECT * FROM t WHERE CAST(qty AS BOOLEAN) LIMIT 10 OFFSET 5
+//! ```
 
 use cubegate_base::error::{Result, bail};
 use datafusion::sql::sqlparser::ast::{
@@ -50,7 +60,7 @@ pub fn settle_limit(query: &mut ast::Query) -> Result<()> {
         }
         limit = fetch.quantity.or(Some(Expr::value(Value::Number("1".to_owned(), false))));
     }
-    // MySQL's way to say "all the rest".
+    // A huge limit is MySQL's way to say "all the rest".
     limit.take_if(|limit| {
         is_number(limit)
             && limit.to_string().parse::<u64>().is_ok_and(|rows| rows >= i64::MAX.cast_unsigned())

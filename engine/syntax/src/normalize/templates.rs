@@ -1,4 +1,10 @@
-//! Functions that are other SQL under a shorter name.
+//! Expands the functions that are only other SQL under a shorter name.
+//!
+//! ```sql
+//! nvl(a, 0), locate('x', s), count_if(a > 1)
+//! -- become
+//! CASE WHEN a IS NOT NULL THEN a ELSE 0 END, strpos(s, 'x'), count(CASE WHEN a > 1 THEN 1 END)
+//! ```
 
 use std::ops::ControlFlow;
 
@@ -12,12 +18,12 @@ use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 use crate::ast::take;
 use crate::dialect::CubegateDialect;
 
-/// Of expressions that are copied in one statement. Nested copies would otherwise double at each level.
+/// The most expressions that are copied in one statement. Nested copies would otherwise double at each level.
 const MOST_COPIED: usize = 200_000;
 const BOTH: Option<SqlDialect> = None;
 
-/// Each has its dialect, its names, its number of arguments and its meaning. The first that fits is used.
-/// A meaning is not rewritten again, so it calls functions by their first names.
+/// Each template has its dialect, its names, its number of arguments and its meaning. The first that fits is used. A
+/// meaning is not rewritten again, so it calls each function by the first of its names.
 const TEMPLATES: &[(Option<SqlDialect>, &str, usize, &str)] = &[
     (Some(Mysql), "if", 3, "CASE WHEN CAST($1 AS BOOLEAN) THEN $2 ELSE $3 END"),
     (BOTH, "if", 3, "CASE WHEN $1 THEN $2 ELSE $3 END"),
@@ -142,9 +148,9 @@ impl<'a> Expander<'a> {
         Ok(expression.clone())
     }
 
-    /// The meaning, with the arguments in the places of `$1`, `$2` and so on.
+    /// Parses the meaning, and puts the arguments in the places of `$1`, `$2` and so on.
     pub fn expand(&mut self, meaning: &str, arguments: impl IntoIterator<Item = Expr>) -> Result<Expr> {
-        // Without their places, which errors would take for places in the statement.
+        // The tokens get no locations, which errors would take for places in the statement.
         let dialect = CubegateDialect::get(self.setting);
         let tokens = Tokenizer::new(dialect, meaning).tokenize().map_err(ParserError::from)?;
         let mut expanded = Parser::new(dialect).with_tokens(tokens).parse_expr()?;

@@ -1,4 +1,19 @@
-//! Comparisons with lists, such as `(a, b) IN ((1, 2), (3, 4))`. DataFusion's would take NULL for a value.
+//! Rewrites comparisons of rows, and LIKE with a list of patterns, into comparisons of single values. DataFusion's
+//! comparison of rows would treat NULL as an ordinary value.
+//!
+//! ```sql
+//! (a, b) IN ((1, 2), (3, 4))
+//! -- becomes
+//! (a = 1 AND b = 2) OR (a = 3 AND b = 4)
+//!
+//! (a, b) <= (1, 2)
+//! -- becomes
+//! a < 1 OR (a = 1 AND b <= 2)
+//!
+//! s LIKE ANY ('a%', 'b%')
+//! -- becomes
+//! s LIKE 'a%' OR s LIKE 'b%'
+//! ```
 
 use cubegate_base::error::{Result, bail};
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
@@ -10,7 +25,7 @@ fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: left.into(), op, right: right.into() }
 }
 
-/// As a balanced tree, which stays low however long the list is.
+/// Joins the parts with `op` as a balanced tree, which stays shallow however long the list is.
 fn joined(mut parts: Vec<Expr>, op: &BinaryOperator) -> Expr {
     if parts.len() == 1 {
         return parts.remove(0);
@@ -50,7 +65,7 @@ pub fn spell_rows_alike(comparison: &mut Expr) {
 }
 
 impl Expander<'_> {
-    /// None if `op` is no comparison.
+    /// Compares two rows value by value. Returns `None` if `op` is not a comparison.
     pub fn compare_rows(
         &mut self,
         left: &[Expr],
@@ -70,7 +85,8 @@ impl Expander<'_> {
             Eq | Spaceship => joined(all(op)?, &And),
             NotEq => joined(all(op)?, &Or),
             Lt | LtEq | Gt | GtEq => {
-                let (strictly, last) = (if matches!(op, Lt | LtEq) { Lt } else { Gt }, left.len() - 1);
+                let strictly = if matches!(op, Lt | LtEq) { Lt } else { Gt };
+                let last = left.len() - 1;
                 let cases = (0..=last).map(|deciding| {
                     let mut parts =
                         (0..deciding).map(|place| compare(place, &Eq)).collect::<Result<Vec<_>>>()?;
@@ -83,7 +99,7 @@ impl Expander<'_> {
         }))
     }
 
-    /// `x LIKE ANY (a, b)` and `x LIKE ALL (a, b)`. None for a single pattern.
+    /// Expands `x LIKE ANY (a, b)` and `x LIKE ALL (a, b)`. Returns `None` for a LIKE without a list of patterns.
     pub fn like_several(&mut self, like: &mut Expr) -> Result<Option<Expr>> {
         let (Expr::Like { any, pattern, .. } | Expr::ILike { any, pattern, .. }) = like else {
             return Ok(None);

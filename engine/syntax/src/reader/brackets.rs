@@ -1,4 +1,10 @@
-//! Adds and removes the tokens without which sqlparser would misread a clause.
+//! Adds and removes tokens where sqlparser would otherwise misread a clause.
+//!
+//! ```sql
+//! WITH w AS MATERIALIZED (SELECT * FROM t) SELECT COUNT(*) FROM w GROUP BY ROLLUP ((a + b) * 2, c)
+//! -- becomes
+//! WITH w AS (SELECT * FROM t) SELECT COUNT(*) FROM w GROUP BY ROLLUP (((a + b) * 2), c)
+//! ```
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
@@ -8,16 +14,17 @@ fn is_word(token: &Token, words: &[Keyword]) -> bool {
 }
 
 pub fn mend_tokens(tokens: &mut Vec<TokenWithSpan>) {
-    let is_of_note = |it: &TokenWithSpan| {
+    let may_need_fix = |it: &TokenWithSpan| {
         is_word(&it.token, &[Keyword::MATERIALIZED, Keyword::ROLLUP, Keyword::CUBE, Keyword::SETS])
     };
-    if !tokens.iter().any(is_of_note) {
+    if !tokens.iter().any(may_need_fix) {
         return;
     }
     let written =
         Vec::from_iter((0..tokens.len()).filter(|it| !matches!(tokens[*it].token, Token::Whitespace(_))));
     let words = Vec::from_iter(written.iter().map(|it| &tokens[*it].token));
-    let (hints, keys) = (materialization_hints(&words), bracketed_keys(&words));
+    let hints = materialization_hints(&words);
+    let keys = bracketed_keys(&words);
     for hint in hints {
         tokens[written[hint]].token = Token::Whitespace(Whitespace::Space);
     }
@@ -35,7 +42,7 @@ pub fn mend_tokens(tokens: &mut Vec<TokenWithSpan>) {
     }
 }
 
-/// `AS [NOT] MATERIALIZED (`, which changes no rows.
+/// Returns the positions of the hint's words in each `AS [NOT] MATERIALIZED (`. The hint changes no rows.
 fn materialization_hints(words: &[&Token]) -> Vec<usize> {
     let is_at = |place: Option<usize>, word| place.is_some_and(|it| is_word(words[it], &[word]));
     let hints = (0..words.len())
@@ -47,11 +54,13 @@ fn materialization_hints(words: &[&Token]) -> Vec<usize> {
         .collect()
 }
 
-/// The first and last words of the keys such as `(a + b) * 2` and `(SELECT …)` in ROLLUP and its like. Their first
-/// bracket would be taken for that of a list.
+/// Returns the positions of the first and last words of each key such as `(a + b) * 2` or `(SELECT …)` in ROLLUP, CUBE
+/// and GROUPING SETS. sqlparser would take such a key's first bracket for the start of a list.
 fn bracketed_keys(words: &[&Token]) -> Vec<(usize, usize)> {
-    // For each open bracket that holds such keys: where its present key began, and where that key's first bracket ended.
-    let (mut open, mut keys) = (Vec::<Option<(usize, Option<usize>)>>::new(), Vec::new());
+    // `open` has an entry for each open bracket. If the bracket holds keys, the entry says where its present key began,
+    // and where that key's first bracket ended.
+    let mut open = Vec::<Option<(usize, Option<usize>)>>::new();
+    let mut keys = Vec::new();
     for (place, word) in words.iter().enumerate() {
         if matches!(word, Token::Comma | Token::RParen)
             && let Some(Some((first, closed))) = open.last_mut()

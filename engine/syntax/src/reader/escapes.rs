@@ -1,12 +1,19 @@
-//! JDBC's escapes, such as `{fn year(d)}` and `{d '2024-02-29'}`, which Hive's driver passes on as they are.
+//! Turns JDBC's escapes into plain SQL, since Hive's driver passes them on as they are.
+//!
+//! ```sql
+//! SELECT {fn year(d)} FROM t WHERE d > {d '2024-02-29'}
+//! -- becomes
+//! SELECT (year(d)) FROM t WHERE d > (DATE '2024-02-29')
+//! ```
 
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 
 const GAP: Token = Token::Whitespace(Whitespace::Space);
 
-/// Braces become parentheses. Each token keeps its place in the text.
+/// Replaces the braces of each escape with parentheses. Each token keeps its place in the text.
 pub fn resolve_escapes(tokens: &mut [TokenWithSpan]) {
-    let (mut open, mut follows_map) = (Vec::new(), false);
+    let mut open = Vec::new();
+    let mut follows_map = false;
     for index in 0..tokens.len() {
         match &tokens[index].token {
             Token::Whitespace(_) => continue,
@@ -32,7 +39,7 @@ fn resolve(escape: &mut [TokenWithSpan]) {
         "d" => Token::make_keyword("DATE"),
         "t" => Token::make_keyword("TIME"),
         "ts" => Token::make_keyword("TIMESTAMP"),
-        // These are clauses, which cannot stand in parentheses.
+        // ESCAPE and LIMIT are clauses, which cannot stand in parentheses.
         "escape" | "limit" => {
             if let Some(last) = inside.next_back() {
                 (opening.token, closing.token) = (GAP, std::mem::replace(&mut last.token, GAP));

@@ -1,4 +1,4 @@
-//! sqlparser's parser, with the limits, lower-cased names and small steps that our grammar builds on.
+//! Wraps sqlparser's parser with the limits, lower-cased names and small parsing steps that our grammar builds on.
 
 mod brackets;
 mod escapes;
@@ -22,14 +22,15 @@ use crate::dialect::{CubegateDialect, TRIES_LEFT};
 use crate::normalize::{Query, normalize};
 
 pub const LONGEST_STATEMENT: usize = 16 << 20;
-/// Of names, keywords and operators. It bounds the height of the syntax tree, which is dropped recursively.
+/// The most names, keywords and operators in a statement. This bounds the height of the syntax tree, which is dropped
+/// recursively.
 const MOST_WORDS: usize = 200_000;
 
 pub struct Reader<'a> {
     pub parser: Parser<'static>,
     pub setting: &'a SqlSetting,
     sql: &'a str,
-    /// The names that were lower-cased here, as they were written.
+    /// The original spelling of each name that the reader has lower-cased, by its place in the text.
     spellings: HashMap<Location, String>,
     parameters: usize,
 }
@@ -48,7 +49,10 @@ impl<'a> Reader<'a> {
         resolve_escapes(&mut tokens);
         mend_tokens(&mut tokens);
 
-        let (mut spellings, mut parameters, mut words, mut opens_value) = (HashMap::new(), 0, 0, true);
+        let mut spellings = HashMap::new();
+        let mut parameters = 0;
+        let mut words = 0;
+        let mut opens_value = true;
         for TokenWithSpan { token, span } in &mut tokens {
             match token {
                 Token::Whitespace(_) => continue,
@@ -61,7 +65,8 @@ impl<'a> Reader<'a> {
                     spellings.insert(span.start, std::mem::replace(&mut word.value, lower));
                 }
                 Token::Placeholder(name) if name == "?" => {
-                    // Text often decides what a call means, as a pattern or a unit does, so it goes in now.
+                    // Text often decides what a call means, as a pattern or a unit does, so a text parameter is filled
+                    // in before parsing.
                     let column = values
                         .filter(|row| row.num_rows() == 1)
                         .and_then(|row| row.columns().get(parameters));
@@ -147,7 +152,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Of a user or a group, in which letter case counts. It may be a string.
+    /// Reads the name of a user or a group, in which letter case counts. It may be written as a string.
     pub fn exact_name(&mut self) -> Result<String> {
         let TokenWithSpan { token, span } = self.parser.peek_token();
         let name = match token {
@@ -162,7 +167,7 @@ impl<'a> Reader<'a> {
         Ok(name)
     }
 
-    /// `[database.]name`
+    /// Reads `[database.]name`.
     pub fn name(&mut self) -> Result<Name> {
         let first = self.identifier()?;
         Ok(match self.parser.consume_token(&Token::Period) {
@@ -171,7 +176,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// A string. Where only text can stand, `"x"` is text too.
+    /// Reads a string. Where only text can stand, `"x"` is text too.
     pub fn text(&mut self) -> Result<String> {
         let TokenWithSpan { token, span } = self.parser.peek_token();
         let text = match token {
@@ -187,7 +192,7 @@ impl<'a> Reader<'a> {
         self.takes(words).then(|| self.text()).transpose()
     }
 
-    /// `(item, …)`, which may be empty.
+    /// Reads a list, `(item, …)`, which may be empty.
     pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         self.parser.expect_token(&Token::LParen)?;
         let mut items = Vec::new();
@@ -201,7 +206,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn query(&mut self) -> Result<Query> {
-        let (first, query) = (self.parser.index(), self.parser.parse_query()?);
+        let first = self.parser.index();
+        let query = self.parser.parse_query()?;
         for index in first + 1..self.parser.index() {
             let (number, suffix) = (self.parser.token_at(index - 1), self.parser.token_at(index));
             // The suffix would be taken for an alias.
@@ -216,13 +222,14 @@ impl<'a> Reader<'a> {
         normalize(query, &self.spellings, self.parameters, self.setting)
     }
 
-    /// The query that `opening` makes with the tokens that `step` consumes.
+    /// Parses as one query the text `opening`, followed by the tokens that `step` consumes.
     pub fn query_around(
         &mut self,
         opening: &str,
         step: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<Query> {
-        let (first, dialect) = (self.parser.index(), CubegateDialect::get(self.setting));
+        let first = self.parser.index();
+        let dialect = CubegateDialect::get(self.setting);
         step(self)?;
         let mut tokens =
             Tokenizer::new(dialect, opening).tokenize_with_location().map_err(ParserError::from)?;
@@ -247,7 +254,7 @@ impl<'a> Reader<'a> {
         ))
     }
 
-    /// The text up to where `stop` holds, or the statement ends.
+    /// Consumes and returns the text up to where `stop` holds, or the statement ends.
     pub fn text_until(&mut self, stop: impl Fn(&Self) -> bool) -> Result<String> {
         let skip = |reader: &mut Self| {
             while !reader.at_end() && !stop(reader) {
@@ -266,9 +273,11 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The parser counts the levels of expressions and queries, but not those of types.
+/// Limits the nesting of brackets, since the parser counts the levels of expressions and queries but not those of
+/// types.
 fn require_shallow(tokens: &[TokenWithSpan]) -> Result<()> {
-    let (mut are_angles, mut follows_type) = (Vec::new(), false);
+    let mut are_angles = Vec::new();
+    let mut follows_type = false;
     for token in tokens.iter().map(|it| &it.token).filter(|token| !matches!(token, Token::Whitespace(_))) {
         match token {
             Token::LParen => are_angles.push(false),

@@ -1,10 +1,11 @@
-//! The value of a quoted text. sqlparser's own reading has neither dialect's escapes.
+//! Works out the value of a quoted string. sqlparser's own unescaping follows the rules of neither dialect.
 
 use cubegate_base::dialect::SqlDialect;
 
-/// `raw` is what stands between the quotes.
+/// Resolves the escapes in `raw`, which is the text between the quotes.
 pub fn unescape(raw: &str, quote: char, dialect: SqlDialect) -> String {
-    let (mut text, mut rest) = (String::with_capacity(raw.len()), raw);
+    let mut text = String::with_capacity(raw.len());
+    let mut rest = raw;
     while let Some((plain, special)) = rest.find(['\\', quote]).map(|at| rest.split_at(at)) {
         text.push_str(plain);
         let after = &special[1..];
@@ -16,7 +17,7 @@ pub fn unescape(raw: &str, quote: char, dialect: SqlDialect) -> String {
             Some('r') => ('\r', 1),
             Some('t') => ('\t', 1),
             Some('Z') => ('\u{1a}', 1),
-            // These stay escaped, for LIKE.
+            // `%` and `_` stay escaped, for LIKE.
             Some('%' | '_') | None => ('\\', 0),
             Some(other) => (other, other.len_utf8()),
         });
@@ -26,7 +27,8 @@ pub fn unescape(raw: &str, quote: char, dialect: SqlDialect) -> String {
     text + rest
 }
 
-/// A character by its number, as `u00e9`, a pair of those, or `101`, and the length of that.
+/// Reads a character that is given by its number: `u00e9`, a surrogate pair of those, or the octal `101`. Also returns
+/// the length of what it read.
 fn numbered(text: &str) -> Option<(char, usize)> {
     let unit = |at: usize| u16::from_str_radix(text.get(at..at + 5)?.strip_prefix('u')?, 16).ok();
     if let Some(first) = unit(0) {

@@ -1,4 +1,19 @@
 //! Moves conditions through joins, finds the joins' keys, and orders inner joins so that none is a needless product.
+//!
+//! ```sql
+//! SELECT * FROM a, b, c WHERE a.k = c.k AND b.j = c.j AND a.k > 5
+//! -- becomes
+//! SELECT a.*, b.*, c.* FROM (SELECT * FROM a WHERE k > 5) a
+//!   JOIN (SELECT * FROM c WHERE k > 5) c ON a.k = c.k JOIN b ON c.j = b.j
+//! ```
+//!
+//! An outer join becomes an inner one if a condition above it rejects the rows that it pads with NULL.
+//!
+//! ```sql
+//! SELECT * FROM a LEFT JOIN b ON a.k = b.k WHERE b.y = 1
+//! -- becomes
+//! SELECT * FROM a JOIN (SELECT * FROM b WHERE y = 1) b ON a.k = b.k
+//! ```
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -31,7 +46,8 @@ pub fn push_through_join(node: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
     if kind == Inner {
         return InnerJoins::of(node, above).rebuild();
     }
-    let (both, on) = (node.left.schema().join(node.right.schema())?, conditions_of(&node));
+    let both = node.left.schema().join(node.right.schema())?;
+    let on = conditions_of(&node);
     let is_mirrored = matches!(kind, Right | RightSemi | RightAnti | RightMark);
     let (mut kept, mut other) = (Arc::unwrap_or_clone(node.left), Arc::unwrap_or_clone(node.right));
     if is_mirrored {
@@ -90,7 +106,8 @@ fn is_null_with(value: &Expr, side: &DFSchema) -> bool {
     }
 }
 
-/// What `(a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.y = 4)` asks of one side alone: `a.x = 1 OR a.x = 3`.
+/// Returns what a disjunction requires of one side alone. For the side `a`,
+/// `(a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.y = 4)` requires `a.x = 1 OR a.x = 3`.
 fn necessary_for(condition: &Expr, side: &DFSchema, is_whole: bool) -> Option<Expr> {
     match condition {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
@@ -105,11 +122,12 @@ fn necessary_for(condition: &Expr, side: &DFSchema, is_whole: bool) -> Option<Ex
     }
 }
 
-/// From `a = b` and `a > 5` follows `b > 5`.
+/// Returns the conditions that the equalities imply: from `a = b` and `a > 5` follows `b > 5`.
 fn implied_by(conditions: &[Expr], equalities: &[Expr], schema: &DFSchema) -> Vec<Expr> {
     let pairs = Vec::from_iter(equalities.iter().filter_map(|it| {
         let (left, right) = join_key(it, |_| true, |_| true)?;
-        let (pair, own) = ((left.try_as_col()?, right.try_as_col()?), left.get_type(schema).ok()?);
+        let pair = (left.try_as_col()?, right.try_as_col()?);
+        let own = left.get_type(schema).ok()?;
         (own == right.get_type(schema).ok()? && !own.is_floating() && !own.is_nested()).then_some(pair)
     }));
     let mut implied = Vec::new();
@@ -133,7 +151,7 @@ fn implied_by(conditions: &[Expr], equalities: &[Expr], schema: &DFSchema) -> Ve
     implied
 }
 
-/// A join whose keys are the equalities between its sides.
+/// Builds a join whose keys are the equalities between its sides.
 fn keyed(
     left: LogicalPlan,
     kind: JoinType,
@@ -146,8 +164,10 @@ fn keyed(
             && !value.is_volatile()
             && value.get_type(side.schema()).is_ok_and(|it| can_hash(&it) && !it.is_null())
     };
-    let (mut keys, mut plain, mut rest, mut nulls) =
-        (Vec::new(), Vec::new(), Vec::new(), NullEquality::NullEqualsNothing);
+    let mut keys = Vec::new();
+    let mut plain = Vec::new();
+    let mut rest = Vec::new();
+    let mut nulls = NullEquality::NullEqualsNothing;
     for condition in conditions {
         let Expr::BinaryExpr(BinaryExpr {
             left: one,
@@ -183,7 +203,7 @@ fn keyed(
 struct InnerJoins {
     schema: Arc<DFSchema>,
     tables: Vec<LogicalPlan>,
-    /// In the order in which they were to be tested.
+    /// The conditions, in the order in which the joins would have tested them.
     conditions: Vec<Expr>,
 }
 
@@ -191,7 +211,7 @@ struct InnerJoins {
 struct Link {
     condition: Expr,
     tables: BTreeSet<usize>,
-    /// The tables that it could bring in by a key.
+    /// The tables that the condition could bring into the join by a key.
     keyed: Vec<usize>,
 }
 
@@ -242,9 +262,12 @@ impl InnerJoins {
     fn rebuild(mut self) -> Result<LogicalPlan> {
         let conditions = std::mem::take(&mut self.conditions);
         let implied = implied_by(&conditions, &conditions, &self.schema);
-        let (mut own, mut links, mut last) = (vec![Vec::new(); self.tables.len()], Vec::new(), Vec::new());
+        let mut own = vec![Vec::new(); self.tables.len()];
+        let mut links = Vec::new();
+        let mut last = Vec::new();
         for condition in conditions.into_iter().chain(implied) {
-            let (tables, keyed) = (self.tables_in(&condition), self.keyed_by(&condition));
+            let tables = self.tables_in(&condition);
+            let keyed = self.keyed_by(&condition);
             for table in tables.iter().filter(|_| tables.len() > 1) {
                 own[*table].extend(necessary_for(&condition, self.tables[*table].schema(), true));
             }
@@ -270,7 +293,8 @@ impl InnerJoins {
     }
 }
 
-/// Of those that are left, the first that cannot multiply rows, else the first with a key, or with any condition.
+/// Chooses the next table to join, among those that are left: the first that cannot multiply rows, else the first with
+/// a key, else the first with any condition.
 fn next_table(left: &[Option<LogicalPlan>], links: &[Link]) -> Option<usize> {
     let ready = links.iter().filter_map(|link| {
         let mut missing = link.tables.iter().filter_map(|it| Some((*it, left[*it].as_ref()?)));

@@ -1,7 +1,13 @@
-//! Moves conditions down to where the fewest rows have been made.
+//! Pushes conditions down the plan, so that they drop rows as early as possible.
 //!
-//! One that can fail never comes to see a row that it would not have seen: it passes no join that drops rows, and no
-//! operator at which another condition stops.
+//! ```sql
+//! SELECT * FROM (SELECT k, SUM(x) AS total FROM t GROUP BY k) WHERE k = 1 AND total > 5
+//! -- becomes
+//! SELECT * FROM (SELECT k, SUM(x) AS total FROM t WHERE k = 1 GROUP BY k) WHERE total > 5
+//! ```
+//!
+//! A condition that can fail never comes to see a row that it would not have seen: it passes no join that drops rows,
+//! and no operator at which another condition stops.
 
 mod joins;
 
@@ -21,7 +27,7 @@ use datafusion::scalar::ScalarValue;
 
 use crate::expression::Simplifier;
 
-/// Those that may go below an operator, and those that stay above it.
+/// Divides the conditions into those that may go below an operator, and those that stay above it.
 pub fn divide(
     conditions: Vec<Expr>,
     schema: &DFSchema,
@@ -34,7 +40,7 @@ pub fn divide(
     conditions.into_iter().partition(|it| can_pass(it) && !may_fail(it, schema))
 }
 
-/// The rows of `plan` that meet the conditions.
+/// Returns a plan for the rows of `plan` that meet the conditions, with all filters pushed down.
 pub fn push_down_filters(plan: LogicalPlan, mut conditions: Vec<Expr>) -> Result<LogicalPlan> {
     conditions.retain(|it| it.as_literal() != Some(&ScalarValue::Boolean(Some(true))));
     if conditions.iter().any(|it| it.as_literal().is_some()) {
@@ -57,7 +63,8 @@ pub fn push_down_filters(plan: LogicalPlan, mut conditions: Vec<Expr>) -> Result
         LogicalPlan::TableScan(scan) => return into_scan(scan, conditions),
         other => other,
     };
-    let (schema, passed) = (plan.schema().clone(), passed_values(&plan));
+    let schema = plan.schema().clone();
+    let passed = passed_values(&plan);
     let is_passed = |part: &Expr| {
         let place = part.try_as_col().map(|column| schema.maybe_index_of_column(column));
         place.is_none_or(|place| {
@@ -91,8 +98,8 @@ pub fn push_down_filters(plan: LogicalPlan, mut conditions: Vec<Expr>) -> Result
     Ok(filter(plan, above))
 }
 
-/// For each of the node's columns, what it is below the node, if a condition on it can be tested there. None if not
-/// even a constant can.
+/// Returns, for each of the node's columns, its value below the node, if a condition on it can be tested there. Returns
+/// `None` if not even a constant condition can pass the node.
 fn passed_values(node: &LogicalPlan) -> Option<Vec<Option<Expr>>> {
     let columns = columns_of(node);
     let only = |is_passed: &dyn Fn(&Expr) -> bool| {
@@ -109,7 +116,7 @@ fn passed_values(node: &LogicalPlan) -> Option<Vec<Option<Expr>>> {
         ),
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => only(&|_| true),
         LogicalPlan::Sort(sort) if sort.fetch.is_none() => only(&|_| true),
-        // A total has its row whatever is left of its input.
+        // An aggregate without keys gives its row whatever is left of its input, so no condition passes it.
         LogicalPlan::Aggregate(it) if !matches!(it.group_expr[..], [] | [Expr::GroupingSet(_)]) => {
             let keys = it.group_expr.iter().map(|key| is_exact(key).then(|| without_alias(key).clone()));
             Some(keys.chain(it.aggr_expr.iter().map(|_| None)).collect())
@@ -130,8 +137,8 @@ fn into_scan(mut scan: TableScan, conditions: Vec<Expr>) -> Result<LogicalPlan> 
     if scan.fetch.is_some() {
         return Ok(filter(LogicalPlan::TableScan(scan), conditions));
     }
-    let (support, mut kept) =
-        (scan.source.supports_filters_pushdown(&Vec::from_iter(&conditions))?, Vec::new());
+    let support = scan.source.supports_filters_pushdown(&Vec::from_iter(&conditions))?;
+    let mut kept = Vec::new();
     for (condition, support) in conditions.into_iter().zip(support) {
         let is_taken = support != TableProviderFilterPushDown::Unsupported && !condition.is_volatile();
         if is_taken && !scan.filters.contains(&condition) {
