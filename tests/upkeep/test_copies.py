@@ -98,6 +98,13 @@ def test_an_imported_cube_answers_and_goes_on_growing(shop, export, other):
     assert other.run("SET cube.routing = off", BY_CITY) == grown
 
 
+def test_a_cube_without_rows_is_imported_whole(site, other, tmp_path):
+    site.run("CREATE TABLE t (a INT)", "CREATE CUBE c FROM t DIMENSIONS (a)", "BUILD CUBE c")
+    site.run(f"EXPORT CUBE c TO '{tmp_path / 'empty'}'")
+    other.run(f"IMPORT CUBE FROM '{tmp_path / 'empty'}'")
+    assert other.run("CHECK WAREHOUSE") == []
+
+
 def test_an_import_uses_the_tables_that_exist(export, other):
     other.run("CREATE TABLE sales (store INT, q STRING)")
     assert "other columns" in other.error(f"IMPORT CUBE FROM '{export}'")

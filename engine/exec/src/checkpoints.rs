@@ -72,7 +72,7 @@ pub fn without_checkpoints(
 struct Checkpoints;
 
 impl Role for Checkpoints {
-    const NAME: &'static str = "Leash";
+    const NAME: &'static str = "Checkpoints";
 
     fn again(&self) -> Self {
         Self

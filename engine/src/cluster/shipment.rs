@@ -33,8 +33,10 @@ impl Shipment {
             return Err("a row filter or a view guards its rows".to_owned());
         } else if cluster.journal.is_none() && has_node(plan, |node| scanned::<CuboidTable>(node).is_some()) {
             return Err("a cube answers it".to_owned());
-        } else if matches!(mode, RunMode::Ordered | RunMode::Unoptimized | RunMode::FewRules) {
+        } else if mode == RunMode::Ordered {
             return Err("its rows must keep their order".to_owned());
+        } else if matches!(mode, RunMode::Unoptimized | RunMode::FewRules) {
+            return Err("it is planned without most rules".to_owned());
         }
         let cannot_carry = |error| format!("Ballista cannot carry it: {}", for_client(&error));
         let steps = cluster.compute.physical_plan(plan.clone(), RunMode::Cluster).await;

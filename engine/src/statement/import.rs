@@ -213,8 +213,13 @@ pub async fn import(context: &StatementContext, folder: &Path) -> Result<()> {
         tables.push(Arc::new(of_tables.table(table).await?));
     }
     let cube = Arc::new(of_cube.cube(cube).await?);
-    let drafts =
-        [of_tables, of_cube].into_iter().filter(|mover| !mover.moved.is_empty()).map(|mover| mover.draft);
+    // A cube without a file of rows can still have a survey.
+    let has_files = [!of_tables.moved.is_empty(), !of_cube.moved.is_empty() || cube.built.survey.is_some()];
+    let drafts = [of_tables, of_cube]
+        .into_iter()
+        .zip(has_files)
+        .filter(|(_, has_files)| *has_files)
+        .map(|(mover, _)| mover.draft);
     context.commit(drafts, |catalog| {
         let databases = exported.database_names().into_iter().filter(|name| !catalog.has_database(name));
         let databases = databases.map(|name| {

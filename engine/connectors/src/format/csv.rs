@@ -116,7 +116,7 @@ impl Csv {
             if let Some(name) = names.iter().find(|name| !all.contains(name)) {
                 bail!(
                     Invalid,
-                    "{file} has a column '{name}' that {widest} lacks; mend its header, or list the table's columns"
+                    "{file} has a column '{name}' that {widest} lacks; correct its header, or list the table's columns"
                 );
             }
         }

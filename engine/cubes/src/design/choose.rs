@@ -14,7 +14,7 @@ type Set = BTreeSet<ItemId>;
 pub type QueryPattern = (DimensionUsage<ItemId>, f64);
 
 const MOST_CUBOIDS: usize = 32;
-const MOST_DEMANDS: usize = 1000;
+const MOST_PATTERNS: usize = 1000;
 /// A candidate may grow by the dimensions of this many of the heaviest query patterns.
 const MOST_ADDITIONS: usize = 32;
 /// After this many estimates of rows, candidates no longer grow.
@@ -37,7 +37,7 @@ pub struct CuboidChooser<'a, S> {
     sizes: &'a S,
     budget: f64,
     /// The query patterns, the heaviest first, each with its cost so far.
-    demands: Vec<(QueryPattern, f64)>,
+    patterns: Vec<(QueryPattern, f64)>,
     /// The cube's present cuboids. They cost less, so that the choice does not flip between near equals, and they keep
     /// their sort order.
     present: &'a [Vec<ItemId>],
@@ -47,22 +47,22 @@ pub struct CuboidChooser<'a, S> {
 
 /// Returns the query patterns to expect while nothing is known: any one, two or three dimensions, as far as those can
 /// be listed.
-pub fn likely_demands(dimensions: &[ItemId]) -> Vec<QueryPattern> {
-    let mut demands = Vec::new();
+pub fn likely_patterns(dimensions: &[ItemId]) -> Vec<QueryPattern> {
+    let mut patterns = Vec::new();
     let mut sets = vec![Set::new()];
     for _ in 0..3 {
         let longer = |set: &Set| {
             let later = dimensions.iter().filter(|id| set.last() < Some(id));
             Vec::from_iter(later.map(|id| set | &Set::from([*id])))
         };
-        sets = sets.iter().flat_map(longer).take(MOST_DEMANDS + 1).collect();
-        if demands.len() + sets.len() > MOST_DEMANDS {
+        sets = sets.iter().flat_map(longer).take(MOST_PATTERNS + 1).collect();
+        if patterns.len() + sets.len() > MOST_PATTERNS {
             break;
         }
         let usage = |set: &Set| DimensionUsage { dimensions: set.clone(), filtered: Set::new() };
-        demands.extend(sets.iter().map(|set| (usage(set), 1.0 / sets.len() as f64)));
+        patterns.extend(sets.iter().map(|set| (usage(set), 1.0 / sets.len() as f64)));
     }
-    demands
+    patterns
 }
 
 fn cost(rows: f64) -> f64 {
@@ -73,13 +73,13 @@ impl<'a, S: Sizes> CuboidChooser<'a, S> {
     pub fn new(
         sizes: &'a S,
         budget: f64,
-        mut demands: Vec<QueryPattern>,
+        mut patterns: Vec<QueryPattern>,
         present: &'a [Vec<ItemId>],
     ) -> Self {
-        demands.sort_by(|one, other| other.1.total_cmp(&one.1));
+        patterns.sort_by(|one, other| other.1.total_cmp(&one.1));
         let of_source = cost(sizes.facts()) + SOURCE_ROW.ln();
-        let demands = demands.into_iter().take(MOST_DEMANDS).map(|demand| (demand, of_source)).collect();
-        Self { sizes, budget, demands, present, rows: HashMap::new(), chosen: Vec::new() }
+        let patterns = patterns.into_iter().take(MOST_PATTERNS).map(|pattern| (pattern, of_source)).collect();
+        Self { sizes, budget, patterns, present, rows: HashMap::new(), chosen: Vec::new() }
     }
 
     fn rows(&mut self, set: &Set) -> f64 {
@@ -102,7 +102,7 @@ impl<'a, S: Sizes> CuboidChooser<'a, S> {
     /// Chooses the cuboid, whether it fits the budget or not.
     pub fn take(&mut self, set: &Set) {
         let (rows, bytes) = (self.rows(set), self.bytes(set));
-        for (_, least) in self.demands.iter_mut().filter(|((usage, _), _)| usage.dimensions.is_subset(set)) {
+        for (_, least) in self.patterns.iter_mut().filter(|((usage, _), _)| usage.dimensions.is_subset(set)) {
             *least = least.min(cost(rows));
         }
         self.chosen.push(Chosen { dimensions: set.iter().copied().collect(), rows, bytes });
@@ -114,7 +114,7 @@ impl<'a, S: Sizes> CuboidChooser<'a, S> {
             return 0.0;
         }
         let own = cost(self.rows(set));
-        let helped = self.demands.iter().filter(|((usage, _), least)| {
+        let helped = self.patterns.iter().filter(|((usage, _), least)| {
             least - own >= std::f64::consts::LN_2 && usage.dimensions.is_subset(set)
         });
         let gain: f64 = helped.map(|((_, weight), least)| weight * (least - own)).sum();
@@ -128,8 +128,8 @@ impl<'a, S: Sizes> CuboidChooser<'a, S> {
     }
 
     pub fn fill(&mut self) {
-        let asked = Vec::from_iter(self.demands.iter().map(|((usage, _), _)| usage.dimensions.clone()));
-        let present = self.present.iter().take(MOST_DEMANDS).map(|cuboid| Set::from_iter(cuboid.clone()));
+        let asked = Vec::from_iter(self.patterns.iter().map(|((usage, _), _)| usage.dimensions.clone()));
+        let present = self.present.iter().take(MOST_PATTERNS).map(|cuboid| Set::from_iter(cuboid.clone()));
         let candidates = Vec::from_iter(asked.iter().cloned().chain(present));
         while self.chosen.len() < MOST_CUBOIDS
             && let Some((mut worth, mut set)) = self.best(candidates.clone())
@@ -153,10 +153,10 @@ impl<'a, S: Sizes> CuboidChooser<'a, S> {
             let set = Set::from_iter(chosen.dimensions.clone());
             let own = cost(chosen.rows);
             let served = self
-                .demands
+                .patterns
                 .iter()
                 .filter(|((usage, _), least)| *least >= own && usage.dimensions.is_subset(&set));
-            let served = Vec::from_iter(served.map(|(demand, _)| demand));
+            let served = Vec::from_iter(served.map(|(pattern, _)| pattern));
             let lateness = |id: &ItemId| {
                 let filtering: f64 =
                     served.iter().filter(|it| it.0.filtered.contains(id)).map(|it| it.1).sum();
@@ -197,21 +197,21 @@ mod tests {
         }
     }
 
-    fn choose(budget: f64, demands: &[(&[u32], &[u32])]) -> Vec<Vec<u32>> {
+    fn choose(budget: f64, patterns: &[(&[u32], &[u32])]) -> Vec<Vec<u32>> {
         let set = |ids: &[u32]| Set::from_iter(ids.iter().copied().map(ItemId));
-        let demands = demands
+        let patterns = patterns
             .iter()
             .map(|(all, filtered)| (DimensionUsage { dimensions: set(all), filtered: set(filtered) }, 1.0));
-        let mut chooser = CuboidChooser::new(&Independent, budget, demands.collect(), &[]);
+        let mut chooser = CuboidChooser::new(&Independent, budget, patterns.collect(), &[]);
         chooser.fill();
         chooser.finish().into_iter().map(|it| it.dimensions.iter().map(|id| id.0).collect()).collect()
     }
 
     #[test]
-    fn small_demands_share_a_cuboid_and_large_ones_have_their_own() {
-        let demands: [(&[u32], &[u32]); 3] = [(&[5, 7], &[]), (&[7, 12], &[]), (&[500, 900], &[900])];
-        assert_eq!(choose(1e9, &demands), [vec![5, 7, 12], vec![900, 500]]);
-        assert_eq!(choose(1e6, &demands), [vec![5, 7, 12]]);
+    fn small_patterns_share_a_cuboid_and_large_ones_have_their_own() {
+        let patterns: [(&[u32], &[u32]); 3] = [(&[5, 7], &[]), (&[7, 12], &[]), (&[500, 900], &[900])];
+        assert_eq!(choose(1e9, &patterns), [vec![5, 7, 12], vec![900, 500]]);
+        assert_eq!(choose(1e6, &patterns), [vec![5, 7, 12]]);
     }
 
     #[test]
@@ -220,7 +220,7 @@ mod tests {
         for _ in 0..20 {
             let dimensions = Vec::from_iter(Set::from_iter((0..6).map(|_| ItemId(random.u32(2..3000)))));
             let budget = 10_f64.powi(random.i32(5..10));
-            let mut chooser = CuboidChooser::new(&Independent, budget, likely_demands(&dimensions), &[]);
+            let mut chooser = CuboidChooser::new(&Independent, budget, likely_patterns(&dimensions), &[]);
             chooser.fill();
             let chosen = chooser.finish();
             assert!((1..=MOST_CUBOIDS).contains(&chosen.len()));

@@ -9,7 +9,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 
 use super::budget_for;
-use super::choose::{Chosen, CuboidChooser, QueryPattern, likely_demands};
+use super::choose::{Chosen, CuboidChooser, QueryPattern, likely_patterns};
 use crate::build::Sample;
 use crate::context::CubeContext;
 use crate::model::{Model, Options};
@@ -35,13 +35,13 @@ fn base_of(definition: &CubeDefinition) -> BTreeSet<ItemId> {
 
 fn history_of(context: &CubeContext, cube: &Cube) -> Result<Vec<QueryPattern>> {
     let base = base_of(&cube.definition);
-    let demands = context.store.workload.all()?.into_iter().filter_map(|(need, count)| match need {
+    let patterns = context.store.workload.all()?.into_iter().filter_map(|(need, count)| match need {
         Need::Cuboid { cube: id, usage } if id == cube.id() && usage.dimensions.is_subset(&base) => {
             Some((usage, count as f64))
         }
         _ => None,
     });
-    Ok(demands.collect())
+    Ok(patterns.collect())
 }
 
 fn budget(context: &CubeContext, cube: &Cube, model: &Model) -> Result<f64> {
@@ -66,9 +66,9 @@ pub async fn first_design(
     let base = base_of(&cube.definition);
     let sample = Sample::of_source(context, model).await?;
     let budget = budget(context, cube, model)?;
-    let mut demands = likely_demands(&Vec::from_iter(base.iter().copied()));
-    demands.extend(history_of(context, cube)?);
-    let mut chooser = CuboidChooser::new(&sample, budget, demands, &[]);
+    let mut patterns = likely_patterns(&Vec::from_iter(base.iter().copied()));
+    patterns.extend(history_of(context, cube)?);
+    let mut chooser = CuboidChooser::new(&sample, budget, patterns, &[]);
     if !definition.leaves_choice() || chooser.fits(&base) {
         chooser.take(&base);
     }
@@ -90,8 +90,8 @@ pub async fn first_design(
 /// The cuboids that suit the history, and how they differ from the present ones.
 pub async fn optimized(context: &CubeContext, cube: &Cube) -> Result<(Vec<Vec<ItemId>>, RecordBatch)> {
     let definition = &cube.definition;
-    let demands = history_of(context, cube)?;
-    if demands.is_empty() {
+    let patterns = history_of(context, cube)?;
+    if patterns.is_empty() {
         bail!(Invalid, "no query in the history has asked for it, so there is nothing to go by");
     }
     let model = context.store.cache.model(&context.view, cube)?;
@@ -99,7 +99,7 @@ pub async fn optimized(context: &CubeContext, cube: &Cube) -> Result<(Vec<Vec<It
     let budget = budget(context, cube, &model)?;
     let present = definition.cuboids_to_build();
     let base = base_of(definition);
-    let mut chooser = CuboidChooser::new(&sample, budget, demands, &present);
+    let mut chooser = CuboidChooser::new(&sample, budget, patterns, &present);
     // The base cuboid stays, since it answers whatever the history does not foresee.
     if present.iter().any(|cuboid| cuboid.len() == base.len()) && chooser.fits(&base) {
         chooser.take(&base);

@@ -141,11 +141,11 @@ impl Recommender<'_> {
 
         let sample = Sample::of_source(context, &model).await?;
         let taken = self.bytes.entry(whole.fact.clone()).or_default();
-        let demands = needs.iter().map(|(_, usage, count)| (usage.clone(), *count as f64));
+        let patterns = needs.iter().map(|(_, usage, count)| (usage.clone(), *count as f64));
         let mut chooser = CuboidChooser::new(
             &sample,
             budget_for(context, &model, BUDGET)? - *taken,
-            demands.collect(),
+            patterns.collect(),
             &[],
         );
         chooser.fill();

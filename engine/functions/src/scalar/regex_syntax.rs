@@ -32,7 +32,8 @@ fn respell(pattern: &str, is_java: bool) -> Result<String> {
     let mut classes = 0_usize;
     let mut repeats = false;
     while let Some(character) = characters.next() {
-        let is_after_repeat = std::mem::replace(&mut repeats, classes == 0 && "*+?".contains(character));
+        let ends_repeat = "*+?".contains(character) || character == '}' && ends_in_count(&respelled);
+        let is_after_repeat = std::mem::replace(&mut repeats, classes == 0 && ends_repeat);
         match (character, (character == '\\').then(|| characters.next()).flatten()) {
             (_, Some(escaped @ ('<' | '>'))) => respelled.push(escaped),
             (_, Some(escaped)) => match ascii_class(escaped, characters.as_str()).filter(|_| is_java) {
@@ -112,4 +113,11 @@ pub fn similar(pattern: &str) -> Result<Regex> {
     }
     Regex::new(&format!("(?s)^(?:{respelled})$"))
         .map_err(|_| failure!(Invalid, "'{pattern}' is no pattern of SIMILAR TO"))
+}
+
+/// Returns whether the pattern ends within a count such as `{1,2`, and not within a code such as `\x{41`.
+fn ends_in_count(pattern: &str) -> bool {
+    let before = pattern.trim_end_matches(|character: char| character.is_ascii_digit() || character == ',');
+    let is_plain = |before: &str| !["\\", "\\x", "\\u"].iter().any(|escape| before.ends_with(escape));
+    before.len() < pattern.len() && before.strip_suffix('{').is_some_and(is_plain)
 }

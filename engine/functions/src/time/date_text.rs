@@ -155,8 +155,9 @@ impl Fields<'_> {
         match piece {
             Piece::Literal(literal) => self.rest = self.rest.strip_prefix(literal.as_str())?,
             Piece::Number(part, width) => {
-                let (number, count) =
-                    self.digits(part.most_digits()).filter(|(_, count)| is_mysql || count >= width)?;
+                let (number, count) = self
+                    .digits(part.most_digits().max(*width))
+                    .filter(|(_, count)| is_mysql || count >= width)?;
                 self.set(*part, number, count, is_mysql)?;
             }
             Piece::Fraction(most) => {

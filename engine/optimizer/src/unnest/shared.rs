@@ -191,7 +191,7 @@ type Holding = BoxFuture<'static, Result<Held, Arc<DataFusionError>>>;
 /// The shared rows that are in scope, by name. They travel in the task's settings, from each [`WithExec`] to the
 /// readers below it.
 #[derive(Clone, Default)]
-struct InReach(HashMap<String, future::Shared<Holding>>);
+struct VisibleRows(HashMap<String, future::Shared<Holding>>);
 
 #[derive(Debug)]
 struct WithExec {
@@ -255,7 +255,7 @@ impl ExecutionPlan for WithExec {
     fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let for_readers = self.for_readers.get_or_init(|| {
             let mut in_scope =
-                task.session_config().get_extension::<InReach>().as_deref().cloned().unwrap_or_default();
+                task.session_config().get_extension::<VisibleRows>().as_deref().cloned().unwrap_or_default();
             let rows = hold(self.inputs[0].clone(), task.clone()).map_err(Arc::new);
             in_scope.0.insert(self.name.clone(), rows.boxed().shared());
             let settings = task.session_config().clone().with_extension(Arc::new(in_scope));
@@ -278,7 +278,7 @@ impl PartitionStream for Reader {
 
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
         let rows =
-            task.session_config().get_extension::<InReach>().and_then(|it| it.0.get(&self.name).cloned());
+            task.session_config().get_extension::<VisibleRows>().and_then(|it| it.0.get(&self.name).cloned());
         let schema = self.schema.clone();
         let batches = async move {
             let rows = rows.ok_or_else(|| failure!(Internal, "shared rows are out of reach"))?;

@@ -48,7 +48,7 @@ pub fn has_barrier(plan: &LogicalPlan) -> bool {
 
 impl fmt::Debug for SecurityBarrier {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Guarded({})", self.table.name)
+        write!(formatter, "SecurityBarrier({})", self.table.name)
     }
 }
 

@@ -34,13 +34,10 @@ pub fn unordered(plan: LogicalPlan) -> LogicalPlan {
 /// Returns the empty orders of those calls whose results depend on the order of their rows.
 pub fn open_orders(calls: &mut Computed) -> Vec<&mut Vec<SortExpr>> {
     let orders = calls.0.iter_mut().filter_map(|(call, _)| match call {
-        Expr::AggregateFunction(it)
-            if it.func.has(Property::OrderSensitive) && !it.params.distinct =>
-        {
+        Expr::AggregateFunction(it) if it.func.has(Property::OrderSensitive) && !it.params.distinct => {
             Some(&mut it.params.order_by)
         }
-        // Without an order of its own, all rows are peers to a rank.
-Expr::WindowFunction(it) if !matches!(&it.fun, WindowFunctionDefinition::WindowUDF(it) if it.has(Property::RanksPeers)) => Some(&mut it.params.order_by),
+        Expr::WindowFunction(it) if !ranks_peers(&it.fun) => Some(&mut it.params.order_by),
         _ => None,
     });
     orders.filter(|order| order.is_empty()).collect()
@@ -89,4 +86,9 @@ impl Binder<'_> {
             _ => None,
         })
     }
+}
+
+/// To a rank without an order of its own all rows are peers, so it must not be given one.
+fn ranks_peers(function: &WindowFunctionDefinition) -> bool {
+    matches!(function, WindowFunctionDefinition::WindowUDF(it) if it.has(Property::RanksPeers))
 }

@@ -39,10 +39,10 @@ impl Stamp {
         Self { size: found.size, changed, inode: found.e_tag.as_deref().map_or(0, digest) }
     }
 
-    /// Whether the object has this stamp's ETag, or has none. A listing may give an ETag without its quotes.
+    /// Whether the object has this stamp's ETag, or either has none. A listing may give an ETag without its quotes.
     pub fn fits(self, found: &ObjectMeta) -> bool {
         let is_own = |e_tag: &str| [e_tag, e_tag.trim_matches('"')].map(digest).contains(&self.inode);
-        found.e_tag.as_deref().is_none_or(is_own)
+        self.inode == 0 || found.e_tag.as_deref().is_none_or(is_own)
     }
 
     pub fn open(self, path: &Path) -> io::Result<File> {

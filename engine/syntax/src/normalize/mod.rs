@@ -29,7 +29,7 @@ use datafusion::sql::sqlparser::tokenizer::Location;
 
 pub use templates::template_names;
 
-use self::selects::settle_limit;
+use self::selects::normalize_limit;
 use self::templates::Expander;
 use crate::ast::{column_in, is_number, take, text_in};
 use crate::limits::{TableCount, require_shallow_subquery};
@@ -266,7 +266,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> Flow {
         self.depth += 1;
-        flow(settle_limit(query))
+        flow(normalize_limit(query))
     }
 
     fn post_visit_query(&mut self, _: &mut ast::Query) -> Flow {
@@ -276,7 +276,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
         self.name_columns(&mut select.projection);
-        self.expander.settle_select(select);
+        self.expander.normalize_select(select);
         Flow::Continue(())
     }
 

@@ -19,12 +19,12 @@ use super::templates::Expander;
 use crate::ast::is_number;
 
 impl Expander<'_> {
-    pub fn settle_select(&self, select: &mut Select) {
-        select.from.iter_mut().for_each(|from| self.settle_joins(from));
+    pub fn normalize_select(&self, select: &mut Select) {
+        select.from.iter_mut().for_each(|from| self.normalize_joins(from));
         select.selection.iter_mut().chain(&mut select.having).for_each(|it| self.make_condition(it));
     }
 
-    fn settle_joins(&self, from: &mut TableWithJoins) {
+    fn normalize_joins(&self, from: &mut TableWithJoins) {
         use JoinOperator::*;
         let mut relations = vec![&mut from.relation];
         for join in &mut from.joins {
@@ -38,14 +38,14 @@ impl Expander<'_> {
         }
         for relation in relations {
             if let TableFactor::NestedJoin { table_with_joins, .. } = relation {
-                self.settle_joins(table_with_joins);
+                self.normalize_joins(table_with_joins);
             }
         }
     }
 }
 
 /// `FETCH` and `LIMIT offset, count` become `LIMIT … OFFSET …`.
-pub fn settle_limit(query: &mut ast::Query) -> Result<()> {
+pub fn normalize_limit(query: &mut ast::Query) -> Result<()> {
     let (mut limit, offset, limit_by) = match query.limit_clause.take() {
         Some(LimitClause::LimitOffset { limit, offset, limit_by }) => (limit, offset, limit_by),
         Some(LimitClause::OffsetCommaLimit { offset, limit }) => {

@@ -106,6 +106,9 @@ impl Expander<'_> {
         };
         let (patterns, op) = match (std::mem::take(any), &mut **pattern) {
             (true, Expr::Tuple(list)) => (std::mem::take(list), BinaryOperator::Or),
+            (true, Expr::Subquery(_)) => {
+                bail!(Unsupported, "LIKE ANY takes a list of patterns, not a subquery; use EXISTS")
+            }
             (false, Expr::Function(all)) if name_of(all) == "all" => {
                 (arguments_of(all).into_iter().flatten().map(take).collect(), BinaryOperator::And)
             }

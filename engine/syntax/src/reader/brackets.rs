@@ -13,7 +13,7 @@ fn is_word(token: &Token, words: &[Keyword]) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && words.contains(&word.keyword))
 }
 
-pub fn mend_tokens(tokens: &mut Vec<TokenWithSpan>) {
+pub fn repair_tokens(tokens: &mut Vec<TokenWithSpan>) {
     let may_need_fix = |it: &TokenWithSpan| {
         is_word(&it.token, &[Keyword::MATERIALIZED, Keyword::ROLLUP, Keyword::CUBE, Keyword::SETS])
     };

@@ -15,7 +15,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
-use self::brackets::mend_tokens;
+use self::brackets::repair_tokens;
 use self::escapes::resolve_escapes;
 use self::strings::unescape;
 use crate::dialect::{CubegateDialect, TRIES_LEFT};
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
             .tokenize_with_location()
             .map_err(ParserError::from)?;
         resolve_escapes(&mut tokens);
-        mend_tokens(&mut tokens);
+        repair_tokens(&mut tokens);
 
         let mut spellings = HashMap::new();
         let mut parameters = 0;

@@ -30,7 +30,10 @@ pub fn unescape(raw: &str, quote: char, dialect: SqlDialect) -> String {
 /// Reads a character that is given by its number: `u00e9`, a surrogate pair of those, or the octal `101`. Also returns
 /// the length of what it read.
 fn numbered(text: &str) -> Option<(char, usize)> {
-    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 5)?.strip_prefix('u')?, 16).ok();
+    let unit = |at: usize| {
+        u16::from_str_radix(text.get(at..at + 5)?.strip_prefix('u').filter(|it| !it.starts_with('+'))?, 16)
+            .ok()
+    };
     if let Some(first) = unit(0) {
         let second = unit(6).filter(|_| text[5..].starts_with('\\'));
         let character = char::decode_utf16([first].into_iter().chain(second)).next()?.ok()?;

@@ -239,9 +239,9 @@ impl Backend for Client {
     }
 
     async fn close_session(&self, caller: &User, session: SessionHandle) -> Result<()> {
-        self.command(caller, "CloseSession", SessionReq { session: session.into() }).await?;
+        let closed = self.command(caller, "CloseSession", SessionReq { session: session.into() }).await;
         self.anchors.lock().retain(|(open, _)| *open != session);
-        Ok(())
+        closed
     }
 
     async fn start(
