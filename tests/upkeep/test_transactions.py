@@ -155,6 +155,20 @@ def test_turning_autocommit_on_commits_and_a_failed_statement_undoes_only_itself
     assert other.run(TOTAL) == [(31,)]
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE TABLE u (a INT) STORED AS CSV",
+        "CREATE EXTERNAL TABLE IF NOT EXISTS sales STORED AS nonsense LOCATION '/nowhere'",
+        "CREATE CONNECTION c TYPE nonsense OPTIONS (host = '127.0.0.1')",
+    ],
+)
+def test_a_misspelled_statement_commits_nothing(shop, statement):
+    shop.run("BEGIN", ADD_16)
+    assert shop.error(statement)
+    assert shop.run("ROLLBACK", BY_CITY) == CITIES
+
+
 def test_the_clean_up_spares_an_open_transaction(start):
     site = start("cleanup.grace=PT2S", "job.engine.enabled=false")
     site.run(*SALES, "CREATE TABLE t (n INT)", "INSERT INTO t VALUES (1)")

@@ -28,8 +28,8 @@ pub enum Property {
 
     /// The function never fails, as long as none of its arguments is nested.
     NeverFails,
-    /// The function fails only for times that no calendar has, which a query could make up but a column does not hold.
-    NeverFailsOnStoredTimes,
+    /// The function fails for no DATE, not even for the far ones that some writers store for infinity.
+    NeverFailsOnDates,
     /// Needed: the function fails if its second argument is zero.
     FailsOnZeroDivisor,
     /// Needed: the function's purpose is to fail for some rows.

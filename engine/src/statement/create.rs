@@ -55,9 +55,7 @@ pub fn database(context: &StatementContext, name: String, if_not_exists: bool) -
 
 pub async fn table(context: &StatementContext, statement: CreateTable) -> Result<Outcome> {
     let CreateTable { name, if_not_exists, columns, comment, partitioned_by, rows, storage } = statement;
-    if !matches!(rows, InitialRows::Files { .. }) {
-        require_parquet(&storage)?;
-    }
+
     if !is_free(&context.view.catalog, &name, if_not_exists)? {
         return Ok(DONE);
     }
@@ -227,7 +225,13 @@ fn format_of(storage: &StorageClauses) -> Result<FileFormat> {
     hive.format(storage.options.as_deref().unwrap_or_default())
 }
 
-fn require_parquet(storage: &StorageClauses) -> Result<()> {
+/// Checks the format and its options, which the grammar cannot.
+pub fn require_known_format(statement: &CreateTable) -> Result<()> {
+    let storage = &statement.storage;
+    if matches!(statement.rows, InitialRows::Files { .. }) {
+        return format_of(storage).map(drop);
+    }
+
     let name = storage.stored_as.as_deref().unwrap_or("parquet");
     if format_named(name, storage.options.as_deref().unwrap_or_default())? != FileFormat::Parquet {
         bail!(

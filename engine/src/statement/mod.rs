@@ -23,6 +23,7 @@ mod write;
 use cubegate_base::dialect::SqlDialect;
 use cubegate_base::error::Result;
 use cubegate_base::rows::{BIGINT, Outcome, TEXT, row, table};
+use cubegate_connectors::registry::driver_named;
 use cubegate_cubes::design;
 use cubegate_storage::catalog::Object;
 use cubegate_syntax::command::{Command, Subject, Write};
@@ -70,6 +71,12 @@ async fn attempt(context: &StatementContext, sql: &str) -> Result<Outcome> {
     // MySQL's drivers put values into the text, where `${x}` must stay what it is.
     let sql = if is_mysql { sql.into() } else { substitute(sql, &context.state.variables)? };
     let command = parse(&sql, &context.view.sql_setting, context.view.parameters.as_ref())?;
+    // Only the connectors know these words. A wrong one is refused like a syntax error, before a transaction is committed.
+    match &command {
+        Command::Write(Write::CreateTable(statement)) => create::require_known_format(statement)?,
+        Command::Write(Write::CreateConnection(statement)) => _ = driver_named(&statement.kind)?,
+        _ => {}
+    }
     let fresh = if matches!(command, Command::Query(_) | Command::Explain { .. }) {
         None
     } else {

@@ -63,11 +63,7 @@ pub fn driver_named(name: &str) -> Result<&'static dyn Driver> {
     found.ok_or_else(|| {
         let (last, others) = DRIVERS.split_last().expect("there are drivers");
         let others = Vec::from_iter(others.iter().map(|driver| driver.kind().name)).join(", ");
-        failure!(
-            Syntax,
-            "syntax error: expected {others} or {} after TYPE, but found {name}",
-            last.kind().name
-        )
+        failure!(Syntax, "syntax error: Expected: {others} or {}, found: {name}", last.kind().name)
     })
 }
 

@@ -143,3 +143,29 @@ async fn the_smallest_cube_answers() {
     site.run("BUILD CUBE small").await;
     assert_eq!(site.query(sql).await.0.hits[0].cube, name("small"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_date_beyond_the_calendar_fails_no_query_that_leaves_it_out() {
+    let site = Site::with(&[
+        "CREATE TABLE facts (k INT, kept INT, d DATE, t TIMESTAMP)",
+        "CREATE TABLE lookup (id INT, opened DATE)",
+        "INSERT INTO facts VALUES (1, 1, '2024-01-01', '2024-01-02 00:00:00')",
+        "INSERT INTO facts SELECT 9, 0, date_add(DATE '2024-01-01', 200000000), NULL",
+        "INSERT INTO lookup SELECT k, d FROM facts",
+        "CREATE CUBE a FROM facts DIMENSIONS (k, d, t) CUBOIDS (BASE)",
+        "CREATE CUBE b FROM facts JOIN lookup ON k = id WHERE kept = 1 DIMENSIONS (k) CUBOIDS (BASE)",
+        "BUILD CUBE a",
+        "BUILD CUBE b",
+    ])
+    .await;
+    assert_answers(&site, "SELECT COUNT(*) FROM facts WHERE k < 9 AND d < t", "1").await;
+    let joined = "SELECT COUNT(*) FROM facts JOIN lookup ON k = id WHERE kept = 1";
+    assert_answers(&site, &format!("{joined} AND year(opened) = 2024"), "1").await;
+    // The parts are DuckDB's.
+    assert_answers(
+        &site,
+        "SELECT year(d), month(d), day(d) FROM facts WHERE k = 9 GROUP BY d",
+        "549605 5 27",
+    )
+    .await;
+}

@@ -6,7 +6,7 @@
 
 use cubegate_base::expressions::{constant, has_part, is_comparison, is_widening};
 use cubegate_base::plans::{has_expression, has_node, has_one_row_at_most};
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Like, LogicalPlan, Operator};
@@ -79,7 +79,7 @@ const LONGEST_PATTERN: usize = 1000;
 pub fn is_infallible(expression: &Expr, schema: &DFSchema) -> bool {
     let type_of = |operand: &Expr| operand.get_type(schema).unwrap_or(DataType::Null);
     let is_flat = |operand: &Expr| !type_of(operand).is_nested() && !type_of(operand).is_null();
-    let is_time = |operand: &Expr| operand.try_as_col().is_some() && type_of(operand).is_temporal();
+    let is_date = |operand: &Expr| type_of(operand) == DataType::Date32;
     match expression {
         Expr::Literal(..)
         | Expr::Column(_)
@@ -88,6 +88,7 @@ pub fn is_infallible(expression: &Expr, schema: &DFSchema) -> bool {
         | Expr::IsNull(_)
         | Expr::IsNotNull(_) => true,
         Expr::IsTrue(_) | Expr::IsFalse(_) | Expr::IsNotTrue(_) | Expr::IsNotFalse(_) => true,
+        Expr::IsUnknown(_) | Expr::IsNotUnknown(_) => true,
         Expr::Exists(_) | Expr::ScalarSubquery(_) | Expr::GroupingSet(_) => true,
         Expr::BinaryExpr(BinaryExpr { left, op, .. }) => {
             use Operator::*;
@@ -105,15 +106,14 @@ pub fn is_infallible(expression: &Expr, schema: &DFSchema) -> bool {
         }
         Expr::Cast(Cast { expr, field }) => match (type_of(expr), field.data_type()) {
             (from, DataType::Float64) => from.is_numeric(),
-            (
-                DataType::Date32 | DataType::Timestamp(..),
-                DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, _),
-            ) => is_time(expr),
+            // Another zone changes only the label of an instant.
+            (DataType::Timestamp(from, Some(_)), DataType::Timestamp(to, Some(_))) => from == *to,
+
             (from, to) => is_widening(&from, to),
         },
         Expr::ScalarFunction(call) => {
             call.func.has(Property::NeverFails) && call.args.iter().all(is_flat)
-                || call.func.has(Property::NeverFailsOnStoredTimes) && call.args.iter().all(is_time)
+                || call.func.has(Property::NeverFailsOnDates) && call.args.iter().all(is_date)
         }
         _ => false,
     }

@@ -17,39 +17,38 @@ use crate::time::{Unit, WeekMode, Zone, is_interval, month_number, out_of_range,
 const DAYS_OF_YEAR_ZERO: i64 = 365;
 
 pub static FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["year"], &[Date], INT, |row| Ok(row.date(0)?.year().into()))
-        .declaring(&[
-            Property::PartOfTime("year"),
-            Property::Monotone,
-            Property::NeverFailsOnStoredTimes,
-            Property::Unchanged(Arguments::Times),
-        ])
-        .unless(is_interval, &Builtin::library(&["year"], &[Any], || part("year"))),
-    Builtin::new(&["quarter"], &[Date], INT, |row| Ok(row.date(0)?.quarter().into())).declaring(&[
+    Builtin::new(&["year"], &[Date], INT, |row| {
+        let (years, date) = row.date_in_cycle(0);
+        Ok((years + date.year()).into())
+    })
+    .declaring(&[
+        Property::PartOfTime("year"),
+        Property::Monotone,
+        Property::NeverFailsOnDates,
+        Property::Unchanged(Arguments::Times),
+    ])
+    .unless(is_interval, &Builtin::library(&["year"], &[Any], || part("year"))),
+    Builtin::new(&["quarter"], &[Date], INT, |row| Ok(row.date_in_cycle(0).1.quarter().into())).declaring(&[
         Property::PartOfTime("quarter"),
-        Property::NeverFailsOnStoredTimes,
+        Property::NeverFailsOnDates,
         Property::Unchanged(Arguments::Times),
     ]),
-    Builtin::new(&["month"], &[Date], INT, |row| Ok(row.date(0)?.month().into()))
+    Builtin::new(&["month"], &[Date], INT, |row| Ok(row.date_in_cycle(0).1.month().into()))
         .declaring(&[
             Property::PartOfTime("month"),
-            Property::NeverFailsOnStoredTimes,
+            Property::NeverFailsOnDates,
             Property::Unchanged(Arguments::Times),
         ])
         .unless(is_interval, &Builtin::library(&["month"], &[Any], || part("month"))),
-    Builtin::new(&["day", "dayofmonth"], &[Date], INT, |row| Ok(row.date(0)?.day().into()))
+    Builtin::new(&["day", "dayofmonth"], &[Date], INT, |row| Ok(row.date_in_cycle(0).1.day().into()))
         .declaring(&[
             Property::PartOfTime("day"),
-            Property::NeverFailsOnStoredTimes,
+            Property::NeverFailsOnDates,
             Property::Unchanged(Arguments::Times),
         ])
         .unless(is_interval, &Builtin::library(&["day"], &[Any], || part("day"))),
     Builtin::library(&["hour"], &[Clock], datetime::hour)
-        .declaring(&[
-            Property::PartOfTime("hour"),
-            Property::NeverFailsOnStoredTimes,
-            Property::Unchanged(Arguments::Times),
-        ])
+        .declaring(&[Property::PartOfTime("hour"), Property::Unchanged(Arguments::Times)])
         .unless(
             is_length,
             &Builtin::new(&["hour"], &[Text], INT, |row| {
@@ -58,11 +57,7 @@ pub static FUNCTIONS: &[Builtin] = &[
             .unless(is_interval, &Builtin::library(&["hour"], &[Any], || part("hour"))),
         ),
     Builtin::library(&["minute"], &[Clock], datetime::minute)
-        .declaring(&[
-            Property::PartOfTime("minute"),
-            Property::NeverFailsOnStoredTimes,
-            Property::Unchanged(Arguments::Times),
-        ])
+        .declaring(&[Property::PartOfTime("minute"), Property::Unchanged(Arguments::Times)])
         .unless(
             is_length,
             &Builtin::new(&["minute"], &[Text], INT, |row| {
@@ -80,12 +75,14 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["yearofweek"], &[Date], INT, |row| Ok(row.date(0)?.iso_week().year().into())),
     Builtin::new(&["dayofyear"], &[Date], INT, |row| Ok(row.date(0)?.ordinal().into()))
         .declaring(&[Property::PartOfTime("day"), Property::Unchanged(Arguments::Times)]),
-    Builtin::new(&["dayofweek"], &[Date], INT, |row| Ok(row.date(0)?.weekday().number_from_sunday().into()))
-        .declaring(&[
-            Property::PartOfTime("day"),
-            Property::NeverFailsOnStoredTimes,
-            Property::Unchanged(Arguments::Times),
-        ]),
+    Builtin::new(&["dayofweek"], &[Date], INT, |row| {
+        Ok(row.date_in_cycle(0).1.weekday().number_from_sunday().into())
+    })
+    .declaring(&[
+        Property::PartOfTime("day"),
+        Property::NeverFailsOnDates,
+        Property::Unchanged(Arguments::Times),
+    ]),
     Builtin::new(&["weekofyear"], &[Date], INT, |row| Ok(row.date(0)?.iso_week().week().into()))
         .declaring(&[Property::PartOfTime("week"), Property::Unchanged(Arguments::Times)]),
     Builtin::new(&["week"], &[Date, BigInt], INT, |row| {
