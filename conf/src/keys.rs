@@ -188,6 +188,8 @@ settings! {
         "The users of the group NAME. For an engine, a user's group is the first by name that lists them, else their first in FILE or LDAP, else their primary group in the OS, else their own name.";
     ENGINE_MEMORY: ByteSize = "engine.memory", "4GB", User,
         "Memory for one engine's or executor's queries and builds, at least 32MB. Sorts, groupings and joins spill to disk beyond it.";
+    COLUMN_CACHE: bool = "engine.column.cache.enabled", "true", User,
+        "Whether an engine keeps the columns that it has decoded from tables' Parquet files, in up to half of engine.memory.";
     SCRATCH_SIZE: ByteSize = "engine.scratch.size", "50GB", User,
         "The most that one engine spills to disk, and no more than half of what was free when it started.";
     ENGINE_THREADS: u16 = "engine.threads", "0", User,

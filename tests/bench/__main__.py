@@ -1,4 +1,4 @@
-"""Measures Cubegate and its rivals on the Star Schema Benchmark and TPC-H. Rows that differ are an error."""
+"""Measures Cubegate and its rivals on SSB, TPC-H, TPC-DS and web logs. Rows that differ are an error."""
 
 import argparse
 import os
@@ -18,16 +18,19 @@ from bench import (
     export,
     grants,
     kafka,
+    many_files,
     overhead,
     queries,
     s3,
     second_workload,
     segments,
+    source,
     streaming,
     tenancy,
     unprepared,
+    workloads,
 )
-from bench.contest import DUCKDB, Times, by_duckdb, contest
+from bench.contest import DUCKDB, FEW_RUNS, Times, by_duckdb, contest
 from bench.gateway import uncached_gateway
 from bench.literals import Literals
 from bench.report import verdict
@@ -65,6 +68,30 @@ class Run:
             verdict(f"\nWith ten times the data, the build takes {ratio:.1f}×", "at most 12×", ratio <= 12)
             queries.measure_growth(small, self.built, self.literals, self.runs)
 
+    def decision_support(self, scale: float) -> list[workloads.Workload]:
+        """TPC-H, and TPC-DS if its queries are given."""
+        data, query_file = self.options.data, self.options.tpcds
+        if not query_file:
+            print("TPC-DS is not run, since --tpcds names no file.")
+        return [
+            workloads.tpch_at(data, scale),
+            *([workloads.tpcds_at(data, scale, query_file)] if query_file else []),
+        ]
+
+    def source(self) -> None:
+        scale = self.options.scale
+        chosen = [*self.decision_support(scale / 10), *self.decision_support(scale)]
+        chosen += [
+            workloads.ssb_at(self.data, scale, self.literals),
+            workloads.web_logs_at(self.options.data, scale / 2),
+        ]
+        for workload in chosen:
+            source.measure(self.folder / workload.name, workload, min(self.runs, FEW_RUNS))
+
+    def source_in_little_memory(self) -> None:
+        for workload in self.decision_support(self.options.scale):
+            source.measure_in_little_memory(self.folder / f"little {workload.name}", workload)
+
     def spark(self) -> None:
         with Spark(self.folder / "spark", self.data) as spark:
             ways = {DUCKDB: by_duckdb(self.reference), "Spark Thrift Server": spark.run}
@@ -78,7 +105,9 @@ PARTS: dict[str, Callable[[Run], object]] = {
     "throughput": lambda it: queries.measure_throughput(it.built, it.reference, it.literals),
     "little-memory": lambda it: build.measure_in_little_memory(it.folder / "little", it.data, it.built),
     "spark": Run.spark,
-    "source": lambda it: unprepared.measure_source(it.gateway, it.reference, it.literals),
+    "source": Run.source,
+    "source-in-little-memory": Run.source_in_little_memory,
+    "many-files": lambda it: many_files.measure(it.folder / "files"),
     "base": lambda it: unprepared.measure_base(it.folder / "base", it.data, it.literals, it.random),
     "table-index": lambda it: unprepared.measure_table_index(
         it.folder / "index", it.data, it.random, it.runs
@@ -109,6 +138,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="for the queries' literals (default: 1)")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="run just these parts")
     parser.add_argument("--chart", type=Path, help="an SVG file for the times of the parts queries and spark")
+    parser.add_argument(
+        "--tpcds", type=Path, help="TPC-DS's queries: on each line a JSON object with id and sql"
+    )
     parser.add_argument("--data", type=Path, required=True, help="where generated files are kept")
     options = parser.parse_args()
 

@@ -33,11 +33,6 @@ def _speedup(gateway: Gateway, reference: DuckDBPyConnection, literals: Literals
     return mean(times[DUCKDB]) / mean(times[_OURS])
 
 
-def measure_source(gateway: Gateway, reference: DuckDBPyConnection, literals: Literals) -> None:
-    ratio = 1 / _speedup(gateway, reference, literals, "SET cube.routing = off")
-    verdict(f"With routing off, queries take {ratio:.2f}× DuckDB's time", "at most 1.3×", ratio <= 1.3)
-
-
 def measure_base(home: Path, data: Path, literals: Literals, random: Random) -> None:
     with uncached_gateway(home, "engine.memory=4GB") as gateway, ssb.open_in_duckdb(data) as reference:
         _build(

@@ -11,7 +11,8 @@ from routing.session import Session
 from upkeep.site import wait_until
 
 ENDLESS = {
-    "range join": "SELECT COUNT(*) FROM many a JOIN many b ON a.n BETWEEN -b.n AND -b.n + 1",
+    "join of all pairs": "SELECT COUNT(*) FROM many a JOIN many b ON a.n + b.n BETWEEN 0 AND 1",
+    "range join": "SELECT COUNT(*) FROM many a JOIN many b ON a.n < b.n AND a.n + b.n < 0",
     "like": "SELECT COUNT(*) FROM many a JOIN many b ON a.s LIKE concat('%x', b.s)",
     "sum of both sides": "SELECT COUNT(*) FROM many a JOIN many b ON a.n + b.n = -5",
     "cross join": "SELECT SUM(a.n % b.n) FROM many a, many b",

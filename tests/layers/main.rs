@@ -6,12 +6,13 @@ mod modules;
 use std::path::{Path, PathBuf};
 
 /// The engine's crates from the bottom up. Each may use only those before it.
-const LAYERS: [&str; 10] = [
+const LAYERS: [&str; 11] = [
     "base",
     "storage",
     "functions",
     "syntax",
     "optimizer",
+    "scan",
     "connectors",
     "exec",
     "planner",

@@ -130,12 +130,13 @@ def test_limits_to_no_rows_and_distinct_aggregates(built):
     assert built.value(f"SELECT STDDEV_SAMP(DISTINCT serial) FROM {STAR} WHERE serial BETWEEN 1 AND 3") == 1
 
 
-def test_a_sources_comparisons_are_tested_together_and_still_skip_files(site):
+def test_a_sources_scan_tests_its_conditions_and_skips_files(site):
     site.run(
-        "CREATE TABLE t (a INT, b INT)", "INSERT INTO t VALUES (1, 1), (2, NULL), (2, 5), (NULL, 5), (3, 9)"
+        "CREATE TABLE t (a INT, b INT)",
+        "INSERT INTO t VALUES (1, 1), (2, NULL), (2, 5), (NULL, 5), (3, 9)",
+        "INSERT INTO t VALUES (1, 1)",
     )
     query = "SELECT a, b FROM t WHERE a >= 2 AND b < 9"
     assert site.run(query) == [(2, 5)]
     plan = "\n".join(site.column(f"EXPLAIN {query}"))
-    assert "FilterExec: all_of(" in plan
-    assert "a_max@0 >= 2" in plan
+    assert "1 of 2 blocks in 2 files of table default.t, filter=a@0 >= 2, filter=b@0 < 9" in plan

@@ -4,15 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use cubegate_base::error::{Result, about};
+use cubegate_base::steps::{batch_of, unordered};
+use cubegate_scan::BlockScan;
 use cubegate_storage::catalog::Name;
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr, expressions};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_expr::{PhysicalExpr, expressions};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
@@ -42,17 +43,11 @@ impl Feed {
         (rows, partitions): (u64, usize),
         open: impl Fn(usize) -> BoxStream<'static, Result<Rows>> + Send + Sync + 'static,
     ) -> Arc<dyn ExecutionPlan> {
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(schema),
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
         Arc::new(Self {
             table: table.clone(),
             label,
             rows,
-            properties: properties.into(),
+            properties: unordered(schema, partitions),
             open: Box::new(open),
         })
     }
@@ -99,8 +94,7 @@ impl ExecutionPlan for Feed {
         let subject = format!("table {}", self.table);
         let batches = (self.open)(partition).map(move |rows| {
             let (columns, count) = rows.map_err(|error| about(&subject, error))?;
-            let options = RecordBatchOptions::new().with_row_count(Some(count));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+            batch_of(&schema, columns, count)
         });
         let yielding = batches.then(|batch| async { (tokio::task::yield_now().await, batch).1 });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), yielding)))
@@ -122,6 +116,9 @@ pub fn rearrange<'a>(
         |(new, (old, name)): (usize, (usize, &str))| new == old && schema.field(old).name() == name;
     if columns.clone().enumerate().all(is_as_scanned) {
         return Ok(scan);
+    }
+    if let Some(blocks) = scan.downcast_ref::<BlockScan>() {
+        return Ok(Arc::new(blocks.select(columns)));
     }
     let columns = columns.map(|(place, name)| {
         (

@@ -1,28 +1,59 @@
 //! These connectors read tables that are just files, either in the warehouse or in a user's folder.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use cubegate_base::error::Result;
 use cubegate_storage::access::AllowedLocations;
 use cubegate_storage::catalog::{Column, FileFormat, Table};
 use cubegate_storage::warehouse::Warehouse;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::physical_plan::ExecutionPlan;
 
 use crate::files::{FileVersion, list_files};
 use crate::format::FileSplit;
-use crate::source::{Connector, Listing, Source, folders};
+use crate::source::{Connector, Listing, Request, Source, folders, scan_files};
 
 /// The connector for a managed table. The table's parts are its writes, wherever their rows are now.
 pub struct Managed(pub Warehouse);
 
+#[async_trait]
 impl Connector for Managed {
     fn list(&self, table: &Table) -> Result<Arc<Listing>> {
         Ok(Arc::new(Vec::from_iter(table.files().iter().map(|file| FileVersion::from(&file.written))).into()))
     }
 
-    fn takes_filters(&self, _: &Table) -> bool {
-        false
+    async fn scan(&self, source: &Source, request: Request<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        if request.filters.is_empty() {
+            return scan_files(source, request).await;
+        }
+        let (files, columns) =
+            (source.table.files(), Vec::from_iter(source.table.partition_columns().cloned()));
+        // The values are stored as text, which does not tell every value of the other types exactly.
+        let is_exact = |it: &Column| {
+            let data_type = it.column_type.to_arrow();
+            data_type.is_integer() || data_type.is_string() || data_type == DataType::Date32
+        };
+        let exact = Vec::from_iter(columns.iter().filter(|it| is_exact(it)).cloned());
+        let (mut chosen, mut known) = (Vec::new(), Vec::new());
+        for place in source.chosen()? {
+            let texts = files.get(place).map(|file| &file.partition).filter(|it| it.len() == columns.len());
+            let values = texts.and_then(|texts| {
+                let own = columns.iter().zip(texts).filter(|(column, _)| is_exact(column));
+                own.map(|(column, text)| folders::value_of(Path::new(""), column, text.as_deref()).ok())
+                    .collect::<Option<Vec<_>>>()
+            });
+            match values {
+                Some(values) => known.push((place, values)),
+                None => chosen.push(place),
+            }
+        }
+        let passed = folders::passing(request.session, request.filters, &exact, known, |(_, values)| values);
+        chosen.extend(passed.into_iter().map(|(place, _)| place));
+        chosen.sort_unstable();
+        scan_files(&*source.only(chosen)?, request).await
     }
 
     fn splits(&self, source: &Source, _: &[Column]) -> Result<Vec<FileSplit>> {
@@ -55,11 +86,6 @@ pub struct Folder {
 impl Connector for Folder {
     fn list(&self, _: &Table) -> Result<Arc<Listing>> {
         Ok(Arc::new(list_files(&self.location, self.allowed.as_ref())?.into()))
-    }
-
-    /// Parquet's reader skips partitions by itself.
-    fn takes_filters(&self, table: &Table) -> bool {
-        self.format.is_some() && !table.partitioned_by.is_empty()
     }
 
     fn splits(&self, source: &Source, constants: &[Column]) -> Result<Vec<FileSplit>> {

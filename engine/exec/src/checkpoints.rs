@@ -16,6 +16,7 @@ use cubegate_base::error::Result;
 use cubegate_base::memory::{Gauge, Held};
 use cubegate_base::passthrough::{PassThroughExec, Role};
 use cubegate_base::work::{checkpoint, should_yield};
+use cubegate_optimizer::cost::Estimate;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -33,7 +34,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::windows::WindowAggExec;
 use futures::StreamExt;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::operators::{Compact, Plan, Sealed};
 
 /// Adds the checkpoints to a plan. This must come after all rules, since no rule would see through them.
 pub fn with_checkpoints(plan: Plan) -> Result<Plan> {
@@ -46,36 +47,51 @@ pub fn with_checkpoints(plan: Plan) -> Result<Plan> {
             Some(count) => step.map_children(|input| Ok(Transformed::yes(Held(count).above(input))))?.data,
             None => with_checked_condition(step)?,
         };
-        Ok(Transformed::yes(Checkpoints.above(step)))
+        Ok(Transformed::yes(Checkpoints::default().above(step)))
     });
     Ok(checked?.data)
 }
 
-/// Returns the plan's lines as EXPLAIN shows them, without the steps that only check or measure.
+/// Returns the plan's lines as EXPLAIN shows them, without the steps that only check, measure or copy.
 pub fn without_checkpoints(
     plan: &dyn ExecutionPlan,
     show: fn(&dyn ExecutionPlan) -> DisplayableExecutionPlan,
 ) -> Vec<String> {
+    fn input_of<R: Role>(plan: &dyn ExecutionPlan) -> Option<&Plan> {
+        plan.downcast_ref::<PassThroughExec<R>>().map(|it| &it.input)
+    }
+    let sealed = plan.downcast_ref::<Sealed>().filter(|it| !it.is_secret).map(|it| &it.inner);
     if let Some(checkpoints) = plan.downcast_ref::<PassThroughExec<Checkpoints>>() {
-        return without_checkpoints(checkpoints.input.as_ref(), show);
-    } else if let Some(held) = plan.downcast_ref::<PassThroughExec<Held>>() {
-        return without_checkpoints(held.input.as_ref(), show);
-    } else if let Some(gauge) = plan.downcast_ref::<PassThroughExec<Gauge>>() {
-        return without_checkpoints(gauge.input.as_ref(), show);
+        let mut lines = without_checkpoints(checkpoints.input.as_ref(), show);
+        lines[0].extend(checkpoints.role.expected_rows.map(|rows| format!(", estimated_rows={rows:.0}")));
+        return lines;
+    } else if let Some(input) =
+        input_of::<Held>(plan).or(input_of::<Gauge>(plan)).or(input_of::<Compact>(plan)).or(sealed)
+    {
+        return without_checkpoints(input.as_ref(), show);
     }
     let below = plan.children().into_iter().flat_map(|input| without_checkpoints(input.as_ref(), show));
     let own = show(plan).one_line().to_string();
     own.lines().map(str::to_owned).chain(below.map(|line| format!("  {line}"))).collect()
 }
 
-#[derive(Debug)]
-struct Checkpoints;
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Checkpoints {
+    /// The optimizer's estimate for the step below, which EXPLAIN shows.
+    expected_rows: Option<f64>,
+}
+
+impl Checkpoints {
+    pub fn expecting(estimate: &Estimate, step: Plan) -> Plan {
+        Self { expected_rows: Some(estimate.rows) }.above(step)
+    }
+}
 
 impl Role for Checkpoints {
     const NAME: &'static str = "Checkpoints";
 
     fn again(&self) -> Self {
-        Self
+        self.clone()
     }
 
     fn execute(

@@ -1,7 +1,9 @@
-//! Runs analyzed plans within the engine's memory limit, and reads and writes the files of segments.
+//! Runs analyzed plans within the engine's memory limit, mostly on operators of our own.
 
 pub mod checkpoints;
 pub mod compute;
+pub mod cuboid;
 pub mod mode;
+pub mod operators;
+mod physical;
 pub mod runner;
-pub mod scan;

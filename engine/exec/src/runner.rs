@@ -8,7 +8,7 @@ use cubegate_base::panics::contain_panic;
 use cubegate_base::plans::provider_of;
 use cubegate_base::rows::Row;
 use cubegate_base::work::Cancellation;
-use cubegate_connectors::format::{FileSplit, parquet};
+use cubegate_connectors::format::{FileSplit, verify};
 use cubegate_connectors::source::Source;
 use cubegate_protocol::ErrorKind;
 use cubegate_storage::store::CHANGED;
@@ -106,7 +106,7 @@ async fn name_damaged_file(plan: LogicalPlan, error: DataFusionError) -> DataFus
     });
     for (subject, files) in suspects {
         for split in files.into_iter().filter(|it| it.format.is_none() && it.file.path.is_absolute()) {
-            if let Err(damage) = parquet::verify(&split).await {
+            if let Err(damage) = verify(&split).await {
                 return about(&subject, damage);
             }
         }

@@ -173,6 +173,10 @@ impl ScalarUDFImpl for Marker {
 
 impl Declares for Marker {
     fn properties(&self) -> Properties {
-        if self.0 == MarkerKind::OneRow { &[Property::Asserts] } else { &[] }
+        match self.0 {
+            MarkerKind::OneRow => &[Property::Asserts],
+            MarkerKind::Comparable => &[Property::Monotone],
+            _ => &[],
+        }
     }
 }

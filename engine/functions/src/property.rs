@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::functions::{core, datetime, string};
 use datafusion::functions_aggregate as aggregates;
 use datafusion::functions_nested::{make_array, min_max};
-use datafusion::functions_window::{cume_dist, rank, row_number};
+use datafusion::functions_window::{cume_dist, lead_lag, rank, row_number};
 use datafusion::logical_expr::{AggregateUDF, Operator, ScalarUDF, WindowUDF};
 
 use self::Property::*;
@@ -42,7 +42,7 @@ pub enum Property {
         time: usize,
         unit: usize,
     },
-    /// The result never falls as the time argument rises.
+    /// The result never falls as its argument, a time or a float, rises.
     Monotone,
 
     /// Needed: the function evaluates an argument only where those before it are NULL.
@@ -81,6 +81,9 @@ pub enum Property {
     RanksPeers,
     /// The window function counts rows, and has neither arguments nor a frame.
     NumbersRows,
+    /// The window function gives its first argument from as many rows away as its second says, or one row. The field is
+    /// 1 if that is a later row, and -1 if it is an earlier one.
+    Shifts(i8),
 }
 
 /// The arguments for which a function is [`Property::Unchanged`].
@@ -159,6 +162,8 @@ pub fn of_stock_window(function: &WindowUDF) -> Properties {
         (rank::rank_udwf, &[RanksPeers, NumbersRows]),
         (rank::dense_rank_udwf, &[RanksPeers, NumbersRows]),
         (rank::percent_rank_udwf, &[RanksPeers]),
+        (lead_lag::lead_udwf, &[Shifts(1)]),
+        (lead_lag::lag_udwf, &[Shifts(-1)]),
         (cume_dist::cume_dist_udwf, &[RanksPeers]),
     ];
     look_up(STOCK, function)

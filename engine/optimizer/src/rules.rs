@@ -31,14 +31,15 @@ use datafusion::physical_optimizer::topk_repartition::TopKRepartition;
 use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
 use datafusion::physical_optimizer::window_topn::WindowTopN;
 
+use crate::cost::{Estimator, group_below_joins, group_long_partitions, inline_cheap_shares, order_joins};
 use crate::expression::{guard_fallible, normalize_floats, simplify_plan};
 use crate::logical::{
     allow_null_in_recursion, apply_stock_rule, compute_order_keys, count_distinct_texts_compactly,
-    distinct_as_grouping, group_twice_for_distinct, hoist_volatile_calls, merge_equal_calls, prune_columns,
-    push_down_filters, sort_nested_by_bytes,
+    distinct_as_grouping, group_for_each_distinct, group_twice_for_distinct, hoist_volatile_calls,
+    merge_equal_calls, prune_columns, push_down_filters, share_repeated, sort_nested_by_bytes,
 };
 use crate::physical::{
-    Corrected, EagerFilters, ForgetAbovePadding, Rule, Stoppable, keep_guards, push_dynamic_filters,
+    Corrected, ForgetAbovePadding, Rule, Stoppable, keep_guards, push_dynamic_filters,
     push_filters_into_scans, sort_in_place, without_filtered_totals, without_stale_limits,
 };
 use crate::unnest::{Extent, unnest};
@@ -50,8 +51,6 @@ pub enum Effort {
     None,
     /// Also runs the rules that keep a plan from reading or computing what is not used.
     Light,
-    /// Works as `Light` does, for a plan on one thread in which no operator needs its input sorted.
-    ShortPath,
     Full,
     /// Works as `Full` does, for a plan that Ballista runs.
     Cluster,
@@ -60,11 +59,9 @@ pub enum Effort {
 /// The efforts at which a rule runs.
 type When = &'static [Effort];
 
-const ALWAYS: When = &[Effort::None, Effort::Light, Effort::ShortPath, Effort::Full, Effort::Cluster];
-const OPTIMIZING: When = &[Effort::Light, Effort::ShortPath, Effort::Full, Effort::Cluster];
+const ALWAYS: When = &[Effort::None, Effort::Light, Effort::Full, Effort::Cluster];
+const OPTIMIZING: When = &[Effort::Light, Effort::Full, Effort::Cluster];
 const THOROUGH: When = &[Effort::Full, Effort::Cluster];
-/// Marks the rules without which a plan off the short path would not run, or not sort.
-const BEYOND_SHORT_PATH: When = &[Effort::None, Effort::Light, Effort::Full, Effort::Cluster];
 
 type LogicalRule = fn(LogicalPlan, &dyn OptimizerConfig) -> Result<LogicalPlan>;
 
@@ -83,6 +80,8 @@ const LOGICAL: &[(When, LogicalRule)] = &[
     }),
     (THOROUGH, |plan, _| merge_equal_calls(plan)),
     (THOROUGH, |plan, _| group_twice_for_distinct(plan)),
+    (THOROUGH, |plan, _| group_for_each_distinct(plan)),
+    (&[Effort::Full], |plan, _| share_repeated(plan)),
     (THOROUGH, |plan, config| apply_stock_rule(&CommonSubexprEliminate::new(), plan, config)),
     (OPTIMIZING, prune_columns),
 ];
@@ -109,18 +108,17 @@ fn physical(effort: Effort) -> Vec<(When, Rule)> {
         // Ballista may partition a join's rows in another way than was planned, so on a cluster nothing is known of the
         // rows above a hash join.
         (ALWAYS, plain(ForgetAbovePadding { and_hash_joins: effort == Effort::Cluster })),
-        (BEYOND_SHORT_PATH, plain(OutputRequirements::new_add_mode())),
+        (ALWAYS, plain(OutputRequirements::new_add_mode())),
         (THOROUGH, corrected(plain(AggregateStatistics::new()), without_filtered_totals)),
         (THOROUGH, plain(JoinSelection::new())),
         (THOROUGH, plain(LimitedDistinctAggregation::new())),
         (THOROUGH, corrected(plain(FilterPushdown::new()), push_filters_into_scans)),
-        (&[Effort::Full], plain(EagerFilters)),
         (THOROUGH, plain(WindowTopN::new())),
-        (BEYOND_SHORT_PATH, corrected(plain(EnsureRequirements::new()), sort_in_place)),
-        (&[Effort::ShortPath, Effort::Full, Effort::Cluster], plain(CombinePartialFinalAggregate::new())),
+        (ALWAYS, corrected(plain(EnsureRequirements::new()), sort_in_place)),
+        (THOROUGH, plain(CombinePartialFinalAggregate::new())),
         (THOROUGH, plain(OptimizeAggregateOrder::new())),
         (THOROUGH, corrected(plain(ProjectionPushdown::new()), keep_guards)),
-        (BEYOND_SHORT_PATH, plain(OutputRequirements::new_remove_mode())),
+        (ALWAYS, plain(OutputRequirements::new_remove_mode())),
         (THOROUGH, plain(TopKAggregation::new())),
         (THOROUGH, plain(LimitPushPastWindows::new())),
         (THOROUGH, plain(HashJoinBuffering::new())),
@@ -130,7 +128,7 @@ fn physical(effort: Effort) -> Vec<(When, Rule)> {
         (THOROUGH, plain(PushdownSort::new())),
         (THOROUGH, plain(EnsureCooperative::new())),
         (THOROUGH, corrected(plain(FilterPushdown::new_post_optimization()), push_dynamic_filters)),
-        (BEYOND_SHORT_PATH, corrected(plain(SanityCheckPlan::new()), without_stale_limits)),
+        (ALWAYS, corrected(plain(SanityCheckPlan::new()), without_stale_limits)),
     ]
 }
 
@@ -147,6 +145,20 @@ pub fn finalize(plan: LogicalPlan) -> Result<LogicalPlan> {
         FINAL.iter().try_fold(node, |node, rule| rule(node, &mut names)).map(Transformed::yes)
     });
     Ok(finalized?.data)
+}
+
+/// Runs the rules that go by estimates, on a finalized plan whose tables are [`crate::cost::Planned`]. Shared rows, and
+/// a window's partition, may take `room` bytes. It is 0 for a plan that our own operators do not run.
+pub fn choose_by_cost(plan: LogicalPlan, room: usize) -> Result<LogicalPlan> {
+    let estimator = &mut Estimator::default();
+    let plan = inline_cheap_shares(plan, room, estimator)?;
+    if !has_node(&plan, |node| matches!(node, LogicalPlan::Join(_) | LogicalPlan::Window(_))) {
+        return Ok(plan);
+    }
+    estimator.of(&plan);
+    let names = &mut Names::of_stage('G');
+    let plan = group_below_joins(order_joins(plan, estimator)?, estimator, names)?;
+    if room == 0 { Ok(plan) } else { group_long_partitions(plan, room, estimator, names) }
 }
 
 pub fn physical_rules(effort: Effort) -> Vec<Rule> {

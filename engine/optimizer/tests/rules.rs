@@ -95,9 +95,6 @@ async fn limits_and_columns_reach_the_scan() {
 #[test]
 fn the_list_has_all_of_datafusions_physical_rules_in_their_order() {
     let (ours, theirs) = (physical_rules(Effort::Full), PhysicalOptimizer::new().rules);
-    let ours = ours
-        .iter()
-        .map(|rule| rule.name())
-        .filter(|name| !["ForgetAbovePadding", "EagerFilters"].contains(name));
+    let ours = ours.iter().map(|rule| rule.name()).filter(|name| *name != "ForgetAbovePadding");
     assert_eq!(Vec::from_iter(ours), Vec::from_iter(theirs.iter().map(|rule| rule.name())));
 }

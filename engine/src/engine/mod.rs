@@ -20,7 +20,6 @@ use cubegate_connectors::registry::Connectors;
 use cubegate_cubes::context::{CubeCache, CubeStore};
 use cubegate_cubes::workload::Workload;
 use cubegate_exec::compute::Compute;
-use cubegate_exec::scan::ScanCache;
 use cubegate_ha::Registry;
 use cubegate_planner::plan::PlanCache;
 use cubegate_planner::results::ResultCache;
@@ -124,10 +123,15 @@ impl Engine {
             folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(on_file("create", &scratch))?;
         let memory = settings.get(&keys::ENGINE_MEMORY);
         let scratch_size = settings.get(&keys::SCRATCH_SIZE);
-        let compute = Compute::new(memory.as_u64(), threads, (&scratch, scratch_size.as_u64()))?
-            .with_cluster_partitions(settings.get(&keys::CLUSTER_PARTITIONS).get().into());
+        let compute = Compute::new(
+            memory.as_u64(),
+            settings.get(&keys::COLUMN_CACHE),
+            threads,
+            (&scratch, scratch_size.as_u64()),
+        )?
+        .with_cluster_partitions(settings.get(&keys::CLUSTER_PARTITIONS).get().into());
         let compute = Arc::new(compute);
-        watch_memory(compute.memory())?;
+        watch_memory(compute.memory(), compute.cache.clone())?;
         // A user who has the name of a group, or is called server, must not get what such an engine creates.
         let is_personal = [ShareLevel::Connection, ShareLevel::User]
             .iter()
@@ -149,7 +153,6 @@ impl Engine {
         let cubes = CubeStore {
             warehouse: warehouse.clone(),
             log: log.clone(),
-            scans: ScanCache::new(warehouse.clone(), compute.memory()).into(),
             cache: CubeCache::new(compute.memory()),
             workload: Workload::new(&warehouse, settings.get(&keys::WORKLOAD_RETENTION).0),
         };

@@ -12,7 +12,7 @@ mod width;
 use datafusion::common::resources_err;
 
 pub use held::Held;
-pub use pool::Pool;
+pub use pool::{Elastic, Pool};
 pub use watchdog::watch_memory;
 pub use width::{Gauge, RowWidth};
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use datafusion::common::resources_err;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::Result;
 use crate::work::{Work, take_spill_turn};
@@ -22,9 +22,21 @@ const NEGLECT: Duration = Duration::from_secs(60);
 const RELEASE_CHECK: Duration = Duration::from_millis(5);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
+/// Planning and batches take about this much without reserving it, so the cache leaves it free.
+const UNRESERVED_BYTES: usize = 128 << 20;
+
+/// A cache that uses the memory which statements leave free.
+pub trait Elastic: fmt::Debug + Send + Sync {
+    fn bytes(&self) -> usize;
+
+    /// Evicts what does not fit into `room` bytes, and keeps to that from now on.
+    fn fit_into(&self, room: usize);
+}
+
 #[derive(Debug)]
 pub struct Pool {
     bytes: usize,
+    cache: Arc<dyn Elastic>,
     usage: Mutex<Reservations>,
 }
 
@@ -63,8 +75,18 @@ fn kind(consumer: &MemoryConsumer) -> Kind {
 }
 
 impl Pool {
-    pub fn new(bytes: usize) -> Self {
-        Self { bytes, usage: Mutex::default() }
+    pub fn new(bytes: usize, cache: Arc<dyn Elastic>) -> Self {
+        let pool = Self { bytes, cache, usage: Mutex::default() };
+        pool.fit_cache(pool.usage.lock());
+        pool
+    }
+
+    /// Gives the cache what the reservations leave of five eighths of the pool, but at least a sixteenth and at most a
+    /// half. Its room changes in steps, so that most reservations do not touch it.
+    fn fit_cache(&self, usage: MutexGuard<Reservations>) {
+        let (reserved, step) = (usage.bytes.iter().sum::<usize>(), self.bytes / 64);
+        let free = (self.bytes / 8 * 5).saturating_sub(reserved + UNRESERVED_BYTES);
+        self.cache.fit_into((free / step).clamp(4, 32) * step);
     }
 
     /// Evicts the largest half-read result that is neglected, or that belongs to another user who has more than an
@@ -120,7 +142,9 @@ impl MemoryPool for Pool {
     }
 
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
-        self.usage.lock().add(reservation.consumer(), additional);
+        let mut usage = self.usage.lock();
+        usage.add(reservation.consumer(), additional);
+        self.fit_cache(usage);
     }
 
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
@@ -128,6 +152,7 @@ impl MemoryPool for Pool {
         let consumer = reservation.consumer();
         usage.bytes[kind(consumer) as usize] -= bytes;
         usage.owners.get(&consumer.id()).map(|work| work.reserved.fetch_sub(bytes, Relaxed));
+        self.fit_cache(usage);
     }
 
     /// Holders may have three eighths of the pool. Spillers get what holders leave of five eighths, first come first
@@ -159,6 +184,7 @@ impl MemoryPool for Pool {
             return resources_err!("{} cannot have {wanted} bytes", consumer.name());
         }
         usage.add(reservation.consumer(), additional);
+        self.fit_cache(usage);
         Ok(())
     }
 

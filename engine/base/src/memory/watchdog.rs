@@ -3,12 +3,13 @@
 //! The allocator keeps freed memory for a while, which is faster. So the watchdog also makes it give that memory back
 //! when the engine is idle, and at once while memory is short.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use cubegate_conf::resident_memory;
 use mimalloc::sys::mi_option_purge_delay as PURGE_DELAY;
 
+use super::pool::Elastic;
 use crate::work::{Growth, Work};
 
 const TICK: Duration = Duration::from_millis(5);
@@ -24,14 +25,16 @@ pub(super) fn limit() -> Option<usize> {
 }
 
 /// Starts the watchdog, which runs for the rest of the process's life. `limit` is `engine.memory`, in bytes.
-pub fn watch_memory(limit: usize) -> std::io::Result<()> {
+pub fn watch_memory(limit: usize, cache: Arc<dyn Elastic>) -> std::io::Result<()> {
     if LIMIT.set(limit).is_ok() {
-        std::thread::Builder::new().name("watchdog".to_owned()).spawn(move || patrol(limit as u64))?;
+        std::thread::Builder::new()
+            .name("watchdog".to_owned())
+            .spawn(move || patrol(limit as u64, &*cache))?;
     }
     Ok(())
 }
 
-fn patrol(limit: u64) {
+fn patrol(limit: u64, cache: &dyn Elastic) {
     let resident = || resident_memory(std::process::id());
     let room = limit.saturating_add(limit / 4).max(LEAST_CEILING);
     let ceiling = resident().saturating_add(room);
@@ -55,10 +58,12 @@ fn patrol(limit: u64) {
         }
         let mut now = resident();
         if now > ceiling.max(excused) {
+            // The pool gives the cache its room again at the next reservation.
+            cache.fit_into(0);
             give_back(true);
             now = resident();
         }
-        let is_pressed = now > ceiling - room / 2;
+        let is_pressed = now.saturating_sub(cache.bytes() as u64) > ceiling - room / 2;
         if !is_pressed {
             mimalloc::option_set(PURGE_DELAY, usual_delay);
         } else if mimalloc::option_get(PURGE_DELAY) != 0 {

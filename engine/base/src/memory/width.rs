@@ -85,6 +85,10 @@ impl RowWidth {
         Ok(())
     }
 
+    pub fn gauge(self: &Arc<Self>, input: Plan) -> Plan {
+        Gauge { width: self.clone(), exploded: Vec::new() }.above(input)
+    }
+
     /// Puts a [`Gauge`] above each source, and below each join and explode, since those copy their input's values.
     pub fn gauged(self: &Arc<Self>, plan: Plan) -> Result<Plan> {
         let gauged = plan.transform_up(|step| {

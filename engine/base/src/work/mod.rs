@@ -186,6 +186,14 @@ pub fn should_yield() -> bool {
     is_over
 }
 
+/// Is a [`checkpoint`] that also lets other tasks have the thread, for a loop that can await.
+pub async fn pause() -> Result<()> {
+    if should_yield() {
+        tokio::task::yield_now().await;
+    }
+    checkpoint()
+}
+
 pub fn timed_out(timeout: Duration) -> Error {
     ErrorKind::TimedOut.error(format!("the statement timed out after {timeout:?}"))
 }

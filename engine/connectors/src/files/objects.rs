@@ -113,8 +113,10 @@ mod tests {
     use datafusion::execution::SessionStateBuilder;
     use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 
+    use cubegate_scan::ScanCache;
     use datafusion::arrow::array::{Int64Array, RecordBatch};
     use datafusion::physical_plan::collect;
+    use datafusion::prelude::SessionConfig;
     use object_store::ObjectStoreExt;
     use object_store::memory::InMemory;
 
@@ -134,7 +136,10 @@ mod tests {
             RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(ObjectStores)).build_arc().unwrap();
         let store = Arc::new(InMemory::new());
         runtime.register_object_store(&"hdfs://test:1".parse().unwrap(), store.clone());
-        let session = SessionStateBuilder::new().with_runtime_env(runtime).build();
+        let session = SessionStateBuilder::new()
+            .with_config(SessionConfig::new().with_extension(Arc::new(ScanCache::new(1 << 26, true))))
+            .with_runtime_env(runtime)
+            .build();
 
         for (format, bytes) in [("parquet", in_parquet), ("orc", in_orc), ("csv", b"n\n1\n2\n".to_vec())] {
             for name in ["a=b%3A c/part", "_SUCCESS", ".staging/part"] {

@@ -14,10 +14,8 @@ mod options;
 mod orc;
 mod orc_tail;
 mod orc_writers;
-pub mod parquet;
-mod parquet_writers;
+mod parquet;
 mod serde;
-mod statistics;
 mod text_reader;
 mod typed;
 
@@ -34,7 +32,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::scalar::ScalarValue;
 use futures::{StreamExt, TryStreamExt, stream};
 
-pub use self::parquet::{scan_files, verify};
+pub use self::parquet::{ForCluster, is_for_cluster, scan_for_cluster, verify};
 pub use self::serde::HiveStorage;
 pub use conform::{Quirks, conformed};
 pub use options::{format_named, format_sql};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cubegate_base::error::{Result, failure};
 use cubegate_base::rows::time_in;
 use cubegate_exec::mode::RunMode;
-use cubegate_exec::scan::CuboidFile;
+use cubegate_scan::CuboidFile;
 use cubegate_storage::catalog::{CubeDefinition, ItemId};
 use cubegate_storage::warehouse::{DataFile, Draft, Warehouse, write_split_with};
 use datafusion::execution::SendableRecordBatchStream;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use cubegate_base::error::Result;
 use cubegate_conf::{Optimizer, Routing};
+use cubegate_exec::cuboid::CuboidTable;
 use cubegate_exec::runner::Runner;
-use cubegate_exec::scan::{CuboidTable, ScanCache};
 use cubegate_planner::view::StatementView;
 use cubegate_storage::catalog::{CatalogLog, Cube};
 use cubegate_storage::ids::JobId;
@@ -25,7 +25,6 @@ use crate::workload::Workload;
 pub struct CubeStore {
     pub warehouse: Warehouse,
     pub log: Arc<CatalogLog>,
-    pub scans: Arc<ScanCache>,
     pub cache: CubeCache,
     pub workload: Workload,
 }
@@ -65,7 +64,7 @@ impl CubeStore {
             CuboidTable::NAME.into(),
             model.fields_of(&cuboid.dimensions),
             &cuboid.files,
-            &self.scans,
+            &self.warehouse,
         )
     }
 
@@ -79,6 +78,6 @@ impl CubeStore {
         let alias = table_alias(position);
         let fields =
             model.schema.iter().filter(|(table, _)| *table == Some(&alias)).map(|(_, field)| field.clone());
-        CuboidTable::scan_of(alias.clone(), fields.collect::<Fields>(), [file], &self.scans)
+        CuboidTable::scan_of(alias.clone(), fields.collect::<Fields>(), [file], &self.warehouse)
     }
 }

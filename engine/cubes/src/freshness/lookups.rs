@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use cubegate_base::error::Result;
+use cubegate_exec::cuboid::CuboidTable;
 use cubegate_exec::mode::RunMode;
-use cubegate_exec::scan::CuboidTable;
 use cubegate_protocol::text::type_name;
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::Column;
@@ -71,7 +71,7 @@ pub fn invalidation(
                 Ok(Field::new(key_column(place), key.foreign.get_type(&model.schema)?, true))
             };
             let fields = join.keys.iter().enumerate().map(field).collect::<Result<Fields>>()?;
-            let keys = CuboidTable::scan_of("unmatched".into(), fields, [file], &context.store.scans)?;
+            let keys = CuboidTable::scan_of("unmatched".into(), fields, [file], &context.store.warehouse)?;
             let on = join.keys.iter().enumerate().map(|(place, key)| {
                 key.own.clone().eq(Column::new(Some("unmatched"), key_column(place)).into())
             });

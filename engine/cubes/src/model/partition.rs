@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::NaiveDateTime;
 use cubegate_base::error::Result;
 use cubegate_base::rows::TIMESTAMP;
-use cubegate_exec::mode::ForCluster;
+use cubegate_connectors::format::ForCluster;
 use cubegate_functions::time::Unit;
 use cubegate_planner::view::StatementView;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};

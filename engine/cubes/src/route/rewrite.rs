@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use cubegate_base::error::Result;
 use cubegate_base::expressions::{has_part, is_plain_column};
 use cubegate_base::plans::replace;
-use cubegate_exec::scan::CuboidTable;
+use cubegate_exec::cuboid::CuboidTable;
 use cubegate_functions::declared::HasProperties;
 use cubegate_functions::measure::{State, ignores_duplicates, only_where, recipe_for};
 use cubegate_functions::property::Property;

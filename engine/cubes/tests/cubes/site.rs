@@ -19,7 +19,6 @@ use cubegate_cubes::workload::Workload;
 use cubegate_exec::compute::Compute;
 use cubegate_exec::mode::RunMode;
 use cubegate_exec::runner::Runner;
-use cubegate_exec::scan::ScanCache;
 use cubegate_planner::plan::Planner;
 use cubegate_planner::view::{PlannerServices, SessionObjects, StatementView};
 use cubegate_protocol::{Anyone, Directory, User};
@@ -86,12 +85,11 @@ impl Site {
         let log = Arc::new(CatalogLog::open(&warehouse).unwrap());
         warehouse.create_folder("catalog").unwrap();
         let services = PlannerServices {
-            compute: Compute::new(MEMORY as u64, 1, (folder.path(), 0)).unwrap().into(),
+            compute: Compute::new(MEMORY as u64, true, 1, (folder.path(), 0)).unwrap().into(),
             connectors: Connectors::new(warehouse.clone(), Settings::default(), Vec::new()),
             directory: Directory::new(Box::new(Anyone), Settings::default()).into(),
         };
         let store = CubeStore {
-            scans: ScanCache::new(warehouse.clone(), MEMORY).into(),
             cache: CubeCache::new(MEMORY),
             workload: Workload::new(&warehouse, Duration::ZERO),
             warehouse,

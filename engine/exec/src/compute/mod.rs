@@ -9,40 +9,42 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use cubegate_base::error::{Result, bail, on_file};
 use cubegate_base::memory::{Pool, RowWidth};
-use cubegate_base::plans::provider_of;
-use cubegate_connectors::source::{Source, expand_views};
+use cubegate_connectors::format::ForCluster;
+use cubegate_connectors::source::expand_views;
 use cubegate_functions::measure;
 use cubegate_functions::operator::DialectPlanner;
 use cubegate_functions::registry::{aggregate_functions, scalar_functions};
+use cubegate_optimizer::cost::Estimator;
 use cubegate_optimizer::expression::executable;
-use cubegate_optimizer::logical::{Sampler, prune_columns, reorder_joins};
-use cubegate_optimizer::physical::{estimates, physical_plan, rows_of};
-use cubegate_optimizer::rules::{Effort, finalize, optimize, physical_rules};
-use cubegate_optimizer::unnest::SharingPlanner;
+use cubegate_optimizer::logical::prune_columns;
+use cubegate_optimizer::physical::{estimates, physical_plan};
+use cubegate_optimizer::rules::{Effort, choose_by_cost, finalize, optimize, physical_rules};
+use cubegate_scan::ScanCache;
 use cubegate_storage::store::ObjectStores;
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
-use datafusion::datasource::source_as_provider;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults, TaskContext,
 };
-use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::OptimizerContext;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use crate::checkpoints::with_checkpoints;
-use crate::mode::{ForCluster, RunMode};
-use crate::scan::is_large_scan;
+use crate::mode::RunMode;
+use crate::physical::{PhysicalPlanner, StockPlanner, plan_tables};
 
 const LEAST_MEMORY: u64 = 32_000_000;
 
+/// Rows that are shared only to save work may take the memory divided by this.
+const SHARED_ROWS_SHARE: usize = 8;
 const SHARED_LOOKUP_ROWS: usize = 8 << 20;
 
 /// A plan's rows, and the steps that make them.
@@ -66,20 +68,28 @@ struct Configured {
 pub struct Compute {
     runtime: Arc<RuntimeEnv>,
     pool: Arc<Pool>,
+    pub cache: Arc<ScanCache>,
     pub threads: usize,
     pub scratch: PathBuf,
     pool_bytes: usize,
     cluster_partitions: usize,
-    modes: [OnceLock<Configured>; 8],
+    modes: [OnceLock<Configured>; 7],
 }
 
 impl Compute {
-    pub fn new(memory: u64, threads: usize, (scratch, scratch_bytes): (&Path, u64)) -> Result<Self> {
+    /// `caches_tables` says whether the decoded columns of tables are kept.
+    pub fn new(
+        memory: u64,
+        caches_tables: bool,
+        threads: usize,
+        (scratch, scratch_bytes): (&Path, u64),
+    ) -> Result<Self> {
         if memory < LEAST_MEMORY {
             bail!(Invalid, "engine.memory is {memory} bytes, but must be at least 32MB");
         }
         let pool_bytes = usize::try_from(memory).unwrap_or(usize::MAX);
-        let pool = Arc::new(Pool::new(pool_bytes));
+        let cache = Arc::new(ScanCache::new(pool_bytes, caches_tables));
+        let pool = Arc::new(Pool::new(pool_bytes, cache.clone()));
         let disk = nix::sys::statvfs::statvfs(scratch).map_err(on_file("measure", scratch))?;
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(pool.clone())
@@ -95,6 +105,7 @@ impl Compute {
         Ok(Self {
             runtime,
             pool,
+            cache,
             threads,
             scratch: scratch.to_owned(),
             pool_bytes,
@@ -114,7 +125,7 @@ impl Compute {
             let mut builder = SessionStateBuilder::new_with_default_features()
                 .with_config(self.config(mode))
                 .with_runtime_env(self.runtime.clone())
-                .with_query_planner(Arc::new(SharingPlanner))
+                .with_query_planner(Arc::new(StockPlanner))
                 .with_physical_optimizer_rules(physical_rules(mode.effort()))
                 .with_expr_planners(planners)
                 .with_statistics_registry(estimates());
@@ -131,16 +142,12 @@ impl Compute {
     fn config(&self, mode: RunMode) -> SessionConfig {
         // A merge holds a batch of each input, but sorting many small ones takes quadratic time.
         let batch_rows = if mode == RunMode::LowMemory { (self.pool_bytes >> 16).min(8192) } else { 8192 };
-        let mut config = SessionConfig::new().with_batch_size(batch_rows);
+        let mut config = SessionConfig::new().with_batch_size(batch_rows).with_extension(self.cache.clone());
         let options = config.options_mut();
         options.execution.target_partitions = match mode {
-            RunMode::Parallel => self.threads,
+            RunMode::Parallel | RunMode::Serial => self.threads,
             RunMode::Cluster => self.cluster_partitions,
-            RunMode::Serial
-            | RunMode::Short
-            | RunMode::Ordered
-            | RunMode::Unoptimized
-            | RunMode::FewRules => 1,
+            RunMode::Ordered | RunMode::Unoptimized | RunMode::FewRules => 1,
             // With one partition DataFusion uses hash joins, whatever `prefer_hash_join` says.
             RunMode::LowMemory => self.threads.max(2),
         };
@@ -173,7 +180,7 @@ impl Compute {
     pub fn mode_of(&self, session: &dyn Session) -> RunMode {
         match (session.config_options().optimizer.prefer_hash_join, session.config().target_partitions()) {
             (false, _) => RunMode::LowMemory,
-            (_, 1) => RunMode::Serial,
+            (_, 1) => RunMode::Ordered,
             _ => RunMode::Parallel,
         }
     }
@@ -212,53 +219,61 @@ impl Compute {
         finalize(optimize(plan, Effort::Light, &config)?)
     }
 
+    /// Optimizes an analyzed plan. It also returns the estimate of the plan's rows.
+    pub async fn estimated_plan(
+        &self,
+        plan: LogicalPlan,
+        mode: RunMode,
+    ) -> Result<(Arc<dyn ExecutionPlan>, f64)> {
+        let plan = self.logical_plan(plan, mode).await?;
+        Ok((self.steps_of(&plan, mode, None).await?, Estimator::default().of(&plan).rows))
+    }
+
     /// Optimizes an analyzed plan.
     pub async fn physical_plan(&self, plan: LogicalPlan, mode: RunMode) -> Result<Arc<dyn ExecutionPlan>> {
-        self.plan_for(plan, mode, None).await
+        self.steps_of(&self.logical_plan(plan, mode).await?, mode, None).await
     }
 
-    async fn plan_for(
-        &self,
-        plan: LogicalPlan,
-        mode: RunMode,
-        width: Option<&Arc<RowWidth>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        if mode != RunMode::Serial {
-            return self.plan_in(mode, plan, width).await;
-        }
-        let serial_mode = if short_path::suits(&plan) { RunMode::Short } else { mode };
-        let serial = self.plan_in(serial_mode, plan.clone(), width).await?;
-        if is_large_scan(serial.as_ref()) {
-            self.plan_in(RunMode::Parallel, plan, width).await
-        } else {
-            Ok(serial)
-        }
+    /// Returns the state in which a mode plans. Modes share one where they can, since each takes time and memory.
+    fn state_of(&self, mode: RunMode) -> &SessionState {
+        &self.mode(if mode == RunMode::Serial { RunMode::Parallel } else { mode }).state
     }
 
-    async fn plan_in(
-        &self,
-        mode: RunMode,
-        plan: LogicalPlan,
-        width: Option<&Arc<RowWidth>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let state = &self.mode(mode).state;
+    async fn logical_plan(&self, plan: LogicalPlan, mode: RunMode) -> Result<LogicalPlan> {
+        let state = self.state_of(mode);
         let as_of_now = OptimizerContext::new_with_config_options(state.config_options().clone());
-        let mut plan = optimize(expand_views(plan)?, mode.effort(), &as_of_now)?;
-        if matches!(mode, RunMode::Parallel | RunMode::Cluster) {
-            let reordered = reorder_joins(self, plan).await?;
-            plan = reordered.data;
-            if reordered.transformed {
-                plan = prune_columns(plan, &as_of_now)?;
-            }
+        let effort =
+            if mode == RunMode::Serial && short_path::suits(&plan) { Effort::Light } else { mode.effort() };
+        let plan = finalize(optimize(expand_views(plan)?, effort, &as_of_now)?)?;
+        if effort == Effort::None {
+            return Ok(plan);
         }
-        let plan = finalize(plan)?;
-        // A short plan ends at once, and a cluster's executors add checkpoints to their own tasks.
-        if matches!(mode, RunMode::Short | RunMode::Cluster) {
-            return physical_plan(&plan, state).await;
+        let plan = plan_tables(plan, state, matches!(mode, RunMode::Parallel | RunMode::LowMemory)).await?;
+        match effort {
+            Effort::Light => Ok(plan),
+            _ if mode.has_our_operators() => choose_by_cost(plan, self.pool_bytes / SHARED_ROWS_SHARE),
+            _ => prune_columns(choose_by_cost(plan, 0)?, &as_of_now),
         }
-        let Some(width) = width else { return with_checkpoints(physical_plan(&plan, state).await?) };
-        width.expect(&plan)?;
-        with_checkpoints(width.gauged(physical_plan(&plan, &fitted(state, width)).await?)?)
+    }
+
+    async fn steps_of(
+        &self,
+        plan: &LogicalPlan,
+        mode: RunMode,
+        width: Option<&Arc<RowWidth>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        width.map(|width| width.expect(plan)).transpose()?;
+        let state = fitted(self.state_of(mode), width.map(AsRef::as_ref));
+        if mode.has_our_operators() {
+            let serial = || fitted(self.state_of(RunMode::Ordered), width.map(AsRef::as_ref));
+            return PhysicalPlanner::new(&state, &serial, width).plan(plan);
+        }
+        match (physical_plan(plan, &state).await?, width) {
+            // A cluster's executors add checkpoints to their own tasks.
+            (steps, _) if mode == RunMode::Cluster => Ok(steps),
+            (steps, Some(width)) => with_checkpoints(width.gauged(steps)?),
+            (steps, None) => with_checkpoints(steps),
+        }
     }
 
     /// Returns the context in which a plan runs. All run modes but the low-memory one share a context, since setting a
@@ -266,7 +281,7 @@ impl Compute {
     fn task(&self, mode: RunMode, width: &RowWidth) -> Arc<TaskContext> {
         let Configured { state, task } =
             self.mode(if mode == RunMode::LowMemory { mode } else { RunMode::Parallel });
-        match fitted(state, width) {
+        match fitted(state, Some(width)) {
             Cow::Borrowed(_) => task.clone(),
             Cow::Owned(state) => state.task_ctx(),
         }
@@ -274,9 +289,9 @@ impl Compute {
 }
 
 /// Returns the state with a smaller batch size, if the rows are so wide that they need it.
-fn fitted<'a>(state: &'a SessionState, width: &RowWidth) -> Cow<'a, SessionState> {
+fn fitted<'a>(state: &'a SessionState, width: Option<&RowWidth>) -> Cow<'a, SessionState> {
     let mut state = Cow::Borrowed(state);
-    if width.batch_rows() < state.config().batch_size() {
+    if let Some(width) = width.filter(|it| it.batch_rows() < state.config().batch_size()) {
         let config = state.to_mut().config_mut();
         *config = std::mem::take(config).with_batch_size(width.batch_rows());
     }
@@ -289,7 +304,8 @@ impl Executor for Compute {
         let mut row_bytes = 0;
         loop {
             let width = RowWidth::new(self.pool_bytes, row_bytes);
-            let physical = self.plan_for(plan.clone(), mode, Some(&width)).await?;
+            let optimized = self.logical_plan(plan.clone(), mode).await?;
+            let physical = self.steps_of(&optimized, mode, Some(&width)).await?;
             let batches = after_first_batch(execute_stream(physical.clone(), self.task(mode, &width))?).await;
             if let Some(wider) = width.finish() {
                 row_bytes = wider;
@@ -323,18 +339,4 @@ pub async fn after_first_batch(mut batches: SendableRecordBatchStream) -> Result
 
 fn is_out_of_memory(error: &DataFusionError) -> bool {
     matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
-}
-
-#[async_trait]
-impl Sampler for Compute {
-    async fn rows_in(&self, scan: &TableScan) -> Result<Option<usize>> {
-        let read = source_as_provider(&scan.source)?.scan(self.state(), Some(&Vec::new()), &[], None).await?;
-        Ok(rows_of(read.as_ref()).get_value().copied())
-    }
-
-    async fn count_sample(&self, scan: &TableScan, sample: LogicalPlan) -> Option<usize> {
-        provider_of::<Source>(scan)?;
-        let (batches, _) = self.run(sample, RunMode::Ordered).await.ok()?;
-        batches.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows()))).await.ok()
-    }
 }

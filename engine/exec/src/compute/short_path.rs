@@ -7,7 +7,7 @@ use cubegate_base::plans::{has_expression, provider_of};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan};
 
-use crate::scan::CuboidTable;
+use crate::cuboid::CuboidTable;
 
 pub fn suits(plan: &LogicalPlan) -> bool {
     let is_plain = match plan {

@@ -55,6 +55,7 @@ pub struct Builtin {
     pub names: &'static [&'static str],
     kinds: &'static [Kind],
     body: Body,
+    shortcut: Option<Shortcut>,
     only_in: Option<SqlDialect>,
     optional: usize,
     repeats_last: bool,
@@ -63,6 +64,9 @@ pub struct Builtin {
     properties: Properties,
     exceptions: [Option<Exception>; 3],
 }
+
+/// Computes whole columns for the usual arguments, as they are given. For others it returns `None`, and the body runs.
+type Shortcut = fn(&[ColumnarValue]) -> Option<ArrayRef>;
 
 type Test = fn(&DataType) -> bool;
 
@@ -106,6 +110,7 @@ impl Builtin {
             names,
             kinds,
             body,
+            shortcut: None,
             only_in: None,
             optional: 0,
             repeats_last: false,
@@ -118,6 +123,10 @@ impl Builtin {
 
     pub const fn declaring(self, properties: Properties) -> Self {
         Self { properties, ..self }
+    }
+
+    pub const fn with_shortcut(self, shortcut: Shortcut) -> Self {
+        Self { shortcut: Some(shortcut), ..self }
     }
 
     pub const fn hive(self) -> Self {
@@ -357,6 +366,9 @@ impl ScalarUDFImpl for Bound {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        if let Some(values) = self.builtin.shortcut.and_then(|shortcut| shortcut(&call.args)) {
+            return Ok(ColumnarValue::Array(values));
+        }
         let given = Vec::from_iter(call.args.iter().map(ColumnarValue::data_type));
         match self.fit(&given)? {
             (Body::Rows(_, row), types) => {

@@ -153,16 +153,6 @@ impl Row {
         Ok(instant_at(i64::from(values.value(index)) * 86_400, TimeUnit::Second)?.date_naive())
     }
 
-    /// Splits any date into a number of years and a date near 1970 with the same month, day and weekday. The calendar
-    /// repeats every 400 years.
-    pub fn date_in_cycle(&self, place: usize) -> (i32, NaiveDate) {
-        const CYCLE_DAYS: i32 = 146_097;
-        let (Values::Date(values), index) = self.at(place) else { unreachable!("not a date") };
-        let days = values.value(index);
-        let date = NaiveDate::from_epoch_days(days % CYCLE_DAYS).expect("it is within 400 years of 1970");
-        (days / CYCLE_DAYS * 400, date)
-    }
-
     pub fn clock(&self, place: usize) -> Result<NaiveDateTime> {
         let (Values::Moment(ticks, unit, None), index) = self.at(place) else {
             unreachable!("not a clock time")

@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
+use super::decimals;
 use super::time_arithmetic::TimeOperation;
 use crate::property::{Arguments, Declares, Properties, Property};
 
@@ -107,6 +108,9 @@ impl ScalarUDFImpl for Checked {
             _ => numeric::mul,
         };
         let within_precision = |left: &dyn Datum, right: &dyn Datum| {
+            if let Some(result) = decimals::calculate(left, self.operator, right, call.return_type()) {
+                return Ok(result);
+            }
             let result = kernel(left, right)?;
             match result.as_primitive_opt::<Decimal128Type>() {
                 Some(decimals) if decimals.validate_decimal_precision(decimals.precision()).is_err() => {

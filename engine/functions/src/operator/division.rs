@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
+use super::decimals;
 use super::time_arithmetic::TimeOperation;
 use crate::property::{Arguments, Declares, Properties, Property};
 
@@ -92,6 +93,9 @@ pub fn divide(dividends: &ArrayRef, divisors: &ArrayRef, result: &DataType) -> R
         )?;
         return Ok(Arc::new(quotients));
     };
+    if let Some(quotients) = decimals::divide(dividends, divisors, result) {
+        return Ok(quotients);
+    }
     let scale_of = |values: &ArrayRef| digits(values.data_type()).map_or(0, |(_, scale)| scale);
     let widen = |values: &ArrayRef| cast(values, &DataType::Decimal256(76, scale_of(values)));
     let overflow =

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod coalesce;
 mod date_numbers;
+pub(crate) mod decimals;
 mod division;
 mod interval_functions;
 mod planner;

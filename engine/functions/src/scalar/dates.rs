@@ -5,6 +5,7 @@ use cubegate_base::error::{Result, bail, failure};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion_spark::function::datetime;
 
+use super::date_kernels::{civil, of_dates, truncate_times};
 use super::patterns::{epoch, read_length};
 use crate::builtin::Kind::*;
 use crate::builtin::returns::*;
@@ -17,30 +18,28 @@ use crate::time::{Unit, WeekMode, Zone, is_interval, month_number, out_of_range,
 const DAYS_OF_YEAR_ZERO: i64 = 365;
 
 pub static FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["year"], &[Date], INT, |row| {
-        let (years, date) = row.date_in_cycle(0);
-        Ok((years + date.year()).into())
-    })
-    .declaring(&[
-        Property::PartOfTime("year"),
-        Property::Monotone,
-        Property::NeverFailsOnDates,
-        Property::Unchanged(Arguments::Times),
-    ])
-    .unless(is_interval, &Builtin::library(&["year"], &[Any], || part("year"))),
-    Builtin::new(&["quarter"], &[Date], INT, |row| Ok(row.date_in_cycle(0).1.quarter().into())).declaring(&[
-        Property::PartOfTime("quarter"),
-        Property::NeverFailsOnDates,
-        Property::Unchanged(Arguments::Times),
-    ]),
-    Builtin::new(&["month"], &[Date], INT, |row| Ok(row.date_in_cycle(0).1.month().into()))
+    Builtin::columns(&["year"], &[Date], INT, |it, _| of_dates(it, |days| civil(days).0))
+        .declaring(&[
+            Property::PartOfTime("year"),
+            Property::Monotone,
+            Property::NeverFailsOnDates,
+            Property::Unchanged(Arguments::Times),
+        ])
+        .unless(is_interval, &Builtin::library(&["year"], &[Any], || part("year"))),
+    Builtin::columns(&["quarter"], &[Date], INT, |it, _| of_dates(it, |days| (civil(days).1 + 2) / 3))
+        .declaring(&[
+            Property::PartOfTime("quarter"),
+            Property::NeverFailsOnDates,
+            Property::Unchanged(Arguments::Times),
+        ]),
+    Builtin::columns(&["month"], &[Date], INT, |it, _| of_dates(it, |days| civil(days).1))
         .declaring(&[
             Property::PartOfTime("month"),
             Property::NeverFailsOnDates,
             Property::Unchanged(Arguments::Times),
         ])
         .unless(is_interval, &Builtin::library(&["month"], &[Any], || part("month"))),
-    Builtin::new(&["day", "dayofmonth"], &[Date], INT, |row| Ok(row.date_in_cycle(0).1.day().into()))
+    Builtin::columns(&["day", "dayofmonth"], &[Date], INT, |it, _| of_dates(it, |days| civil(days).2))
         .declaring(&[
             Property::PartOfTime("day"),
             Property::NeverFailsOnDates,
@@ -75,14 +74,12 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["yearofweek"], &[Date], INT, |row| Ok(row.date(0)?.iso_week().year().into())),
     Builtin::new(&["dayofyear"], &[Date], INT, |row| Ok(row.date(0)?.ordinal().into()))
         .declaring(&[Property::PartOfTime("day"), Property::Unchanged(Arguments::Times)]),
-    Builtin::new(&["dayofweek"], &[Date], INT, |row| {
-        Ok(row.date_in_cycle(0).1.weekday().number_from_sunday().into())
-    })
-    .declaring(&[
-        Property::PartOfTime("day"),
-        Property::NeverFailsOnDates,
-        Property::Unchanged(Arguments::Times),
-    ]),
+    Builtin::columns(&["dayofweek"], &[Date], INT, |it, _| of_dates(it, |days| (days % 7 + 11) % 7 + 1))
+        .declaring(&[
+            Property::PartOfTime("day"),
+            Property::NeverFailsOnDates,
+            Property::Unchanged(Arguments::Times),
+        ]),
     Builtin::new(&["weekofyear"], &[Date], INT, |row| Ok(row.date(0)?.iso_week().week().into()))
         .declaring(&[Property::PartOfTime("week"), Property::Unchanged(Arguments::Times)]),
     Builtin::new(&["week"], &[Date, BigInt], INT, |row| {
@@ -126,6 +123,7 @@ pub static FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["date_trunc"], &[Text, Clock], TIMESTAMP, |row| {
         Ok(row.compiled(0, Unit::to_truncate_to)?.start_of(row.clock(1)?)?.into())
     })
+    .with_shortcut(truncate_times)
     .declaring(&[
         Property::TruncatesTime { time: 1, unit: 0 },
         Property::Monotone,

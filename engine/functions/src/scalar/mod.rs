@@ -2,6 +2,7 @@
 
 mod arrays;
 mod bytes;
+mod date_kernels;
 mod dates;
 mod growing;
 mod items;

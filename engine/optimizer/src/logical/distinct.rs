@@ -15,6 +15,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::{Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan};
 
+use super::stages::Stages;
+
 /// `SELECT DISTINCT a, b` becomes `SELECT a, b … GROUP BY a, b`.
 pub fn distinct_as_grouping(plan: LogicalPlan) -> Result<LogicalPlan> {
     let grouped = plan.transform_up(|node| {
@@ -29,9 +31,9 @@ pub fn distinct_as_grouping(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// one group's set of values cannot.
 ///
 /// ```sql
-/// SELECT k, COUNT(DISTINCT x) FROM t GROUP BY k
+/// SELECT k, COUNT(DISTINCT x), MAX(y) FROM t GROUP BY k
 /// -- becomes
-/// SELECT k, COUNT(x) FROM (SELECT k, x FROM t GROUP BY k, x) GROUP BY k
+/// SELECT k, COUNT(x), MAX(most) FROM (SELECT k, x, MAX(y) AS most FROM t GROUP BY k, x) GROUP BY k
 /// ```
 pub fn group_twice_for_distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut names = Names::of_stage('D');
@@ -40,19 +42,21 @@ pub fn group_twice_for_distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
         let Some(value) = only_distinct_value(&node).cloned() else {
             return Ok(Transformed::no(LogicalPlan::Aggregate(node)));
         };
-        let mut keys = node.schema.columns();
-        let column = names.column_for(&value);
-        let results = keys.split_off(node.group_expr.len());
-        let calls = node.aggr_expr.into_iter().zip(&results).map(|(call, result)| {
-            let mut call = call.unalias();
-            if let Expr::AggregateFunction(call) = &mut call {
-                (call.params.distinct, call.params.args) = (false, vec![column.clone().into()]);
+        let (column, mut stages) = (names.column_for(&value), Stages::default());
+        for call in &node.aggr_expr {
+            match without_alias(call).clone() {
+                Expr::AggregateFunction(mut it) if it.params.distinct => {
+                    (it.params.distinct, it.params.args) = (false, vec![column.clone().into()]);
+                    stages.add_to_second(Expr::AggregateFunction(it), &mut names);
+                }
+                _ if stages.split(call, &mut names).is_some() => {}
+                _ => return Ok(Transformed::no(LogicalPlan::Aggregate(node))),
             }
-            named(call, result)
-        });
+        }
+        let keys = node.schema.iter().take(node.group_expr.len()).map(Expr::from).collect();
         let finer = node.group_expr.into_iter().chain([named(value, &column)]).collect();
-        let values = aggregate(Arc::unwrap_or_clone(node.input), finer, Vec::new())?;
-        aggregate(values, keys.into_iter().map(Expr::Column).collect(), calls.collect()).map(Transformed::yes)
+        let values = aggregate(Arc::unwrap_or_clone(node.input), finer, stages.first())?;
+        stages.second(values, keys, &node.schema).map(Transformed::yes)
     });
     Ok(grouped?.data)
 }
@@ -61,9 +65,9 @@ pub fn group_twice_for_distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// grouped twice.
 ///
 /// ```sql
-/// SELECT k, COUNT(DISTINCT name), SUM(x) FROM t GROUP BY k
+/// SELECT k, COUNT(DISTINCT name), COUNT(DISTINCT x) FROM t GROUP BY k
 /// -- becomes
-/// SELECT k, count_distinct_texts(name), SUM(x) FROM t GROUP BY k
+/// SELECT k, count_distinct_texts(name), COUNT(DISTINCT x) FROM t GROUP BY k
 /// ```
 pub fn count_distinct_texts_compactly(mut node: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, .. }) = &mut node else {
@@ -84,7 +88,9 @@ pub fn count_distinct_texts_compactly(mut node: LogicalPlan) -> Result<LogicalPl
 }
 
 fn only_distinct_value(node: &Aggregate) -> Option<&Expr> {
-    let mut values = node.aggr_expr.iter().map(|call| match without_alias(call) {
+    let is_distinct =
+        |call: &&Expr| matches!(without_alias(call), Expr::AggregateFunction(it) if it.params.distinct);
+    let mut values = node.aggr_expr.iter().filter(is_distinct).map(|call| match without_alias(call) {
         Expr::AggregateFunction(it)
             if it.params.distinct && it.params.filter.is_none() && it.params.order_by.is_empty() =>
         {

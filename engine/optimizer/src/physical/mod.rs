@@ -10,7 +10,6 @@
 //!
 //! Each correction has its query in `tests/sql/optimizer.slt`.
 
-mod eager_filters;
 mod estimate;
 mod together;
 
@@ -38,7 +37,6 @@ use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_p
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
-pub use eager_filters::EagerFilters;
 pub use estimate::{estimates, rows_of};
 
 use self::together::start_together;

@@ -33,7 +33,7 @@ use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
 
 pub use correlation::{as_outer, reading_computed, subquery};
-pub use shared::{SharedRows, SharingPlanner};
+pub use shared::{SharedRows, With, is_repeatable, reading_step, sharing_step};
 pub use values::compare_rows;
 
 use self::outer::Outer;

@@ -18,33 +18,29 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use async_trait::async_trait;
 use cubegate_base::error::{Result, failure};
 use cubegate_base::plans::{Names, columns_of, has_expression, has_node, named, project, without_alias};
+use cubegate_base::steps::batch_of;
 use cubegate_functions::aggregate::{Extreme, Total};
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::catalog::Session;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Column, DFSchemaRef, TableReference};
 use datafusion::datasource::{TableType, provider_as_source};
 use datafusion::error::DataFusionError;
-use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::functions_aggregate::count::Count;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
-    Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNode, UserDefinedLogicalNodeCore,
+    Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNodeCore,
 };
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::PartitionStream;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, execute_stream,
 };
-use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use futures::future::{self, BoxFuture};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
@@ -82,6 +78,8 @@ fn may_vary(node: &LogicalPlan) -> bool {
 pub struct SharedRows {
     name: String,
     rows: LogicalPlan,
+    scan: LogicalPlan,
+    is_optional: bool,
 }
 
 impl SharedRows {
@@ -90,34 +88,52 @@ impl SharedRows {
     pub fn of(plan: LogicalPlan, names: &mut Names) -> Result<(Self, LogicalPlan)> {
         let name = names.next("shared");
         let columns = plan.schema().columns();
-        let held = Vec::from_iter(columns.iter().map(|column| names.column(&column.name)));
-        let values =
-            Vec::from_iter(columns_of(&plan).into_iter().zip(&held).map(|(it, held)| named(it, held)));
-        let rows = project(plan, values)?;
+        let values = columns.iter().map(|column| named(column.clone().into(), &names.column(&column.name)));
+        let rows = project(plan, Vec::from_iter(values))?;
         let fields = rows.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true));
-        let reader = Reader { name: name.clone(), schema: Schema::new(Vec::from_iter(fields)).into() };
-        let table = StreamingTable::try_new(reader.schema.clone(), vec![Arc::new(reader)])?;
+        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+        let table = StreamingTable::try_new(schema.clone(), readers(&name, schema, 1))?;
         let scan = LogicalPlanBuilder::scan(
             TableReference::bare(&*name),
             provider_as_source(Arc::new(table)),
             None,
         )?;
-        let read = |held: &Column| Expr::from(Column::new(Some(TableReference::bare(&*name)), &held.name));
-        let reading =
-            project(scan.build()?, held.iter().zip(&columns).map(|(held, it)| named(read(held), it)))?;
-        Ok((Self { name, rows }, reading))
+        let shared = Self { name, rows, scan: scan.build()?, is_optional: false };
+        shared.reading(&columns).map(|reading| (shared, reading))
+    }
+
+    /// Returns a plan that reads the rows as these columns.
+    pub fn reading(&self, columns: &[Column]) -> Result<LogicalPlan> {
+        project(
+            self.scan.clone(),
+            columns_of(&self.scan).into_iter().zip(columns).map(|(held, it)| named(held, it)),
+        )
+    }
+
+    /// Notes that the rows are shared only to save work.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 
     pub fn around(self, body: LogicalPlan) -> LogicalPlan {
-        LogicalPlan::Extension(Extension { node: Arc::new(With { name: self.name, rows: self.rows, body }) })
+        let with = With { name: self.name, rows: self.rows, body, is_optional: self.is_optional };
+        LogicalPlan::Extension(Extension { node: Arc::new(with) })
     }
 }
 
+/// The node that computes shared rows. A scan in `body` of the table with this name reads them.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct With {
-    name: String,
-    rows: LogicalPlan,
-    body: LogicalPlan,
+pub struct With {
+    pub name: String,
+    pub rows: LogicalPlan,
+    pub body: LogicalPlan,
+    pub is_optional: bool,
+}
+
+impl With {
+    pub fn of(plan: &LogicalPlan) -> Option<&Self> {
+        if let LogicalPlan::Extension(it) = plan { it.node.as_any().downcast_ref() } else { None }
+    }
 }
 
 impl PartialOrd for With {
@@ -148,7 +164,7 @@ impl UserDefinedLogicalNodeCore for With {
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
-        Ok(Self { name: self.name.clone(), body: inputs.remove(1), rows: inputs.remove(0) })
+        Ok(Self { name: self.name.clone(), body: inputs.remove(1), rows: inputs.remove(0), ..*self })
     }
 
     fn necessary_children_exprs(&self, wanted: &[usize]) -> Option<Vec<Vec<usize>>> {
@@ -156,31 +172,26 @@ impl UserDefinedLogicalNodeCore for With {
     }
 }
 
-/// DataFusion's planner, which also knows shared rows.
-#[derive(Debug)]
-pub struct SharingPlanner;
-
-#[async_trait]
-impl QueryPlanner for SharingPlanner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]);
-        planner.create_physical_plan(plan, session).await
-    }
+/// Makes the step that computes `rows` once for the readers in `body`.
+pub fn sharing_step(name: &str, rows: Plan, body: Plan) -> Plan {
+    WithExec::plan(name, vec![rows, body])
 }
 
-#[async_trait]
-impl ExtensionPlanner for SharingPlanner {
-    async fn plan_extension(
-        &self,
-        _: &dyn PhysicalPlanner,
-        node: &dyn UserDefinedLogicalNode,
-        _: &[&LogicalPlan],
-        inputs: &[Plan],
-        _: &dyn Session,
-        _: &PhysicalPlanningContext,
-    ) -> Result<Option<Plan>> {
-        Ok(node.as_any().downcast_ref::<With>().map(|with| WithExec::plan(&with.name, inputs.to_vec())))
-    }
+/// Makes a step that reads those columns of the shared rows whose names the schema has.
+pub fn reading_step(name: &str, schema: SchemaRef, partitions: usize) -> Result<Plan> {
+    Ok(Arc::new(StreamingTableExec::try_new(
+        schema.clone(),
+        readers(name, schema, partitions),
+        None,
+        [],
+        false,
+        None,
+    )?))
+}
+
+fn readers(name: &str, schema: SchemaRef, partitions: usize) -> Vec<Arc<dyn PartitionStream>> {
+    let reader = |partition| Reader { name: name.to_owned(), schema: schema.clone(), partition, partitions };
+    (0..partitions).map(|partition| Arc::new(reader(partition)) as _).collect()
 }
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -269,6 +280,8 @@ impl ExecutionPlan for WithExec {
 struct Reader {
     name: String,
     schema: SchemaRef,
+    partition: usize,
+    partitions: usize,
 }
 
 impl PartitionStream for Reader {
@@ -279,20 +292,18 @@ impl PartitionStream for Reader {
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
         let rows =
             task.session_config().get_extension::<VisibleRows>().and_then(|it| it.0.get(&self.name).cloned());
-        let schema = self.schema.clone();
+        let (schema, partition, partitions) = (self.schema.clone(), self.partition, self.partitions);
         let batches = async move {
             let rows = rows.ok_or_else(|| failure!(Internal, "shared rows are out of reach"))?;
             let held = rows.await.map_err(DataFusionError::Shared)?;
-            let count = held.0.len();
+            let places = (partition..held.0.len()).step_by(partitions);
             let batch = move |place: usize| {
-                let size = RecordBatchOptions::new().with_row_count(Some(held.0[place].num_rows()));
-                Ok(RecordBatch::try_new_with_options(
-                    schema.clone(),
-                    held.0[place].columns().to_vec(),
-                    &size,
-                )?)
+                let whole = &held.0[place];
+                let columns =
+                    schema.fields().iter().filter_map(|it| whole.column_by_name(it.name()).cloned());
+                batch_of(&schema, columns.collect(), whole.num_rows())
             };
-            Result::<_>::Ok(stream::iter(0..count).map(batch))
+            Result::<_>::Ok(stream::iter(places).map(batch))
         };
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches.try_flatten_stream()))
     }

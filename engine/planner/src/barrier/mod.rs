@@ -13,20 +13,15 @@ use cubegate_base::error::Result;
 use cubegate_base::plans::{has_node, provider_of, scanned};
 use cubegate_connectors::source::Source;
 use cubegate_exec::compute::Compute;
-use cubegate_optimizer::physical::rows_of;
+use cubegate_exec::operators::Sealed;
 use cubegate_storage::access::Rights;
 use cubegate_storage::catalog::Table;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::Statistics;
-use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::TableType;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::execution_plan::reset_plan_states;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::ExecutionPlan;
 
 pub use leaks::lift_needless_barriers;
 
@@ -74,57 +69,8 @@ impl TableProvider for SecurityBarrier {
         if let Some(places) = projection {
             plan = LogicalPlanBuilder::from(plan).select(places.iter().copied())?.build()?;
         }
-        let inner = compute.physical_plan(plan, compute.mode_of(session)).await?;
-        Ok(Arc::new(BarrierExec { rows: rows_of(inner.as_ref()), inner }))
-    }
-}
-
-#[derive(Debug)]
-struct BarrierExec {
-    inner: Arc<dyn ExecutionPlan>,
-    rows: Precision<usize>,
-}
-
-impl DisplayAs for BarrierExec {
-    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.name())
-    }
-}
-
-impl ExecutionPlan for BarrierExec {
-    fn name(&self) -> &str {
-        "BarrierExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.inner.properties()
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        Vec::new()
-    }
-
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self)
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { inner: reset_plan_states(self.inner.clone())?, rows: self.rows }))
-    }
-
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        self.inner.execute(partition, context)
-    }
-
-    fn partition_statistics(&self, _: Option<usize>) -> Result<Arc<Statistics>> {
-        Ok(Statistics::new_unknown(&self.schema()).with_num_rows(self.rows).into())
+        let (inner, rows) = compute.estimated_plan(plan, compute.mode_of(session)).await?;
+        Ok(Sealed::plan(inner, rows, true))
     }
 }
 

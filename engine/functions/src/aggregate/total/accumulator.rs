@@ -4,18 +4,54 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use cubegate_base::error::Result;
+use cubegate_base::error::{Result, failure};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, PrimitiveArray};
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::compute::sum_checked;
-use datafusion::arrow::datatypes::{ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Int64Type};
+use datafusion::arrow::datatypes::{ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Int64Type, i256};
+use datafusion::arrow::util::bit_iterator::BitIndexIterator;
+use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use datafusion::scalar::ScalarValue;
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::nulls::filtered_null_mask;
 
+use super::few_groups::sums_of_few_groups;
 use super::{Finish, TotalKind, single_total};
 
 const LOOKAHEAD: usize = 128;
+/// The totals of this many groups stay in the processor's cache.
+const CACHED_GROUPS: usize = 16_384;
+
+/// A number that sums are kept in.
+pub trait Summand: Copy {
+    /// Adds the value, and returns whether that overflowed. The caller checks once for a batch.
+    fn add_to(&mut self, value: Self) -> bool;
+}
+
+macro_rules! summand {
+    ($($native:ty),+) => {$(
+        impl Summand for $native {
+            #[inline]
+            fn add_to(&mut self, value: Self) -> bool {
+                let (sum, has_overflowed) = self.overflowing_add(value);
+                *self = sum;
+                has_overflowed
+            }
+        }
+    )+};
+}
+summand!(i64, i128, i256);
+
+impl Summand for f64 {
+    #[inline]
+    fn add_to(&mut self, value: Self) -> bool {
+        *self += value;
+        false
+    }
+}
+
+fn overflow() -> DataFusionError {
+    failure!(OutOfRange, "overflow in SUM; CAST its argument to a wider type")
+}
 
 #[derive(Clone, Debug)]
 pub struct Widths {
@@ -36,7 +72,7 @@ impl<T: ArrowPrimitiveType> fmt::Debug for Totals<T> {
     }
 }
 
-impl<T: ArrowPrimitiveType> Totals<T> {
+impl<T: ArrowPrimitiveType<Native: Summand>> Totals<T> {
     pub fn new(widths: Widths) -> Self {
         Self { widths, groups: Vec::new() }
     }
@@ -61,16 +97,25 @@ impl<T: ArrowPrimitiveType> Totals<T> {
             self.groups.reserve_exact(total + total / 4 - self.groups.len());
         }
         self.groups.resize(total, Default::default());
-        let values = sums.values();
+        let (values, totals) = (&sums.values()[..groups.len()], &mut self.groups[..]);
+        let mut has_overflowed = false;
         for (groups, first) in groups.chunks(LOOKAHEAD).zip((0..).step_by(LOOKAHEAD)) {
-            // Reading without a branch lets the processor fetch all these groups at once.
-            std::hint::black_box(groups.iter().fold(0, |seen, group| seen ^ self.groups[*group].1));
-            for (group, row) in groups.iter().zip(first..).filter(|(_, row)| sums.is_valid(*row)) {
-                let (sum, count) = &mut self.groups[*group];
-                (*sum, *count) = (sum.add_checked(values[row])?, *count + count_at(row));
+            if total > CACHED_GROUPS {
+                // Reading without a branch lets the processor fetch all these groups at once.
+                std::hint::black_box(groups.iter().fold(0, |seen, group| seen ^ totals[*group].1));
+            }
+            let mut add = |row: usize| {
+                let (sum, count) = &mut totals[groups[row]];
+                has_overflowed |= sum.add_to(values[first + row]);
+                *count += count_at(first + row);
+            };
+            match sums.nulls().filter(|it| it.null_count() > 0) {
+                Some(nulls) => BitIndexIterator::new(nulls.validity(), nulls.offset() + first, groups.len())
+                    .for_each(add),
+                None => (0..groups.len()).for_each(&mut add),
             }
         }
-        Ok(())
+        if has_overflowed { Err(overflow()) } else { Ok(()) }
     }
 
     fn states(&self, groups: &[(T::Native, i64)]) -> Vec<ArrayRef> {
@@ -99,14 +144,19 @@ impl<T: ArrowPrimitiveType> Totals<T> {
     }
 
     fn batch_total(&self, values: &ArrayRef) -> Result<(T::Native, i64)> {
-        Ok((
-            sum_checked(&self.widen(values, None)?)?.unwrap_or_default(),
-            (values.len() - values.null_count()) as i64,
-        ))
+        let wide = self.widen(values, None)?;
+        let (mut sum, mut has_overflowed) = (T::Native::default(), false);
+        match wide.nulls().filter(|it| it.null_count() > 0) {
+            Some(nulls) => {
+                nulls.valid_indices().for_each(|row| has_overflowed |= sum.add_to(wide.value(row)))
+            }
+            None => wide.values().iter().for_each(|value| has_overflowed |= sum.add_to(*value)),
+        }
+        if has_overflowed { Err(overflow()) } else { Ok((sum, (values.len() - values.null_count()) as i64)) }
     }
 }
 
-impl<T: ArrowPrimitiveType> GroupsAccumulator for Totals<T> {
+impl<T: ArrowPrimitiveType<Native: Summand>> GroupsAccumulator for Totals<T> {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],
@@ -114,6 +164,12 @@ impl<T: ArrowPrimitiveType> GroupsAccumulator for Totals<T> {
         filter: Option<&BooleanArray>,
         total: usize,
     ) -> Result<()> {
+        if let Some((sums, counts)) =
+            filter.is_none().then(|| sums_of_few_groups(&values[0], groups, total)).flatten()
+        {
+            let sums = Finish::Wide(self.widths.wide.clone()).apply(&[sums])?;
+            return self.add(sums.as_primitive(), |group| counts[group], &Vec::from_iter(0..total), total);
+        }
         self.add(&self.widen(&values[0], filter)?, |_| 1, groups, total)
     }
 
@@ -144,7 +200,7 @@ impl<T: ArrowPrimitiveType> GroupsAccumulator for Totals<T> {
     }
 }
 
-impl<T: ArrowPrimitiveType> Accumulator for Totals<T> {
+impl<T: ArrowPrimitiveType<Native: Summand>> Accumulator for Totals<T> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         let (added, number) = self.batch_total(&values[0])?;
         let (sum, count) = self.only_group();

@@ -4,16 +4,18 @@
 //! is checked against its type. Cuboids store that wide sum, so they give the source's results and errors.
 
 mod accumulator;
+mod few_groups;
 
 use std::sync::Arc;
 
 use cubegate_base::error::{Result, bail, failure};
 use cubegate_base::expressions::digits;
+use cubegate_base::integers::integers;
 use cubegate_protocol::text::type_name;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, Decimal256Type, Field, FieldRef, Float64Type, Int64Type,
+    DataType, Decimal128Type, Decimal256Type, Field, FieldRef, Float64Type, Int64Type, i256,
 };
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
@@ -23,7 +25,7 @@ use datafusion::logical_expr::{
 };
 
 use self::accumulator::{DistinctTotal, Totals, Widths};
-use crate::operator::divide;
+use crate::operator::{decimals, divide};
 use crate::property::{Declares, Properties, Property};
 use crate::time::{IntervalField, LENGTH, Lengths, is_interval, lengths};
 
@@ -200,6 +202,16 @@ impl Finish {
     pub(super) fn apply(&self, states: &[ArrayRef]) -> Result<ArrayRef> {
         match self {
             Self::Wide(_) if is_interval(states[0].data_type()) => Ok(Arc::new(lengths(&states[0])?)),
+            Self::Wide(wide) if let Some(widened) = decimals::widen(&states[0], wide) => Ok(widened),
+            Self::Wide(wide @ DataType::Decimal256(_, scale))
+                if let Some(own) =
+                    states[0].as_primitive_opt::<Decimal128Type>().filter(|it| it.scale() == *scale) =>
+            {
+                Ok(Arc::new(own.unary::<_, Decimal256Type>(i256::from_i128).with_data_type(wide.clone())))
+            }
+            Self::Wide(DataType::Int64) if states[0].data_type().is_signed_integer() => {
+                Ok(Arc::new(Int64Array::new(integers(&states[0]), states[0].nulls().cloned())))
+            }
             Self::Wide(wide) => {
                 Ok(cast_with_options(&states[0], wide, &CastOptions { safe: false, ..Default::default() })?)
             }

@@ -87,6 +87,14 @@ fn rejects_nulls(condition: &Expr, side: &DFSchema) -> bool {
     }
 }
 
+/// Returns a condition that lets an outer join become an inner one, if the key of a join above it is never NULL.
+fn padding_rejected_by(condition: &Expr, table: &LogicalPlan) -> Option<Expr> {
+    let LogicalPlan::Join(join) = table else { return None };
+    let (key, _) =
+        join_key(condition, |it| it.try_as_col().is_some_and(|it| join.schema.has_column(it)), |_| true)?;
+    join.join_type.is_outer().then(|| key.clone().is_not_null())
+}
+
 fn is_null_with(value: &Expr, side: &DFSchema) -> bool {
     match value {
         Expr::Column(column) => side.has_column(column),
@@ -152,7 +160,7 @@ fn implied_by(conditions: &[Expr], equalities: &[Expr], schema: &DFSchema) -> Ve
 }
 
 /// Builds a join whose keys are the equalities between its sides.
-fn keyed(
+pub fn keyed(
     left: LogicalPlan,
     kind: JoinType,
     right: LogicalPlan,
@@ -270,6 +278,7 @@ impl InnerJoins {
             let keyed = self.keyed_by(&condition);
             for table in tables.iter().filter(|_| tables.len() > 1) {
                 own[*table].extend(necessary_for(&condition, self.tables[*table].schema(), true));
+                own[*table].extend(padding_rejected_by(&condition, &self.tables[*table]));
             }
             if keyed.is_empty() && (condition.is_volatile() || may_fail(&condition, &self.schema)) {
                 last.push(condition);

@@ -25,6 +25,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::scalar::ScalarValue;
 
+pub use joins::keyed;
+
 use crate::expression::Simplifier;
 
 /// Divides the conditions into those that may go below an operator, and those that stay above it.
