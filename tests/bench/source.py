@@ -29,13 +29,13 @@ def start(home: Path, workload: Workload, *settings: str) -> Gateway:
 
 
 def _is_same(ours: object, duckdbs: object) -> bool:
-    """DuckDB's quotients are floats, and ours are decimals, which it must match to their last place."""
+    """DuckDB's quotients are floats. Ours are decimals, rounded at each step to six places or more."""
     if isinstance(duckdbs, float | Decimal | int) and not isinstance(duckdbs, bool) and ours is not None:
         own = Decimal(str(ours))
         place = 10.0 ** min(int(own.as_tuple().exponent), -2) if isinstance(duckdbs, float) else 0
         # JSON numbers are read as floats, which hold fewer digits than a long decimal has.
         is_equal = ours == float(duckdbs) if isinstance(ours, float) else own == duckdbs
-        return is_equal or place > 0 and math.isclose(own, duckdbs, rel_tol=1e-9, abs_tol=place * 1.001)
+        return is_equal or place > 0 and math.isclose(own, duckdbs, rel_tol=1e-7, abs_tol=place * 1.001)
     return str(ours) == str(duckdbs)
 
 

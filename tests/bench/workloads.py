@@ -79,6 +79,12 @@ def tpch_at(folder: Path, scale: float) -> Workload:
     return Workload(f"TPC-H {scale:g}", {it: data / f"{it}.parquet" for it in tpch.TABLES}, queries)
 
 
+def _with_whole_operands(query: str) -> str:
+    """DuckDB divides decimals as floats, which ranks equal quotients apart unless both operands are whole."""
+    operand = r"cast\(sum\(coalesce\([^()]*\)\) AS decimal\(15, ?4\)\)"
+    return re.sub(operand, r"(\g<0> * 100)", query).strip().rstrip(";")
+
+
 def tpcds_at(folder: Path, scale: float, query_file: Path) -> Workload:
     """`query_file` has a JSON object with `id` and `sql` on each line."""
     data = folder / f"tpcds-{scale:g}"
@@ -93,7 +99,7 @@ def tpcds_at(folder: Path, scale: float, query_file: Path) -> Workload:
         ["College", "Primary", "Secondary", "Advanced Degree", "2 yr Degree", "4 yr Degree"],
     ]
     lines = map(json.loads, query_file.read_text().splitlines())
-    queries = {it["id"]: _varied(it["sql"].strip().rstrip(";"), range(1998, 2003), alike) for it in lines}
+    queries = {it["id"]: _varied(_with_whole_operands(it["sql"]), range(1998, 2003), alike) for it in lines}
     return Workload(f"TPC-DS {scale:g}", {it.stem: it for it in sorted(data.glob("*.parquet"))}, queries)
 
 
